@@ -1,0 +1,487 @@
+//! The client's side.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::{
+    calls::Outgoing, clock::Stopwatch, handshake::Phase, inputs::Inputs,
+    subscriptions::Subscriptions, tasks::Tasks, tools::Tools,
+};
+pub use self::{
+    config::ClientConfig,
+    inputs::InputId,
+    request::{Request, Response, TaskMode},
+};
+use crate::{
+    CallError, CallId, Change, Message, Notification, Notify, Now, Peer, Question, RpcError,
+    Session, StreamId, Transmit,
+    collections::{Table, Timers, earliest},
+    core::{Core, Outbox},
+    method::{Rule, Side},
+    revision::Feature,
+    rpc::{Body, Frame, Invalid, Key, Lines, Quoted, Shape},
+    session::sealed::Sealed,
+    types::*,
+};
+
+mod calls;
+mod clock;
+mod config;
+mod handshake;
+mod inputs;
+mod pages;
+mod request;
+mod results;
+mod subscriptions;
+mod tasks;
+mod tools;
+
+/// A client always reads, so beyond this many waiting events it drops those that end nothing.
+const MAX_EVENTS: usize = 16_384;
+
+/// A client, which finds its server's era by itself.
+///
+/// A call is whatever it takes to get one result: the session follows rounds of questions, pages
+/// and tasks under one [`CallId`], and ends it with exactly one [`ClientEvent::Done`].
+#[derive(Debug)]
+pub struct ClientSession {
+    config: ClientConfig,
+    core: Core,
+    lines: Lines,
+    phase: Phase,
+    events: VecDeque<ClientEvent>,
+    timers: Timers<Timer>,
+
+    calls: Table<Outgoing>,
+    /// Our requests that await a response.
+    sent: BTreeMap<i64, Purpose>,
+    /// Who each progress token is for.
+    tokens: BTreeMap<i64, Token>,
+    /// Runs while a person is being asked, and we cannot tell for which call.
+    unattributed: Stopwatch,
+    inputs: Inputs,
+    tasks: Tasks,
+    tools: Tools,
+    subscriptions: Subscriptions,
+    /// What each modern request asks for.
+    log_level: Option<LogLevel>,
+}
+
+/// What a [`ClientSession`] tells the application.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ClientEvent {
+    /// The server has been reached. Calls made earlier are now sent.
+    Ready(Arc<Peer>),
+    /// The session is over, and every call has ended.
+    Closed(CallError),
+    /// A question to [answer](ClientSession::answer) or [refuse](ClientSession::refuse).
+    #[non_exhaustive]
+    Input {
+        /// What to quote when answering.
+        input: InputId,
+        /// The call that it is for. A legacy server on stdio does not say.
+        call: Option<CallId>,
+        /// The question, which this client declared that it could take.
+        question: Question,
+    },
+    /// An answer is no longer wanted.
+    #[non_exhaustive]
+    InputWithdrawn {
+        /// The question.
+        input: InputId,
+    },
+    /// A call has come further.
+    #[non_exhaustive]
+    Progress {
+        /// The call.
+        call: CallId,
+        /// How far.
+        progress: Progress,
+    },
+    /// A 2025-11-25 task that was [detached](TaskMode::Detach) has come further.
+    #[non_exhaustive]
+    TaskProgress {
+        /// The task's id.
+        task_id: String,
+        /// How far.
+        progress: Progress,
+    },
+    /// A call has become a task, or its task has changed.
+    #[non_exhaustive]
+    Task {
+        /// The call.
+        call: CallId,
+        /// The task's state.
+        task: Box<Task>,
+    },
+    /// A [`Listen`] call is in force. It has no timeout from here on; cancel it to end it.
+    #[non_exhaustive]
+    Listening {
+        /// The call.
+        call: CallId,
+        /// The part of its filter that the server honours.
+        filter: Box<SubscriptionFilter>,
+    },
+    /// Something that a [`Listen`] call subscribed to has changed.
+    #[non_exhaustive]
+    Changed {
+        /// The call.
+        call: CallId,
+        /// What changed.
+        change: Change,
+    },
+    /// A call has ended. Nothing more is heard of it.
+    #[non_exhaustive]
+    Done {
+        /// The call.
+        call: CallId,
+        /// Its result, or why it has none.
+        result: Result<Response, CallError>,
+    },
+    /// Any notification but progress and cancellation, after the session has acted on it.
+    Notification(Notification),
+    /// The server broke a rule, or wrote something that is not a message.
+    PeerMisbehaved(String),
+}
+
+/// What one of our requests is for.
+#[derive(Clone, Copy, Debug)]
+enum Purpose {
+    Handshake,
+    /// The request that a call's current step waits on.
+    Step(CallId),
+    /// A task's answer, or one resource of a legacy subscription.
+    Aside(CallId),
+    /// Its call has ended, but it may yet create a task that we must cancel.
+    Orphan,
+}
+
+#[derive(Clone, Debug)]
+enum Token {
+    Call(CallId),
+    Task(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Handshake,
+    Deadline(CallId),
+    Poll(CallId),
+    Input(InputId),
+    Orphan(i64),
+}
+
+impl ClientSession {
+    /// A session whose first message is ready to be sent.
+    pub fn new(now: Now, config: ClientConfig) -> Self {
+        let outbox =
+            Outbox::new(config.settings.limits.max_backlog_bytes, config.stream_per_message);
+        let mut session = Self {
+            core: Core::new(config.settings.clone(), outbox),
+            config,
+            lines: Lines::default(),
+            phase: Phase::Closed { error: CallError::Cancelled, probe_was_fatal: false },
+            events: VecDeque::new(),
+            timers: Timers::default(),
+            calls: Table::default(),
+            sent: BTreeMap::new(),
+            tokens: BTreeMap::new(),
+            unattributed: Stopwatch::default(),
+            inputs: Inputs::default(),
+            tasks: Tasks::default(),
+            tools: Tools::default(),
+            subscriptions: Subscriptions::default(),
+            log_level: None,
+        };
+        session.core.set_time(now);
+        session.open();
+        session
+    }
+
+    /// The server, once it has been reached and until the session closes.
+    pub fn server(&self) -> Option<&Arc<Peer>> {
+        self.link().map(|link| &link.server)
+    }
+
+    /// Whether no call, question or request is under way.
+    pub fn is_idle(&self) -> bool {
+        self.calls.len() == 0
+            && self.sent.is_empty()
+            && self.inputs.is_empty()
+            && self.core.is_idle()
+    }
+
+    /// Sends a notification of the application's own.
+    pub fn notify(&mut self, notification: &Notification) -> Result<(), CallError> {
+        let link = match &self.phase {
+            Phase::Ready(link) => link,
+            Phase::Closed { error, .. } => return Err(error.clone()),
+            _ => {
+                return Err(CallError::InvalidRequest(
+                    "the server has not been reached yet".into(),
+                ));
+            }
+        };
+        Rule::check(&notification.method, Side::Client, link.server.revision, &link.declared)?;
+        self.core.outbox.notify_raw(StreamId::MAIN, notification)
+    }
+
+    /// Replaces the roots, and tells the server if its revision has a way to.
+    pub fn set_roots(&mut self, roots: Vec<Root>) {
+        self.config.roots = Some(roots);
+        self.roots_changed();
+    }
+
+    /// Tells the server that the roots have changed, if its revision has a way to.
+    pub fn roots_changed(&mut self) {
+        let _ = self.notify(&Notification::raw(RootsChanged::NAME, crate::Json::default()));
+    }
+
+    /// Ends the session. Every call ends with [`CallError::Closed`] and this reason, and is
+    /// cancelled at the server if what is left to send can still be sent.
+    pub fn close(&mut self, now: Now, reason: impl Into<String>) {
+        self.core.set_time(now);
+        self.fail(CallError::Closed(reason.into()));
+    }
+
+    fn fail(&mut self, error: CallError) {
+        if matches!(self.phase, Phase::Closed { .. }) {
+            return;
+        }
+        // Ending the lookup of the tools would send the calls that wait for it.
+        self.tools.waiting.clear();
+        for call in self.calls.find(|_| true) {
+            self.finish(CallId(call), Err(error.clone()));
+        }
+        self.core.close(&RpcError::internal("the client has closed"));
+        self.core.abandon_all(&RpcError::internal("the client has closed"));
+        self.take_core_events();
+        (self.sent, self.tokens, self.timers) = Default::default();
+
+        let probe_was_fatal = self.phase.has_probed() && matches!(error, CallError::Closed(_));
+        self.phase = Phase::Closed { error: error.clone(), probe_was_fatal };
+        self.events.push_back(ClientEvent::Closed(error));
+    }
+
+    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<u64>) {
+        match frame {
+            Frame::Request { id, method, params } => {
+                self.handle_request(id, method, params, stream, batch)
+            }
+            Frame::Notification { method, params } => self.handle_notification(method, params),
+            Frame::Response { id, result: Ok(result) } => {
+                self.handle_response(id.and_then(|id| id.as_i64()), Ok(result));
+            }
+            Frame::Response { id, result: Err(error) } => {
+                // Some servers put no id, or a made-up one, on an error that their transport sends.
+                let id = id.and_then(|id| id.as_i64()).or_else(|| self.request_on(stream));
+                self.handle_response(id, Err(CallError::Rpc(error)));
+            }
+            Frame::Batch(frames)
+                if self.server().is_some_and(|s| s.revision.has(Feature::Batches)) =>
+            {
+                let reply_on = self.core.outbox.route_unnumbered(StreamId::MAIN);
+                let batch = self.core.outbox.begin_batch(reply_on);
+                for frame in frames {
+                    self.handle_frame(frame, stream, Some(batch));
+                }
+                self.core.outbox.release_batch(batch);
+            }
+            Frame::Batch(_) => {
+                self.misbehaved("batches exist in protocol revision 2025-03-26 only".into())
+            }
+            Frame::Invalid(Invalid { id, shape, error }) => {
+                match (shape, id) {
+                    (Shape::Response, id) => {
+                        let error = CallError::malformed("the response", &error.message);
+                        self.handle_response(id.and_then(|id| id.as_i64()), Err(error));
+                    }
+                    (Shape::Request, Some(id)) => {
+                        if let Some(address) = self.address_for(id, batch) {
+                            self.core.outbox.reply_error(&address, &error);
+                        }
+                    }
+                    // A reply to a stray line of the server's log could cause another, without end.
+                    _ => {}
+                }
+                self.misbehaved(error.message);
+            }
+        }
+    }
+
+    fn handle_response(&mut self, id: Option<i64>, result: Result<Body, CallError>) {
+        let Some((id, purpose)) = id.and_then(|id| self.sent.remove_entry(&id)) else { return };
+        match purpose {
+            Purpose::Handshake => self.continue_handshake(result),
+            Purpose::Step(call) => self.continue_call(call, result),
+            Purpose::Aside(call) => self.aside_settled(call, id, result.map(drop)),
+            Purpose::Orphan => {
+                self.timers.clear(&Timer::Orphan(id));
+                self.cancel_created_task(result);
+            }
+        }
+    }
+
+    fn handle_notification(&mut self, method: Cow<'static, str>, params: Body) {
+        let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_i64());
+        let notification = Notification { method, params: params.into_json() };
+        match self.act_on(&notification, subscription) {
+            Ok(true) => self.emit_lossy(ClientEvent::Notification(notification)),
+            Ok(false) => {}
+            Err(error) => {
+                self.misbehaved(format!("{} is malformed: {error}", Quoted(&notification.method)));
+            }
+        }
+    }
+
+    /// Returns whether to pass the notification on.
+    fn act_on(
+        &mut self,
+        notification: &Notification,
+        subscription: Option<i64>,
+    ) -> Result<bool, serde_json::Error> {
+        let params = &notification.params;
+        let change = match notification.method() {
+            Progress::NAME => {
+                return params.parse().map(|progress| self.progressed(progress)).map(|()| false);
+            }
+            Cancelled::NAME => {
+                return params.parse().map(|c| self.cancelled_by_server(&c)).map(|()| false);
+            }
+            ListenAcknowledged::NAME => {
+                self.acknowledged(
+                    subscription,
+                    params.parse::<ListenAcknowledged>()?.notifications,
+                );
+                return Ok(false);
+            }
+            LogMessage::NAME => return params.parse::<LogMessage>().map(|_| true),
+            ElicitationComplete::NAME => {
+                let ElicitationComplete { elicitation_id, .. } = params.parse()?;
+                return Ok(self.core.elicitations.clear(&elicitation_id));
+            }
+            ToolsChanged::NAME => {
+                self.tools.invalidate();
+                Change::Tools
+            }
+            PromptsChanged::NAME => Change::Prompts,
+            ResourcesChanged::NAME => Change::Resources,
+            ResourceUpdated::NAME => Change::Resource(params.parse::<ResourceUpdated>()?.uri),
+            TaskStatusChanged::NAME | TaskChanged::NAME => {
+                let task = params.parse::<Box<Task>>()?;
+                self.task_pushed(&task);
+                Change::Task(task)
+            }
+            _ => return Ok(true),
+        };
+        self.changed(subscription, &change);
+        Ok(true)
+    }
+
+    fn cancelled_by_server(&mut self, Cancelled { request_id, .. }: &Cancelled) {
+        match self.is_modern() {
+            true => self.subscription_cancelled(request_id.as_i64()),
+            false => self.core.handle_cancelled(request_id),
+        }
+    }
+
+    /// The request that opened `stream`; or on the main one, a handshake that is under way.
+    fn request_on(&self, stream: StreamId) -> Option<i64> {
+        match (stream, self.sent.first_key_value()) {
+            (StreamId::MAIN, Some((id, Purpose::Handshake))) => Some(*id),
+            _ => i64::try_from(stream.0).ok().filter(|_| self.config.stream_per_message),
+        }
+    }
+
+    fn is_modern(&self) -> bool {
+        self.server().is_some_and(|server| server.revision.is_modern())
+    }
+
+    fn misbehaved(&mut self, how: String) {
+        self.emit_lossy(ClientEvent::PeerMisbehaved(how));
+    }
+
+    fn emit_lossy(&mut self, event: ClientEvent) {
+        if self.events.len() < MAX_EVENTS {
+            self.events.push_back(event);
+        }
+    }
+}
+
+impl Sealed for ClientSession {}
+
+impl Session for ClientSession {
+    type Event = ClientEvent;
+
+    fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
+            self.handle_message(now, StreamId::MAIN, message);
+        }
+    }
+
+    fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
+        self.core.set_time(now);
+        if !matches!(self.phase, Phase::Closed { .. }) {
+            self.handle_frame(message.frame, stream, None);
+            self.take_core_events();
+        }
+    }
+
+    fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
+        self.core.set_time(now);
+        if stream != StreamId::MAIN {
+            let error = CallError::Closed("the stream ended before the reply had come".into());
+            return self.handle_response(self.request_on(stream), Err(error));
+        }
+        // A last line without its newline counts, but one that was cut off says nothing new.
+        let last = self.lines.finish(&self.core.settings.limits);
+        if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
+            self.handle_message(now, stream, last);
+        }
+        self.close(now, "the server's output ended");
+    }
+
+    fn handle_timeout(&mut self, now: Now) {
+        self.core.set_time(now);
+        while let Some(timer) = self.timers.pop_due(self.core.now.mono) {
+            match timer {
+                Timer::Handshake => self.handshake_timed_out(),
+                Timer::Deadline(call) => self.check_deadline(call),
+                Timer::Poll(call) => self.poll_task(call),
+                Timer::Input(input) => self.input_timed_out(input),
+                Timer::Orphan(id) => self.drop_request(id),
+            }
+        }
+        self.core.handle_timeout();
+        self.take_core_events();
+    }
+
+    fn poll_event(&mut self) -> Option<ClientEvent> {
+        self.events.pop_front()
+    }
+
+    fn poll_ready(&mut self) -> Option<StreamId> {
+        self.core.outbox.poll_ready()
+    }
+
+    fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
+        self.core.outbox.poll_transmit(stream, out)
+    }
+
+    fn poll_timeout(&self) -> Option<Duration> {
+        earliest([self.timers.next(), self.core.poll_timeout()])
+    }
+
+    fn wants_read(&self) -> bool {
+        !matches!(self.phase, Phase::Closed { .. })
+    }
+
+    fn is_drained(&self) -> bool {
+        matches!(self.phase, Phase::Closed { .. }) && !self.core.outbox.has_output()
+    }
+}

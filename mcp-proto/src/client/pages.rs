@@ -1,0 +1,81 @@
+//! Paged lists.
+
+use std::collections::BTreeSet;
+
+use super::{ClientSession, Response, calls::Step};
+use crate::{CallError, CallId, Json, Method, types::ListTools};
+
+#[derive(Debug)]
+pub(super) struct Pages {
+    /// Where the page that has been asked for starts, unless it is the first.
+    pub(super) cursor: Option<String>,
+    seen: BTreeSet<String>,
+    items: Vec<Json>,
+    bytes: usize,
+    /// That of the tools when the listing began.
+    generation: u64,
+}
+
+impl Pages {
+    pub(super) fn new(generation: u64) -> Self {
+        Self { cursor: None, seen: BTreeSet::new(), items: Vec::new(), bytes: 0, generation }
+    }
+}
+
+impl ClientSession {
+    pub(super) fn page_arrived(
+        &mut self,
+        call: CallId,
+        page: Json,
+    ) -> Result<Option<Response>, CallError> {
+        let limits = &self.core.settings.limits;
+        let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
+        let (Step::Paging(pages), Some(key)) = (&mut outgoing.step, outgoing.rule.items) else {
+            return Ok(None);
+        };
+        let items = page.get(key).filter(|items| items.as_str().starts_with('['));
+        let items = items
+            .ok_or_else(|| CallError::malformed("the result", format!("`{key}` must be a list")))?;
+        let next =
+            page.get("nextCursor").map(|cursor| cursor.parse::<Option<String>>()).transpose();
+        let next = next.map_err(|error| CallError::malformed("`nextCursor`", error))?.flatten();
+
+        pages.bytes += page.held_bytes();
+        items.for_each_item(|item| {
+            if pages.items.len() <= limits.max_list_items {
+                pages.items.push(item);
+            }
+        });
+        if pages.items.len().max(pages.seen.len()) > limits.max_list_items {
+            return Err(CallError::Limit("max_list_items"));
+        }
+        if let Some(next) = next.clone().filter(|_| outgoing.request.all_pages) {
+            if pages.bytes > limits.max_held_bytes {
+                return Err(CallError::Limit("max_held_bytes"));
+            }
+            if !pages.seen.insert(next.clone()) {
+                return Err(CallError::PeerMisbehaved(
+                    "the list's pages go round in a circle".into(),
+                ));
+            }
+            pages.cursor = Some(next);
+            self.send_own_request(call);
+            return Ok(None);
+        }
+
+        let whole = match pages.cursor {
+            None => page,
+            Some(_) => Json::object(|whole| {
+                whole.put(key, &pages.items);
+                whole.spread_raw(&page, |member| member != key && member != "nextCursor");
+            }),
+        };
+        if outgoing.request.method == ListTools::NAME && pages.generation == self.tools.generation {
+            let from_start =
+                outgoing.request.params.json().get("cursor").is_none_or(|c| c.as_str() == "null");
+            let complete = (from_start && next.is_none()).then_some(&whole);
+            self.tools.learn(self.core.now, &pages.items, complete, limits);
+        }
+        Ok(Some(Response::new(whole)))
+    }
+}

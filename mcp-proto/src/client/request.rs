@@ -1,0 +1,169 @@
+//! What goes into a call, and what comes out.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    CallError, Json, JsonObject, Method, TraceContext,
+    rpc::{Body, Key},
+    types::{CallTool, Task, TaskParams, Tool},
+};
+
+/// A call to make, with its options.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Request {
+    pub(super) method: Cow<'static, str>,
+    pub(super) params: Body,
+    /// Why the parameters cannot be sent. It is reported as the call's end, like any other failure.
+    pub(super) defect: Option<String>,
+    pub(super) meta: Option<Box<JsonObject>>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) overall: Option<Duration>,
+    pub(super) progress: bool,
+    pub(super) task: TaskMode,
+    pub(super) ttl: Option<Duration>,
+    pub(super) all_pages: bool,
+}
+
+impl Request {
+    /// A call of a known method.
+    pub fn new<M: Method>(params: &M) -> Self {
+        match Json::new(params) {
+            Ok(params) => Self::raw(M::NAME, params),
+            Err(error) => Self::raw(M::NAME, Json::default()).invalid(error),
+        }
+    }
+
+    /// A call of any method. `params` must be an object.
+    pub fn raw(method: impl Into<Cow<'static, str>>, params: impl Into<Json>) -> Self {
+        let (method, params) = (method.into(), Body::new(params.into()));
+        let task = params
+            .parse::<TaskParams>(Key::Task)
+            .ok()
+            .flatten()
+            .filter(|_| method == CallTool::NAME);
+        Self {
+            defect: (!params.json().is_object()).then(|| "the parameters must be an object".into()),
+            method,
+            params,
+            meta: None,
+            timeout: None,
+            overall: None,
+            progress: false,
+            task: if task.is_some() { TaskMode::Detach } else { TaskMode::Allow },
+            ttl: task.and_then(|task| task.ttl).map(Duration::from),
+            all_pages: false,
+        }
+    }
+
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// Sets how long the call may take. The clock stops while a question is being answered.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Asks for progress.
+    pub fn progress(self) -> Self {
+        Self { progress: true, ..self }
+    }
+
+    /// Asks for progress, and restarts the timeout on each report, up to `overall` in all.
+    pub fn extend_on_progress(self, overall: Duration) -> Self {
+        Self { progress: true, overall: Some(overall), ..self }
+    }
+
+    /// Sets whether a tool call runs as a task.
+    pub fn task(self, task: TaskMode) -> Self {
+        Self { task, ..self }
+    }
+
+    /// Sets how long a 2025-11-25 server should keep the task. A modern server decides alone.
+    pub fn task_ttl(self, ttl: Duration) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Fetches every page of a list, and gives them as one.
+    pub fn all_pages(self) -> Self {
+        Self { all_pages: true, ..self }
+    }
+
+    /// Adds an entry to `_meta`.
+    pub fn meta(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.meta.get_or_insert_default().insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Adds a W3C trace context to `_meta`.
+    pub fn trace_context(self, context: TraceContext) -> Self {
+        let TraceContext { traceparent, tracestate, baggage } = context;
+        let entries =
+            [("traceparent", Some(traceparent)), ("tracestate", tracestate), ("baggage", baggage)];
+        let entries = entries.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        entries.fold(self, |request, (key, value)| request.meta(key, value))
+    }
+
+    /// Makes the call fail with `why` instead of being sent.
+    pub fn invalid(self, why: impl ToString) -> Self {
+        Self { defect: Some(why.to_string()), ..self }
+    }
+}
+
+/// Whether a tool call runs as a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskMode {
+    /// A plain call, which a modern server may turn into a task; that is then followed to its
+    /// result. A modern task carries no progress, so a call that asks for progress allows one only
+    /// if the server insists.
+    #[default]
+    Allow,
+    /// A plain call. A modern server is not told that we can follow tasks.
+    Never,
+    /// Asks for a task, and follows it to its result. A modern server may still answer directly.
+    Follow,
+    /// Asks for a task, and ends as soon as it exists: see [`Response::task`]. A call of
+    /// [`GetTaskResult`](crate::types::GetTaskResult) then waits for it, on any connection.
+    Detach,
+}
+
+/// What a call returned.
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub(super) json: Json,
+    pub(super) task: Option<Box<Task>>,
+    pub(super) tool: Option<Arc<Tool>>,
+}
+
+impl Response {
+    pub(super) fn new(json: Json) -> Self {
+        Self { json, task: None, tool: None }
+    }
+
+    /// The result as the server wrote it.
+    pub fn json(&self) -> &Json {
+        &self.json
+    }
+
+    /// The result as a `T`.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, CallError> {
+        self.json.parse().map_err(|error| CallError::malformed("the result", error))
+    }
+
+    /// For a [detached](TaskMode::Detach) call, the task that stands in for its result. It is
+    /// `None` if a modern server chose to answer directly.
+    pub fn task(&self) -> Option<&Task> {
+        self.task.as_deref()
+    }
+
+    /// The definition of the tool that this is the result of, if it is known.
+    pub fn tool(&self) -> Option<&Arc<Tool>> {
+        self.tool.as_ref()
+    }
+}

@@ -1,0 +1,110 @@
+//! One kind of subscription for both eras. A modern server is sent `subscriptions/listen`. A legacy
+//! one is sent `resources/subscribe`, and announces everything else unasked, so we filter it here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{ClientEvent, ClientSession, Purpose, Timer, calls::Step};
+use crate::{CallError, CallId, Capability, Change, Peer, types::*};
+
+#[derive(Debug, Default)]
+pub(super) struct Subscriptions {
+    legacy: BTreeSet<CallId>,
+    /// How many of those want each resource.
+    uris: BTreeMap<String, usize>,
+}
+
+impl ClientSession {
+    pub(super) fn listen(&mut self, call: CallId, server: &Peer) -> Result<(), CallError> {
+        let Listen { notifications: mut filter, .. } = self.params_of(call)?;
+        let (modern, uris) = (server.revision.is_modern(), uris_of(&filter).to_vec());
+        if !uris.is_empty() {
+            server.require(Capability::ResourcesSubscribe)?;
+        }
+        if filter.task_ids.is_some() {
+            server.require(if modern { Capability::TasksExtension } else { Capability::Tasks })?;
+        }
+        if !modern {
+            filter = filter.honoured_by(&server.capabilities);
+        }
+        if let Some(outgoing) = self.calls.get_mut(call.0) {
+            outgoing.step = Step::Listening { filter: Box::new(filter), acknowledged: false };
+        }
+        if modern {
+            self.send_own_request(call);
+            return Ok(());
+        }
+
+        self.subscriptions.legacy.insert(call);
+        for uri in uris {
+            *self.subscriptions.uris.entry(uri.clone()).or_default() += 1;
+            self.send(Some(Purpose::Aside(call)), &Subscribe::new(uri));
+        }
+        self.acknowledge_if_subscribed(call);
+        Ok(())
+    }
+
+    pub(super) fn acknowledge_if_subscribed(&mut self, call: CallId) {
+        if let Some(outgoing) = self.calls.get(call.0).filter(|outgoing| outgoing.asides.is_empty())
+            && let Step::Listening { filter, .. } = &outgoing.step
+        {
+            self.acknowledge(call, (**filter).clone());
+        }
+    }
+
+    pub(super) fn acknowledged(&mut self, subscription: Option<i64>, honoured: SubscriptionFilter) {
+        if let Some(call) = self.listener(subscription) {
+            self.acknowledge(call, honoured);
+        }
+    }
+
+    pub(super) fn changed(&mut self, subscription: Option<i64>, change: &Change) {
+        let wants = |call: &CallId| {
+            let step = self.calls.get(call.0).map(|outgoing| &outgoing.step);
+            matches!(step, Some(Step::Listening { filter, acknowledged: true }) if change.passes(filter))
+        };
+        let legacy = self.subscriptions.legacy.iter().copied().filter(wants);
+        for call in legacy.chain(self.listener(subscription)).collect::<Vec<_>>() {
+            self.emit_lossy(ClientEvent::Changed { call, change: change.clone() });
+        }
+    }
+
+    pub(super) fn subscription_cancelled(&mut self, subscription: Option<i64>) {
+        if let Some((call, id)) = self.listener(subscription).zip(subscription) {
+            self.drop_request(id);
+            self.finish(call, Err(CallError::Closed("the server ended the subscription".into())));
+        }
+    }
+
+    pub(super) fn stop_listening(&mut self, call: CallId, filter: &SubscriptionFilter) {
+        if !self.subscriptions.legacy.remove(&call) {
+            return;
+        }
+        for uri in uris_of(filter) {
+            let Some(count) = self.subscriptions.uris.get_mut(uri) else { continue };
+            *count -= 1;
+            if *count == 0 {
+                self.subscriptions.uris.remove(uri);
+                self.send(None, &Unsubscribe::new(uri));
+            }
+        }
+    }
+
+    fn acknowledge(&mut self, call: CallId, honoured: SubscriptionFilter) {
+        let step = self.calls.get_mut(call.0).map(|outgoing| &mut outgoing.step);
+        if let Some(Step::Listening { acknowledged: acknowledged @ false, .. }) = step {
+            *acknowledged = true;
+            self.timers.clear(&Timer::Deadline(call));
+            self.events.push_back(ClientEvent::Listening { call, filter: Box::new(honoured) });
+        }
+    }
+
+    /// The call whose `subscriptions/listen` request had this id.
+    fn listener(&self, subscription: Option<i64>) -> Option<CallId> {
+        let Purpose::Step(call) = self.sent.get(&subscription?)? else { return None };
+        matches!(self.calls.get(call.0)?.step, Step::Listening { .. }).then_some(*call)
+    }
+}
+
+fn uris_of(filter: &SubscriptionFilter) -> &[String] {
+    filter.resource_subscriptions.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,343 @@
+//! Follows a task to its result: by `tasks/result` in 2025-11-25, and by polling in the extension.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    ClientEvent, ClientSession, Purpose, Response, TaskMode, Timer, Token, calls::Step,
+    inputs::Source,
+};
+use crate::{
+    CallError, CallId, Capability, ErrorCode, Json, Peer, RpcError,
+    collections::Timers,
+    rpc::{Body, Key},
+    types::*,
+};
+
+/// Keeps a server that asks for no pause between polls from spinning us.
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks {
+    followers: BTreeMap<String, Vec<CallId>>,
+    /// What a detached call knew, for whichever call waits for its task.
+    detached: BTreeMap<String, Detached>,
+    expiry: Timers<String>,
+}
+
+#[derive(Debug)]
+struct Detached {
+    tool: Option<Arc<Tool>>,
+    token: Option<i64>,
+}
+
+impl Tasks {
+    pub(super) fn followers(&self, task_id: &str) -> Vec<CallId> {
+        self.followers.get(task_id).cloned().unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Follow {
+    task_id: String,
+    /// The call created the task, and must cancel it if it gives up.
+    owned: bool,
+    /// The keys of the questions that have been put to the application.
+    asked: BTreeSet<String>,
+    last: Option<(TaskStatus, Option<String>)>,
+    doubt: Option<Doubt>,
+}
+
+/// A legacy reply that several causes share. `tasks/get` has been sent to tell them apart.
+#[derive(Debug)]
+enum Doubt {
+    Outcome(Result<Json, RpcError>),
+    Cancellation(RpcError),
+}
+
+impl ClientSession {
+    pub(super) fn task_created(
+        &mut self,
+        call: CallId,
+        json: Json,
+    ) -> Result<Option<Response>, CallError> {
+        let task = parse_task(&json)?;
+        let Some(outgoing) = self.calls.get(call.0) else { return Ok(None) };
+        if outgoing.request.task == TaskMode::Detach {
+            let token = outgoing.token.filter(|_| !self.is_modern());
+            self.remember_task(&task, Detached { tool: outgoing.tool.clone(), token });
+            return Ok(Some(Response { task: Some(task), ..Response::new(json) }));
+        }
+
+        self.follow(call, task.task_id.clone(), true);
+        self.report_task(call, &task);
+        match (self.is_modern(), task.status) {
+            (false, _) => self.send(Some(Purpose::Step(call)), &GetTaskResult::new(task.task_id)),
+            (true, TaskStatus::Working) => self.schedule_poll(call, &task),
+            (true, _) => self.poll_task(call),
+        }
+        Ok(None)
+    }
+
+    /// Starts a call that waits for a task which exists already.
+    pub(super) fn attach(&mut self, call: CallId, server: &Peer) -> Result<(), CallError> {
+        let GetTaskResult { task_id, .. } = self.params_of(call)?;
+        match server.revision.is_modern() {
+            true => server.require(Capability::TasksExtension)?,
+            false if Capability::Tasks.exists_in(server.revision) => {
+                server.require(Capability::Tasks)?
+            }
+            false => return Err(CallError::not_in(server.revision, "tasks")),
+        }
+        if let Some((outgoing, detached)) =
+            self.calls.get_mut(call.0).zip(self.tasks.detached.get(&task_id))
+        {
+            outgoing.tool.clone_from(&detached.tool);
+        }
+        self.follow(call, task_id.clone(), false);
+        match server.revision.is_modern() {
+            true => self.poll_task(call),
+            false => self.send(Some(Purpose::Step(call)), &GetTaskResult::new(task_id)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn poll_task(&mut self, call: CallId) {
+        if let Some(task_id) = self.follow_of(call).map(|follow| follow.task_id.clone()) {
+            self.send(Some(Purpose::Step(call)), &GetTask::new(task_id));
+        }
+    }
+
+    pub(super) fn diagnose_cancellation(&mut self, call: CallId, task_id: String, error: RpcError) {
+        self.follow(call, task_id, false);
+        self.diagnose(call, Doubt::Cancellation(error));
+    }
+
+    pub(super) fn task_replied(
+        &mut self,
+        call: CallId,
+        result: Result<Body, CallError>,
+    ) -> Result<Option<Response>, CallError> {
+        let modern = self.is_modern();
+        let Some(follow) = self.follow_of(call) else { return Ok(None) };
+        let result = match result {
+            Ok(body) => Ok(body.into_json()),
+            Err(CallError::Rpc(error)) => Err(error),
+            Err(error) => return Err(error),
+        };
+
+        if !modern && follow.doubt.is_none() {
+            follow.owned = false;
+            let task_id = follow.task_id.clone();
+            self.retire_token(&task_id);
+            // For a cancelled task one SDK sends an error, and another a result with nothing in it.
+            return match result {
+                Ok(result) if has_substance(&result) => Ok(Some(Response::new(result))),
+                result => {
+                    self.diagnose(call, Doubt::Outcome(result));
+                    Ok(None)
+                }
+            };
+        }
+
+        let task_id = follow.task_id.clone();
+        let task = match result {
+            Err(error) if error.code == ErrorCode::INVALID_PARAMS => {
+                follow.owned = false;
+                return Err(CallError::TaskNotFound(task_id));
+            }
+            result => result.map_err(CallError::Rpc).and_then(|json| parse_task(&json)),
+        };
+        let status = task.as_ref().ok().map(|task| task.status);
+        match (follow.doubt.take(), status) {
+            (None, _) => {
+                let task = task?;
+                self.schedule_poll(call, &task);
+                self.task_seen(call, &task)
+            }
+            (Some(Doubt::Cancellation(_)), Some(status)) if status.is_final() => {
+                Err(CallError::TaskFinished { task_id, status })
+            }
+            (Some(Doubt::Outcome(_)), Some(TaskStatus::Cancelled)) => {
+                Err(CallError::TaskCancelled(task_id))
+            }
+            (Some(Doubt::Outcome(Err(error))), Some(TaskStatus::Failed)) => {
+                Err(CallError::TaskFailed { task_id, error })
+            }
+            (Some(Doubt::Outcome(Ok(result))), _) => Ok(Some(Response::new(result))),
+            (Some(Doubt::Outcome(Err(error)) | Doubt::Cancellation(error)), _) => {
+                Err(CallError::Rpc(error))
+            }
+        }
+    }
+
+    /// A status notification. A modern one says all that a poll would.
+    pub(super) fn task_pushed(&mut self, task: &Task) {
+        if task.status.is_final() {
+            self.retire_token(&task.task_id);
+        }
+        for call in self.tasks.followers(&task.task_id) {
+            if !self.is_modern() {
+                self.report_task(call, task);
+            } else if let Some(result) = self.task_seen(call, task).transpose() {
+                self.finish(call, result);
+            }
+        }
+    }
+
+    pub(super) fn task_answered(&mut self, call: CallId, key: &str, answer: &Json) {
+        if let Some(task_id) = self.follow_of(call).map(|follow| follow.task_id.clone()) {
+            let answers = Json::object(|answers| answers.entry(key, answer));
+            self.send(Some(Purpose::Aside(call)), &UpdateTask::new(task_id, answers));
+        }
+    }
+
+    pub(super) fn stop_following(&mut self, call: CallId, follow: &Follow) {
+        self.timers.clear(&Timer::Poll(call));
+        if let Some(followers) = self.tasks.followers.get_mut(&follow.task_id) {
+            followers.retain(|follower| *follower != call);
+            if followers.is_empty() {
+                self.tasks.followers.remove(&follow.task_id);
+            }
+        }
+        if follow.owned {
+            self.cancel_task(&follow.task_id);
+        }
+    }
+
+    /// The reply to a tool call that we had given up on.
+    pub(super) fn cancel_created_task(&mut self, result: Result<Body, CallError>) {
+        let Ok(body) = result else { return };
+        let task = match self.is_modern() {
+            true => Some(body.json().clone())
+                .filter(|_| body.text(Key::ResultType).is_some_and(|t| t == "task")),
+            false => body.get(Key::Task),
+        };
+        if let Some(Ok(task)) = task.as_ref().map(parse_task) {
+            self.cancel_task(&task.task_id);
+        }
+    }
+
+    /// Acts on a modern task's whole state.
+    fn task_seen(&mut self, call: CallId, task: &Task) -> Result<Option<Response>, CallError> {
+        self.report_task(call, task);
+        let task_id = task.task_id.clone();
+        let lacking = |what| {
+            CallError::malformed("a task", format!("it is {} but has no `{what}`", task.status))
+        };
+        if let Some(follow) = self.follow_of(call).filter(|_| task.status.is_final()) {
+            follow.owned = false;
+        }
+        match task.status {
+            TaskStatus::Completed => {
+                let result =
+                    task.result.clone().filter(Json::is_object).ok_or_else(|| lacking("result"))?;
+                Ok(Some(Response::new(result)))
+            }
+            TaskStatus::Failed => {
+                let error = task.error.clone().ok_or_else(|| lacking("error"))?;
+                Err(CallError::TaskFailed { task_id, error })
+            }
+            TaskStatus::Cancelled => Err(CallError::TaskCancelled(task_id)),
+            TaskStatus::Working | TaskStatus::InputRequired => {
+                self.show_questions(call, task).map(|()| None)
+            }
+        }
+    }
+
+    /// Asks each key once, and withdraws those that the task no longer shows.
+    fn show_questions(&mut self, call: CallId, task: &Task) -> Result<(), CallError> {
+        let mut requests = self.read_input_requests(task.input_requests.as_ref())?;
+        self.withdraw_task_inputs(call, |key| requests.iter().all(|(shown, _)| shown != key));
+
+        let max_questions = self.core.settings.limits.max_questions;
+        let Some(follow) = self.follow_of(call) else { return Ok(()) };
+        requests.retain(|(key, _)| follow.asked.insert(key.clone()));
+        if follow.asked.len() > max_questions {
+            return Err(CallError::Limit("max_questions"));
+        }
+        let questions = requests
+            .into_iter()
+            .map(|(key, request)| Ok((Source::Task { call, key }, self.admit_input(&request)?)));
+        let questions = questions.collect::<Result<Vec<_>, CallError>>()?;
+        self.open_inputs(questions);
+        Ok(())
+    }
+
+    fn report_task(&mut self, call: CallId, task: &Task) {
+        let state = Some((task.status, task.status_message.clone()));
+        if let Some(follow) = self.follow_of(call).filter(|follow| follow.last != state) {
+            follow.last = state;
+            self.emit_lossy(ClientEvent::Task { call, task: Box::new(task.clone()) });
+        }
+    }
+
+    fn schedule_poll(&mut self, call: CallId, task: &Task) {
+        let interval =
+            task.poll_interval.map_or(self.core.settings.limits.poll_interval, Duration::from);
+        self.timers.set(Timer::Poll(call), self.core.now.after(interval.max(MIN_POLL_INTERVAL)));
+    }
+
+    fn diagnose(&mut self, call: CallId, doubt: Doubt) {
+        if let Some(follow) = self.follow_of(call) {
+            follow.doubt = Some(doubt);
+        }
+        self.poll_task(call);
+    }
+
+    fn cancel_task(&mut self, task_id: &str) {
+        if self.is_modern()
+            || self.server().is_some_and(|s| s.capabilities.has(Capability::TasksCancel))
+        {
+            self.send(None, &CancelTask::new(task_id));
+        }
+    }
+
+    fn follow(&mut self, call: CallId, task_id: String, owned: bool) {
+        let Some(outgoing) = self.calls.get_mut(call.0) else { return };
+        self.tasks.followers.entry(task_id.clone()).or_default().push(call);
+        let follow = Follow { task_id, owned, asked: BTreeSet::new(), last: None, doubt: None };
+        outgoing.step = Step::Following(Box::new(follow));
+    }
+
+    fn follow_of(&mut self, call: CallId) -> Option<&mut Follow> {
+        match &mut self.calls.get_mut(call.0)?.step {
+            Step::Following(follow) => Some(follow),
+            _ => None,
+        }
+    }
+
+    fn remember_task(&mut self, task: &Task, detached: Detached) {
+        let limits = &self.core.settings.limits;
+        let (ttl, capacity) =
+            (task.ttl.map_or(limits.max_task_ttl, Duration::from), limits.max_waiting);
+        self.retire_token(&task.task_id);
+        self.tokens.extend(detached.token.map(|token| (token, Token::Task(task.task_id.clone()))));
+        self.tasks.expiry.set(task.task_id.clone(), self.core.now.after(ttl));
+        self.tasks.detached.insert(task.task_id.clone(), detached);
+        while let Some(task_id) = self.tasks.expiry.pop_excess(self.core.now.mono, capacity) {
+            self.retire_token(&task_id);
+            self.tasks.detached.remove(&task_id);
+        }
+    }
+
+    fn retire_token(&mut self, task_id: &str) {
+        if let Some(token) = self.tasks.detached.get_mut(task_id).and_then(|task| task.token.take())
+        {
+            self.tokens.remove(&token);
+        }
+    }
+}
+
+fn parse_task(json: &Json) -> Result<Box<Task>, CallError> {
+    json.parse().map_err(|error| CallError::malformed("a task", error))
+}
+
+fn has_substance(result: &Json) -> bool {
+    let mut found = false;
+    result.for_each_member(|key, _| found |= key != Key::Meta.name());
+    found
+}

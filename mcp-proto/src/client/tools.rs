@@ -1,0 +1,141 @@
+//! The server's tools as last listed, and what they say about a call before it is sent.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use super::{
+    ClientSession, Request,
+    calls::{Round, Step},
+};
+use crate::{
+    CallError, CallId, Capability, Json, Limits, Now, Peer,
+    rpc::{Key, Quoted},
+    types::{ListTools, Millis, TaskSupport, Tool},
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Tools {
+    by_name: BTreeMap<String, Arc<Tool>>,
+    /// Counts the server's notices of a change, so that a listing which crossed one is not kept.
+    pub(super) generation: u64,
+    /// Whether listing them again would tell us nothing new.
+    known: bool,
+    /// A modern server may change its tools unannounced after this.
+    fresh_until: Option<Duration>,
+    looking_up: bool,
+    pub(super) waiting: Vec<CallId>,
+}
+
+impl Tools {
+    pub(super) fn invalidate(&mut self) {
+        self.by_name.clear();
+        self.generation += 1;
+        self.known = false;
+    }
+
+    /// `complete` is the result, if `items` are all the tools that there are.
+    pub(super) fn learn(
+        &mut self,
+        now: Now,
+        items: &[Json],
+        complete: Option<&Json>,
+        limits: &Limits,
+    ) {
+        if let Some(result) = complete {
+            let ttl = result.get("ttlMs").and_then(|ttl| ttl.parse::<Millis>().ok());
+            self.fresh_until = ttl.map(|ttl| now.after(ttl.into()));
+            self.by_name.clear();
+            self.known = true;
+        }
+        for tool in items.iter().filter_map(|item| item.parse::<Tool>().ok()) {
+            if self.by_name.len() < limits.max_list_items {
+                self.by_name.insert(tool.name.clone(), Arc::new(tool));
+            }
+        }
+    }
+}
+
+impl ClientSession {
+    pub(super) fn start_tool_call(
+        &mut self,
+        call: CallId,
+        server: &Peer,
+        looked_up: bool,
+    ) -> Result<(), CallError> {
+        let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(()) };
+        let request = &outgoing.request;
+        let name = request.params.text(Key::Name);
+        let name =
+            name.ok_or_else(|| CallError::InvalidRequest("a tool call needs a `name`".into()))?;
+        if request.params.raw(Key::Arguments).is_some_and(|arguments| !arguments.starts_with('{')) {
+            return Err(CallError::InvalidRequest("a tool's arguments must be an object".into()));
+        }
+        if request.asks_for_task() && !server.revision.is_modern() {
+            match Capability::TasksTools.exists_in(server.revision) {
+                true => server.require(Capability::TasksTools)?,
+                false => return Err(CallError::not_in(server.revision, "tasks")),
+            }
+        }
+
+        let tool = self.tools.by_name.get(&*name);
+        let verdict = tool.map_or(Ok(()), |tool| check(tool, request, server));
+        // A call is not refused on the word of a stale definition.
+        let is_stale = self.tools.fresh_until.is_some_and(|until| until <= self.core.now.mono);
+        if self.config.look_up_tools
+            && !looked_up
+            && (!self.tools.known || (is_stale && verdict.is_err()))
+        {
+            self.tools.waiting.push(call);
+            if !std::mem::replace(&mut self.tools.looking_up, true) {
+                let request =
+                    Request::new(&ListTools::new()).all_pages().timeout(self.config.probe_timeout);
+                let lookup = self.add_call(request, true);
+                self.start(lookup);
+            }
+            return Ok(());
+        }
+
+        verdict?;
+        outgoing.tool = tool.cloned();
+        outgoing.step = Step::Sending(Round::default());
+        self.send_own_request(call);
+        Ok(())
+    }
+
+    /// Sends the calls that waited. If the listing failed they go unchecked, as later ones will.
+    pub(super) fn tools_looked_up(&mut self) {
+        self.tools.looking_up = false;
+        self.tools.known = true;
+        let Some(server) = self.server().cloned() else { return };
+        for call in std::mem::take(&mut self.tools.waiting) {
+            if let Err(error) = self.start_tool_call(call, &server, true) {
+                self.finish(call, Err(error));
+            }
+        }
+    }
+}
+
+fn check(tool: &Tool, request: &Request, server: &Peer) -> Result<(), CallError> {
+    let refuse =
+        |why: &str| Err(CallError::InvalidRequest(format!("tool {} {why}", Quoted(&tool.name))));
+    if server.capabilities.has(Capability::TasksTools) {
+        match (tool.task_support(), request.asks_for_task()) {
+            (TaskSupport::Required, false) => return refuse("must be called as a task"),
+            (TaskSupport::Forbidden, true) => return refuse("cannot be called as a task"),
+            _ => {}
+        }
+    }
+
+    let required =
+        tool.input_schema.get("required").and_then(Value::as_array).into_iter().flatten();
+    let mut missing = required.filter_map(Value::as_str).collect::<Vec<_>>();
+    if let Some(arguments) = request.params.get(Key::Arguments) {
+        arguments.for_each_member(|given, _| missing.retain(|name| *name != given));
+    }
+    match missing.as_slice() {
+        [] => Ok(()),
+        [name] => refuse(&format!("needs the argument {}", Quoted(name))),
+        names => refuse(&format!("needs the arguments {}", Quoted(&names.join(", ")))),
+    }
+}

@@ -1,0 +1,122 @@
+//! Containers whose order depends only on what was put in them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+/// Values under keys that the table hands out. A key whose value was removed finds nothing.
+#[derive(Debug)]
+pub(crate) struct Table<T> {
+    slots: Vec<Option<(u32, T)>>,
+    free: Vec<u32>,
+    serial: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot {
+    pub(crate) serial: u32,
+    index: u32,
+}
+
+impl<T> Table<T> {
+    pub(crate) fn insert(&mut self, value: T) -> Slot {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
+        });
+        self.serial = self.serial.wrapping_add(1);
+        self.slots[index as usize] = Some((self.serial, value));
+        Slot { serial: self.serial, index }
+    }
+
+    pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
+        let (serial, value) = self.slots.get(slot.index as usize)?.as_ref()?;
+        (*serial == slot.serial).then_some(value)
+    }
+
+    pub(crate) fn get_mut(&mut self, slot: Slot) -> Option<&mut T> {
+        let (serial, value) = self.slots.get_mut(slot.index as usize)?.as_mut()?;
+        (*serial == slot.serial).then_some(value)
+    }
+
+    pub(crate) fn remove(&mut self, slot: Slot) -> Option<T> {
+        let entry = self.slots.get_mut(slot.index as usize)?;
+        let (_, value) = entry.take_if(|(serial, _)| *serial == slot.serial)?;
+        self.free.push(slot.index);
+        Some(value)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    /// The keys of the values that `wanted` accepts, oldest first.
+    pub(crate) fn find(&self, wanted: impl Fn(&T) -> bool) -> Vec<Slot> {
+        let found = self.slots.iter().zip(0..).filter_map(|(entry, index)| {
+            let (serial, value) = entry.as_ref()?;
+            wanted(value).then_some(Slot { serial: *serial, index })
+        });
+        let mut found = found.collect::<Vec<_>>();
+        found.sort_unstable();
+        found
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), free: Vec::new(), serial: 0 }
+    }
+}
+
+/// At most one deadline for each key.
+#[derive(Debug)]
+pub(crate) struct Timers<K> {
+    by_key: BTreeMap<K, Duration>,
+    by_time: BTreeSet<(Duration, K)>,
+}
+
+impl<K: Clone + Ord> Timers<K> {
+    pub(crate) fn set(&mut self, key: K, at: Duration) {
+        self.clear(&key);
+        self.by_time.insert((at, key.clone()));
+        self.by_key.insert(key, at);
+    }
+
+    /// Returns whether the key had a deadline.
+    pub(crate) fn clear(&mut self, key: &K) -> bool {
+        let Some((key, at)) = self.by_key.remove_entry(key) else { return false };
+        self.by_time.remove(&(at, key))
+    }
+
+    pub(crate) fn next(&self) -> Option<Duration> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    pub(crate) fn pop_due(&mut self, now: Duration) -> Option<K> {
+        self.next().filter(|at| *at <= now)?;
+        let (_, key) = self.by_time.pop_first()?;
+        self.by_key.remove(&key);
+        Some(key)
+    }
+
+    /// Pops a key that is due, or the earliest if there are more than `capacity`.
+    pub(crate) fn pop_excess(&mut self, now: Duration, capacity: usize) -> Option<K> {
+        self.pop_due(if self.by_key.len() > capacity { Duration::MAX } else { now })
+    }
+
+    pub(crate) fn keys_after(&self, key: Option<K>) -> impl Iterator<Item = &K> {
+        use std::ops::Bound::*;
+        self.by_key.range((key.map_or(Unbounded, Excluded), Unbounded)).map(|(key, _)| key)
+    }
+}
+
+impl<K> Default for Timers<K> {
+    fn default() -> Self {
+        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
+    }
+}
+
+pub(crate) fn earliest<const N: usize>(deadlines: [Option<Duration>; N]) -> Option<Duration> {
+    deadlines.into_iter().flatten().min()
+}

@@ -1,0 +1,216 @@
+//! A call's questions. This is where one `ask` becomes a request, a round or a task's question.
+
+use std::time::Duration;
+
+use super::{
+    CallId, Core, Inbound, Sent,
+    calls::{Route, Running},
+    waiters::Wants,
+};
+use crate::{
+    Answer, Ask, CallError, Json, Question, ServerEvent,
+    rpc::Key,
+    store::{Op, Posed, Record, RecordId},
+};
+
+/// Names one question of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AskId {
+    call: CallId,
+    serial: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct OpenAsk {
+    id: AskId,
+    posed: Posed,
+    timeout: Option<Duration>,
+    /// The id of the request that carries it, if it went as one.
+    wire: Option<i64>,
+}
+
+impl Core {
+    /// The answer or the failure comes as an event, unless the call ends first.
+    pub(crate) fn ask(&mut self, call: CallId, ask: Ask) -> AskId {
+        self.last_ask += 1;
+        let id = AskId { call, serial: self.last_ask };
+        if let Some(answer) = self.open_ask(id, ask).transpose() {
+            self.events.push_back(ServerEvent::Answered { call, ask: id, answer });
+        }
+        id
+    }
+
+    /// Returns the answer if the request came with it.
+    fn open_ask(&mut self, id: AskId, ask: Ask) -> Result<Option<Answer>, CallError> {
+        let Ask { mut question, key, timeout } = ask;
+        let Some(running) = self.calls.get(id.call.0) else { return Ok(None) };
+        let (request, asked) =
+            (running.request.clone(), running.keys.len().max(running.asks.len()));
+        question.prepare(&request.peer, &self.settings.entropy)?;
+        if request.is_modern() && !request.rule.rounds {
+            let feature = format!("questions during `{}`", request.method);
+            return Err(CallError::not_in(request.peer.revision, feature));
+        }
+        if asked >= self.settings.limits.max_questions {
+            return Err(CallError::Limit("max_questions"));
+        }
+        self.check_room_to_wait(id.call)?;
+        self.start_requested_task(id.call)?;
+        self.note_elicitation(question.elicitation_id());
+
+        let Some(running) = self.calls.get_mut(id.call.0) else { return Ok(None) };
+        let posed = Posed {
+            key: String::new(),
+            method: question.method().into(),
+            params: question.params(),
+        };
+        let mut open = OpenAsk { id, posed, timeout, wire: None };
+        if running.route == Route::Direct && !request.is_modern() {
+            let stream = request.address.stream;
+            if self.input_ended || !self.outbox.is_open(stream) {
+                return Err(CallError::Closed("the client can no longer answer".into()));
+            }
+            let Posed { method, params, .. } = &open.posed;
+            let wire =
+                self.outbox.request(stream, method, |out, _| out.spread_raw(params, |_| true));
+            self.sent.insert(wire, Sent::Ask(id));
+            open.wire = Some(wire);
+            open.timeout.get_or_insert(self.settings.limits.question_timeout);
+        } else {
+            open.posed.key = running.claim_key(key.as_deref());
+            if key.as_ref() == Some(&open.posed.key)
+                && let Some(answer) = early_answer(&request, &open.posed.key, &question)
+            {
+                return Ok(Some(answer));
+            }
+            self.unsynced.push(id.call);
+        }
+
+        if let Some(timeout) = open.timeout {
+            self.ask_timers.set(id, self.now.after(timeout));
+        }
+        running.asks.push(open);
+        self.update_place(id.call);
+        Ok(None)
+    }
+
+    /// Takes a question back. Nothing more is heard of it.
+    pub(crate) fn withdraw(&mut self, id: AskId) {
+        if self.close_ask(id, "the question was withdrawn").is_some() {
+            self.unsynced.push(id.call);
+        }
+    }
+
+    pub(super) fn settle_ask(&mut self, id: AskId, result: Result<Json, CallError>) {
+        let Some(OpenAsk { posed, .. }) = self.close_ask(id, "the server has stopped waiting")
+        else {
+            return;
+        };
+        let answer = result.and_then(|result| {
+            Question::from_request(&posed.method, &posed.params)?.read_answer(&result)
+        });
+        self.events.push_back(ServerEvent::Answered { call: id.call, ask: id, answer });
+    }
+
+    pub(super) fn time_out_ask(&mut self, id: AskId) {
+        let asks = self.calls.get(id.call.0).into_iter().flat_map(|running| &running.asks);
+        let timeout = asks.filter(|ask| ask.id == id).find_map(|ask| ask.timeout);
+        self.settle_ask(id, Err(CallError::Timeout(timeout.unwrap_or_default())));
+        self.unsynced.push(id.call);
+    }
+
+    pub(super) fn fail_asks(&mut self, call: CallId, why: &str) {
+        let asks = self.calls.get(call.0).into_iter().flat_map(|running| &running.asks);
+        for id in asks.map(|ask| ask.id).collect::<Vec<_>>() {
+            self.settle_ask(id, Err(CallError::Closed(why.into())));
+        }
+    }
+
+    /// Hands a call the answers that its record holds.
+    pub(super) fn take_answers(&mut self, call: CallId, record: &Record) {
+        for (key, result) in record.answers() {
+            let mut asks = self.calls.get(call.0).into_iter().flat_map(|running| &running.asks);
+            if let Some(ask) = asks.find(|ask| ask.posed.key == key) {
+                self.settle_ask(ask.id, result.clone().map_err(CallError::Rpc));
+            }
+        }
+    }
+
+    /// Ends a round: writes the call's open questions to its record, parking it if it has none.
+    pub(super) fn sync_asks(&mut self, call: CallId) {
+        let Some(Running { request, route, asks, keys, .. }) = self.calls.get(call.0) else {
+            return;
+        };
+        if keys.is_empty() || (*route == Route::Direct && asks.is_empty()) {
+            return;
+        }
+        let limits = &self.settings.limits;
+        // A question's own timeout must be able to fire before its record expires.
+        let margin = |timeout: Duration| timeout.saturating_add(limits.store_timeout);
+        let timeouts = asks.iter().filter_map(|ask| ask.timeout.map(margin));
+        let patience = timeouts.fold(limits.question_timeout, Duration::max);
+        let open = asks.iter().map(|ask| ask.posed.clone()).collect();
+        let op = Op::Ask { open, nonce: self.settings.entropy.next() as u64, patience };
+
+        match *route {
+            Route::Parked(id) | Route::Task(id) => self.records.submit(self.now, id, op, None),
+            Route::Direct => {
+                let id = RecordId(self.settings.entropy.next());
+                let origin = Some(request.as_origin());
+                let mut record = Record::new(id, request.access(), origin, self.now.unix, patience);
+                let _ = record.apply(&op, self.now.unix, limits);
+                self.create_record(call, request.clone(), record, Wants::Round);
+                self.reroute(call, Route::Parked(id));
+            }
+        }
+    }
+
+    pub(crate) fn note_elicitation(&mut self, id: Option<&str>) {
+        let Some(id) = id else { return };
+        let limits = &self.settings.limits;
+        self.elicitations.set(id.to_owned(), self.now.after(limits.max_task_ttl));
+        while self.elicitations.pop_excess(self.now.mono, limits.max_questions).is_some() {}
+    }
+
+    /// Stops a question's timer, and cancels its request if that is still open.
+    pub(super) fn retire_ask(&mut self, ask: &OpenAsk, request: &Inbound, why: &str) {
+        self.ask_timers.clear(&ask.id);
+        if let Some(wire) = ask.wire
+            && self.sent.remove(&wire).is_some()
+            && !self.input_ended
+        {
+            self.outbox.cancel(request.address.stream, wire, why);
+        }
+    }
+
+    fn close_ask(&mut self, id: AskId, why: &str) -> Option<OpenAsk> {
+        let running = self.calls.get_mut(id.call.0)?;
+        let ask = running.asks.remove(running.asks.iter().position(|ask| ask.id == id)?);
+        let request = running.request.clone();
+        self.retire_ask(&ask, &request, why);
+        self.update_place(id.call);
+        Some(ask)
+    }
+}
+
+impl Running {
+    /// A client skips a key that it has answered, so none is used twice.
+    fn claim_key(&mut self, wanted: Option<&str>) -> String {
+        let mut key =
+            wanted.map_or_else(|| format!("input-{}", self.keys.len() + 1), str::to_owned);
+        let stem = key.clone();
+        for repeat in 2.. {
+            if self.keys.insert(key.clone()) {
+                break;
+            }
+            key = format!("{stem}-{repeat}");
+        }
+        key
+    }
+}
+
+/// The answer that a modern request brought without being asked. A bad one is asked for again.
+fn early_answer(request: &Inbound, key: &str, question: &Question) -> Option<Answer> {
+    let answers = request.params.get(Key::InputResponses).filter(|_| request.is_modern())?;
+    question.read_answer(&answers.get(key)?).ok()
+}

@@ -1,0 +1,194 @@
+//! A request that has been let in, and what is known about its sender.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::Address;
+use crate::{
+    Capability, Json, Peer, Principal, RequestId, RpcError,
+    collections::Slot,
+    method::Rule,
+    rpc::{Body, Key, Origin},
+    store,
+    types::LogLevel,
+};
+
+/// Names a call for as long as it lasts, across rounds of questions and polls of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub(crate) Slot);
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.serial.fmt(f)
+    }
+}
+
+/// A client's request, for the application to answer. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(super) id: CallId,
+    pub(crate) request: Arc<Inbound>,
+}
+
+impl Call {
+    /// What to quote when acting on it.
+    pub fn id(&self) -> CallId {
+        self.id
+    }
+
+    /// The method's name. Match it against [`Method::NAME`](crate::Method::NAME).
+    pub fn method(&self) -> &str {
+        &self.request.method
+    }
+
+    /// The parameters: always an object.
+    pub fn params(&self) -> &Json {
+        self.request.params.json()
+    }
+
+    /// The parameters as a `T`, or the error to respond with.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
+        self.request.parse()
+    }
+
+    /// The name of the tool or the prompt, or the URI of the resource.
+    pub fn target(&self) -> Option<Cow<'_, str>> {
+        self.request.target()
+    }
+
+    /// A tool's or a prompt's arguments, if any were given: always an object.
+    pub fn arguments(&self) -> Option<Json> {
+        self.request.params.get(Key::Arguments)
+    }
+
+    /// The request's `_meta`.
+    pub fn meta(&self) -> Option<Json> {
+        self.request.params.get(Key::Meta)
+    }
+
+    /// The W3C trace context in the request's `_meta`.
+    pub fn trace_context(&self) -> Option<TraceContext> {
+        self.meta().filter(Json::is_object)?.parse().ok()
+    }
+
+    /// The caller's revision, capabilities and name.
+    pub fn client(&self) -> &Peer {
+        &self.request.peer
+    }
+
+    /// Who the transport has verified the caller to be.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.request.origin.principal.as_ref()
+    }
+
+    /// The id of the request that started the call.
+    pub fn request_id(&self) -> &RequestId {
+        &self.request.address.id
+    }
+
+    /// Whether a 2025-11-25 caller asked for a task. Such a call always becomes one.
+    pub fn wants_task(&self) -> bool {
+        self.request.wants_task
+    }
+
+    /// Whether the caller asked for progress.
+    pub fn wants_progress(&self) -> bool {
+        self.request.params.has(Key::ProgressToken)
+    }
+}
+
+/// W3C Trace Context and Baggage, as they travel in `_meta`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TraceContext {
+    /// The trace and the parent span, such as `00-<trace>-<span>-01`.
+    pub traceparent: String,
+    /// Vendors' state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tracestate: Option<String>,
+    /// The application's entries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baggage: Option<String>,
+}
+
+impl TraceContext {
+    /// A context with no state and no baggage.
+    pub fn new(traceparent: impl Into<String>) -> Self {
+        Self { traceparent: traceparent.into(), tracestate: None, baggage: None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbound {
+    pub(crate) address: Address,
+    pub(crate) method: Cow<'static, str>,
+    pub(crate) rule: &'static Rule,
+    pub(crate) params: Body,
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) origin: Origin,
+    /// A modern request's own level.
+    pub(crate) log_level: Option<LogLevel>,
+    pub(crate) wants_task: bool,
+}
+
+impl Inbound {
+    pub(crate) fn is_modern(&self) -> bool {
+        self.peer.revision.is_modern()
+    }
+
+    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
+        self.params.json().parse().map_err(|error| {
+            RpcError::invalid_params(format!("bad parameters for `{}`: {error}", self.method))
+        })
+    }
+
+    pub(crate) fn target(&self) -> Option<Cow<'_, str>> {
+        self.params.text(self.rule.target?)
+    }
+
+    pub(crate) fn require(&self, capability: Capability) -> Result<(), RpcError> {
+        let declared = self.peer.capabilities.has(capability);
+        declared.then_some(()).ok_or_else(|| RpcError::missing_capability(capability))
+    }
+
+    /// Checks the members that the session relies on, or promises to the application.
+    pub(crate) fn check_params(&self) -> Result<(), RpcError> {
+        let wrong = |key: Key, what| {
+            let message = format!("`{}` needs `{}` to be {what}", self.method, key.name());
+            Err(RpcError::invalid_params(message))
+        };
+        if let Some(key) = self.rule.target.filter(|_| self.target().is_none()) {
+            return wrong(key, "a string");
+        }
+        let objects: &[Key] = match self.rule.rounds {
+            true if self.is_modern() => &[Key::Arguments, Key::InputResponses],
+            true => &[Key::Arguments],
+            false => &[],
+        };
+        match objects.iter().find(|key| self.params.raw(**key).is_some_and(|j| !j.starts_with('{')))
+        {
+            Some(key) => wrong(*key, "an object"),
+            None => Ok(()),
+        }
+    }
+
+    /// What holding it costs, bookkeeping included.
+    pub(super) fn weight(&self) -> usize {
+        self.params.json().held_bytes() + 512
+    }
+
+    pub(super) fn access(&self) -> store::Access {
+        store::Access { principal: self.origin.principal.clone(), revision: self.peer.revision }
+    }
+
+    pub(super) fn as_origin(&self) -> store::Origin {
+        // Copies, so that a stored record does not keep the whole message alive.
+        let copy = |key| self.params.raw(key).map(Json::share);
+        store::Origin {
+            method: self.method.to_string(),
+            target: self.rule.target.and_then(copy),
+            arguments: copy(Key::Arguments).filter(|arguments| *arguments != Json::default()),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! What both roles are built on: the output streams, and the receiving end of calls and tasks.
+//!
+//! A client receives calls too. Its server's questions are those, and it may run them as tasks.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use self::{
+    asks::AskId,
+    call::{Call, CallId, TraceContext},
+    reply::Reply,
+};
+pub(crate) use self::{
+    call::Inbound,
+    calls::busy,
+    outbox::{Address, Outbox},
+    waiters::WaiterId,
+};
+use self::{
+    calls::{Admission, Running},
+    waiters::{Interest, Waiter},
+};
+use crate::{
+    Capabilities, EndReason, Entropy, Json, Limits, Now, RequestId, Revisions, RpcError,
+    ServerEvent, StreamId,
+    collections::{Table, Timers, earliest},
+    rpc::Body,
+    store::{RecordId, Records},
+    types::{CacheScope, Implementation, LogLevel, Millis},
+};
+
+mod asks;
+mod call;
+mod calls;
+mod outbox;
+mod relay;
+mod reply;
+mod reports;
+mod tasks;
+mod waiters;
+
+/// The configuration that the core reads.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) info: Implementation,
+    /// `info`, encoded once for the `_meta` of every modern message.
+    pub(crate) info_json: Json,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) instructions: Option<String>,
+    pub(crate) revisions: Revisions,
+    pub(crate) limits: Limits,
+    pub(crate) entropy: Entropy,
+    pub(crate) list_cache: (Millis, CacheScope),
+    pub(crate) external_store: bool,
+    pub(crate) lease: Option<Duration>,
+}
+
+impl Settings {
+    pub(crate) fn new(info: Implementation, entropy: Entropy) -> Self {
+        Self {
+            info_json: Json::encode(&info),
+            info,
+            capabilities: Capabilities::new(),
+            instructions: None,
+            revisions: Revisions::ALL,
+            limits: Limits::default(),
+            entropy,
+            list_cache: (Millis(0), CacheScope::Private),
+            external_store: false,
+            lease: None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Core {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) now: Now,
+    pub(crate) outbox: Outbox,
+    pub(crate) events: VecDeque<ServerEvent>,
+    pub(crate) records: Records,
+    /// A legacy client's choice, for the whole session.
+    pub(crate) log_level: LogLevel,
+    /// No answer can arrive any more.
+    pub(crate) input_ended: bool,
+    /// URL elicitations whose completion may be announced, and when to forget each.
+    pub(crate) elicitations: Timers<String>,
+
+    /// Requests that the application handles.
+    calls: Table<Running>,
+    admission: Admission,
+    /// Requests that wait on a record.
+    waiters: Table<Waiter>,
+    waiter_bytes: usize,
+    interests: BTreeMap<RecordId, Interest>,
+    /// Who a cancellation is for. If an id is used twice at once, it is for the later request.
+    by_id: BTreeMap<RequestId, Owner>,
+    /// The tasks that `tasks/list` shows a peer without a principal, and when each expires.
+    known_tasks: Timers<RecordId>,
+
+    /// Our questions that are on the wire as requests.
+    sent: BTreeMap<i64, Sent>,
+    ask_timers: Timers<AskId>,
+    last_ask: u64,
+    /// Calls whose questions have changed since the last round ended.
+    unsynced: Vec<CallId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Owner {
+    Call(CallId),
+    Waiter(WaiterId),
+}
+
+#[derive(Debug)]
+enum Sent {
+    Ask(AskId),
+    /// A task's question, sent because this session holds its `tasks/result`.
+    Relay(RecordId),
+}
+
+impl Core {
+    pub(crate) fn new(settings: Arc<Settings>, outbox: Outbox) -> Self {
+        Self {
+            records: Records::new(settings.clone()),
+            settings,
+            now: Now::default(),
+            outbox,
+            events: VecDeque::new(),
+            log_level: LogLevel::Info,
+            input_ended: false,
+            elicitations: Timers::default(),
+            calls: Table::default(),
+            admission: Admission::default(),
+            waiters: Table::default(),
+            waiter_bytes: 0,
+            interests: BTreeMap::new(),
+            by_id: BTreeMap::new(),
+            known_tasks: Timers::default(),
+            sent: BTreeMap::new(),
+            ask_timers: Timers::default(),
+            last_ask: 0,
+            unsynced: Vec::new(),
+        }
+    }
+
+    /// Threads may read the clock in one order and take the session's lock in another.
+    pub(crate) fn set_time(&mut self, now: Now) {
+        if now.mono >= self.now.mono {
+            self.now = now;
+        }
+    }
+
+    /// Takes a request that has passed negotiation.
+    pub(crate) fn handle_request(&mut self, request: Inbound) {
+        let request = Arc::new(request);
+        let accepted = request.check_params().and_then(|()| match self.task_request(&request)? {
+            true => Ok(()),
+            false => self.accept_call(&request),
+        });
+        if let Err(error) = accepted {
+            self.outbox.reply_error(&request.address, &error);
+        }
+    }
+
+    pub(crate) fn handle_response(&mut self, id: i64, result: Result<Body, crate::CallError>) {
+        let result = result.map(Body::into_json);
+        match self.sent.remove(&id) {
+            Some(Sent::Ask(ask)) => self.settle_ask(ask, result),
+            Some(Sent::Relay(record)) => self.relay_answered(record, id, result),
+            None => {}
+        }
+    }
+
+    pub(crate) fn handle_cancelled(&mut self, id: &RequestId) {
+        match self.by_id.get(id) {
+            Some(&Owner::Call(call)) => self.end_call(call, EndReason::Cancelled, None),
+            Some(&Owner::Waiter(waiter)) => self.cancel_waiter(waiter),
+            None => {}
+        }
+    }
+
+    /// A closed stream cancels a modern call. A legacy one goes on, though its reply is lost.
+    pub(crate) fn handle_stream_closed(&mut self, stream: StreamId) {
+        if !self.outbox.close(stream) {
+            return;
+        }
+        for waiter in self.waiters.find(|waiter| waiter.request.address.stream == stream) {
+            self.cancel_waiter(WaiterId(waiter));
+        }
+        for call in self.direct_calls(|request| request.address.stream == stream) {
+            match self.calls.get(call.0).is_some_and(|call| call.request.is_modern()) {
+                true => self.end_call(call, EndReason::Cancelled, None),
+                false => self.fail_asks(call, "the call's stream has ended"),
+            }
+        }
+    }
+
+    pub(crate) fn end_input(&mut self) {
+        self.input_ended = true;
+        for call in self.direct_calls(|request| !request.is_modern()) {
+            self.fail_asks(call, "the client's input has ended");
+        }
+    }
+
+    /// Gives `error` to every request that is owed a reply. Tasks and parked calls go on.
+    pub(crate) fn close(&mut self, error: &RpcError) {
+        self.input_ended = true;
+        // The newest first, so that ending one call does not admit the next.
+        for call in self.direct_calls(|_| true).into_iter().rev() {
+            self.end_call(call, EndReason::Closed, Some(error));
+        }
+        for waiter in self.waiters.find(|_| true) {
+            self.refuse_waiter(WaiterId(waiter), error);
+        }
+    }
+
+    pub(crate) fn handle_timeout(&mut self) {
+        while let Some(ask) = self.ask_timers.pop_due(self.now.mono) {
+            self.time_out_ask(ask);
+        }
+        self.records.handle_timeout(self.now);
+        self.flush();
+    }
+
+    /// Ends the round of questions, and acts on whatever the store has said.
+    pub(crate) fn flush(&mut self) {
+        while self.has_work() {
+            for call in std::mem::take(&mut self.unsynced) {
+                self.sync_asks(call);
+            }
+            while let Some(event) = self.records.poll_event(self.now) {
+                self.on_record_event(event);
+            }
+        }
+    }
+
+    /// Events come before the end of a round, so that questions which they prompt join it.
+    pub(crate) fn poll_event(&mut self) -> Option<ServerEvent> {
+        if self.events.is_empty() {
+            self.flush();
+        }
+        self.events.pop_front()
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Duration> {
+        let at_once = self.has_work().then_some(self.now.mono);
+        earliest([at_once, self.ask_timers.next(), self.records.poll_timeout()])
+    }
+
+    /// Whether no call, task or question is under way.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.calls.len() == 0 && self.waiters.len() == 0 && self.records.is_idle()
+    }
+
+    fn has_work(&self) -> bool {
+        !self.unsynced.is_empty() || self.records.has_work()
+    }
+
+    fn forget_id(&mut self, id: &RequestId, owner: Owner) {
+        if let Some(other) = self.by_id.remove(id).filter(|other| *other != owner) {
+            self.by_id.insert(id.clone(), other);
+        }
+    }
+}

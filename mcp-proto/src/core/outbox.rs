@@ -1,0 +1,383 @@
+//! Encoded messages that wait to be sent, stream by stream.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
+
+use crate::{
+    CallError, ErrorCode, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
+    json::Object, types::Cancelled,
+};
+
+const MAX_DEFERRED: usize = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Outbox {
+    main: Stream,
+    others: BTreeMap<StreamId, Stream>,
+    main_touched: bool,
+    /// Of `others`, those with news.
+    ready: BTreeSet<StreamId>,
+    batches: BTreeMap<u64, Batch>,
+    /// Numbers our requests. Where each message opens a stream, it numbers those too.
+    last_id: i64,
+    /// Whether each message opens a stream of its own, as an HTTP client's do.
+    stream_per_message: bool,
+    max_backlog: usize,
+}
+
+/// Where a reply goes.
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    pub(crate) id: RequestId,
+    pub(crate) stream: StreamId,
+    batch: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+struct Stream {
+    lines: Vec<u8>,
+    /// The latest message on each topic, from while the stream was backed up.
+    deferred: BTreeMap<String, Vec<u8>>,
+    owed: usize,
+    error: Option<ErrorCode>,
+    aborted: bool,
+}
+
+#[derive(Debug)]
+struct Batch {
+    stream: StreamId,
+    replies: Vec<u8>,
+    owed: usize,
+}
+
+impl Outbox {
+    pub(crate) fn new(max_backlog: usize, stream_per_message: bool) -> Self {
+        Self {
+            main: Stream::default(),
+            others: BTreeMap::new(),
+            main_touched: false,
+            ready: BTreeSet::new(),
+            batches: BTreeMap::new(),
+            last_id: 0,
+            stream_per_message,
+            max_backlog,
+        }
+    }
+
+    /// Notes that a reply is owed. It must be met once: by a reply, or by [`Self::forget`].
+    pub(crate) fn owe(&mut self, id: RequestId, stream: StreamId, batch: Option<u64>) -> Address {
+        match batch.and_then(|batch| self.batches.get_mut(&batch)) {
+            Some(batch) => batch.owed += 1,
+            None => self.open(stream).owed += 1,
+        }
+        Address { id, stream, batch }
+    }
+
+    /// Gathers replies into one array until all are in and [`Self::release_batch`] has been called.
+    pub(crate) fn begin_batch(&mut self, stream: StreamId) -> u64 {
+        let batch = self.batches.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.open(stream).owed += 1;
+        self.batches.insert(batch, Batch { stream, replies: Vec::new(), owed: 1 });
+        batch
+    }
+
+    pub(crate) fn release_batch(&mut self, id: u64) {
+        let Some(batch) = self.batches.get_mut(&id) else { return };
+        batch.owed -= 1;
+        if batch.owed == 0
+            && let Some(Batch { stream, replies, .. }) = self.batches.remove(&id)
+            && let Some(stream) = self.settle(stream)
+            && let Some(replies) = replies.strip_suffix(b",")
+        {
+            stream.lines.extend([b"[", replies, b"]\n"].into_iter().flatten());
+        }
+    }
+
+    pub(crate) fn reply(&mut self, to: &Address, result: impl FnOnce(&mut Object<'_>)) {
+        self.respond(to, None, |response| response.nest("result", result));
+    }
+
+    pub(crate) fn reply_error(&mut self, to: &Address, error: &RpcError) {
+        self.respond(to, Some(error.code), |response| response.put("error", error));
+    }
+
+    /// Answers a message whose id could not be read.
+    pub(crate) fn reply_unaddressed(
+        &mut self,
+        stream: StreamId,
+        batch: Option<u64>,
+        error: &RpcError,
+    ) {
+        let (out, end) = match batch.and_then(|batch| self.batches.get_mut(&batch)) {
+            Some(batch) => (&mut batch.replies, b','),
+            None => {
+                self.ready.extend((stream != StreamId::MAIN).then_some(stream));
+                let stream = self.open(stream);
+                stream.error = Some(error.code);
+                (&mut stream.lines, b'\n')
+            }
+        };
+        write_message(out, end, |response| {
+            response.raw("id", "null");
+            response.put("error", error);
+        });
+    }
+
+    /// Drops the debt to a request that was cancelled.
+    pub(crate) fn forget(&mut self, to: &Address) {
+        match to.batch {
+            Some(batch) => self.release_batch(batch),
+            None => drop(self.settle(to.stream)),
+        }
+    }
+
+    /// Sends a request, and returns its id. `params` is told the id.
+    pub(crate) fn request(
+        &mut self,
+        stream: StreamId,
+        method: &str,
+        params: impl FnOnce(&mut Object<'_>, i64),
+    ) -> i64 {
+        let id = self.next_id();
+        let stream = self.route(stream, id);
+        if let Some(stream) = self.writable(stream) {
+            write_message(&mut stream.lines, b'\n', |request| {
+                request.put("id", &id);
+                request.put("method", method);
+                request.nest("params", |object| params(object, id));
+            });
+        }
+        id
+    }
+
+    pub(crate) fn notify(
+        &mut self,
+        stream: StreamId,
+        method: &str,
+        params: impl FnOnce(&mut Object<'_>),
+    ) {
+        let stream = self.route_unnumbered(stream);
+        if let Some(stream) = self.writable(stream) {
+            write_notification(&mut stream.lines, method, params);
+        }
+    }
+
+    /// Sends a notification that the application made.
+    pub(crate) fn notify_raw(
+        &mut self,
+        stream: StreamId,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
+        if !notification.params.is_object() {
+            return Err(CallError::InvalidRequest(
+                "a notification's parameters must be an object".into(),
+            ));
+        }
+        if self.is_backed_up(stream) {
+            return Err(CallError::Limit("max_backlog_bytes"));
+        }
+        self.notify(stream, &notification.method, |out| {
+            out.spread_raw(&notification.params, |_| true)
+        });
+        Ok(())
+    }
+
+    /// Like [`Self::notify`], but a stream that is backed up keeps only the latest on `topic`.
+    pub(crate) fn notify_latest(
+        &mut self,
+        stream: StreamId,
+        topic: impl FnOnce() -> String,
+        method: &str,
+        params: impl FnOnce(&mut Object<'_>),
+    ) {
+        if !self.is_backed_up(stream) {
+            return self.notify(stream, method, params);
+        }
+        let topic = topic();
+        if let Some(Stream { deferred, .. }) = self.writable(stream)
+            && (deferred.remove(&topic).is_some() || deferred.len() < MAX_DEFERRED)
+        {
+            write_notification(deferred.entry(topic).or_default(), method, params);
+        }
+    }
+
+    /// Tells the peer that we no longer want the reply to our request `id`.
+    pub(crate) fn cancel(&mut self, stream: StreamId, id: i64, reason: &str) {
+        let stream = if self.is_open(stream) { stream } else { StreamId::MAIN };
+        self.notify(stream, Cancelled::NAME, |params| {
+            params.put("requestId", &id);
+            params.put("reason", reason);
+        });
+    }
+
+    /// Has the transport drop the stream that our request `id` opened, if it opened one.
+    pub(crate) fn abort(&mut self, id: i64) {
+        if self.stream_per_message {
+            let stream = StreamId(id.unsigned_abs());
+            self.ready.insert(stream);
+            *self.open(stream) = Stream { aborted: true, ..Stream::default() };
+        }
+    }
+
+    /// Drops a stream's output. Returns whether any reply was still owed on it.
+    pub(crate) fn close(&mut self, stream: StreamId) -> bool {
+        self.ready.remove(&stream);
+        self.others.remove(&stream).is_some_and(|stream| stream.owed > 0)
+    }
+
+    pub(crate) fn is_open(&self, stream: StreamId) -> bool {
+        self.stream(stream).is_some()
+    }
+
+    pub(crate) fn backlog(&self, stream: StreamId) -> usize {
+        self.stream(stream).map_or(0, |stream| stream.lines.len())
+    }
+
+    pub(crate) fn is_backed_up(&self, stream: StreamId) -> bool {
+        self.backlog(stream) > self.max_backlog
+    }
+
+    pub(crate) fn has_output(&self) -> bool {
+        !self.main.lines.is_empty() || !self.others.is_empty()
+    }
+
+    pub(crate) fn owes_nothing(&self) -> bool {
+        self.main.owed == 0 && self.others.values().all(|stream| stream.owed == 0)
+    }
+
+    pub(crate) fn poll_ready(&mut self) -> Option<StreamId> {
+        let main = mem::take(&mut self.main_touched) && !self.main.lines.is_empty();
+        main.then_some(StreamId::MAIN).or_else(|| self.ready.pop_first())
+    }
+
+    pub(crate) fn poll_transmit(&mut self, id: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
+        let stream = match id {
+            StreamId::MAIN => &mut self.main,
+            _ => self.others.get_mut(&id)?,
+        };
+        stream.flush_deferred();
+        let finished = id != StreamId::MAIN && stream.owed == 0;
+        if stream.lines.is_empty() && !finished {
+            return None;
+        }
+        match out.is_empty() {
+            true => mem::swap(out, &mut stream.lines),
+            false => out.append(&mut stream.lines),
+        }
+        if stream.lines.capacity() > self.max_backlog {
+            stream.lines = Vec::new();
+        }
+
+        let error = stream.error.filter(|_| finished);
+        let transmit = Transmit { finished, aborted: stream.aborted, error };
+        self.ready.remove(&id);
+        if finished {
+            self.others.remove(&id);
+        }
+        Some(transmit)
+    }
+
+    fn respond(
+        &mut self,
+        to: &Address,
+        error: Option<ErrorCode>,
+        outcome: impl FnOnce(&mut Object<'_>),
+    ) {
+        let members = |response: &mut Object<'_>| {
+            response.put("id", &to.id);
+            outcome(response);
+        };
+        if let Some(id) = to.batch {
+            if let Some(batch) = self.batches.get_mut(&id) {
+                write_message(&mut batch.replies, b',', members);
+            }
+            self.release_batch(id);
+        } else if let Some(stream) = self.settle(to.stream) {
+            stream.error = error;
+            write_message(&mut stream.lines, b'\n', members);
+        }
+    }
+
+    /// Meets one debt on a stream, and returns the stream for its reply to be written to.
+    fn settle(&mut self, id: StreamId) -> Option<&mut Stream> {
+        let stream = self.writable(id)?;
+        stream.owed = stream.owed.saturating_sub(1);
+        // Progress must not follow its call's reply.
+        stream.flush_deferred();
+        Some(stream)
+    }
+
+    /// A stream on which to send what is not part of any exchange.
+    pub(crate) fn route_unnumbered(&mut self, stream: StreamId) -> StreamId {
+        if !self.stream_per_message {
+            return stream;
+        }
+        let id = self.next_id();
+        self.route(stream, id)
+    }
+
+    fn route(&mut self, stream: StreamId, id: i64) -> StreamId {
+        if !self.stream_per_message {
+            return stream;
+        }
+        let stream = StreamId(id.unsigned_abs());
+        self.open(stream);
+        stream
+    }
+
+    fn next_id(&mut self) -> i64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn open(&mut self, id: StreamId) -> &mut Stream {
+        match id {
+            StreamId::MAIN => {
+                self.main_touched = true;
+                &mut self.main
+            }
+            _ => self.others.entry(id).or_default(),
+        }
+    }
+
+    fn stream(&self, id: StreamId) -> Option<&Stream> {
+        match id {
+            StreamId::MAIN => Some(&self.main),
+            _ => self.others.get(&id),
+        }
+    }
+
+    fn writable(&mut self, id: StreamId) -> Option<&mut Stream> {
+        if id == StreamId::MAIN {
+            return Some(self.open(id));
+        }
+        let stream = self.others.get_mut(&id)?;
+        self.ready.insert(id);
+        Some(stream)
+    }
+}
+
+impl Stream {
+    fn flush_deferred(&mut self) {
+        while let Some((_, mut message)) = self.deferred.pop_first() {
+            self.lines.append(&mut message);
+        }
+    }
+}
+
+fn write_notification(out: &mut Vec<u8>, method: &str, params: impl FnOnce(&mut Object<'_>)) {
+    write_message(out, b'\n', |notification| {
+        notification.put("method", method);
+        notification.nest_if_any("params", params);
+    });
+}
+
+fn write_message(out: &mut Vec<u8>, end: u8, members: impl FnOnce(&mut Object<'_>)) {
+    Object::write(out, |message| {
+        message.raw("jsonrpc", r#""2.0""#);
+        members(message);
+    });
+    out.push(end);
+}

@@ -1,0 +1,233 @@
+//! Results on their way out: fitted to the caller's revision, and stamped as its era requires.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Core, Inbound, Settings};
+use crate::{
+    Capability, ErrorCode, Json, Method, Revision, RpcError,
+    fit::Fit,
+    json::Object,
+    revision::Feature,
+    rpc::Key,
+    store::{Outcome, RecordId},
+    types::*,
+};
+
+/// The result of a call. Each result type converts to one, and is then fitted to the caller.
+pub struct Reply(Kind);
+
+#[expect(clippy::large_enum_variant, reason = "a tool's result is the common case")]
+enum Kind {
+    Tool(CallToolResult),
+    Typed(Box<dyn FnOnce(Revision) -> Json + Send + Sync>),
+    Raw(Json),
+}
+
+impl Reply {
+    /// Any object, for a custom method or a proxy. It is not fitted to the caller's revision.
+    pub fn raw(result: impl Into<Json>) -> Self {
+        Self(Kind::Raw(result.into()))
+    }
+
+    /// The tool's result, if this was made from one.
+    pub fn as_tool_result(&self) -> Option<&CallToolResult> {
+        match &self.0 {
+            Kind::Tool(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    /// Makes a call's outcome what its caller can read.
+    pub(super) fn fit(
+        outcome: Result<Self, RpcError>,
+        request: &Inbound,
+    ) -> Result<Self, RpcError> {
+        let revision = request.peer.revision;
+        let error = match outcome.map(|reply| reply.0) {
+            Ok(Kind::Tool(mut result)) => {
+                result.fit(revision);
+                return Ok(Self(Kind::Tool(result)));
+            }
+            Ok(Kind::Typed(encode)) => return Ok(Self::raw(encode(revision))),
+            Ok(Kind::Raw(result)) if result.is_object() => return Ok(Self::raw(result)),
+            Ok(Kind::Raw(_)) => RpcError::internal("the handler's result is not an object"),
+            Err(error) => error,
+        };
+
+        let takes_urls = revision.has(Feature::ElicitationIds)
+            && request.peer.capabilities.has(Capability::ElicitationUrl);
+        match error.code {
+            ErrorCode::RESOURCE_NOT_FOUND if revision.is_modern() => {
+                Err(RpcError { code: ErrorCode::INVALID_PARAMS, ..error })
+            }
+            ErrorCode::MISSING_CAPABILITY if revision.is_modern() => Err(error),
+            ErrorCode::MISSING_CAPABILITY if request.method == CallTool::NAME => {
+                Ok(CallToolResult::error(error.message).into())
+            }
+            ErrorCode::URL_ELICITATION_REQUIRED if takes_urls => Err(error),
+            ErrorCode::MISSING_CAPABILITY | ErrorCode::URL_ELICITATION_REQUIRED => {
+                Err(RpcError::internal(error.message))
+            }
+            _ => Err(error),
+        }
+    }
+
+    pub(super) fn into_outcome(self, revision: Revision) -> Outcome {
+        let result = match self.0 {
+            Kind::Tool(result) => Json::encode(&result),
+            Kind::Typed(encode) => encode(revision),
+            Kind::Raw(result) => result,
+        };
+        let is_error = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
+        Outcome::Result { result, is_error }
+    }
+
+    /// Writes the result's members, and those that the caller's era adds to them.
+    pub(super) fn write(self, out: &mut Object<'_>, stamp: Stamp<'_>) {
+        let meta = match self.0 {
+            Kind::Tool(mut result) => {
+                let meta = result.meta.take().map(Json::from);
+                result.extra.shift_remove(Key::ResultType.name());
+                out.spread(&result);
+                meta
+            }
+            Kind::Typed(encode) => {
+                return Self::raw(encode(stamp.request.peer.revision)).write(out, stamp);
+            }
+            Kind::Raw(result) => stamp.copy(&result, out),
+        };
+        stamp.finish(out, "complete", meta);
+    }
+
+    fn typed(mut result: impl Fit + Serialize + Send + Sync + 'static) -> Self {
+        Self(Kind::Typed(Box::new(move |revision| {
+            result.fit(revision);
+            Json::encode(&result)
+        })))
+    }
+}
+
+impl From<CallToolResult> for Reply {
+    fn from(result: CallToolResult) -> Self {
+        Self(Kind::Tool(result))
+    }
+}
+
+macro_rules! typed_replies {
+    ($($result:ty),*) => {$(
+        impl From<$result> for Reply {
+            fn from(result: $result) -> Self {
+                Self::typed(result)
+            }
+        }
+    )*};
+}
+
+typed_replies!(
+    EmptyResult,
+    ListToolsResult,
+    ListPromptsResult,
+    ListResourcesResult,
+    ListResourceTemplatesResult,
+    ReadResourceResult,
+    GetPromptResult,
+    CompleteResult
+);
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Tool(result) => result.fmt(f),
+            Kind::Typed(_) => f.write_str("Reply"),
+            Kind::Raw(result) => result.fmt(f),
+        }
+    }
+}
+
+/// What the session adds to a result.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) request: &'a Inbound,
+    pub(super) related_task: Option<RecordId>,
+}
+
+impl Stamp<'_> {
+    /// Copies a result but for what [`Self::finish`] writes, and returns its `_meta`.
+    fn copy(self, result: &Json, out: &mut Object<'_>) -> Option<Json> {
+        let cacheable = self.request.rule.cacheable;
+        let (mut meta, mut ttl, mut scope) = (None, None, None);
+        result.for_each_member(|key, value| match key {
+            "_meta" => meta = Some(value),
+            "resultType" => {}
+            "ttlMs" if cacheable => ttl = Some(value),
+            "cacheScope" if cacheable => scope = Some(value),
+            _ => out.entry(key, &value),
+        });
+
+        if cacheable && self.request.is_modern() {
+            let (default_ttl, default_scope) = match self.request.rule.target {
+                None => &self.settings.list_cache,
+                Some(_) => &(Millis(0), CacheScope::Private),
+            };
+            out.entry("ttlMs", &ttl.unwrap_or_else(|| Json::encode(default_ttl)));
+            out.entry("cacheScope", &scope.unwrap_or_else(|| Json::encode(default_scope)));
+        }
+        meta
+    }
+
+    pub(super) fn finish(self, out: &mut Object<'_>, result_type: &str, meta: Option<Json>) {
+        let modern = self.request.is_modern();
+        if modern {
+            out.put(Key::ResultType.name(), result_type);
+        }
+        out.nest_if_any(Key::Meta.name(), |out| {
+            if let Some(meta) = &meta {
+                let ours = |key| matches!(key, Key::ServerInfo | Key::RelatedTask);
+                out.spread_raw(meta, |key| !Key::meta_member(key).is_some_and(ours));
+            }
+            if modern {
+                out.raw(Key::ServerInfo.name(), self.settings.info_json.as_str());
+            }
+            if let Some(task) = self.related_task {
+                write_related_task(out, task);
+            }
+        });
+    }
+}
+
+pub(super) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {
+    meta.nest(Key::RelatedTask.name(), |related| related.put("taskId", &task));
+}
+
+impl Core {
+    /// Replies to a request with an outcome that has been fitted to it.
+    pub(crate) fn reply(
+        &mut self,
+        request: &Inbound,
+        outcome: Result<Reply, RpcError>,
+        related_task: Option<RecordId>,
+    ) {
+        let stamp = Stamp { settings: &self.settings, request, related_task };
+        match outcome {
+            Ok(reply) => self.outbox.reply(&request.address, |out| reply.write(out, stamp)),
+            Err(error) => self.outbox.reply_error(&request.address, &error),
+        }
+    }
+
+    /// Replies with a result of the session's own making.
+    pub(super) fn reply_with(
+        &mut self,
+        request: &Inbound,
+        result_type: &str,
+        members: impl FnOnce(&mut Object<'_>, Stamp<'_>),
+    ) {
+        let stamp = Stamp { settings: &self.settings, request, related_task: None };
+        self.outbox.reply(&request.address, |out| {
+            members(out, stamp);
+            stamp.finish(out, result_type, None);
+        });
+    }
+}

@@ -1,0 +1,181 @@
+//! The `tasks/*` methods and modern retries: each becomes a job for a record, and a waiter.
+
+use std::sync::Arc;
+
+use super::{Core, Inbound, Reply, WaiterId, reply::Stamp, waiters::Wants};
+use crate::{
+    Capability, Json, Method, RpcError,
+    json::Object,
+    rpc::{Key, Quoted},
+    store::{Op, Outcome, Record, RecordId, Refusal},
+    types::*,
+};
+
+const PAGE_SIZE: usize = 100;
+
+impl Core {
+    /// Returns false for a request that starts a new call.
+    pub(super) fn task_request(&mut self, request: &Arc<Inbound>) -> Result<bool, RpcError> {
+        let by = request.access();
+        let answers = request.params.get(Key::InputResponses);
+        let (op, wants) = match &*request.method {
+            GetTask::NAME => (Op::Read(by), Wants::Status),
+            GetTaskResult::NAME => (Op::Read(by), Wants::Outcome),
+            CancelTask::NAME if request.is_modern() => (Op::Cancel(by), Wants::Acknowledgement),
+            CancelTask::NAME => (Op::Cancel(by), Wants::Status),
+            UpdateTask::NAME => {
+                request.require(Capability::TasksExtension)?;
+                let missing = || RpcError::invalid_params("`inputResponses` must be an object");
+                (
+                    Op::Update(by, answers.filter(Json::is_object).ok_or_else(missing)?),
+                    Wants::Acknowledgement,
+                )
+            }
+            ListTasks::NAME => return self.list_tasks(request).map(|()| true),
+            _ if request.is_modern()
+                && request.rule.rounds
+                && request.params.has(Key::RequestState) =>
+            {
+                let state = request.params.text(Key::RequestState);
+                let (id, nonce) = state
+                    .and_then(|state| RecordId::from_request_state(&state))
+                    .ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
+                let op = Op::Resume { by, origin: request.as_origin(), nonce, answers };
+                return self.wait_on(id, request, op, Wants::Round).map(|_| true);
+            }
+            _ => return Ok(false),
+        };
+
+        if request.is_modern() {
+            request.require(Capability::TasksExtension)?;
+        }
+        let id = request.target().and_then(|id| id.parse().ok());
+        let id = id.ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
+        self.wait_on(id, request, op, wants).map(|_| true)
+    }
+
+    /// Pushes a task's changes to the subscription that `listen` opened.
+    pub(crate) fn follow_task(&mut self, listen: &Arc<Inbound>, id: RecordId) -> Option<WaiterId> {
+        self.wait_on(id, listen, Op::Read(listen.access()), Wants::Updates { last: None }).ok()
+    }
+
+    fn list_tasks(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
+        let cursor = request.parse::<ListTasks>()?.cursor.map(|cursor| cursor.parse()).transpose();
+        let after =
+            cursor.map_err(|_| RpcError::invalid_params("this cursor was not given out"))?;
+        self.check_room_for_waiter(&Wants::Status)?;
+
+        // Without a principal the id is the credential, so only ids that this peer has are listed.
+        match request.origin.principal.clone() {
+            Some(owner) => {
+                let waiter = self.add_waiter(request.clone(), None, Wants::List { next: None });
+                self.records.list_owned(self.now, owner, after, PAGE_SIZE + 1, waiter);
+            }
+            None => {
+                self.forget_expired_tasks();
+                let mut known = self.known_tasks.keys_after(after).copied();
+                let ids = known.by_ref().take(PAGE_SIZE).collect::<Vec<_>>();
+                let next = known.next().and(ids.last().copied());
+                drop(known);
+                let waiter = self.add_waiter(request.clone(), None, Wants::List { next });
+                self.records.list_ids(self.now, ids, waiter);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn reply_with_list(
+        &mut self,
+        request: &Inbound,
+        mut records: Vec<Record>,
+        mut next: Option<RecordId>,
+    ) {
+        if records.len() > PAGE_SIZE {
+            records.truncate(PAGE_SIZE);
+            next = records.last().map(Record::id);
+        }
+        let by = request.access();
+        self.reply_with(request, "complete", |out, stamp| {
+            let visible = records.iter().filter(|record| record.is_task_of(&by));
+            let task = |record: &Record| {
+                Json::object(|task| record.write_task(task, &stamp.settings.limits))
+            };
+            out.put("tasks", &visible.map(task).collect::<Vec<_>>());
+            out.put_some("nextCursor", next);
+        });
+    }
+
+    pub(super) fn announce_task(&mut self, request: &Inbound, record: &Record) {
+        if request.is_modern()
+            && let Err(error) = request.require(Capability::TasksExtension)
+        {
+            return self.reply(request, Err(error), None);
+        }
+        self.reply_with(request, "task", |out, Stamp { settings, .. }| match request.is_modern() {
+            true => record.write_task(out, &settings.limits),
+            false => out.nest("task", |task| record.write_task(task, &settings.limits)),
+        });
+    }
+
+    /// Replies with what the call would have returned.
+    pub(super) fn reply_with_outcome(
+        &mut self,
+        request: &Inbound,
+        record: &Record,
+        outcome: &Outcome,
+    ) {
+        let outcome = match outcome {
+            Outcome::Result { result, .. } => Ok(Reply::raw(result.clone())),
+            Outcome::Error(error) => Err(error.clone()),
+            Outcome::Cancelled => Err(RpcError::internal("the call was cancelled")),
+        };
+        self.reply(request, outcome, (!request.is_modern()).then(|| record.id()));
+    }
+
+    pub(super) fn remember_task(&mut self, request: &Inbound, record: &Record) {
+        if !request.is_modern() && request.origin.principal.is_none() {
+            self.known_tasks.set(record.id(), record.expires_at());
+            self.forget_expired_tasks();
+        }
+    }
+
+    fn forget_expired_tasks(&mut self) {
+        let capacity = self.settings.limits.max_list_items;
+        while self.known_tasks.pop_excess(self.now.unix, capacity).is_some() {}
+    }
+}
+
+/// A task as `tasks/get` shows it. A modern one carries its questions or its outcome.
+pub(super) fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: Stamp<'_>) {
+    record.write_task(out, &stamp.settings.limits);
+    match record.outcome() {
+        _ if !record.is_modern() => {}
+        Some(Outcome::Result { result, .. }) => {
+            out.nest("result", |out| Reply::raw(result.clone()).write(out, stamp));
+        }
+        Some(Outcome::Error(error)) => out.put("error", error),
+        None if record.status() == TaskStatus::InputRequired => record.write_input_requests(out),
+        Some(Outcome::Cancelled) | None => {}
+    }
+}
+
+pub(super) fn refusal_error(request: &Inbound, refusal: Refusal) -> RpcError {
+    match refusal {
+        Refusal::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
+            "`requestState` has expired, or is not for this request, caller or server; call again \
+             without it. Replicas of a server must share a store",
+        ),
+        Refusal::NotFound => {
+            let id = request.params.text(Key::TaskId).unwrap_or_default();
+            RpcError::invalid_params(format!(
+                "task {} was not found; it may have expired",
+                Quoted(&id)
+            ))
+        }
+        Refusal::Finished(status) => {
+            RpcError::invalid_params(format!("the task has already ended as {status}"))
+        }
+        Refusal::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
+        Refusal::Store(why) => RpcError::internal(crate::CallError::Store(why).to_string()),
+    }
+}

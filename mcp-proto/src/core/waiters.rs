@@ -1,0 +1,345 @@
+//! Requests that wait on a record, and what each state of the record means for them and its home.
+//!
+//! Everything here acts on the record's latest state, never on a change, so a notice that is lost
+//! or repeated does no harm.
+
+use std::sync::Arc;
+
+use super::{
+    CallId, Core, Inbound, Owner, busy,
+    relay::Relay,
+    reply::Stamp,
+    tasks::{refusal_error, write_detailed_task},
+};
+use crate::{
+    EndReason, Json, Notify, RpcError, StreamId,
+    collections::Slot,
+    rpc::Key,
+    store::{Op, Outcome, Record, RecordEvent, RecordId, Refusal},
+    types::{TaskChanged, TaskStatus, TaskStatusChanged},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct WaiterId(pub(super) Slot);
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub(super) request: Arc<Inbound>,
+    record: Option<RecordId>,
+    wants: Wants,
+    /// Its job has gone through, so it may see the record.
+    admitted: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Wants {
+    // Answered as soon as their job has gone through.
+    Announcement,
+    Status,
+    Acknowledgement,
+    List {
+        next: Option<RecordId>,
+    },
+    // These watch the record.
+    /// A parked call's next questions, its outcome, or the task that it becomes.
+    Round,
+    /// `tasks/result`.
+    Outcome,
+    /// A subscription to the task. Its request is not ours to answer.
+    Updates {
+        last: Option<Json>,
+    },
+}
+
+impl Wants {
+    fn watches(&self) -> bool {
+        matches!(self, Self::Round | Self::Outcome | Self::Updates { .. })
+    }
+}
+
+/// Why this session watches a record.
+#[derive(Debug, Default)]
+pub(super) struct Interest {
+    /// The call that runs here, and the status last announced. It lasts until the outcome is stored.
+    home: Option<(CallId, TaskStatus)>,
+    waiters: Vec<WaiterId>,
+    pub(super) relays: Vec<Relay>,
+}
+
+impl Core {
+    /// Stores a call's new record. From now on its request waits on that.
+    pub(super) fn create_record(
+        &mut self,
+        call: CallId,
+        request: Arc<Inbound>,
+        record: Record,
+        wants: Wants,
+    ) {
+        self.interests.entry(record.id()).or_default().home = Some((call, TaskStatus::Working));
+        let waiter = self.add_waiter(request, Some(record.id()), wants);
+        self.records.create(self.now, record, waiter);
+    }
+
+    pub(super) fn wait_on(
+        &mut self,
+        id: RecordId,
+        request: &Arc<Inbound>,
+        op: Op,
+        wants: Wants,
+    ) -> Result<WaiterId, RpcError> {
+        self.check_room_for_waiter(&wants)?;
+        let waiter = self.add_waiter(request.clone(), Some(id), wants);
+        self.records.submit(self.now, id, op, Some(waiter));
+        Ok(waiter)
+    }
+
+    /// Those that may wait long get half the room, so that answers and cancellations get through.
+    pub(super) fn check_room_for_waiter(&self, wants: &Wants) -> Result<(), RpcError> {
+        let limits = &self.settings.limits;
+        let share = if matches!(wants, Wants::Outcome | Wants::Updates { .. }) { 1 } else { 2 };
+        if self.waiters.len() >= limits.max_waiting.saturating_mul(share) {
+            return Err(busy("max_waiting"));
+        }
+        match self.waiter_bytes > limits.max_held_bytes.saturating_mul(share) {
+            true => Err(busy("max_held_bytes")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn add_waiter(
+        &mut self,
+        request: Arc<Inbound>,
+        record: Option<RecordId>,
+        wants: Wants,
+    ) -> WaiterId {
+        let (watches, request_id) = (wants.watches(), request.address.id.clone());
+        let waiter = Waiter { request, record, wants, admitted: false };
+        let is_owed = waiter.is_owed_a_reply();
+        self.waiter_bytes += waiter.weight();
+        let id = WaiterId(self.waiters.insert(waiter));
+        if is_owed {
+            self.by_id.insert(request_id, Owner::Waiter(id));
+        }
+        if let Some(record) = record.filter(|_| watches) {
+            self.interests.entry(record).or_default().waiters.push(id);
+            self.records.watch(record);
+        }
+        id
+    }
+
+    /// A request that stands for a call takes the call with it. One that only looks on does not.
+    pub(crate) fn cancel_waiter(&mut self, id: WaiterId) {
+        let Some(waiter) = self.remove_waiter(id) else { return };
+        if waiter.is_owed_a_reply() {
+            self.outbox.forget(&waiter.request.address);
+        }
+        let Some(record) = waiter.record else { return };
+        let created_it = !waiter.request.params.has(Key::RequestState);
+        match waiter.wants {
+            Wants::Announcement => self.records.submit(self.now, record, Op::Abandon, None),
+            Wants::Round
+                if (waiter.admitted || created_it) && self.retries_of(record).is_empty() =>
+            {
+                self.records.submit(self.now, record, Op::Abandon, None);
+            }
+            // Another `tasks/result` may have to take over its questions.
+            Wants::Outcome => self.records.refresh(self.now, record),
+            _ => {}
+        }
+    }
+
+    pub(super) fn refuse_waiter(&mut self, id: WaiterId, error: &RpcError) {
+        if let Some(waiter) = self.remove_waiter(id).filter(Waiter::is_owed_a_reply) {
+            self.outbox.reply_error(&waiter.request.address, error);
+        }
+    }
+
+    pub(super) fn on_record_event(&mut self, event: RecordEvent) {
+        match event {
+            RecordEvent::Settled(waiter, Ok(record)) => self.admit_waiter(waiter, &record),
+            RecordEvent::Settled(waiter, Err(refusal))
+            | RecordEvent::Listed(waiter, Err(refusal)) => {
+                self.turn_away(waiter, refusal);
+            }
+            RecordEvent::Listed(waiter, Ok(records)) => {
+                if let Some(Waiter { request, wants: Wants::List { next }, .. }) =
+                    self.remove_waiter(waiter)
+                {
+                    self.reply_with_list(&request, records, next);
+                }
+            }
+            RecordEvent::Observed(record) => {
+                self.update_home(&record);
+                self.update_relays(&record);
+                for waiter in self.watching(record.id()) {
+                    self.update_waiter(waiter, &record);
+                }
+                self.release(record.id());
+            }
+            RecordEvent::Gone(id, why) => {
+                if let Some((call, _)) = self.interests.get_mut(&id).and_then(|i| i.home.take()) {
+                    let expired = matches!(why, Refusal::NotFound);
+                    self.end_call(
+                        call,
+                        if expired { EndReason::Expired } else { EndReason::StoreFailed },
+                        None,
+                    );
+                }
+                for waiter in self.watching(id) {
+                    self.turn_away(waiter, why.clone());
+                }
+                self.release(id);
+            }
+            RecordEvent::Signal(id, payload) => self.on_signal(id, &payload),
+        }
+    }
+
+    /// The retries that now stand for a parked call.
+    pub(super) fn retries_of(&self, id: RecordId) -> Vec<Arc<Inbound>> {
+        self.admitted(id, Wants::Round).map(|(_, waiter)| waiter.request.clone()).collect()
+    }
+
+    /// The latest `tasks/result` for a task, and its stream.
+    pub(super) fn holder_of(&self, id: RecordId) -> Option<(WaiterId, StreamId)> {
+        self.admitted(id, Wants::Outcome)
+            .last()
+            .map(|(id, waiter)| (id, waiter.request.address.stream))
+    }
+
+    pub(super) fn stream_for_task(&self, id: RecordId) -> StreamId {
+        self.holder_of(id).map_or(StreamId::MAIN, |(_, stream)| stream)
+    }
+
+    fn admit_waiter(&mut self, id: WaiterId, record: &Record) {
+        let Some(waiter) = self.waiters.get_mut(id.0) else { return };
+        waiter.admitted = true;
+        let (request, watches) = (waiter.request.clone(), waiter.wants.watches());
+        self.remember_task(&request, record);
+        if watches {
+            return;
+        }
+        match self.remove_waiter(id).map(|waiter| waiter.wants) {
+            Some(Wants::Announcement) => self.announce_task(&request, record),
+            Some(Wants::Status) => {
+                self.reply_with(&request, "complete", |out, stamp| {
+                    write_detailed_task(out, record, stamp)
+                });
+            }
+            _ => self.reply_with(&request, "complete", |_, _| {}),
+        }
+    }
+
+    fn turn_away(&mut self, id: WaiterId, refusal: Refusal) {
+        let Some(Waiter { request, wants, .. }) = self.waiters.get(id.0) else { return };
+        let request = request.clone();
+        // A modern cancellation is acknowledged even if it comes too late.
+        if *wants == Wants::Acknowledgement && matches!(refusal, Refusal::Finished(_)) {
+            self.remove_waiter(id);
+            return self.reply_with(&request, "complete", |_, _| {});
+        }
+        self.refuse_waiter(id, &refusal_error(&request, refusal));
+    }
+
+    fn update_home(&mut self, record: &Record) {
+        let Some(Interest { home, .. }) = self.interests.get_mut(&record.id()) else { return };
+        let Some((call, announced)) = *home else { return };
+        let status = record.status();
+        *home = (!status.is_final()).then_some((call, status));
+
+        self.take_answers(call, record);
+        match record.outcome() {
+            Some(Outcome::Cancelled) => self.end_call(call, EndReason::Cancelled, None),
+            // Unless this is the call's own outcome, a reader has found our lease lapsed.
+            Some(_) => self.end_call(call, EndReason::StoreFailed, None),
+            None => {}
+        }
+        if status != announced && !record.is_modern() && !self.input_ended {
+            let (stream, topic) =
+                (self.stream_for_task(record.id()), || format!("task {}", record.id()));
+            self.outbox.notify_latest(stream, topic, TaskStatusChanged::NAME, |out| {
+                record.write_task(out, &self.settings.limits);
+            });
+        }
+    }
+
+    fn update_waiter(&mut self, id: WaiterId, record: &Record) {
+        let Some(waiter) = self.waiters.get_mut(id.0) else { return };
+        let request = waiter.request.clone();
+        match (&mut waiter.wants, record.outcome()) {
+            (Wants::Round, _) if record.is_task() => self.announce_task(&request, record),
+            (Wants::Round | Wants::Outcome, Some(outcome)) => {
+                self.reply_with_outcome(&request, record, outcome)
+            }
+            (Wants::Round, None) if record.status() == TaskStatus::InputRequired => {
+                self.reply_with(&request, "input_required", |out, _| {
+                    record.write_input_requests(out);
+                    out.put(Key::RequestState.name(), &record.request_state());
+                });
+            }
+            (Wants::Updates { last }, outcome) => {
+                let stamp =
+                    Stamp { settings: &self.settings, request: &request, related_task: None };
+                let task = Json::object(|out| write_detailed_task(out, record, stamp));
+                if last.replace(task.clone()).is_none_or(|last| last.as_str() != task.as_str()) {
+                    let to = &request.address;
+                    let topic = || format!("task {} {}", record.id(), to.id);
+                    self.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
+                        out.spread_raw(&task, |_| true);
+                        out.nest(Key::Meta.name(), |meta| {
+                            meta.put(Key::SubscriptionId.name(), &to.id)
+                        });
+                    });
+                }
+                if outcome.is_none() {
+                    return;
+                }
+            }
+            _ => return,
+        }
+        self.remove_waiter(id);
+    }
+
+    fn remove_waiter(&mut self, id: WaiterId) -> Option<Waiter> {
+        let waiter = self.waiters.remove(id.0)?;
+        self.waiter_bytes -= waiter.weight();
+        self.forget_id(&waiter.request.address.id, Owner::Waiter(id));
+        if let Some(record) = waiter.record {
+            self.records.retract(record, id);
+            self.withdraw_relays(record, |relay| relay.waiter == id);
+            if let Some(interest) = self.interests.get_mut(&record) {
+                interest.waiters.retain(|other| *other != id);
+            }
+            self.release(record);
+        }
+        Some(waiter)
+    }
+
+    fn release(&mut self, id: RecordId) {
+        if self.interests.get(&id).is_some_and(|i| i.home.is_none() && i.waiters.is_empty()) {
+            self.interests.remove(&id);
+            self.records.unwatch(self.now, id);
+        }
+    }
+
+    /// The waiters that may see a record. The others' jobs are still to come.
+    fn watching(&self, id: RecordId) -> Vec<WaiterId> {
+        let all = self.interests.get(&id).into_iter().flat_map(|interest| &interest.waiters);
+        all.copied().filter(|id| self.waiters.get(id.0).is_some_and(|w| w.admitted)).collect()
+    }
+
+    fn admitted(&self, id: RecordId, wants: Wants) -> impl Iterator<Item = (WaiterId, &Waiter)> {
+        let waiters =
+            self.watching(id).into_iter().filter_map(|id| Some((id, self.waiters.get(id.0)?)));
+        waiters.filter(move |(_, waiter)| waiter.wants == wants)
+    }
+}
+
+impl Waiter {
+    fn is_owed_a_reply(&self) -> bool {
+        !matches!(self.wants, Wants::Updates { .. })
+    }
+
+    fn weight(&self) -> usize {
+        if self.is_owed_a_reply() { self.request.weight() } else { 0 }
+    }
+}

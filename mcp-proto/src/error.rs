@@ -1,0 +1,111 @@
+//! Why a call or a question did not get its result, sorted by whose fault that is.
+
+use std::time::Duration;
+
+use crate::{Capability, FormError, Revision, Revisions, RpcError, types::TaskStatus};
+
+/// Why a call or a question failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// The peer answered with an error.
+    #[error("the peer answered with an error: {0}")]
+    Rpc(RpcError),
+    /// The peer broke a rule of the protocol.
+    #[error("the peer broke the protocol: {0}")]
+    PeerMisbehaved(String),
+    /// A tool's structured result does not match its output schema, or cannot be checked.
+    #[error("{0}")]
+    OutputMismatch(String),
+
+    /// The peer did not declare what this needs. Nothing was sent.
+    #[error("the peer did not declare the capability `{0}`; check for it first")]
+    MissingCapability(Capability),
+    /// The revision in use lacks what this needs. Nothing was sent.
+    #[error("protocol revision {revision} does not have {feature}")]
+    #[non_exhaustive]
+    NotInRevision {
+        /// What is lacking.
+        feature: String,
+        /// The revision in use.
+        revision: Revision,
+    },
+    /// The two sides have no revision in common.
+    #[error("no protocol revision in common: we speak {ours} and the server offers {}", offered(.theirs))]
+    #[non_exhaustive]
+    NoCommonRevision {
+        /// What we speak.
+        ours: Revisions,
+        /// What the server offered. Empty for a legacy server, which we did not ask.
+        theirs: Vec<String>,
+    },
+
+    /// The request breaks a rule. Nothing was sent.
+    #[error("{0}")]
+    InvalidRequest(String),
+    /// The schema cannot be a form. Nothing was sent.
+    #[error(transparent)]
+    InvalidForm(#[from] FormError),
+    /// The server asked a question that we refused or could not answer, in a revision where the
+    /// refusal cannot be sent. This is the error that we would have sent.
+    #[error("the server's question was not answered: {0}")]
+    Unanswered(RpcError),
+
+    /// No result came in time.
+    #[error("no reply within {0:?}; allow more time if the work is slow")]
+    Timeout(Duration),
+    /// The call was cancelled.
+    #[error("the call was cancelled")]
+    Cancelled,
+    /// The connection or the stream ended, for the reason given.
+    #[error("the connection is closed: {0}")]
+    Closed(String),
+    /// The named one of the [`Limits`](crate::Limits) was reached.
+    #[error("the limit `{0}` was reached; try again later, or raise it")]
+    Limit(&'static str),
+    /// The store of tasks failed.
+    #[error("the task store failed: {0}")]
+    Store(String),
+
+    /// The task with this id is unknown, has expired, or belongs to someone else.
+    #[error("task {0:?} was not found; it may have expired")]
+    TaskNotFound(String),
+    /// The task cannot be cancelled, since it has already ended.
+    #[error("task {task_id:?} has already ended as {status}")]
+    #[non_exhaustive]
+    TaskFinished {
+        /// The task's id.
+        task_id: String,
+        /// How it ended.
+        status: TaskStatus,
+    },
+    /// The task ended in an error.
+    #[error("task {task_id:?} failed: {error}")]
+    #[non_exhaustive]
+    TaskFailed {
+        /// The task's id.
+        task_id: String,
+        /// What the request would have returned.
+        error: RpcError,
+    },
+    /// The task with this id was cancelled.
+    #[error("task {0:?} was cancelled")]
+    TaskCancelled(String),
+}
+
+impl CallError {
+    pub(crate) fn not_in(revision: Revision, feature: impl Into<String>) -> Self {
+        Self::NotInRevision { feature: feature.into(), revision }
+    }
+
+    pub(crate) fn malformed(what: &str, error: impl std::fmt::Display) -> Self {
+        Self::PeerMisbehaved(format!("{what} is malformed: {error}"))
+    }
+}
+
+fn offered(revisions: &[String]) -> String {
+    match revisions {
+        [] => "only legacy ones".into(),
+        _ => crate::rpc::Quoted(&revisions.join(", ")).to_string(),
+    }
+}

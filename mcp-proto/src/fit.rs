@@ -1,0 +1,160 @@
+//! Leaves out of a message what the peer's revision lacks.
+
+use serde_json::Value;
+
+use crate::{
+    JsonObject, Revision,
+    revision::Feature::{self, *},
+    types::*,
+};
+
+pub(crate) trait Fit {
+    fn fit(&mut self, revision: Revision);
+}
+
+impl<T: Fit> Fit for Vec<T> {
+    fn fit(&mut self, revision: Revision) {
+        self.iter_mut().for_each(|item| item.fit(revision));
+    }
+}
+
+impl<T: Fit> Fit for Option<T> {
+    fn fit(&mut self, revision: Revision) {
+        self.iter_mut().for_each(|item| item.fit(revision));
+    }
+}
+
+impl<T: Fit> Fit for Box<T> {
+    fn fit(&mut self, revision: Revision) {
+        (**self).fit(revision);
+    }
+}
+
+/// For each type: the optional members that need a feature, and the members to fit in turn.
+macro_rules! fit {
+    ($($ty:ty { $($member:ident: $feature:expr),* $(; $($inner:ident),+)? })*) => {$(
+        impl Fit for $ty {
+            fn fit(&mut self, _revision: Revision) {
+                $(keep_if(&mut self.$member, _revision, $feature);)*
+                $($(self.$inner.fit(_revision);)+)?
+            }
+        }
+    )*};
+}
+
+fit! {
+    Implementation {
+        title: Titles,
+        description: ImplementationDetails,
+        website_url: ImplementationDetails,
+        icons: Icons
+    }
+    Annotations { last_modified: LastModified }
+    TextContent { meta: ItemMeta; annotations }
+    MediaContent { meta: ItemMeta; annotations }
+    EmbeddedResource { meta: ItemMeta; annotations, resource }
+    Resource { title: Titles, icons: Icons, meta: ItemMeta; annotations }
+    ResourceTemplate { title: Titles, icons: Icons, meta: ItemMeta; annotations }
+    ResourceContents { meta: ItemMeta }
+    Prompt { title: Titles, icons: Icons, meta: ItemMeta; arguments }
+    PromptArgument { title: Titles }
+    PromptMessage { ; content }
+    Root { meta: ItemMeta }
+    Progress { message: ProgressMessage }
+
+    EmptyResult {}
+    ListToolsResult { ; tools }
+    ListPromptsResult { ; prompts }
+    ListResourcesResult { ; resources }
+    ListResourceTemplatesResult { ; resource_templates }
+    ListRootsResult { ; roots }
+    ReadResourceResult { ; contents }
+    GetPromptResult { ; messages }
+}
+
+impl Fit for Content {
+    fn fit(&mut self, revision: Revision) {
+        match self {
+            Self::Audio(audio) if !revision.has(Audio) => {
+                let kind = &audio.mime_type;
+                *self = Self::text(format!("[{kind} left out: MCP {revision} cannot carry audio]"));
+            }
+            Self::ResourceLink(link) if !revision.has(ResourceLinks) => {
+                *self = Self::text(format!("{}: {}", link.name, link.uri));
+            }
+            Self::Text(text) => text.fit(revision),
+            Self::Image(media) | Self::Audio(media) => media.fit(revision),
+            Self::ResourceLink(link) => link.fit(revision),
+            Self::Resource(resource) => resource.fit(revision),
+            Self::ToolResult(result) => {
+                fit_output(&mut result.content, &mut result.structured_content, revision);
+            }
+            Self::ToolUse(_) | Self::Unknown(_) => {}
+        }
+    }
+}
+
+impl Fit for CallToolResult {
+    fn fit(&mut self, revision: Revision) {
+        fit_output(&mut self.content, &mut self.structured_content, revision);
+    }
+}
+
+/// Structured content that cannot be sent goes as text, unless there is other content.
+fn fit_output(content: &mut Vec<Content>, structured: &mut Option<Value>, revision: Revision) {
+    content.fit(revision);
+    let needs = |value: &Value| if value.is_object() { StructuredOutput } else { AnySchema };
+    if let Some(value) = structured.take_if(|value| !revision.has(needs(value)))
+        && content.is_empty()
+    {
+        content.push(Content::text(value.to_string()));
+    }
+}
+
+impl Fit for Tool {
+    fn fit(&mut self, revision: Revision) {
+        keep_if(&mut self.title, revision, Titles);
+        keep_if(&mut self.icons, revision, Icons);
+        keep_if(&mut self.meta, revision, ItemMeta);
+        keep_if(&mut self.annotations, revision, Feature::ToolAnnotations);
+        keep_if(&mut self.execution, revision, Feature::ToolExecution);
+        keep_if(&mut self.output_schema, revision, StructuredOutput);
+        if !revision.has(AnySchema) {
+            self.output_schema.take_if(|schema| schema.get("type").is_none_or(|t| t != "object"));
+            self.output_schema
+                .iter_mut()
+                .chain([&mut self.input_schema])
+                .for_each(spell_out_booleans);
+        }
+    }
+}
+
+/// Legacy revisions want each property's schema to be an object.
+fn spell_out_booleans(schema: &mut JsonObject) {
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for property in properties.into_iter().flat_map(JsonObject::values_mut) {
+        match property {
+            Value::Bool(true) => *property = serde_json::json!({}),
+            Value::Bool(false) => *property = serde_json::json!({ "not": {} }),
+            _ => {}
+        }
+    }
+}
+
+impl Fit for CompleteResult {
+    fn fit(&mut self, _: Revision) {
+        const MAX_VALUES: usize = 100;
+        let Completion { values, total, has_more, .. } = &mut self.completion;
+        if values.len() > MAX_VALUES {
+            total.get_or_insert(values.len() as u64);
+            *has_more = Some(true);
+            values.truncate(MAX_VALUES);
+        }
+    }
+}
+
+fn keep_if<T>(member: &mut Option<T>, revision: Revision, feature: Feature) {
+    if !revision.has(feature) {
+        *member = None;
+    }
+}

@@ -1,0 +1,162 @@
+//! Checks one value against one field.
+
+use std::{cmp::Ordering, collections::BTreeSet};
+
+use regex_lite::{Regex, RegexBuilder};
+use serde::Deserialize;
+use serde_json::{Number, Value};
+
+use super::{Field, FieldKind, FormError, Format};
+
+/// A keyword, what a value that breaks it must be instead, and the orderings that satisfy it.
+type Bound = (&'static str, &'static str, fn(Ordering) -> bool);
+
+const RANGE: &[Bound] = &[
+    ("minimum", "be at least", Ordering::is_ge),
+    ("maximum", "be at most", Ordering::is_le),
+    ("exclusiveMinimum", "be more than", Ordering::is_gt),
+    ("exclusiveMaximum", "be less than", Ordering::is_lt),
+];
+const LENGTH: &[Bound] = &[
+    ("minLength", "have a length of at least", Ordering::is_ge),
+    ("maxLength", "have a length of at most", Ordering::is_le),
+];
+const COUNT: &[Bound] = &[
+    ("minItems", "have a number of choices of at least", Ordering::is_ge),
+    ("maxItems", "have a number of choices of at most", Ordering::is_le),
+];
+
+/// Keywords that constrain a value, and that neither forms nor this module have.
+const UNCHECKED: &[&str] =
+    &["multipleOf", "not", "if", "allOf", "const", "contains", "prefixItems", "$dynamicRef"];
+
+impl Field {
+    /// Checks a value for this field alone, as a user interface does while the person types.
+    pub fn check(&self, value: &Value) -> Result<(), FormError> {
+        let checked = match (self.kind(), value) {
+            (FieldKind::String, Value::String(text)) => self.check_text(text),
+            (FieldKind::Select, Value::String(text)) => {
+                self.check_choices([value]).and_then(|()| self.check_text(text))
+            }
+            (FieldKind::String | FieldKind::Select, _) => Err("must be a string".into()),
+            (FieldKind::Number, Value::Number(number)) => self.check_bounds(RANGE, number),
+            (FieldKind::Number, _) => Err("must be a number".into()),
+            (FieldKind::Integer, Value::Number(number)) if is_whole(number) => {
+                self.check_bounds(RANGE, number)
+            }
+            (FieldKind::Integer, _) => Err("must be an integer".into()),
+            (FieldKind::Boolean, Value::Bool(_)) => Ok(()),
+            (FieldKind::Boolean, _) => Err("must be true or false".into()),
+            (FieldKind::MultiSelect, Value::Array(picked)) => self.check_list(picked),
+            (FieldKind::MultiSelect, _) => Err("must be a list of choices".into()),
+        };
+        checked.map_err(FormError::whole)
+    }
+
+    /// Whether [`Self::check`] holds an answer to all that the field says.
+    pub(super) fn check_enforceable(&self) -> Result<(), String> {
+        if let Some(keyword) = UNCHECKED.iter().find(|keyword| self.0.contains_key(**keyword)) {
+            return Err(format!("uses `{keyword}`, which forms do not have"));
+        }
+        let mut bounds = [RANGE, LENGTH, COUNT].into_iter().flatten();
+        if let Some((keyword, ..)) = bounds
+            .find(|(keyword, ..)| self.0.get(*keyword).is_some_and(|bound| !bound.is_number()))
+        {
+            return Err(format!("has a `{keyword}` that is not a number"));
+        }
+        if let Some(Err(error)) = self.text("pattern").map(compile) {
+            return Err(format!("has a pattern that cannot be used: {error}"));
+        }
+        match self.default_value().map(|default| self.check(default)) {
+            Some(Err(error)) => Err(format!("has a default that {error}")),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_text(&self, text: &str) -> Result<(), String> {
+        self.check_bounds(LENGTH, &text.chars().count().into())?;
+        if let Some(pattern) = self.text("pattern")
+            && compile(pattern).is_ok_and(|regex| !regex.is_match(text))
+        {
+            return Err(format!("must match the pattern {}", crate::rpc::Quoted(pattern)));
+        }
+        match self.0.get("format").and_then(|format| Format::deserialize(format).ok()) {
+            Some(format) => format.check(text).map_err(|what| format!("must be {what}")),
+            None => Ok(()),
+        }
+    }
+
+    fn check_list(&self, picked: &[Value]) -> Result<(), String> {
+        self.check_choices(picked)?;
+        let distinct = picked.iter().map(Value::as_str).collect::<BTreeSet<_>>().len();
+        if distinct < picked.len() && self.0.get("uniqueItems") == Some(&Value::Bool(true)) {
+            return Err("must not repeat a choice".into());
+        }
+        self.check_bounds(COUNT, &picked.len().into())
+    }
+
+    fn check_choices<'a>(&self, picked: impl IntoIterator<Item = &'a Value>) -> Result<(), String> {
+        let offered = self.choices().into_iter().map(|c| c.value).collect::<BTreeSet<_>>();
+        match picked.into_iter().all(|value| value.as_str().is_some_and(|v| offered.contains(v))) {
+            true => Ok(()),
+            false => {
+                Err(format!("must be among {:?}", offered.iter().take(20).collect::<Vec<_>>()))
+            }
+        }
+    }
+
+    fn check_bounds(&self, bounds: &[Bound], value: &Number) -> Result<(), String> {
+        for (keyword, demand, satisfied) in bounds {
+            if let Some(Value::Number(bound)) = self.0.get(*keyword)
+                && !compare(value, bound).is_some_and(satisfied)
+            {
+                return Err(format!("must {demand} {bound}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Format {
+    /// On failure, says what `text` should have been.
+    pub(crate) fn check(self, text: &str) -> Result<(), &'static str> {
+        // jiff also reads the other spellings of ISO 8601, so the shape is checked first.
+        const DATE: &str = r"^\d{4}-\d\d-\d\d$";
+        const TIME: &str = r"^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$";
+        const EMAIL: &str = concat!(
+            r"^[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*",
+            r"@[[:alnum:]]+(-+[[:alnum:]]+)*(\.[[:alnum:]]+(-+[[:alnum:]]+)*)*$",
+        );
+        let shaped = |pattern| compile(pattern).is_ok_and(|regex| regex.is_match(text));
+        let (valid, expected) = match self {
+            Self::Email => (shaped(EMAIL), "an email address"),
+            Self::Uri => (fluent_uri::Uri::parse(text).is_ok(), "an absolute URI"),
+            Self::Date => (
+                shaped(DATE) && text.parse::<jiff::civil::Date>().is_ok(),
+                "a date like 2026-07-28",
+            ),
+            Self::DateTime => (
+                shaped(TIME) && text.parse::<jiff::Timestamp>().is_ok(),
+                "a time like 2026-07-28T09:30:00Z",
+            ),
+        };
+        valid.then_some(()).ok_or(expected)
+    }
+}
+
+/// Matching takes time in proportion to the pattern's size, and the pattern may be a peer's.
+fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    RegexBuilder::new(pattern).size_limit(1 << 18).build()
+}
+
+/// As in JSON Schema, `2.0` is an integer.
+fn is_whole(number: &Number) -> bool {
+    number.as_f64().is_some_and(|number| number.fract() == 0.0)
+}
+
+fn compare(a: &Number, b: &Number) -> Option<Ordering> {
+    match (a.as_i128(), b.as_i128()) {
+        (Some(a), Some(b)) => Some(a.cmp(&b)),
+        _ => a.as_f64()?.partial_cmp(&b.as_f64()?),
+    }
+}

@@ -1,0 +1,181 @@
+//! JSON text, kept unparsed until someone wants a type.
+
+use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::{Value, value::RawValue};
+
+pub(crate) use self::{
+    scan::{Malformed, Scanner, Span},
+    write::Object,
+};
+use crate::Limits;
+
+mod scan;
+mod write;
+
+/// A JSON object with its members in order.
+pub type JsonObject = serde_json::Map<String, Value>;
+
+/// One JSON value as text: valid, on one line, and cheap to clone.
+///
+/// A value that came from a peer shares the buffer of the message that carried it.
+#[derive(Clone)]
+pub struct Json {
+    buffer: Arc<str>,
+    span: Span,
+}
+
+impl Json {
+    /// Serializes `value`.
+    pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self, serde_json::Error> {
+        Ok(Self::share(&serde_json::to_string(value)?))
+    }
+
+    /// Deserializes the text.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
+        let mut deserializer = serde_json::Deserializer::from_str(self.as_str());
+        // `Limits::max_depth` has been applied, and may be above serde_json's own limit.
+        deserializer.disable_recursion_limit();
+        T::deserialize(&mut deserializer)
+    }
+
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        self.span.of(&self.buffer)
+    }
+
+    /// The member `name`, if this is an object that has it.
+    pub fn get(&self, name: &str) -> Option<Self> {
+        let mut found = None;
+        self.for_each_member(|key, value| {
+            if key == name {
+                found = Some(value);
+            }
+        });
+        found
+    }
+
+    /// Serializes one of our own types, whose maps all have string keys.
+    pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Self {
+        Self::new(value).expect("wire types always serialize")
+    }
+
+    pub(crate) fn object(members: impl FnOnce(&mut Object<'_>)) -> Self {
+        let mut out = Vec::new();
+        Object::write(&mut out, members);
+        Self::share(&String::from_utf8_lossy(&out))
+    }
+
+    /// Wraps valid JSON. A line break can only be white space there, so it becomes a space.
+    pub(crate) fn share(text: &str) -> Self {
+        let buffer = match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+            Some(_) => text.replace(['\n', '\r'], " ").into(),
+            None => text.into(),
+        };
+        Self { buffer, span: Span::new(0, text.len()) }
+    }
+
+    /// The value at `span`, counted from the start of this one.
+    pub(crate) fn slice(&self, span: Span) -> Self {
+        Self { buffer: self.buffer.clone(), span: span.within(self.span) }
+    }
+
+    /// The size of the buffer that this value keeps alive.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
+    pub(crate) fn is_object(&self) -> bool {
+        self.as_str().starts_with('{')
+    }
+
+    /// Visits nothing unless this is an object.
+    pub(crate) fn for_each_member(&self, mut visit: impl FnMut(&str, Self)) {
+        let _ = Scanner::trusted(self.as_str()).object(|scanner, key| {
+            visit(key, self.slice(scanner.value()?));
+            Ok(())
+        });
+    }
+
+    /// Visits nothing unless this is an array.
+    pub(crate) fn for_each_item(&self, mut visit: impl FnMut(Self)) {
+        let _ = Scanner::trusted(self.as_str()).array(|scanner| {
+            visit(self.slice(scanner.value()?));
+            Ok(())
+        });
+    }
+}
+
+/// The empty object.
+impl Default for Json {
+    fn default() -> Self {
+        Self::share("{}")
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self::encode(&value)
+    }
+}
+
+impl From<JsonObject> for Json {
+    fn from(object: JsonObject) -> Self {
+        Self::encode(&object)
+    }
+}
+
+impl FromStr for Json {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = serde_json::from_str::<&RawValue>(text)?.get();
+        let mut scanner = Scanner::new(text, Limits::DEFAULT_DEPTH);
+        match scanner.value() {
+            Ok(_) if !scanner.went_too_deep() => Ok(Self::share(text)),
+            _ => Err(de::Error::custom("the value is nested too deeply")),
+        }
+    }
+}
+
+/// Compares values, so spacing and the order of members do not matter.
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+            || matches!((self.parse::<Value>(), other.parse::<Value>()), (Ok(a), Ok(b)) if a == b)
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.parse::<&RawValue>().map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::share(Box::<RawValue>::deserialize(deserializer)?.get()))
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// The text that a JSON string stands for, or `None` for any other value.
+pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    match inner.contains('\\') {
+        false => Some(Cow::Borrowed(inner)),
+        true => serde_json::from_str(json).ok().map(Cow::Owned),
+    }
+}

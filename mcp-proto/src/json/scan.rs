@@ -1,0 +1,241 @@
+//! Checks that text is JSON and finds where its values lie, without building any of them.
+
+use super::unquote;
+
+pub(crate) struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+    depth_left: usize,
+    too_deep: bool,
+}
+
+impl<'a> Scanner<'a> {
+    pub(crate) fn new(text: &'a str, max_depth: usize) -> Self {
+        Self { text, at: 0, depth_left: max_depth, too_deep: false }
+    }
+
+    /// For text that has been scanned before: only the levels that we index are entered.
+    pub(crate) fn trusted(text: &'a str) -> Self {
+        Self::new(text, 2)
+    }
+
+    pub(crate) fn went_too_deep(&self) -> bool {
+        self.too_deep
+    }
+
+    /// The first byte of the next token.
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.byte()? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    pub(crate) fn value(&mut self) -> Result<Span, Malformed> {
+        let first = self.peek().ok_or(Malformed)?;
+        let start = self.at;
+        match first {
+            b'"' => self.string().map(drop),
+            b'{' => self.object(|scanner, _| scanner.value().map(drop)).map(drop),
+            b'[' => self.array(|scanner| scanner.value().map(drop)).map(drop),
+            b't' => self.word("true"),
+            b'f' => self.word("false"),
+            b'n' => self.word("null"),
+            _ => self.number(),
+        }?;
+        Ok(Span::new(start, self.at))
+    }
+
+    /// Scans an object. `member` gets each key, and must scan the value after it.
+    pub(crate) fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &str) -> Result<(), Malformed>,
+    ) -> Result<Span, Malformed> {
+        self.sequence(b'{', b'}', |scanner| {
+            if scanner.peek() != Some(b'"') {
+                return Err(Malformed);
+            }
+            let (text, start) = (scanner.text, scanner.at);
+            let escaped = scanner.string()?;
+            let end = scanner.at;
+            scanner.token(b':')?;
+            match escaped {
+                false => member(scanner, &text[start + 1..end - 1]),
+                true => member(scanner, &unquote(&text[start..end]).unwrap_or_default()),
+            }
+        })
+    }
+
+    /// Scans an array. `item` must scan one value.
+    pub(crate) fn array(
+        &mut self,
+        item: impl FnMut(&mut Self) -> Result<(), Malformed>,
+    ) -> Result<Span, Malformed> {
+        self.sequence(b'[', b']', item)
+    }
+
+    fn sequence(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut entry: impl FnMut(&mut Self) -> Result<(), Malformed>,
+    ) -> Result<Span, Malformed> {
+        self.token(open)?;
+        let start = self.at - 1;
+        if self.depth_left == 0 {
+            self.skip_deep()?;
+            return Ok(Span::new(start, self.at));
+        }
+
+        self.depth_left -= 1;
+        if self.peek() != Some(close) {
+            entry(self)?;
+            while self.token(b',').is_ok() {
+                entry(self)?;
+            }
+        }
+        self.token(close)?;
+        self.depth_left += 1;
+        Ok(Span::new(start, self.at))
+    }
+
+    /// Steps over a value that is too deep without recursing, since the id may lie beyond it.
+    fn skip_deep(&mut self) -> Result<(), Malformed> {
+        self.too_deep = true;
+        let mut open = 1_usize;
+        while open > 0 {
+            match self.byte().ok_or(Malformed)? {
+                b'"' => {
+                    self.string()?;
+                    continue;
+                }
+                b'{' | b'[' => open += 1,
+                b'}' | b']' => open -= 1,
+                _ => {}
+            }
+            self.at += 1;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the string has escapes.
+    fn string(&mut self) -> Result<bool, Malformed> {
+        self.at += 1;
+        let mut escaped = false;
+        loop {
+            self.at += plain_prefix(&self.text.as_bytes()[self.at..]);
+            match self.text.as_bytes()[self.at..] {
+                [b'"', ..] => {
+                    self.at += 1;
+                    return Ok(escaped);
+                }
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
+                    self.at += 6;
+                }
+                _ => return Err(Malformed),
+            }
+            escaped = true;
+        }
+    }
+
+    fn number(&mut self) -> Result<(), Malformed> {
+        self.skip_one_of(b"-");
+        if !self.skip_one_of(b"0") {
+            self.digits()?;
+        }
+        if self.skip_one_of(b".") {
+            self.digits()?;
+        }
+        if self.skip_one_of(b"eE") {
+            self.skip_one_of(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    fn digits(&mut self) -> Result<(), Malformed> {
+        let start = self.at;
+        while self.byte().is_some_and(|byte| byte.is_ascii_digit()) {
+            self.at += 1;
+        }
+        (self.at > start).then_some(()).ok_or(Malformed)
+    }
+
+    fn word(&mut self, word: &str) -> Result<(), Malformed> {
+        let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        found.then(|| self.at += word.len()).ok_or(Malformed)
+    }
+
+    fn token(&mut self, token: u8) -> Result<(), Malformed> {
+        (self.peek() == Some(token)).then(|| self.at += 1).ok_or(Malformed)
+    }
+
+    fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
+        let found = self.byte().is_some_and(|byte| bytes.contains(&byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+}
+
+/// How many bytes come before the first quote, backslash or control character.
+fn plain_prefix(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
+/// The text is not JSON.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+/// Where a value lies in some text. No value is empty, so the empty span stands for none.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    /// The longest text that spans can index.
+    pub(crate) const MAX: usize = u32::MAX as usize;
+
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start: start.min(Self::MAX) as u32, end: end.min(Self::MAX) as u32 }
+    }
+
+    pub(crate) fn of(self, text: &str) -> &str {
+        text.get(self.start as usize..self.end as usize).unwrap_or_default()
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    /// Takes a span that is counted from the start of `outer` to the text that `outer` is in.
+    pub(crate) fn within(self, outer: Self) -> Self {
+        Self { start: outer.start + self.start, end: outer.start + self.end }
+    }
+
+    /// The inverse of [`Self::within`].
+    pub(crate) fn relative_to(self, outer: Self) -> Self {
+        let shift = |at: u32| at.saturating_sub(outer.start);
+        Self { start: shift(self.start), end: shift(self.end) }
+    }
+}

@@ -1,0 +1,102 @@
+//! Writes objects straight into an output buffer, so that the session can add its own members to
+//! a payload without building a tree.
+
+use serde::Serialize;
+
+use super::Json;
+
+pub(crate) struct Object<'a> {
+    out: &'a mut Vec<u8>,
+    empty: bool,
+}
+
+impl Object<'_> {
+    /// Returns whether `members` wrote any.
+    pub(crate) fn write(out: &mut Vec<u8>, members: impl FnOnce(&mut Object<'_>)) -> bool {
+        out.push(b'{');
+        let mut object = Object { out, empty: true };
+        members(&mut object);
+        object.out.push(b'}');
+        !object.empty
+    }
+
+    pub(crate) fn put(&mut self, key: &'static str, value: &(impl Serialize + ?Sized)) {
+        self.key(key);
+        self.serialize(value);
+    }
+
+    pub(crate) fn put_some(&mut self, key: &'static str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            self.put(key, &value);
+        }
+    }
+
+    /// Adds a member whose value is JSON already.
+    pub(crate) fn raw(&mut self, key: &'static str, json: &str) {
+        self.key(key);
+        self.out.extend_from_slice(json.as_bytes());
+    }
+
+    /// Adds a member whose key may need escaping.
+    pub(crate) fn entry(&mut self, key: &str, value: &Json) {
+        self.separate();
+        self.serialize(key);
+        self.out.push(b':');
+        self.out.extend_from_slice(value.as_str().as_bytes());
+    }
+
+    pub(crate) fn nest(&mut self, key: &'static str, members: impl FnOnce(&mut Object<'_>)) {
+        self.key(key);
+        Object::write(self.out, members);
+    }
+
+    /// Like [`Self::nest`], but leaves the member out if it would be empty.
+    pub(crate) fn nest_if_any(&mut self, key: &'static str, members: impl FnOnce(&mut Object<'_>)) {
+        let (mark, empty) = (self.out.len(), self.empty);
+        self.key(key);
+        if !Object::write(self.out, members) {
+            self.out.truncate(mark);
+            self.empty = empty;
+        }
+    }
+
+    /// Adds every member of a struct or a map.
+    pub(crate) fn spread(&mut self, value: &impl Serialize) {
+        // The value's opening brace takes the place of ours, or becomes the comma.
+        let start = self.out.len() - usize::from(self.empty);
+        self.out.truncate(start);
+        self.serialize(value);
+        self.out.pop();
+        match (self.empty, self.out.len() > start + 1) {
+            (true, any) => self.empty = !any,
+            (false, true) => self.out[start] = b',',
+            (false, false) => self.out.truncate(start),
+        }
+    }
+
+    /// Adds the members of `object` whose keys `keep` accepts.
+    pub(crate) fn spread_raw(&mut self, object: &Json, keep: impl Fn(&str) -> bool) {
+        object.for_each_member(|key, value| {
+            if keep(key) {
+                self.entry(key, &value);
+            }
+        });
+    }
+
+    fn key(&mut self, key: &'static str) {
+        self.separate();
+        self.out.push(b'"');
+        self.out.extend_from_slice(key.as_bytes());
+        self.out.extend_from_slice(b"\":");
+    }
+
+    fn separate(&mut self) {
+        if !std::mem::take(&mut self.empty) {
+            self.out.push(b',');
+        }
+    }
+
+    fn serialize(&mut self, value: &(impl Serialize + ?Sized)) {
+        serde_json::to_writer(&mut *self.out, value).expect("wire types always serialize");
+    }
+}

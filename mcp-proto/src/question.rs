@@ -1,0 +1,460 @@
+//! What a server may ask a client, and what counts as an answer. These rules are the same in every
+//! wire shape, and both sides apply them.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    CallError, Capabilities, Capability, Entropy, Format, Json, JsonObject, Method, Peer, Revision,
+    RpcError,
+    fit::Fit,
+    method::{Rule, Side},
+    revision::Feature,
+    rpc::Quoted,
+    types::*,
+};
+
+/// What a server asks of a client.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Question {
+    /// Ask the person.
+    Elicit(Box<Elicit>),
+    /// Ask the model.
+    Sample(Box<CreateMessage>),
+    /// List the roots.
+    Roots,
+    /// Any other request. Only legacy revisions can carry one.
+    #[non_exhaustive]
+    Other {
+        /// The method's name.
+        method: String,
+        /// Its parameters.
+        params: Json,
+    },
+}
+
+impl Question {
+    /// The question that a request stands for. Fails if `params` do not fit `method`.
+    pub fn from_request(method: &str, params: &Json) -> Result<Self, CallError> {
+        let parsed = match method {
+            _ if !params.is_object() => Err(serde::de::Error::custom("they must be an object")),
+            Elicit::NAME => params.parse().map(Self::Elicit),
+            CreateMessage::NAME => params.parse().map(Self::Sample),
+            ListRoots::NAME => Ok(Self::Roots),
+            _ => Ok(Self::Other { method: method.to_owned(), params: params.clone() }),
+        };
+        parsed.map_err(|error| {
+            CallError::InvalidRequest(format!("bad parameters for {}: {error}", Quoted(method)))
+        })
+    }
+
+    /// The request's method.
+    pub fn method(&self) -> &str {
+        match self {
+            Self::Elicit(_) => Elicit::NAME,
+            Self::Sample(_) => CreateMessage::NAME,
+            Self::Roots => ListRoots::NAME,
+            Self::Other { method, .. } => method,
+        }
+    }
+
+    /// The request's parameters.
+    pub fn params(&self) -> Json {
+        match self {
+            Self::Elicit(elicit) => Json::encode(elicit),
+            Self::Sample(request) => Json::encode(request),
+            Self::Roots => Json::default(),
+            Self::Other { params, .. } => params.clone(),
+        }
+    }
+
+    /// Reads a client's result, and checks that it answers this question.
+    pub fn read_answer(&self, result: &Json) -> Result<Answer, CallError> {
+        let malformed = |error| CallError::malformed("the answer", error);
+        if !result.is_object() {
+            return Err(CallError::malformed("the answer", "it must be an object"));
+        }
+        if let Some(task) = result.get("task").filter(|_| self.task().is_some()) {
+            return task.parse().map(Answer::Task).map_err(malformed);
+        }
+        match self {
+            Self::Elicit(elicit) => {
+                let mut result = result.parse().map_err(malformed)?;
+                check_elicited(elicit, &mut result)
+                    .map_err(|error| CallError::malformed("the answer", error))?;
+                Ok(Answer::Elicit(result))
+            }
+            Self::Sample(_) => result.parse().map(Answer::Sample).map_err(malformed),
+            Self::Roots => result.parse().map(Answer::Roots).map_err(malformed),
+            Self::Other { .. } => Ok(Answer::Other(result.clone())),
+        }
+    }
+
+    /// On the server: checks that `client` can be asked this, and fits it to its revision.
+    pub(crate) fn prepare(&mut self, client: &Peer, entropy: &Entropy) -> Result<(), CallError> {
+        let (revision, declared) = (client.revision, &client.capabilities);
+        if let Some(missing) = self.needs(client).find(|capability| !declared.has(*capability)) {
+            return Err(CallError::MissingCapability(missing));
+        }
+        let rule = Rule::check(self.method(), Side::Server, revision, declared)?;
+        if let Some(capability) =
+            rule.as_task.filter(|c| self.task().is_some() && !declared.has(*c))
+        {
+            return Err(match capability.exists_in(revision) {
+                true => CallError::MissingCapability(capability),
+                false => CallError::not_in(revision, "tasks that the client runs"),
+            });
+        }
+        self.validate().map_err(CallError::InvalidRequest)?;
+
+        match self {
+            Self::Elicit(elicit) => {
+                elicit.names_mode = revision.has(Feature::RichForms);
+                match &mut elicit.mode {
+                    ElicitMode::Form(form) => form.fit(revision)?,
+                    ElicitMode::Url { id, .. } if revision.has(Feature::ElicitationIds) => {
+                        id.get_or_insert_with(|| format!("{:032x}", entropy.next()));
+                    }
+                    ElicitMode::Url { id, .. } => *id = None,
+                }
+            }
+            Self::Sample(request) => {
+                request.tools.fit(revision);
+                for message in &mut request.messages {
+                    fit_blocks(&mut message.content, revision)?;
+                    message.meta.take_if(|_| !revision.has(Feature::SamplingBlockLists));
+                }
+            }
+            Self::Other { method, .. } if revision.is_modern() => {
+                let feature = format!("requests from a server, such as {}", Quoted(method));
+                return Err(CallError::not_in(revision, feature));
+            }
+            Self::Roots | Self::Other { .. } => {}
+        }
+        Ok(())
+    }
+
+    /// On the client: reads a server's request, or gives the error that is owed for it.
+    pub(crate) fn admit(
+        method: &str,
+        params: &Json,
+        revision: Revision,
+        declared: &Capabilities,
+    ) -> Result<Self, RpcError> {
+        let invalid = |error: &dyn std::fmt::Display| RpcError::invalid_params(error.to_string());
+        // An unknown mode is reported first, even by a client that has no elicitation.
+        if let Some(mode) = params.get("mode").filter(|_| method == Elicit::NAME)
+            && !matches!(mode.parse(), Ok(None | Some("form" | "url")))
+        {
+            return Err(invalid(&format!("{} is not an elicitation mode", Quoted(mode.as_str()))));
+        }
+        Rule::check(method, Side::Server, revision, declared)
+            .map_err(|_| RpcError::method_not_found(method))?;
+
+        let question = Self::from_request(method, params).map_err(|error| invalid(&error))?;
+        if let Some(missing) = question.variant_needs().filter(|needed| !declared.has(*needed)) {
+            return Err(invalid(&format!("this client did not declare `{missing}`")));
+        }
+        question.validate().map_err(|error| invalid(&error))?;
+        Ok(question)
+    }
+
+    /// On the client: completes and checks our own answer. A bad one is never sent.
+    pub(crate) fn write_answer(
+        &self,
+        answer: Answer,
+        revision: Revision,
+    ) -> Result<Json, RpcError> {
+        let bad = |error: &dyn std::fmt::Display| {
+            RpcError::internal(format!("the client's answer was not sent: {error}"))
+        };
+        match (self, answer) {
+            (Self::Elicit(elicit), Answer::Elicit(mut result)) => {
+                if let ElicitMode::Form(form) = &elicit.mode
+                    && let Value::Object(content) =
+                        result.content.get_or_insert_with(|| JsonObject::new().into())
+                {
+                    content.retain(|_, value| !value.is_null());
+                    form.fill_defaults(content);
+                }
+                check_elicited(elicit, &mut result).map_err(|error| bad(&error))?;
+                let values = result.content.iter().filter_map(Value::as_object).flatten();
+                match values.into_iter().find(|(_, value)| !is_flat(value)) {
+                    Some((name, _)) => Err(bad(&format!("{} is nested", Quoted(name)))),
+                    None => Ok(Json::encode(&result)),
+                }
+            }
+            (Self::Sample(_), Answer::Sample(mut result)) => {
+                fit_blocks(&mut result.content, revision).map_err(|error| bad(&error))?;
+                let uses_tools = tool_uses(&result.content).next().is_some();
+                let reason = if uses_tools { StopReason::ToolUse } else { StopReason::EndTurn };
+                result.stop_reason.get_or_insert(reason);
+                Ok(Json::encode(&result))
+            }
+            (Self::Roots, Answer::Roots(mut result)) => {
+                result.fit(revision);
+                Ok(Json::encode(&result))
+            }
+            (Self::Other { .. }, Answer::Other(result)) if result.is_object() => Ok(result),
+            (_, Answer::Other(result)) => {
+                let answer = self.read_answer(&result).map_err(|error| bad(&error))?;
+                self.write_answer(answer, revision)
+            }
+            _ => Err(bad(&format!("it is not an answer to `{}`", self.method()))),
+        }
+    }
+
+    pub(crate) fn clear_task(&mut self) {
+        match self {
+            Self::Elicit(elicit) => elicit.task = None,
+            Self::Sample(request) => request.task = None,
+            Self::Roots | Self::Other { .. } => {}
+        }
+    }
+
+    pub(crate) fn elicitation_id(&self) -> Option<&str> {
+        match self {
+            Self::Elicit(elicit) => elicit.elicitation_id(),
+            _ => None,
+        }
+    }
+
+    fn task(&self) -> Option<&TaskParams> {
+        match self {
+            Self::Elicit(elicit) => elicit.task.as_ref(),
+            Self::Sample(request) => request.task.as_ref(),
+            Self::Roots | Self::Other { .. } => None,
+        }
+    }
+
+    /// What a client must have declared, beyond the method itself, or else refuse the question.
+    fn variant_needs(&self) -> Option<Capability> {
+        match self {
+            Self::Elicit(elicit) => Some(match elicit.mode {
+                ElicitMode::Form(_) => Capability::ElicitationForm,
+                ElicitMode::Url { .. } => Capability::ElicitationUrl,
+            }),
+            Self::Sample(request) if request.tools.is_some() || request.tool_choice.is_some() => {
+                Some(Capability::SamplingTools)
+            }
+            _ => None,
+        }
+    }
+
+    /// What a server holds back the question for, which is a little more than a client refuses.
+    fn needs(&self, client: &Peer) -> impl Iterator<Item = Capability> {
+        let sample = if let Self::Sample(request) = self { Some(request) } else { None };
+        let messages = sample.iter().flat_map(|request| &request.messages);
+        let has_tool_uses = messages.flat_map(|message| tool_uses(&message.content)).count() > 0;
+        let wants_context = sample.is_some_and(|request| {
+            request.include_context.as_ref().is_some_and(|context| *context != IncludeContext::None)
+        });
+        // `"elicitation": {}` is the way to declare forms that every revision understands.
+        let elicits = client.capabilities.has(Capability::Elicitation);
+        [
+            self.variant_needs().filter(|needed| elicits || *needed != Capability::ElicitationForm),
+            has_tool_uses.then_some(Capability::SamplingTools),
+            Some(Capability::SamplingContext)
+                .filter(|c| wants_context && c.exists_in(client.revision)),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        match self {
+            Self::Elicit(elicit) => match &elicit.mode {
+                ElicitMode::Url { url, .. } => {
+                    Format::Uri.check(url).map_err(|what| format!("{} is not {what}", Quoted(url)))
+                }
+                ElicitMode::Form(_) => Ok(()),
+            },
+            Self::Sample(request) => check_tool_pairs(&request.messages),
+            Self::Roots | Self::Other { .. } => Ok(()),
+        }
+    }
+}
+
+impl From<Elicit> for Question {
+    fn from(elicit: Elicit) -> Self {
+        Self::Elicit(Box::new(elicit))
+    }
+}
+
+impl From<CreateMessage> for Question {
+    fn from(request: CreateMessage) -> Self {
+        Self::Sample(Box::new(request))
+    }
+}
+
+/// A [`Question`], and how to ask it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ask {
+    /// The question.
+    pub question: Question,
+    /// The question's key in a modern round or task; a key used again gets a suffix.
+    ///
+    /// A client may answer a named question in its first request, without having been shown it.
+    pub key: Option<String>,
+    /// How long to wait. By default that is [`Limits::question_timeout`](crate::Limits), or in a
+    /// task until the task expires.
+    pub timeout: Option<Duration>,
+}
+
+impl Ask {
+    /// Asks with the defaults.
+    pub fn new(question: impl Into<Question>) -> Self {
+        Self { question: question.into(), key: None, timeout: None }
+    }
+
+    /// Sets [`Ask::key`](#structfield.key).
+    #[must_use]
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Sets [`Ask::timeout`](#structfield.timeout).
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+}
+
+impl<Q: Into<Question>> From<Q> for Ask {
+    fn from(question: Q) -> Self {
+        Self::new(question)
+    }
+}
+
+/// A client's answer to a [`Question`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// The person's. Content is present only for an accepted form, and then it fits the form.
+    Elicit(ElicitResult),
+    /// The model's.
+    Sample(CreateMessageResult),
+    /// The roots.
+    Roots(ListRootsResult),
+    /// The client runs the question as this task, as it was asked to.
+    Task(Box<Task>),
+    /// The result of any other request.
+    Other(Json),
+}
+
+impl Answer {
+    /// The answer as a result object.
+    pub fn to_json(&self) -> Json {
+        match self {
+            Self::Elicit(result) => Json::encode(result),
+            Self::Sample(result) => Json::encode(result),
+            Self::Roots(result) => Json::encode(result),
+            Self::Task(task) => Json::object(|result| result.put("task", task)),
+            Self::Other(result) => result.clone(),
+        }
+    }
+}
+
+impl From<ElicitResult> for Answer {
+    fn from(result: ElicitResult) -> Self {
+        Self::Elicit(result)
+    }
+}
+
+impl From<CreateMessageResult> for Answer {
+    fn from(result: CreateMessageResult) -> Self {
+        Self::Sample(result)
+    }
+}
+
+impl From<Vec<Root>> for Answer {
+    fn from(roots: Vec<Root>) -> Self {
+        Self::Roots(ListRootsResult::new(roots))
+    }
+}
+
+/// Leaves content on an accepted form alone, where having none counts as `{}`.
+fn check_elicited(elicit: &Elicit, result: &mut ElicitResult) -> Result<(), crate::FormError> {
+    let content = result.content.take();
+    if let (ElicitMode::Form(form), ElicitAction::Accept) = (&elicit.mode, result.action) {
+        form.check(result.content.insert(content.unwrap_or_else(|| JsonObject::new().into())))?;
+    }
+    Ok(())
+}
+
+fn is_flat(value: &Value) -> bool {
+    !value.is_object() && value.as_array().is_none_or(|items| items.iter().all(Value::is_string))
+}
+
+/// A model would be misled by a placeholder, so what the revision lacks is an error here.
+fn fit_blocks(blocks: &mut Blocks, revision: Revision) -> Result<(), CallError> {
+    let lists = revision.has(Feature::SamplingBlockLists);
+    for block in blocks.as_slice() {
+        match block {
+            Content::Audio(_) if !revision.has(Feature::Audio) => {
+                return Err(CallError::not_in(revision, "audio"));
+            }
+            Content::ToolUse(_) | Content::ToolResult(_) if !lists => {
+                return Err(CallError::not_in(revision, "tools in sampling"));
+            }
+            Content::Resource(_) | Content::ResourceLink(_) => {
+                return Err(CallError::not_in(revision, "resources in sampled messages"));
+            }
+            _ => {}
+        }
+    }
+    if let Blocks::Many(list) = blocks
+        && !lists
+    {
+        let [only] = <[_; 1]>::try_from(std::mem::take(list))
+            .map_err(|_| CallError::not_in(revision, "sampled messages of several blocks"))?;
+        *blocks = only.into();
+    }
+    match blocks {
+        Blocks::One(block) => block.fit(revision),
+        Blocks::Many(list) => list.fit(revision),
+    }
+    Ok(())
+}
+
+fn tool_uses(blocks: &Blocks) -> impl Iterator<Item = &str> {
+    blocks.as_slice().iter().filter_map(|block| match block {
+        Content::ToolUse(tool_use) => Some(tool_use.id.as_str()),
+        _ => None,
+    })
+}
+
+/// Each message with tool uses must be followed by a user's message of just their results.
+fn check_tool_pairs(messages: &[SamplingMessage]) -> Result<(), String> {
+    let unanswered =
+        |id: &&str| format!("tool use {} has no result in the next message", Quoted(id));
+    let mut open = BTreeSet::new();
+    for message in messages {
+        let expects_results = !open.is_empty();
+        for block in message.content.as_slice() {
+            match block {
+                Content::ToolResult(result) if !open.remove(result.tool_use_id.as_str()) => {
+                    let id = Quoted(&result.tool_use_id);
+                    return Err(format!("tool result {id} has no tool use in the message before"));
+                }
+                Content::ToolResult(_) if message.role == Role::User => {}
+                _ if expects_results => {
+                    return Err(
+                        "tool uses must be followed by a user message of only their results".into(),
+                    );
+                }
+                _ => {}
+            }
+        }
+        if let Some(id) = open.first() {
+            return Err(unanswered(id));
+        }
+        open.extend(tool_uses(&message.content));
+    }
+    open.first().map_or(Ok(()), |id| Err(unanswered(id)))
+}

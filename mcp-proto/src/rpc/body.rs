@@ -1,0 +1,162 @@
+//! The `params` or `result` of a message, with the members that the session reads already found.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+
+use super::RequestId;
+use crate::json::{Json, Malformed, Scanner, Span, unquote};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Body {
+    json: Json,
+    index: Index,
+}
+
+impl Body {
+    /// Anything but an object has no members.
+    pub(crate) fn new(json: Json) -> Self {
+        let mut index = Index::default();
+        let _ = index.scan(&mut Scanner::trusted(json.as_str()));
+        Self { json, index }
+    }
+
+    /// The body at `span` in `message`, which `index` was made from.
+    pub(super) fn within(message: &Json, span: Span, index: &Index) -> Self {
+        Self { json: message.slice(span), index: Index(index.0.map(|at| at.relative_to(span))) }
+    }
+
+    pub(crate) fn json(&self) -> &Json {
+        &self.json
+    }
+
+    pub(crate) fn into_json(self) -> Json {
+        self.json
+    }
+
+    /// The member's JSON, even if it is null.
+    pub(crate) fn raw_or_null(&self, key: Key) -> Option<&str> {
+        let span = self.index.0[key as usize];
+        (!span.is_empty()).then(|| span.of(self.json.as_str()))
+    }
+
+    /// The member's JSON. Peers write null for what they mean to leave out, so null is absent.
+    pub(crate) fn raw(&self, key: Key) -> Option<&str> {
+        self.raw_or_null(key).filter(|json| *json != "null")
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.raw(key).is_some()
+    }
+
+    pub(crate) fn get(&self, key: Key) -> Option<Json> {
+        self.has(key).then(|| self.json.slice(self.index.0[key as usize]))
+    }
+
+    pub(crate) fn text(&self, key: Key) -> Option<Cow<'_, str>> {
+        unquote(self.raw(key)?)
+    }
+
+    pub(crate) fn id(&self, key: Key) -> Option<RequestId> {
+        RequestId::from_json(self.raw(key)?)
+    }
+
+    /// The member as a `T`, or a sentence on why it is not one.
+    pub(crate) fn parse<T: DeserializeOwned>(&self, key: Key) -> Result<Option<T>, String> {
+        let parsed = self.get(key).map(|json| json.parse()).transpose();
+        parsed.map_err(|error| format!("`{}` is malformed: {error}", key.name()))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Index([Span; Key::COUNT]);
+
+impl Index {
+    pub(super) fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+        *self = Self::default();
+        if scanner.peek() != Some(b'{') {
+            return scanner.value();
+        }
+        scanner.object(|scanner, name| {
+            let key = Key::member(name);
+            let span = match key {
+                Some(Key::Meta) => self.scan_meta(scanner)?,
+                _ => scanner.value()?,
+            };
+            self.note(key, span);
+            Ok(())
+        })
+    }
+
+    fn scan_meta(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+        // Of two members with one name the last counts, whole, as it does in serde_json.
+        self.0[Key::Meta as usize..].fill(Span::default());
+        if scanner.peek() != Some(b'{') {
+            return scanner.value();
+        }
+        scanner.object(|scanner, name| {
+            self.note(Key::meta_member(name), scanner.value()?);
+            Ok(())
+        })
+    }
+
+    fn note(&mut self, key: Option<Key>, span: Span) {
+        if let Some(key) = key {
+            self.0[key as usize] = span;
+        }
+    }
+}
+
+macro_rules! keys {
+    ($($key:ident = $name:literal,)* ; $($meta_key:ident = $meta_name:literal,)*) => {
+        /// A member of a body, or of its `_meta`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Key {
+            $($key,)*
+            $($meta_key,)*
+        }
+
+        impl Key {
+            const COUNT: usize = [$($name,)* $($meta_name,)*].len();
+
+            pub(crate) const fn name(self) -> &'static str {
+                [$($name,)* $($meta_name,)*][self as usize]
+            }
+
+            fn member(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$key),)*
+                    _ => None,
+                }
+            }
+
+            pub(crate) fn meta_member(name: &str) -> Option<Self> {
+                match name {
+                    $($meta_name => Some(Self::$meta_key),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+keys! {
+    Name = "name",
+    Uri = "uri",
+    Arguments = "arguments",
+    Task = "task",
+    TaskId = "taskId",
+    RequestState = "requestState",
+    InputResponses = "inputResponses",
+    ResultType = "resultType",
+    Meta = "_meta",
+    ;
+    ProgressToken = "progressToken",
+    Revision = "io.modelcontextprotocol/protocolVersion",
+    ClientCapabilities = "io.modelcontextprotocol/clientCapabilities",
+    ClientInfo = "io.modelcontextprotocol/clientInfo",
+    ServerInfo = "io.modelcontextprotocol/serverInfo",
+    LogLevel = "io.modelcontextprotocol/logLevel",
+    SubscriptionId = "io.modelcontextprotocol/subscriptionId",
+    RelatedTask = "io.modelcontextprotocol/related-task",
+}

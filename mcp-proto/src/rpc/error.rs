@@ -1,0 +1,154 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Capabilities, Capability, Json, Revisions, types::Elicit};
+
+/// The `error` member of a JSON-RPC response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} (code {code})")]
+#[non_exhaustive]
+pub struct RpcError {
+    /// What kind of error it is.
+    pub code: ErrorCode,
+    /// What went wrong, for a person.
+    pub message: String,
+    /// Details whose shape depends on the code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Json>,
+}
+
+impl RpcError {
+    /// An error without data.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    /// Adds details.
+    #[must_use]
+    pub fn data(mut self, data: impl Into<Json>) -> Self {
+        self.data = Some(data.into());
+        self
+    }
+
+    /// The request's parameters are wrong.
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_PARAMS, message)
+    }
+
+    /// The receiver failed.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INTERNAL_ERROR, message)
+    }
+
+    /// The receiver does not offer `method`.
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(ErrorCode::METHOD_NOT_FOUND, format!("method {} not found", Quoted(method)))
+    }
+
+    /// There is no resource at `uri`. The session sends the code that the peer's revision uses.
+    pub fn resource_not_found(uri: &str) -> Self {
+        Self::new(ErrorCode::RESOURCE_NOT_FOUND, format!("resource {} not found", Quoted(uri)))
+            .data(json!({ "uri": uri }))
+    }
+
+    /// The person refused a sampling request.
+    pub fn user_rejected() -> Self {
+        Self::new(ErrorCode::USER_REJECTED, "the user rejected the request")
+    }
+
+    /// The request cannot be served unless the client declares `capability`.
+    pub fn missing_capability(capability: Capability) -> Self {
+        let message = format!("the client must declare the capability `{capability}`");
+        Self::new(ErrorCode::MISSING_CAPABILITY, message)
+            .data(json!({ "requiredCapabilities": Capabilities::new().with(capability) }))
+    }
+
+    /// The request cannot be served until the person has visited these URLs.
+    ///
+    /// Only 2025-11-25 has this error; other peers get an internal error with the same message.
+    pub fn url_elicitation_required(message: impl Into<String>, elicitations: &[Elicit]) -> Self {
+        Self::new(ErrorCode::URL_ELICITATION_REQUIRED, message)
+            .data(json!({ "elicitations": elicitations }))
+    }
+
+    /// The elicitations of a [`ErrorCode::URL_ELICITATION_REQUIRED`] error.
+    pub fn url_elicitations(&self) -> Vec<Elicit> {
+        self.detail(ErrorCode::URL_ELICITATION_REQUIRED, "elicitations").unwrap_or_default()
+    }
+
+    /// The capabilities that a [`ErrorCode::MISSING_CAPABILITY`] error asks for.
+    pub fn required_capabilities(&self) -> Option<Capabilities> {
+        self.detail(ErrorCode::MISSING_CAPABILITY, "requiredCapabilities")
+    }
+
+    /// The revisions that an [`ErrorCode::UNSUPPORTED_REVISION`] error offers.
+    pub fn supported_revisions(&self) -> Option<Vec<String>> {
+        self.detail(ErrorCode::UNSUPPORTED_REVISION, "supported")
+    }
+
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_REQUEST, message)
+    }
+
+    pub(crate) fn unsupported_revision(requested: &str, supported: Revisions) -> Self {
+        let message = format!(
+            "protocol version {} is not supported here; this server speaks {supported}",
+            Quoted(requested)
+        );
+        Self::new(ErrorCode::UNSUPPORTED_REVISION, message)
+            .data(json!({ "supported": supported.names(), "requested": requested }))
+    }
+
+    fn detail<T: serde::de::DeserializeOwned>(&self, code: ErrorCode, name: &str) -> Option<T> {
+        self.data.as_ref().filter(|_| self.code == code)?.get(name)?.parse().ok()
+    }
+}
+
+/// The code of an [`RpcError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ErrorCode(pub i64);
+
+impl ErrorCode {
+    /// The message is not JSON.
+    pub const PARSE_ERROR: Self = Self(-32700);
+    /// The message is not a valid request.
+    pub const INVALID_REQUEST: Self = Self(-32600);
+    /// The method is unknown, or was not declared.
+    pub const METHOD_NOT_FOUND: Self = Self(-32601);
+    /// The parameters are wrong.
+    pub const INVALID_PARAMS: Self = Self(-32602);
+    /// The receiver failed, or is too busy.
+    pub const INTERNAL_ERROR: Self = Self(-32603);
+    /// No such resource (until 2025-11-25).
+    pub const RESOURCE_NOT_FOUND: Self = Self(-32002);
+    /// An HTTP header disagrees with the body (from 2026-07-28).
+    pub const HEADER_MISMATCH: Self = Self(-32020);
+    /// The client must declare a capability (from 2026-07-28).
+    pub const MISSING_CAPABILITY: Self = Self(-32021);
+    /// The server does not speak the request's revision (from 2026-07-28).
+    pub const UNSUPPORTED_REVISION: Self = Self(-32022);
+    /// The person must visit a URL first (2025-11-25).
+    pub const URL_ELICITATION_REQUIRED: Self = Self(-32042);
+    /// The person refused a sampling request.
+    pub const USER_REJECTED: Self = Self(-1);
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A peer's text inside one of our messages: escaped, and cut short if it is long.
+pub(crate) struct Quoted<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.char_indices().nth(200) {
+            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
+            None => write!(f, "{:?}", self.0),
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! Reads an envelope in one pass.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Body, ErrorCode, RequestId, RpcError, body::Index};
+use crate::{
+    Limits, Notify,
+    json::{Json, Malformed, Scanner, Span, unquote},
+    method,
+};
+
+const MAX_BATCH: usize = 1024;
+
+/// What a peer sent in one piece, for transports that do their own framing.
+#[derive(Debug)]
+pub struct Message {
+    pub(crate) frame: Frame,
+    pub(crate) origin: Origin,
+}
+
+impl Message {
+    /// Reads a message. This cannot fail: the session knows what is owed for a bad one.
+    pub fn parse(bytes: &[u8], limits: &Limits) -> Self {
+        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+        let frame = match str::from_utf8(bytes) {
+            _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, limits),
+            Ok(text) => Frame::parse(text, limits.max_depth),
+            Err(_) => Frame::salvage(
+                bytes,
+                RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8"),
+            ),
+        };
+        frame.into()
+    }
+
+    /// Says who the transport has verified the sender to be. They will own its tasks.
+    #[must_use]
+    pub fn principal(mut self, principal: Principal) -> Self {
+        self.origin.principal = Some(principal);
+        self
+    }
+}
+
+impl From<Frame> for Message {
+    fn from(frame: Frame) -> Self {
+        Self { frame, origin: Origin::default() }
+    }
+}
+
+/// What the transport knows about a message's sender.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origin {
+    pub(crate) principal: Option<Principal>,
+}
+
+/// An identity that the transport has verified.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Principal(Arc<str>);
+
+impl Principal {
+    /// A principal. Equal names are the same owner.
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A notification whose parameters are still JSON.
+#[derive(Clone, Debug)]
+pub struct Notification {
+    pub(crate) method: Cow<'static, str>,
+    pub(crate) params: Json,
+}
+
+impl Notification {
+    /// A notification of a known type.
+    pub fn new<N: Notify>(params: &N) -> Result<Self, serde_json::Error> {
+        Ok(Self::raw(N::NAME, Json::new(params)?))
+    }
+
+    /// Any notification. `params` must be an object.
+    pub fn raw(method: impl Into<Cow<'static, str>>, params: impl Into<Json>) -> Self {
+        Self { method: method.into(), params: params.into() }
+    }
+
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// The parameters.
+    pub fn params(&self) -> &Json {
+        &self.params
+    }
+
+    /// The parameters as an `N`, if this is a well-formed `N`.
+    pub fn parse<N: Notify>(&self) -> Option<N> {
+        (self.method == N::NAME).then(|| self.params.parse().ok())?
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Frame {
+    Request { id: RequestId, method: Cow<'static, str>, params: Body },
+    Notification { method: Cow<'static, str>, params: Body },
+    Response { id: Option<RequestId>, result: Result<Body, RpcError> },
+    Batch(Vec<Frame>),
+    Invalid(Invalid),
+}
+
+#[derive(Debug)]
+pub(crate) struct Invalid {
+    pub(crate) id: Option<RequestId>,
+    pub(crate) shape: Shape,
+    pub(crate) error: RpcError,
+}
+
+/// What an invalid message was meant to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Request,
+    Notification,
+    Response,
+    /// Perhaps not a message at all, but a banner or a log line.
+    Unclear,
+}
+
+impl Frame {
+    fn parse(text: &str, max_depth: usize) -> Self {
+        let text = text.trim_matches([' ', '\t', '\n', '\r']);
+        let mut scanner = Scanner::new(text, max_depth);
+        if scanner.peek() == Some(b'[') {
+            return Self::parse_batch(text, max_depth);
+        }
+
+        let mut envelope = Envelope::default();
+        if envelope.scan(&mut scanner).is_err() || scanner.peek().is_some() {
+            return envelope.invalid(text, not_json(text));
+        }
+        if scanner.went_too_deep() {
+            let error = format!("the message is nested more than {max_depth} levels deep");
+            return envelope.invalid(text, RpcError::invalid_request(error));
+        }
+        envelope.frame(text).unwrap_or_else(|error| envelope.invalid(text, error))
+    }
+
+    fn parse_batch(text: &str, max_depth: usize) -> Self {
+        // Each entry is parsed again with the real limit, so that a deep one fails alone.
+        let mut scanner = Scanner::new(text, 1);
+        let mut entries = Vec::new();
+        let scanned = scanner.array(|scanner| {
+            let entry = scanner.value()?;
+            if entries.len() <= MAX_BATCH {
+                entries.push(entry.of(text));
+            }
+            Ok(())
+        });
+
+        let refuse = |error| Envelope::default().invalid(text, error);
+        if scanned.is_err() || scanner.peek().is_some() {
+            return refuse(not_json(text));
+        }
+        if !(1..=MAX_BATCH).contains(&entries.len()) {
+            let error = format!("a batch must hold from 1 to {MAX_BATCH} messages");
+            return refuse(RpcError::invalid_request(error));
+        }
+        let entry = |text: &str| match text.starts_with('[') {
+            true => refuse(RpcError::invalid_request("a batch cannot hold another batch")),
+            false => Self::parse(text, max_depth.saturating_sub(1)),
+        };
+        Self::Batch(entries.into_iter().map(entry).collect())
+    }
+
+    /// Stands for a message that is over the size limit, given its start.
+    pub(super) fn too_large(start: &[u8], limits: &Limits) -> Self {
+        let error = format!("the message is larger than {} bytes", limits.message_size());
+        Self::salvage(&start[..start.len().min(4096)], RpcError::invalid_request(error))
+    }
+
+    /// Finds what it can of an unusable message, so that whoever waits on it can be freed.
+    fn salvage(bytes: &[u8], error: RpcError) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let mut envelope = Envelope::default();
+        let _ = envelope.scan(&mut Scanner::trusted(&text));
+        envelope.invalid(&text, error)
+    }
+}
+
+fn not_json(text: &str) -> RpcError {
+    RpcError::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", super::Quoted(text)))
+}
+
+#[derive(Default)]
+struct Envelope {
+    jsonrpc: Span,
+    id: Span,
+    method: Span,
+    params: Span,
+    result: Span,
+    error: Span,
+    /// Set on meeting the key, in case its value is cut off.
+    is_response: bool,
+    params_index: Index,
+    result_index: Index,
+}
+
+impl Envelope {
+    fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+        if scanner.peek() != Some(b'{') {
+            return scanner.value();
+        }
+        scanner.object(|scanner, key| {
+            self.is_response |= matches!(key, "result" | "error");
+            match key {
+                "jsonrpc" => self.jsonrpc = scanner.value()?,
+                "id" => {
+                    let id = scanner.value()?;
+                    // A number at the very end may be the first digits of another id.
+                    scanner.peek().ok_or(Malformed)?;
+                    self.id = id;
+                }
+                "method" => self.method = scanner.value()?,
+                "params" => self.params = self.params_index.scan(scanner)?,
+                "result" => self.result = self.result_index.scan(scanner)?,
+                "error" => self.error = scanner.value()?,
+                _ => drop(scanner.value()?),
+            }
+            Ok(())
+        })
+    }
+
+    fn frame(&self, text: &str) -> Result<Frame, RpcError> {
+        if !self.has_version(text) {
+            return Err(RpcError::invalid_request(r#"a message needs "jsonrpc": "2.0""#));
+        }
+        let id = RequestId::from_json(self.id.of(text));
+        if self.method.is_empty() {
+            return Ok(Frame::Response { id, result: self.outcome(text)? });
+        }
+
+        let method = unquote(self.method.of(text))
+            .ok_or_else(|| RpcError::invalid_request("`method` must be a string"))?;
+        let method = method::intern(&method);
+        let params = match self.params.of(text) {
+            "" | "null" => Body::default(),
+            params if params.starts_with('{') => {
+                Body::within(&Json::share(text), self.params, &self.params_index)
+            }
+            _ => return Err(RpcError::invalid_request("`params` must be an object")),
+        };
+        match id {
+            Some(id) => Ok(Frame::Request { id, method, params }),
+            None if self.id.is_empty() => Ok(Frame::Notification { method, params }),
+            None => Err(RpcError::invalid_request("`id` must be a string or a number")),
+        }
+    }
+
+    fn outcome(&self, text: &str) -> Result<Result<Body, RpcError>, RpcError> {
+        match (self.result.of(text), self.error.of(text)) {
+            ("", "") => Err(RpcError::invalid_request("a message needs a method, result or error")),
+            (result, "" | "null") if result.starts_with('{') => {
+                Ok(Ok(Body::within(&Json::share(text), self.result, &self.result_index)))
+            }
+            (_, "" | "null") => Err(RpcError::invalid_request("`result` must be an object")),
+            (_, error) => match Json::share(error).parse() {
+                Ok(parsed) if error.starts_with('{') => Ok(Err(parsed)),
+                _ => Err(RpcError::invalid_request("`error` needs a `code` and a `message`")),
+            },
+        }
+    }
+
+    fn invalid(&self, text: &str, error: RpcError) -> Frame {
+        let has_method = !self.method.is_empty();
+        let shape = match self.has_version(text) {
+            _ if self.is_response && !has_method => Shape::Response,
+            true if has_method && !self.id.is_empty() => Shape::Request,
+            true if has_method && self.params_are_the_fault(text) => Shape::Notification,
+            _ => Shape::Unclear,
+        };
+        Frame::Invalid(Invalid { id: RequestId::from_json(self.id.of(text)), shape, error })
+    }
+
+    fn params_are_the_fault(&self, text: &str) -> bool {
+        !self.params.is_empty() && self.method.of(text).starts_with('"')
+    }
+
+    fn has_version(&self, text: &str) -> bool {
+        unquote(self.jsonrpc.of(text)).is_some_and(|version| version == "2.0")
+    }
+}

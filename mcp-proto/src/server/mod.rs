@@ -1,0 +1,418 @@
+//! The server's side.
+
+use std::{sync::Arc, time::Duration};
+
+pub use self::{config::ServerConfig, subscriptions::Change};
+use self::{negotiation::Negotiation, subscriptions::Subscriptions};
+use crate::{
+    Answer, Ask, AskId, Call, CallError, CallId, Message, Method, Notification, Notify, Now, Reply,
+    RpcError, Session, StreamId, Transmit,
+    collections::earliest,
+    core::{Core, Inbound, Outbox},
+    method::{Rule, Side},
+    revision::Feature,
+    rpc::{Body, Frame, Invalid, Lines, Origin, Shape},
+    session::sealed::Sealed,
+    store::{StoreEvent, StoreOp},
+    types::*,
+};
+
+mod config;
+mod negotiation;
+mod subscriptions;
+
+/// A server stops reading while this many events wait to be taken.
+const MAX_EVENTS: usize = 4096;
+
+/// A server, for clients of either era at once.
+///
+/// It answers the handshake, discovery, pings, subscriptions, log levels and every `tasks/*` method
+/// by itself. Other requests become [`ServerEvent::Call`]s. Each call ends once: when the
+/// application [responds](Self::respond), or with [`ServerEvent::Ended`]. Acting on a call that has
+/// ended is an ordinary race, and does nothing.
+#[derive(Debug)]
+pub struct ServerSession {
+    core: Core,
+    lines: Lines,
+    negotiation: Negotiation,
+    subscriptions: Subscriptions,
+    /// Once input has ended, when to give up on the replies that are still owed.
+    drain_by: Option<Duration>,
+}
+
+/// What a [`ServerSession`] tells the application.
+#[expect(clippy::large_enum_variant, reason = "a boxed answer could not be matched in place")]
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ServerEvent {
+    /// A request to [respond](ServerSession::respond) to.
+    Call(Call),
+    /// What came of an [`ask`](ServerSession::ask).
+    #[non_exhaustive]
+    Answered {
+        /// The call that asked.
+        call: CallId,
+        /// The question.
+        ask: AskId,
+        /// An answer that fits the question, or why there is none.
+        answer: Result<Answer, CallError>,
+    },
+    /// A call is over without a response, and its questions with it. Stop working on it.
+    #[non_exhaustive]
+    Ended {
+        /// The call.
+        call: CallId,
+        /// Why.
+        reason: EndReason,
+    },
+    /// A notification that the session has no more to do with.
+    Notification(Notification),
+    /// The client broke a rule, as described. Whatever reply that called for has been sent.
+    PeerMisbehaved(String),
+}
+
+/// Why a call ended without a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EndReason {
+    /// The client cancelled it.
+    Cancelled,
+    /// Its task outlived its time, or the client never came back with the answers.
+    Expired,
+    /// The session closed.
+    Closed,
+    /// Its record could not be stored, or was given up for lost.
+    StoreFailed,
+}
+
+impl ServerSession {
+    /// A session that waits for its first message.
+    pub fn new(config: ServerConfig) -> Self {
+        let outbox = Outbox::new(config.settings.limits.max_backlog_bytes, false);
+        Self {
+            core: Core::new(config.settings, outbox),
+            lines: Lines::default(),
+            negotiation: Negotiation::default(),
+            subscriptions: Subscriptions::default(),
+            drain_by: None,
+        }
+    }
+
+    /// Whether a call has yet to end.
+    pub fn is_open(&self, call: CallId) -> bool {
+        self.core.is_open(call)
+    }
+
+    /// The id of the task that a call has become.
+    pub fn task_id(&self, call: CallId) -> Option<String> {
+        self.core.task_id(call).map(String::from)
+    }
+
+    /// Whether nothing is under way, so that dropping the session would lose nothing.
+    ///
+    /// With an external store, a session that is [drained](Session::is_drained) may still run tasks.
+    pub fn is_idle(&self) -> bool {
+        self.core.is_idle() && !self.subscriptions.has_listeners()
+    }
+
+    /// Ends a call with its result or an error, wherever that has to go.
+    pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
+        self.core.set_time(now);
+        self.core.respond(call, outcome);
+    }
+
+    /// Asks the client a question, in whichever way this call's revision and state allow.
+    ///
+    /// [`ServerEvent::Answered`] follows, unless the question is withdrawn or the call ends. A
+    /// question that cannot be asked fails there too, and nothing is sent. Questions asked before
+    /// the session is next polled, and has no event left to give, share one round trip.
+    pub fn ask(&mut self, now: Now, call: CallId, ask: impl Into<Ask>) -> AskId {
+        self.core.set_time(now);
+        self.core.ask(call, ask.into())
+    }
+
+    /// Takes a question back.
+    pub fn withdraw(&mut self, now: Now, ask: AskId) {
+        self.core.set_time(now);
+        self.core.withdraw(ask);
+    }
+
+    /// Applies a tool's `taskSupport` to a new call of it, making the call a task if both sides
+    /// allow. If the call must be refused, this returns the error to respond with.
+    pub fn apply_task_support(
+        &mut self,
+        now: Now,
+        call: CallId,
+        support: &TaskSupport,
+    ) -> Result<(), RpcError> {
+        self.core.set_time(now);
+        self.core.apply_task_support(call, support)
+    }
+
+    /// Makes a call a task, at any point in its life, and returns the task's id.
+    ///
+    /// That needs a modern caller that declared the extension, or a 2025-11-25 caller that asked
+    /// for a task. Otherwise it fails, and the call goes on as it was.
+    pub fn start_task(&mut self, now: Now, call: CallId) -> Result<String, CallError> {
+        self.core.set_time(now);
+        self.core.start_task(call).map(String::from)
+    }
+
+    /// Sets the status message of a call's task, if it has one.
+    pub fn set_task_message(&mut self, now: Now, call: CallId, message: impl Into<String>) {
+        self.core.set_time(now);
+        self.core.set_task_message(call, message.into());
+    }
+
+    /// Reports progress, if it has risen and the caller asked for it. A modern task cannot carry
+    /// progress, so there its message becomes the task's status message.
+    pub fn progress(&mut self, now: Now, call: CallId, progress: impl Into<Progress>) {
+        self.core.set_time(now);
+        self.core.progress(call, progress.into());
+    }
+
+    /// Sends a log message, if the caller wants its level. A legacy client wants `info` and above
+    /// until it says otherwise; a modern one wants none unless its request names a level.
+    pub fn log(&mut self, call: CallId, message: LogMessage) {
+        self.core.log(call, message);
+    }
+
+    /// Sends a notification of the application's own, with a call or else to a legacy client.
+    pub fn notify(
+        &mut self,
+        call: Option<CallId>,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
+        let (peer, stream) = match (call, &self.negotiation.legacy) {
+            (Some(call), _) => self.core.audience(call).ok_or(CallError::Cancelled)?,
+            (None, Some(peer)) => (peer.clone(), StreamId::MAIN),
+            (None, None) => {
+                return Err(CallError::InvalidRequest(
+                    "only a legacy client can be told unasked".into(),
+                ));
+            }
+        };
+        Rule::check(
+            &notification.method,
+            Side::Server,
+            peer.revision,
+            &self.core.settings.capabilities,
+        )?;
+        self.core.outbox.notify_raw(stream, notification)
+    }
+
+    /// Announces that the URL elicitation with this id is done, if it was sent to this client.
+    pub fn complete_elicitation(&mut self, elicitation_id: &str) {
+        if self.core.elicitations.clear(&elicitation_id.to_owned()) {
+            let params = ElicitationComplete::new(elicitation_id);
+            self.core
+                .outbox
+                .notify(StreamId::MAIN, ElicitationComplete::NAME, |out| out.spread(&params));
+        }
+    }
+
+    /// Ends the session now. Every request that is owed a reply gets an error, and subscriptions
+    /// end. Tasks and parked calls go on, for other sessions that share the store.
+    pub fn close(&mut self, now: Now) {
+        self.core.set_time(now);
+        self.drain_by = None;
+        self.end_subscriptions();
+        self.core.close(&shutting_down());
+    }
+
+    /// Like [`Self::close`], and also fails the tasks and parked calls that run here.
+    pub fn shut_down(&mut self, now: Now) {
+        self.close(now);
+        self.core.abandon_all(&shutting_down());
+    }
+
+    /// The next operation for an [external store](ServerConfig::external_store).
+    pub fn poll_store(&mut self) -> Option<StoreOp> {
+        self.core.flush();
+        self.core.records.poll_op()
+    }
+
+    /// Takes a reply or a notice from an external store.
+    pub fn handle_store(&mut self, now: Now, event: StoreEvent) {
+        self.core.set_time(now);
+        self.core.records.handle(self.core.now, event);
+    }
+
+    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<u64>, origin: Origin) {
+        match frame {
+            Frame::Request { id, method, params } => {
+                let address = self.core.outbox.owe(id, stream, batch);
+                match self.negotiate(address, method, params, origin) {
+                    Ok(Some(request)) => self.dispatch(request),
+                    Ok(None) => {}
+                    Err((address, error)) => self.core.outbox.reply_error(&address, &error),
+                }
+            }
+            Frame::Notification { method, params } => self.handle_notification(method, params),
+            Frame::Response { id, result } => {
+                // A response to nothing is what a withdrawn question leaves behind.
+                if let Some(id) = id.and_then(|id| id.as_i64()) {
+                    self.core.handle_response(id, result.map_err(CallError::Rpc));
+                }
+            }
+            Frame::Batch(frames) if self.negotiation.has(Feature::Batches) => {
+                let batch = self.core.outbox.begin_batch(stream);
+                for frame in frames {
+                    self.handle_frame(frame, stream, Some(batch), origin.clone());
+                }
+                self.core.outbox.release_batch(batch);
+            }
+            Frame::Batch(_) => {
+                let error =
+                    RpcError::invalid_request("batches exist in protocol revision 2025-03-26 only");
+                self.handle_invalid(
+                    Invalid { id: None, shape: Shape::Unclear, error },
+                    stream,
+                    None,
+                );
+            }
+            Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
+        }
+    }
+
+    fn dispatch(&mut self, request: Inbound) {
+        let outcome = match &*request.method {
+            Ping::NAME => Ok(()),
+            SetLevel::NAME => {
+                request.parse().map(|SetLevel { level, .. }| self.core.log_level = level)
+            }
+            Subscribe::NAME | Unsubscribe::NAME => self.set_subscribed(&request),
+            Discover::NAME => return self.discover(&request),
+            Listen::NAME => return self.listen(Arc::new(request)),
+            _ => return self.core.handle_request(request),
+        };
+        self.core.reply(&request, outcome.map(|()| EmptyResult::new().into()), None);
+    }
+
+    fn handle_notification(&mut self, method: std::borrow::Cow<'static, str>, params: Body) {
+        let notification = Notification { method, params: params.into_json() };
+        match &*notification.method {
+            Cancelled::NAME => match notification.parse::<Cancelled>() {
+                Some(cancelled) if self.cancel_subscription(&cancelled.request_id) => {}
+                Some(cancelled) => self.core.handle_cancelled(&cancelled.request_id),
+                None => self.misbehaved("a cancellation names no request".into()),
+            },
+            // Our questions carry no progress token.
+            Progress::NAME => {}
+            _ => self.core.events.push_back(ServerEvent::Notification(notification)),
+        }
+    }
+
+    fn handle_invalid(
+        &mut self,
+        Invalid { id, shape, error }: Invalid,
+        stream: StreamId,
+        batch: Option<u64>,
+    ) {
+        self.misbehaved(error.message.clone());
+        match (shape, id) {
+            (Shape::Response, id) => {
+                if let Some(id) = id.and_then(|id| id.as_i64()) {
+                    self.core.handle_response(
+                        id,
+                        Err(CallError::malformed("the response", &error.message)),
+                    );
+                }
+            }
+            (Shape::Request | Shape::Unclear, Some(id)) => {
+                let address = self.core.outbox.owe(id, stream, batch);
+                return self.core.outbox.reply_error(&address, &error);
+            }
+            (Shape::Request | Shape::Unclear, None) => {
+                return self.core.outbox.reply_unaddressed(stream, batch, &error);
+            }
+            (Shape::Notification, _) => {}
+        }
+        // A stream of its own is an exchange that expects a verdict, even on these.
+        if stream != StreamId::MAIN && batch.is_none() {
+            self.core.outbox.reply_unaddressed(stream, None, &error);
+        }
+    }
+
+    fn misbehaved(&mut self, how: String) {
+        if self.core.events.len() < MAX_EVENTS {
+            self.core.events.push_back(ServerEvent::PeerMisbehaved(how));
+        }
+    }
+}
+
+impl Sealed for ServerSession {}
+
+impl Session for ServerSession {
+    type Event = ServerEvent;
+
+    fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
+            self.handle_message(now, StreamId::MAIN, message);
+        }
+    }
+
+    fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
+        self.core.set_time(now);
+        if !self.core.input_ended {
+            self.handle_frame(message.frame, stream, None, message.origin);
+        }
+    }
+
+    fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
+        self.core.set_time(now);
+        if stream != StreamId::MAIN {
+            self.drop_subscriptions_on(stream);
+            return self.core.handle_stream_closed(stream);
+        }
+        if let Some(last) = self.lines.finish(&self.core.settings.limits) {
+            self.handle_message(now, stream, last);
+        }
+        if !self.core.input_ended {
+            self.drain_by = Some(self.core.now.after(self.core.settings.limits.drain_timeout));
+            self.end_subscriptions();
+            self.core.end_input();
+        }
+    }
+
+    fn handle_timeout(&mut self, now: Now) {
+        self.core.set_time(now);
+        if self.drain_by.is_some_and(|at| at <= self.core.now.mono) {
+            self.close(now);
+        }
+        self.core.handle_timeout();
+    }
+
+    fn poll_event(&mut self) -> Option<ServerEvent> {
+        self.core.poll_event()
+    }
+
+    fn poll_ready(&mut self) -> Option<StreamId> {
+        self.core.flush();
+        self.core.outbox.poll_ready()
+    }
+
+    fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
+        self.core.flush();
+        self.core.outbox.poll_transmit(stream, out)
+    }
+
+    fn poll_timeout(&self) -> Option<Duration> {
+        let drain_by = self.drain_by.filter(|_| !self.core.outbox.owes_nothing());
+        earliest([drain_by, self.core.poll_timeout()])
+    }
+
+    fn wants_read(&self) -> bool {
+        !self.core.input_ended
+            && !self.core.outbox.is_backed_up(StreamId::MAIN)
+            && self.core.events.len() < MAX_EVENTS
+    }
+
+    fn is_drained(&self) -> bool {
+        self.core.input_ended && self.core.outbox.owes_nothing() && !self.core.outbox.has_output()
+    }
+}
+
+fn shutting_down() -> RpcError {
+    RpcError::internal("the server shut down before the call had finished")
+}

@@ -1,0 +1,159 @@
+//! Finds each request's revision and capabilities: from the handshake, or from its own `_meta`.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::ServerSession;
+use crate::{
+    Capabilities, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
+    core::{Address, Inbound},
+    fit::Fit,
+    method::{Rule, Side},
+    revision::Feature,
+    rpc::{Body, Key, Origin},
+    types::*,
+};
+
+const IDENTITY: [Key; 3] = [Key::Revision, Key::ClientCapabilities, Key::ClientInfo];
+
+#[derive(Debug, Default)]
+pub(super) struct Negotiation {
+    /// The client that sent `initialize`.
+    pub(super) legacy: Option<Arc<Peer>>,
+    /// The last modern client, under the JSON of its [`IDENTITY`]. Clients repeat themselves, and
+    /// comparing bytes is much cheaper than parsing them.
+    recent: Option<([Option<String>; 3], Arc<Peer>)>,
+}
+
+impl Negotiation {
+    pub(super) fn has(&self, feature: Feature) -> bool {
+        self.legacy.as_ref().is_some_and(|client| client.revision.has(feature))
+    }
+
+    fn client_of(&mut self, params: &Body, spoken: Revisions) -> Result<Arc<Peer>, RpcError> {
+        let modern = spoken.and(Revisions::MODERN);
+        let identity = IDENTITY.map(|key| params.raw(key));
+        if let Some((known, client)) = &self.recent
+            && known.iter().map(Option::as_deref).eq(identity)
+        {
+            return Ok(client.clone());
+        }
+
+        let requested = params.parse::<String>(Key::Revision).map_err(RpcError::invalid_params)?;
+        let revision = requested.as_ref().and_then(|name| name.parse::<Revision>().ok());
+        let is_legacy = requested.is_none() || revision.is_some_and(|r| !r.is_modern());
+        if let Some(client) =
+            self.legacy.as_ref().filter(|_| is_legacy || modern.newest().is_none())
+        {
+            return Ok(client.clone());
+        }
+        // Any modern error would keep a client from falling back to the handshake.
+        let Some(requested) = requested.filter(|_| modern.newest().is_some()) else {
+            let key = Key::Revision.name();
+            return Err(RpcError::invalid_params(format!(
+                "send `initialize` first, or name a modern revision in `_meta` under `{key}`; \
+                 this server speaks {spoken}"
+            )));
+        };
+        let revision = revision.filter(|revision| modern.contains(*revision));
+        let revision =
+            revision.ok_or_else(|| RpcError::unsupported_revision(&requested, spoken))?;
+
+        let key = Key::ClientCapabilities;
+        let capabilities = params.parse::<Capabilities>(key).and_then(|capabilities| {
+            capabilities.ok_or_else(|| format!("`_meta` needs `{}`", key.name()))
+        });
+        let info = params.parse(Key::ClientInfo).map_err(RpcError::invalid_params)?;
+        let client = Peer::new(revision, &capabilities.map_err(RpcError::invalid_params)?, info);
+        let (_, client) =
+            self.recent.insert((identity.map(|json| json.map(str::to_owned)), client.into()));
+        Ok(client.clone())
+    }
+}
+
+impl ServerSession {
+    /// Returns the request unless it was part of the handshake, and has been answered.
+    pub(super) fn negotiate(
+        &mut self,
+        address: Address,
+        method: Cow<'static, str>,
+        params: Body,
+        origin: Origin,
+    ) -> Result<Option<Inbound>, (Address, RpcError)> {
+        let settings = &self.core.settings;
+        if !params.has(Key::Revision) {
+            let has_handshake = settings.revisions.and(Revisions::LEGACY).newest().is_some();
+            let outcome = match &*method {
+                Initialize::NAME => Some(self.initialize(&params)),
+                Ping::NAME if has_handshake => Some(Ok(Json::default())),
+                _ => None,
+            };
+            if let Some(outcome) = outcome {
+                let result = outcome.map_err(|error| (address.clone(), error))?;
+                self.core.outbox.reply(&address, |out| out.spread_raw(&result, |_| true));
+                return Ok(None);
+            }
+        }
+
+        let settings = &self.core.settings;
+        let admitted = self.negotiation.client_of(&params, settings.revisions).and_then(|peer| {
+            let rule = Rule::check(&method, Side::Client, peer.revision, &settings.capabilities)
+                .map_err(|_| RpcError::method_not_found(&method))?;
+            let wants_task = rule.wants_task(&params, peer.revision, &settings.capabilities)?;
+            let log_level = match peer.revision.is_modern() {
+                true => params.parse(Key::LogLevel).map_err(RpcError::invalid_params)?,
+                false => None,
+            };
+            Ok((peer, rule, wants_task, log_level))
+        });
+        match admitted {
+            Ok((peer, rule, wants_task, log_level)) => Ok(Some(Inbound {
+                address,
+                method,
+                rule,
+                params,
+                peer,
+                origin,
+                log_level,
+                wants_task,
+            })),
+            Err(error) => Err((address, error)),
+        }
+    }
+
+    pub(super) fn discover(&mut self, request: &Inbound) {
+        let settings = &self.core.settings;
+        let result = Json::object(|result| {
+            result.put("supportedVersions", &settings.revisions.names());
+            result.put("capabilities", &settings.capabilities.declared_in(request.peer.revision));
+            result.put_some("instructions", settings.instructions.as_ref());
+        });
+        self.core.reply(request, Ok(Reply::raw(result)), None);
+    }
+
+    fn initialize(&mut self, params: &Body) -> Result<Json, RpcError> {
+        if self.negotiation.legacy.is_some() {
+            return Err(RpcError::invalid_request("this session has been initialized already"));
+        }
+        let Initialize { protocol_version, capabilities, client_info, .. } =
+            params.json().parse().map_err(|error| {
+                RpcError::invalid_params(format!("bad parameters for `initialize`: {error}"))
+            })?;
+
+        // A client asks for its newest, so the best offer is the newest that is not beyond that.
+        let settings = &self.core.settings;
+        let legacy = settings.revisions.and(Revisions::LEGACY);
+        let requested = protocol_version.parse::<Revision>().ok();
+        let revision = legacy.iter().find(|ours| Some(*ours) <= requested).or(legacy.newest());
+        let revision = revision
+            .ok_or_else(|| RpcError::unsupported_revision(&protocol_version, settings.revisions))?;
+        self.negotiation.legacy =
+            Some(Peer::new(revision, &capabilities, Some(client_info)).into());
+
+        let capabilities = settings.capabilities.declared_in(revision);
+        let mut result =
+            InitializeResult::new(revision.as_str(), capabilities, settings.info.clone());
+        result.server_info.fit(revision);
+        result.instructions.clone_from(&settings.instructions);
+        Ok(Json::encode(&result))
+    }
+}

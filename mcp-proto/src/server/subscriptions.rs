@@ -1,0 +1,217 @@
+//! Who is told of which change, in both eras.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::ServerSession;
+use crate::{
+    Capabilities, Capability, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
+    core::{Inbound, WaiterId, busy},
+    json::Object,
+    rpc::Key,
+    types::*,
+};
+
+/// Something that subscribers are told of.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Change {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources.
+    Resources,
+    /// The resource with this URI.
+    Resource(String),
+    /// A task. A server announces these by itself.
+    Task(Box<Task>),
+}
+
+impl Change {
+    pub(crate) fn passes(&self, filter: &SubscriptionFilter) -> bool {
+        let among =
+            |list: &Option<Vec<String>>, name| list.as_ref().is_some_and(|l| l.contains(name));
+        match self {
+            Self::Tools => filter.tools_list_changed == Some(true),
+            Self::Prompts => filter.prompts_list_changed == Some(true),
+            Self::Resources => filter.resources_list_changed == Some(true),
+            Self::Resource(uri) => among(&filter.resource_subscriptions, uri),
+            Self::Task(task) => among(&filter.task_ids, &task.task_id),
+        }
+    }
+}
+
+impl SubscriptionFilter {
+    /// The part that a server which `declared` this can honour.
+    pub(crate) fn honoured_by(self, declared: &Capabilities) -> Self {
+        let flag = |wanted: Option<bool>, needed| wanted.filter(|on| *on && declared.has(needed));
+        let has_tasks = declared.has(Capability::TasksExtension) || declared.has(Capability::Tasks);
+        Self {
+            tools_list_changed: flag(self.tools_list_changed, Capability::ToolsListChanged),
+            prompts_list_changed: flag(self.prompts_list_changed, Capability::PromptsListChanged),
+            resources_list_changed: flag(
+                self.resources_list_changed,
+                Capability::ResourcesListChanged,
+            ),
+            resource_subscriptions: (self.resource_subscriptions)
+                .filter(|_| declared.has(Capability::ResourcesSubscribe)),
+            task_ids: self.task_ids.filter(|_| has_tasks),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Subscriptions {
+    /// The legacy client's resources. It hears of changes to lists without asking.
+    uris: BTreeSet<String>,
+    listeners: BTreeMap<RequestId, Listener>,
+    held_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Listener {
+    request: Arc<Inbound>,
+    filter: SubscriptionFilter,
+    tasks: Vec<WaiterId>,
+}
+
+impl Subscriptions {
+    pub(super) fn has_listeners(&self) -> bool {
+        !self.listeners.is_empty()
+    }
+}
+
+impl ServerSession {
+    /// Tells those who have subscribed to `change`, if the server declared that it would.
+    pub fn publish(&mut self, change: &Change) {
+        let (method, needs, uri) = match change {
+            Change::Tools => (ToolsChanged::NAME, Capability::ToolsListChanged, None),
+            Change::Prompts => (PromptsChanged::NAME, Capability::PromptsListChanged, None),
+            Change::Resources => (ResourcesChanged::NAME, Capability::ResourcesListChanged, None),
+            Change::Resource(uri) => {
+                (ResourceUpdated::NAME, Capability::ResourcesSubscribe, Some(uri))
+            }
+            Change::Task(_) => return,
+        };
+        if !self.core.settings.capabilities.has(needs) || self.core.input_ended {
+            return;
+        }
+
+        let Subscriptions { uris, listeners, .. } = &self.subscriptions;
+        let legacy = self.negotiation.legacy.is_some() && uri.is_none_or(|uri| uris.contains(uri));
+        let modern = listeners.values().filter(|listener| change.passes(&listener.filter));
+        let modern = modern
+            .map(|Listener { request, .. }| (request.address.stream, Some(&request.address.id)));
+        for (stream, id) in modern.chain(legacy.then_some((StreamId::MAIN, None))) {
+            self.core.outbox.notify_latest(
+                stream,
+                || format!("{method} {uri:?} {id:?}"),
+                method,
+                |out| {
+                    out.put_some("uri", uri);
+                    id.into_iter().for_each(|id| tag(out, id));
+                },
+            );
+        }
+    }
+
+    pub(super) fn set_subscribed(&mut self, request: &Inbound) -> Result<(), RpcError> {
+        request.check_params()?;
+        let uri = request.target().unwrap_or_default();
+        if request.method == Subscribe::NAME {
+            self.check_room_to_subscribe()?;
+            if self.subscriptions.uris.insert(uri.to_string()) {
+                self.subscriptions.held_bytes += uri.len();
+            }
+        } else if self.subscriptions.uris.remove(&*uri) {
+            self.subscriptions.held_bytes -= uri.len();
+        }
+        Ok(())
+    }
+
+    pub(super) fn listen(&mut self, request: Arc<Inbound>) {
+        let mut filter = match self.read_filter(&request) {
+            Ok(filter) => filter,
+            Err(error) => return self.core.reply(&request, Err(error), None),
+        };
+        let mut tasks = Vec::new();
+        if let Some(ids) = &mut filter.task_ids {
+            ids.retain(|id| {
+                let waiter = id.parse().ok().and_then(|id| self.core.follow_task(&request, id));
+                tasks.extend(waiter);
+                waiter.is_some()
+            });
+        }
+
+        let to = &request.address;
+        self.core.outbox.notify(to.stream, ListenAcknowledged::NAME, |out| {
+            out.put("notifications", &filter);
+            tag(out, &to.id);
+        });
+        self.subscriptions.held_bytes += request.params.json().held_bytes();
+        self.subscriptions.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
+    }
+
+    /// Returns whether `id` was that of a subscription.
+    pub(super) fn cancel_subscription(&mut self, id: &RequestId) -> bool {
+        self.remove_listener(id).map(|request| self.core.outbox.forget(&request.address)).is_some()
+    }
+
+    pub(super) fn drop_subscriptions_on(&mut self, stream: StreamId) {
+        let listeners = self.subscriptions.listeners.iter();
+        let lost = listeners.filter(|(_, listener)| listener.request.address.stream == stream);
+        for id in lost.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.cancel_subscription(&id);
+        }
+    }
+
+    /// Closes each subscription with its result, so that the client knows it was no accident.
+    pub(super) fn end_subscriptions(&mut self) {
+        while let Some(id) = self.subscriptions.listeners.keys().next().cloned()
+            && let Some(request) = self.remove_listener(&id)
+        {
+            self.core.reply(
+                &request,
+                Ok(Reply::raw(Json::object(|result| tag(result, &id)))),
+                None,
+            );
+        }
+    }
+
+    fn read_filter(&self, request: &Inbound) -> Result<SubscriptionFilter, RpcError> {
+        let Listen { notifications: filter, .. } = request.parse()?;
+        if filter.task_ids.is_some() {
+            request.require(Capability::TasksExtension)?;
+        }
+        if self.subscriptions.listeners.contains_key(&request.address.id) {
+            return Err(RpcError::invalid_request("a subscription with this id is open already"));
+        }
+        self.check_room_to_subscribe()?;
+        Ok(filter.honoured_by(&self.core.settings.capabilities))
+    }
+
+    fn check_room_to_subscribe(&self) -> Result<(), RpcError> {
+        let (Subscriptions { uris, listeners, held_bytes }, limits) =
+            (&self.subscriptions, &self.core.settings.limits);
+        match () {
+            () if uris.len() + listeners.len() >= limits.max_waiting => Err(busy("max_waiting")),
+            () if *held_bytes > limits.max_held_bytes => Err(busy("max_held_bytes")),
+            () => Ok(()),
+        }
+    }
+
+    fn remove_listener(&mut self, id: &RequestId) -> Option<Arc<Inbound>> {
+        let Listener { request, tasks, .. } = self.subscriptions.listeners.remove(id)?;
+        self.subscriptions.held_bytes -= request.params.json().held_bytes();
+        tasks.into_iter().for_each(|waiter| self.core.cancel_waiter(waiter));
+        Some(request)
+    }
+}
+
+fn tag(out: &mut Object<'_>, subscription: &RequestId) {
+    out.nest(Key::Meta.name(), |meta| meta.put(Key::SubscriptionId.name(), subscription));
+}

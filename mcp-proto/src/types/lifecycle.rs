@@ -1,0 +1,79 @@
+use super::{CacheScope, EmptyResult, Icon, Millis};
+use crate::Capabilities;
+
+methods! {
+    Initialize = "initialize" -> InitializeResult;
+    Discover = "server/discover" -> DiscoverResult;
+    Ping = "ping" -> EmptyResult;
+}
+notifications! { Initialized = "notifications/initialized"; }
+
+wire! {
+    /// How a client or a server describes itself. Nothing verifies it.
+    pub struct Implementation {
+        /// A name for programs.
+        name: String,
+        /// The program's version.
+        #[serde(default)]
+        version: String,
+    } optional {
+        /// A name for people.
+        title: String,
+        /// What it does.
+        description: String,
+        /// Where to read about it.
+        website_url: String,
+        /// Images for it.
+        icons: Vec<Icon>,
+    }
+
+    /// `initialize`: opens a legacy session.
+    pub struct Initialize: meta {
+        /// The newest revision that the client speaks.
+        protocol_version: String,
+        /// What the client can do.
+        capabilities: Capabilities,
+        /// Who the client is.
+        client_info: Implementation,
+    }
+
+    /// The result of [`Initialize`].
+    pub struct InitializeResult: meta {
+        /// The revision that the server will speak.
+        protocol_version: String,
+        /// What the server can do.
+        capabilities: Capabilities,
+        /// Who the server is.
+        server_info: Implementation,
+    } optional {
+        /// How to use the server, for a model.
+        instructions: String,
+    }
+
+    /// `notifications/initialized`: ends the handshake.
+    #[derive(Default)]
+    pub struct Initialized: meta {}
+
+    /// `server/discover`: asks a modern server what it offers.
+    #[derive(Default)]
+    pub struct Discover: meta {}
+
+    /// The result of [`Discover`].
+    pub struct DiscoverResult: meta {
+        /// The revisions that the server speaks.
+        supported_versions: Vec<String>,
+        /// What it can do.
+        capabilities: Capabilities,
+    } optional {
+        /// How to use the server, for a model.
+        instructions: String,
+        /// How long this stays fresh.
+        ttl_ms: Millis,
+        /// Who may share a cached copy.
+        cache_scope: CacheScope,
+    }
+
+    /// `ping`: checks that a legacy peer is there.
+    #[derive(Default)]
+    pub struct Ping: meta {}
+}

@@ -1,0 +1,125 @@
+use serde_json::Value;
+
+use super::{CacheScope, Content, Icon, Millis, TaskParams, even_null};
+use crate::{Json, JsonObject};
+
+paged! { ListTools = "tools/list" -> ListToolsResult { tools: Tool } }
+methods! { CallTool = "tools/call" -> CallToolResult; }
+
+wire! {
+    /// `tools/call`: runs a tool.
+    pub struct CallTool: meta {
+        /// The tool's name.
+        name: String,
+    } optional {
+        /// An object that matches the tool's input schema.
+        arguments: Json,
+        /// Asks for a 2025-11-25 task. [`TaskMode`](crate::TaskMode) does that in every revision.
+        task: TaskParams,
+    }
+
+    /// What a tool returned.
+    pub struct CallToolResult: meta {
+        /// The result, for a model.
+        #[serde(default)]
+        content: Vec<Content>,
+    } optional {
+        /// The result as data, matching the tool's output schema.
+        #[serde(deserialize_with = "even_null")]
+        structured_content: Value,
+        /// Whether the tool failed, in which case `content` says why.
+        is_error: bool,
+    }
+
+    /// A tool's definition.
+    pub struct Tool: meta {
+        /// What it is called by.
+        name: String,
+        /// The JSON Schema of its arguments.
+        input_schema: JsonObject,
+    } optional {
+        /// A name for people.
+        title: String,
+        /// What it does, for a model.
+        description: String,
+        /// The JSON Schema of its structured content.
+        output_schema: JsonObject,
+        /// Hints about its behaviour.
+        annotations: ToolAnnotations,
+        /// How it may be run, in 2025-11-25.
+        execution: ToolExecution,
+        /// Images for it.
+        icons: Vec<Icon>,
+    }
+
+    /// What a server claims about a tool. Trust it as far as you trust the server.
+    #[derive(Default)]
+    pub struct ToolAnnotations {} optional {
+        /// A name for people.
+        title: String,
+        /// It changes nothing.
+        read_only_hint: bool,
+        /// It may destroy things, not only add them.
+        destructive_hint: bool,
+        /// Calling it again with the same arguments changes nothing more.
+        idempotent_hint: bool,
+        /// It reaches an open set of things, such as the web.
+        open_world_hint: bool,
+    }
+
+    /// How a tool may be run.
+    #[derive(Default)]
+    pub struct ToolExecution {} optional {
+        /// Whether it runs as a task.
+        task_support: TaskSupport,
+    }
+}
+
+open_enum! {
+    /// Whether a tool runs as a task.
+    pub enum TaskSupport {
+        /// Never.
+        Forbidden,
+        /// If the caller can follow one.
+        Optional,
+        /// Always.
+        Required,
+    }
+}
+
+impl Tool {
+    /// Whether it runs as a task, which it does not unless it says so.
+    pub fn task_support(&self) -> &TaskSupport {
+        let declared =
+            self.execution.as_ref().and_then(|execution| execution.task_support.as_ref());
+        declared.unwrap_or(&TaskSupport::Forbidden)
+    }
+}
+
+impl CallToolResult {
+    /// A failure that the model can read and act on.
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::from(message.into()).is_error(true)
+    }
+
+    /// Structured content, with the same JSON as text for clients that read only that.
+    pub fn structured(value: Value) -> Self {
+        Self::from(value.to_string()).structured_content(value)
+    }
+
+    /// Whether `is_error` is set.
+    pub fn failed(&self) -> bool {
+        self.is_error == Some(true)
+    }
+
+    /// The text blocks, a line each.
+    pub fn text(&self) -> String {
+        Content::join_text(&self.content)
+    }
+}
+
+impl<T: Into<Content>> From<T> for CallToolResult {
+    fn from(block: T) -> Self {
+        Self::new(vec![block.into()])
+    }
+}
