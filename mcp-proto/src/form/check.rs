@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Number, Value};
 
 use super::{Field, FieldKind, FormError, Format};
+use crate::{JsonObject, rpc::Quoted};
 
 /// A keyword, what a value that breaks it must be instead, and the orderings that satisfy it.
 type Bound = (&'static str, &'static str, fn(Ordering) -> bool);
@@ -27,17 +28,26 @@ const COUNT: &[Bound] = &[
 ];
 
 /// Keywords that constrain a value, and that neither forms nor this module have.
-const UNCHECKED: &[&str] =
-    &["multipleOf", "not", "if", "allOf", "const", "contains", "prefixItems", "$dynamicRef"];
+#[rustfmt::skip]
+const UNCHECKED: &[&str] = &[
+    "multipleOf", "not", "if", "allOf", "const", "contains", "prefixItems", "$dynamicRef",
+    "minProperties", "maxProperties", "propertyNames", "dependentRequired", "dependentSchemas",
+    "dependencies",
+];
+
+pub(super) fn refuse_unchecked(schema: &JsonObject) -> Result<(), String> {
+    match UNCHECKED.iter().find(|keyword| schema.contains_key(**keyword)) {
+        Some(keyword) => Err(format!("uses `{keyword}`, which forms do not have")),
+        None => Ok(()),
+    }
+}
 
 impl Field {
     /// Checks a value for this field alone, as a user interface does while the person types.
     pub fn check(&self, value: &Value) -> Result<(), FormError> {
         let checked = match (self.kind(), value) {
             (FieldKind::String, Value::String(text)) => self.check_text(text),
-            (FieldKind::Select, Value::String(text)) => {
-                self.check_choices([value]).and_then(|()| self.check_text(text))
-            }
+            (FieldKind::Select, Value::String(_)) => self.check_choices([value]),
             (FieldKind::String | FieldKind::Select, _) => Err("must be a string".into()),
             (FieldKind::Number, Value::Number(number)) => self.check_bounds(RANGE, number),
             (FieldKind::Number, _) => Err("must be a number".into()),
@@ -55,8 +65,10 @@ impl Field {
 
     /// Whether [`Self::check`] holds an answer to all that the field says.
     pub(super) fn check_enforceable(&self) -> Result<(), String> {
-        if let Some(keyword) = UNCHECKED.iter().find(|keyword| self.0.contains_key(**keyword)) {
-            return Err(format!("uses `{keyword}`, which forms do not have"));
+        refuse_unchecked(&self.0)?;
+        let has_choices = ["enum", "oneOf", "anyOf"].iter().any(|key| self.0.contains_key(*key));
+        if has_choices && (self.kind() != FieldKind::Select || self.choices().is_empty()) {
+            return Err("must offer strings as its choices, and at least one".into());
         }
         let mut bounds = [RANGE, LENGTH, COUNT].into_iter().flatten();
         if let Some((keyword, ..)) = bounds
@@ -67,7 +79,8 @@ impl Field {
         if let Some(Err(error)) = self.text("pattern").map(compile) {
             return Err(format!("has a pattern that cannot be used: {error}"));
         }
-        match self.default_value().map(|default| self.check(default)) {
+        let mut plain = self.clone();
+        match plain.0.shift_remove("default").map(|default| plain.check(&default)) {
             Some(Err(error)) => Err(format!("has a default that {error}")),
             _ => Ok(()),
         }
@@ -75,10 +88,13 @@ impl Field {
 
     fn check_text(&self, text: &str) -> Result<(), String> {
         self.check_bounds(LENGTH, &text.chars().count().into())?;
+        // Matching costs the pattern's size times the text's, and a peer's form could supply both.
+        // The defaults of our own forms were matched when they were made.
         if let Some(pattern) = self.text("pattern")
+            && self.text("default") != Some(text)
             && compile(pattern).is_ok_and(|regex| !regex.is_match(text))
         {
-            return Err(format!("must match the pattern {}", crate::rpc::Quoted(pattern)));
+            return Err(format!("must match the pattern {}", Quoted(pattern)));
         }
         match self.0.get("format").and_then(|format| Format::deserialize(format).ok()) {
             Some(format) => format.check(text).map_err(|what| format!("must be {what}")),
@@ -100,7 +116,8 @@ impl Field {
         match picked.into_iter().all(|value| value.as_str().is_some_and(|v| offered.contains(v))) {
             true => Ok(()),
             false => {
-                Err(format!("must be among {:?}", offered.iter().take(20).collect::<Vec<_>>()))
+                let some = offered.iter().take(20).map(|choice| Quoted(choice).to_string());
+                Err(format!("must be among [{}]", some.collect::<Vec<_>>().join(", ")))
             }
         }
     }
@@ -120,33 +137,40 @@ impl Field {
 impl Format {
     /// On failure, says what `text` should have been.
     pub(crate) fn check(self, text: &str) -> Result<(), &'static str> {
-        // jiff also reads the other spellings of ISO 8601, so the shape is checked first.
+        // jiff reads more of ISO 8601 and less of RFC 3339 than we need, so it checks the day only.
         const DATE: &str = r"^\d{4}-\d\d-\d\d$";
-        const TIME: &str = r"^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$";
+        const TIME: &str = concat!(
+            r"^\d{4}-\d\d-\d\d[Tt]([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?",
+            r"([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$",
+        );
         const EMAIL: &str = concat!(
             r"^[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*",
             r"@[[:alnum:]]+(-+[[:alnum:]]+)*(\.[[:alnum:]]+(-+[[:alnum:]]+)*)*$",
         );
-        let shaped = |pattern| compile(pattern).is_ok_and(|regex| regex.is_match(text));
+        // RFC 5321 allows no longer address, and no date needs more.
+        let shaped =
+            |pattern| text.len() <= 254 && compile(pattern).is_ok_and(|r| r.is_match(text));
+        let day_exists =
+            || text.get(..10).is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
         let (valid, expected) = match self {
             Self::Email => (shaped(EMAIL), "an email address"),
             Self::Uri => (fluent_uri::Uri::parse(text).is_ok(), "an absolute URI"),
-            Self::Date => (
-                shaped(DATE) && text.parse::<jiff::civil::Date>().is_ok(),
-                "a date like 2026-07-28",
-            ),
-            Self::DateTime => (
-                shaped(TIME) && text.parse::<jiff::Timestamp>().is_ok(),
-                "a time like 2026-07-28T09:30:00Z",
-            ),
+            Self::Date => (shaped(DATE) && day_exists(), "a date like 2026-07-28"),
+            Self::DateTime => (shaped(TIME) && day_exists(), "a time like 2026-07-28T09:30:00Z"),
         };
         valid.then_some(()).ok_or(expected)
     }
 }
 
-/// Matching takes time in proportion to the pattern's size, and the pattern may be a peer's.
-fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    RegexBuilder::new(pattern).size_limit(1 << 18).build()
+/// The pattern may be a peer's. Matching takes time in proportion to its size, and memory in
+/// proportion to its size times its groups.
+fn compile(pattern: &str) -> Result<Regex, String> {
+    const MAX_GROUPS: usize = 64;
+    match RegexBuilder::new(pattern).size_limit(1 << 18).build() {
+        Ok(regex) if regex.captures_len() - 1 <= MAX_GROUPS => Ok(regex),
+        Ok(_) => Err(format!("it has more than {MAX_GROUPS} capturing groups")),
+        Err(error) => Err(error.to_string()),
+    }
 }
 
 /// As in JSON Schema, `2.0` is an integer.

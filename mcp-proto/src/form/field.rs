@@ -126,7 +126,8 @@ impl Field {
 
     /// What a select or a multi-select offers, however its schema spells that.
     pub fn choices(&self) -> Vec<Choice> {
-        let schema = self.0.get("items").and_then(Value::as_object).unwrap_or(&self.0);
+        let items = self.0.get("items").filter(|_| self.kind() == FieldKind::MultiSelect);
+        let schema = items.and_then(Value::as_object).unwrap_or(&self.0);
         let list = |key| schema.get(key).and_then(Value::as_array).into_iter().flatten();
         let text = |value: Option<&Value>| Some(value?.as_str()?.to_owned());
 

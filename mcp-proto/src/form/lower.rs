@@ -2,6 +2,9 @@
 //!
 //! A schema that is a form already comes out unchanged.
 
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,8 +13,8 @@ use crate::JsonObject;
 
 const FLAT: &str = "a form holds only strings, numbers, booleans, enums and lists of an enum";
 
-/// How many subschemas, and how many of their bytes, one form may expand to. References can loop,
-/// and can name one large definition many times.
+/// How many subschemas, and how many of their bytes, one form may have us copy. References can
+/// loop, and can name one large definition many times.
 const MAX_STEPS: usize = 16_384;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 16;
@@ -25,20 +28,29 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     if combined || form.get("type").is_some_and(|kind| kind != "object") {
         return Err(FormError::whole(format!("the schema must be a plain object: {FLAT}")));
     }
-    if form.get("additionalProperties").and_then(Value::as_object).is_some_and(|s| !s.is_empty()) {
+    if is_map(&form) {
         return Err(FormError::whole(format!("the schema is a map: {FLAT}")));
+    }
+    if form.get("properties").is_some_and(|fields| !fields.is_object()) {
+        return Err(FormError::whole("the schema's `properties` must be an object"));
     }
 
     let mut properties = JsonObject::new();
-    let mut nullable = Vec::new();
+    let mut never_null = BTreeSet::new();
     for (name, schema) in form.get("properties").and_then(Value::as_object).into_iter().flatten() {
         let (field, may_be_null) =
             lowering.field(schema).map_err(|why| FormError::new(name, why))?;
-        nullable.extend(may_be_null.then(|| Value::from(name.as_str())));
+        never_null.extend((!may_be_null).then(|| name.clone()));
         properties.insert(name.clone(), field.0.into());
     }
-    if let Some(Value::Array(required)) = form.get_mut("required") {
-        required.retain(|name| !nullable.contains(name));
+    if let Some(required) = form.get_mut("required") {
+        let names = Vec::<String>::deserialize(required.take())
+            .map_err(|_| FormError::whole("the schema's `required` must be a list of names"))?;
+        if let Some(name) = names.iter().find(|name| !properties.contains_key(*name)) {
+            return Err(FormError::new(name, "is required, but is not in the form"));
+        }
+        // Taking each name out of the set drops repeats too.
+        *required = names.iter().filter_map(|name| never_null.take(name)).collect();
     }
     form.retain(|key, _| !matches!(key.as_str(), "$defs" | "definitions"));
     form.insert("type".into(), "object".into());
@@ -48,6 +60,16 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
 
 pub(super) fn lone_field(schema: &Value) -> Result<Field, String> {
     Ok(Lowering::new(schema).field(schema)?.0)
+}
+
+/// A struct that tolerates other members still has `properties`, and says nothing of the others.
+fn is_map(schema: &JsonObject) -> bool {
+    schema.contains_key("patternProperties")
+        || match schema.get("additionalProperties") {
+            None | Some(Value::Bool(false)) => false,
+            Some(Value::Object(values)) if !values.is_empty() => true,
+            Some(_) => !schema.contains_key("properties"),
+        }
 }
 
 struct Lowering<'a> {
@@ -67,39 +89,37 @@ impl<'a> Lowering<'a> {
         self.saw_null = false;
         let mut field = Field(self.inline(schema, 0)?);
         let nullable = self.saw_null;
-        field.0.retain(|key, value| match key.as_str() {
-            "default" => !value.is_null(),
-            "format" => Format::deserialize(&*value).is_ok(),
-            _ => true,
-        });
+        field.0.retain(|key, value| key != "format" || Format::deserialize(&*value).is_ok());
 
-        if field.text("type") == Some("array") {
-            let items = self.inline(field.0.get("items").unwrap_or(&Value::Null), 0);
-            let items = items.and_then(|items| self.select(Field(items), "anyOf"));
-            return match items {
-                Ok(items) if !items.choices().is_empty() => {
-                    Ok((field.set("items", items.0), nullable))
+        let field = match field.text("type") {
+            Some("number" | "integer" | "boolean") => field,
+            Some("object") => return Err(format!("is a map or a nested type: {FLAT}")),
+            Some("array") => {
+                let items = self.inline(field.0.get("items").unwrap_or(&Value::Null), 0);
+                match items.and_then(|items| self.string(Field(items), "anyOf")) {
+                    Ok(items) if !items.choices().is_empty() => field.set("items", items.0),
+                    _ => return Err(format!("is a list of something other than an enum: {FLAT}")),
                 }
-                _ => Err(format!("is a list of something other than an enum: {FLAT}")),
-            };
-        }
-        let field = self.select(field, "oneOf")?;
-        match field.text("type") {
-            _ if !field.choices().is_empty() => Ok((field.set("type", "string"), nullable)),
-            Some("string" | "number" | "integer" | "boolean") => Ok((field, nullable)),
-            Some("object") => Err(format!("is a map or a nested type: {FLAT}")),
-            _ => Err(format!("has no single type: {FLAT}")),
-        }
+            }
+            _ => self.string(field, "oneOf")?.set("type", "string"),
+        };
+        Ok((field, nullable))
     }
 
-    /// Respells an enum of any style in one that forms have. Other schemas pass through.
-    fn select(&mut self, mut field: Field, titled_key: &str) -> Result<Field, String> {
+    /// Takes a string, or an enum of any style, which it respells in one that forms have.
+    fn string(&mut self, mut field: Field, titled_key: &str) -> Result<Field, String> {
         let mut choices = Vec::new();
         self.gather(&field.0, &mut choices, 0)?;
-        if field.0.contains_key("enum") || choices.is_empty() {
-            return Ok(field);
+        match field.text("type") {
+            Some("string") => {}
+            None if !choices.is_empty() => {}
+            _ => return Err(format!("has no single type: {FLAT}")),
         }
-        field.0.retain(|key, _| !matches!(key.as_str(), "oneOf" | "anyOf" | "const"));
+        if !["oneOf", "anyOf", "const"].iter().any(|key| field.0.contains_key(*key)) {
+            return Ok(field.set("type", "string"));
+        }
+        let spellings = ["oneOf", "anyOf", "const", "enum", "enumNames"];
+        field.0.retain(|key, _| !spellings.contains(&key.as_str()));
         Ok(field.with_choices(choices, titled_key))
     }
 
@@ -111,13 +131,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<(), String> {
         let not_strings = || format!("has alternatives that are not all fixed strings: {FLAT}");
         let list = |key| schema.get(key).and_then(Value::as_array).into_iter().flatten();
-        // schemars gives a variant's doc comment as its description.
-        let title = schema.get("title").or(schema.get("description")).and_then(Value::as_str);
-        let title = title.filter(|_| depth > 0 && schema.contains_key("const"));
-        for value in list("enum").chain(schema.get("const")) {
-            let value = value.as_str().ok_or_else(not_strings)?.to_owned();
-            into.push(Choice { value, title: title.map(str::to_owned) });
-        }
+        let start = into.len();
         for alternative in list("oneOf").chain(list("anyOf")) {
             let (alternative, before) = (self.inline(alternative, depth + 1)?, into.len());
             self.gather(&alternative, into, depth + 1)?;
@@ -125,12 +139,25 @@ impl<'a> Lowering<'a> {
                 return Err(not_strings());
             }
         }
+        // Some schemas repeat their alternatives, or their `const`, as an `enum`.
+        if into.len() > start {
+            return Ok(());
+        }
+        let only = schema.get("const");
+        // schemars gives a variant's doc comment as its description.
+        let title = schema.get("title").or(schema.get("description")).and_then(Value::as_str);
+        let title = title.filter(|_| depth > 0 && only.is_some());
+        for value in list("enum").filter(|_| only.is_none()).chain(only) {
+            let value = value.as_str().ok_or_else(not_strings)?.to_owned();
+            into.push(Choice { value, title: title.map(str::to_owned) });
+        }
         Ok(())
     }
 
     /// Replaces references, and wrappers around one schema, with that schema. Takes null out.
     fn inline(&mut self, schema: &Value, depth: usize) -> Result<JsonObject, String> {
         self.steps += 1;
+        self.bytes += schema.to_string().len();
         if self.steps > MAX_STEPS || self.bytes > MAX_BYTES || depth > MAX_DEPTH {
             return Err(format!("is recursive or too large: {FLAT}"));
         }
@@ -143,9 +170,9 @@ impl<'a> Lowering<'a> {
         });
         let mut inner = if let Some(reference) = schema.shift_remove("$ref") {
             let pointer = reference.as_str().and_then(|reference| reference.strip_prefix('#'));
-            let target = pointer.and_then(|pointer| self.root.pointer(pointer));
+            let pointer = pointer.map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
+            let target = pointer.and_then(|pointer| self.root.pointer(&pointer));
             let target = target.ok_or("has a `$ref` that leads outside the schema")?;
-            self.bytes += target.to_string().len();
             self.inline(target, depth + 1)?
         } else if let Some(wrapped) = single.and_then(|key| schema.shift_remove(key)) {
             self.inline(&wrapped[0], depth + 1)?
@@ -157,6 +184,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn remove_null(&mut self, schema: &mut JsonObject) {
+        schema.retain(|key, value| !value.is_null() || key == "const");
         for (key, value) in schema.iter_mut() {
             let is_null: fn(&Value) -> bool = match key.as_str() {
                 "type" => |kind| kind == "null",

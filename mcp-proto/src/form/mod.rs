@@ -42,6 +42,8 @@ impl Form {
     /// forms lack are dropped. Anything else that a form cannot say is an error naming the field.
     pub fn from_schema(schema: &Value) -> Result<Self, FormError> {
         let form = Self { schema: lower::form(schema)? };
+        check::refuse_unchecked(&form.schema)
+            .map_err(|problem| FormError::whole(format!("the schema {problem}")))?;
         for (name, field) in form.fields() {
             field.check_enforceable().map_err(|problem| FormError::new(name, problem))?;
         }
@@ -98,6 +100,7 @@ impl Form {
         if revision.has(Feature::RichForms) {
             return Ok(());
         }
+        self.schema.shift_remove("$schema");
         let fields = self.schema.get_mut("properties").and_then(Value::as_object_mut);
         for (name, slot) in fields.into_iter().flatten() {
             let mut field = Field(slot.as_object_mut().map(std::mem::take).unwrap_or_default());
@@ -109,7 +112,7 @@ impl Form {
                 FieldKind::Boolean => {}
                 _ => drop(field.0.shift_remove("default")),
             }
-            if field.0.contains_key("oneOf") {
+            if field.kind() == FieldKind::Select && field.0.contains_key("oneOf") {
                 let choices = field.choices();
                 field.0.shift_remove("oneOf");
                 field.0.insert("enum".into(), choices.iter().map(|c| &*c.value).collect());
@@ -139,7 +142,7 @@ impl<'de> Deserialize<'de> for Form {
     }
 }
 
-/// Builds a [`Form`] field by field.
+/// Builds a [`Form`] field by field. A field replaces an earlier one of the same name.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FormBuilder {
@@ -150,17 +153,20 @@ pub struct FormBuilder {
 impl FormBuilder {
     /// Adds a field that must be filled in.
     pub fn required(mut self, name: &str, field: Field) -> Self {
+        self = self.optional(name, field);
         self.required.push(name.to_owned());
-        self.optional(name, field)
+        self
     }
 
     /// Adds a field that may be left out.
     pub fn optional(mut self, name: &str, field: Field) -> Self {
-        self.properties.insert(name.to_owned(), field.0.into());
+        if self.properties.insert(name.to_owned(), field.0.into()).is_some() {
+            self.required.retain(|required| required != name);
+        }
         self
     }
 
-    /// Fails if a pattern is not valid, or a default does not fit its field.
+    /// Fails if a pattern is not valid, a select is empty, or a default does not fit its field.
     pub fn build(self) -> Result<Form, FormError> {
         let mut schema = json!({ "type": "object", "properties": self.properties });
         if !self.required.is_empty() {
