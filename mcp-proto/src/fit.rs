@@ -77,10 +77,12 @@ impl Fit for Content {
         match self {
             Self::Audio(audio) if !revision.has(Audio) => {
                 let kind = &audio.mime_type;
-                *self = Self::text(format!("[{kind} left out: MCP {revision} cannot carry audio]"));
+                let text = format!("[{kind} left out: MCP {revision} cannot carry audio]");
+                *self = stand_in(text, audio.annotations.take(), revision);
             }
             Self::ResourceLink(link) if !revision.has(ResourceLinks) => {
-                *self = Self::text(format!("{}: {}", link.name, link.uri));
+                let text = format!("{}: {}", link.name, link.uri);
+                *self = stand_in(text, link.annotations.take(), revision);
             }
             Self::Text(text) => text.fit(revision),
             Self::Image(media) | Self::Audio(media) => media.fit(revision),
@@ -92,6 +94,13 @@ impl Fit for Content {
             Self::ToolUse(_) | Self::Unknown(_) => {}
         }
     }
+}
+
+/// Text in place of a newer block. It keeps the annotations, which say who may see it.
+fn stand_in(text: String, annotations: Option<Box<Annotations>>, revision: Revision) -> Content {
+    let mut block = TextContent { annotations, ..TextContent::new(text) };
+    block.fit(revision);
+    Content::Text(block)
 }
 
 impl Fit for CallToolResult {
@@ -119,6 +128,8 @@ impl Fit for Tool {
         keep_if(&mut self.annotations, revision, Feature::ToolAnnotations);
         keep_if(&mut self.execution, revision, Feature::ToolExecution);
         keep_if(&mut self.output_schema, revision, StructuredOutput);
+        // Every revision demands it, and arguments are always an object.
+        self.input_schema.entry("type").or_insert_with(|| "object".into());
         if !revision.has(AnySchema) {
             self.output_schema.take_if(|schema| schema.get("type").is_none_or(|t| t != "object"));
             self.output_schema

@@ -76,6 +76,15 @@ impl Json {
         Self { buffer, span: Span::new(0, text.len()) }
     }
 
+    /// A `RawValue` may nest without limit, and [`Self::parse`] would then overflow the stack.
+    fn from_raw<E: de::Error>(raw: &RawValue, max_depth: usize) -> Result<Self, E> {
+        let mut scanner = Scanner::new(raw.get(), max_depth);
+        match scanner.value() {
+            Ok(_) if !scanner.went_too_deep() => Ok(Self::share(raw.get())),
+            _ => Err(E::custom("the value is nested too deeply")),
+        }
+    }
+
     /// The value at `span`, counted from the start of this one.
     pub(crate) fn slice(&self, span: Span) -> Self {
         Self { buffer: self.buffer.clone(), span: span.within(self.span) }
@@ -130,12 +139,7 @@ impl FromStr for Json {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = serde_json::from_str::<&RawValue>(text)?.get();
-        let mut scanner = Scanner::new(text, Limits::DEFAULT_DEPTH);
-        match scanner.value() {
-            Ok(_) if !scanner.went_too_deep() => Ok(Self::share(text)),
-            _ => Err(de::Error::custom("the value is nested too deeply")),
-        }
+        Self::from_raw(serde_json::from_str(text)?, Limits::DEFAULT_DEPTH)
     }
 }
 
@@ -155,7 +159,9 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::share(Box::<RawValue>::deserialize(deserializer)?.get()))
+        // This may be part of a message that a session allowed more than the default depth.
+        const MAX_DEPTH: usize = 1024;
+        Self::from_raw(&Box::<RawValue>::deserialize(deserializer)?, MAX_DEPTH)
     }
 }
 

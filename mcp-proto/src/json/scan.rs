@@ -239,3 +239,78 @@ impl Span {
         Self { start: shift(self.start), end: shift(self.end) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::IgnoredAny;
+
+    use super::*;
+
+    #[rustfmt::skip]
+    const VALID: &[&str] = &[
+        "null", "true", "false", "0", "-0", "10", "-1.50", "1e5", "1E-05", "0.0e+0", "1e400",
+        r#""""#, r#""\"\\\/\b\f\n\r\t""#, r#""\u00e9\uD83D\ude00""#, r#""\ud800""#, "\"é😀\x7f\"",
+        "[]", "{}", " [ ] ", "\t{\r\n}\n", r#"[1,[2,{"a":[]}],"]"]"#,
+        r#"{"":0,"\u0061" : {} ,"a":1}"#,
+    ];
+    #[rustfmt::skip]
+    const INVALID: &[&str] = &[
+        "", " ", "nul", "nulll", "True", "NaN", "-", "+1", "01", "-01", "1.", ".5", "1e", "1e+",
+        "0x1", "- 1", "1 2", "\"", r#""\"#, r#""\x""#, r#""\u12""#, r#""\u12g4""#, r#""\é""#,
+        "\"\n\"", "'a'", "[", "]", "[,]", "[1,]", "[1 2]", "[1}", "{", "{,}", "{a:1}", "{1:1}",
+        r#"{"a"}"#, r#"{"a":}"#, r#"{"a":1,}"#, r#"{"a" 1}"#, "{}x", "\u{feff}1", "\u{a0}1",
+        "\x0c1", "/**/1",
+    ];
+
+    fn accepts(text: &str) -> bool {
+        let mut scanner = Scanner::new(text, 128);
+        let value = scanner.value().ok().filter(|_| scanner.peek().is_none());
+        let accepted = value.inspect(|span| assert_eq!(span.of(text), text.trim())).is_some();
+        assert_eq!(accepted, serde_json::from_str::<IgnoredAny>(text).is_ok(), "{text:?}");
+        accepted
+    }
+
+    #[test]
+    fn agrees_with_serde_json() {
+        VALID.iter().for_each(|text| assert!(accepts(text), "{text:?}"));
+        INVALID.iter().for_each(|text| assert!(!accepts(text), "{text:?}"));
+    }
+
+    #[test]
+    fn agrees_after_any_one_edit() {
+        for text in VALID.iter().chain(INVALID) {
+            for (at, old) in text.char_indices() {
+                let (before, after) = (&text[..at], &text[at + old.len_utf8()..]);
+                accepts(before);
+                accepts(&format!("{before}{after}"));
+                for new in "{}[],:\"\\u0-.e é\0".chars() {
+                    accepts(&format!("{before}{new}{after}"));
+                    accepts(&format!("{before}{new}{old}{after}"));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_string_stops_at_the_right_byte_of_a_word() {
+        for byte in 0..=u8::MAX {
+            for at in 0..19 {
+                let mut bytes = [b'!'; 19];
+                bytes[at] = byte;
+                let stops = matches!(byte, b'"' | b'\\' | ..0x20);
+                assert_eq!(plain_prefix(&bytes), if stops { at } else { bytes.len() });
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_too_deep_is_stepped_over() {
+        let text = r#"[{"a":["]\"}"]},1]"#;
+        for max_depth in 0..5 {
+            let mut scanner = Scanner::new(text, max_depth);
+            assert_eq!(scanner.value().unwrap().of(text), text);
+            assert_eq!(scanner.went_too_deep(), max_depth < 3);
+        }
+        assert!(Scanner::new(&"[".repeat(1_000_000), 128).value().is_err());
+    }
+}

@@ -100,3 +100,41 @@ impl Object<'_> {
         serde_json::to_writer(&mut *self.out, value).expect("wire types always serialize");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn spread_joins_empty_and_full_objects_in_any_order() {
+        let parts = [json!({ "a": {} }), json!({ "b": "}", "c": 2 }), json!({ "d": [] })];
+        for present in 0..1 << parts.len() {
+            let mut expected = crate::JsonObject::new();
+            let mut out = b"before".to_vec();
+            let any = Object::write(&mut out, |out| {
+                for (index, part) in parts.iter().enumerate() {
+                    let part = part.as_object().filter(|_| present & (1 << index) != 0);
+                    let part = part.cloned().unwrap_or_default();
+                    out.spread(&part);
+                    expected.extend(part);
+                }
+            });
+            assert_eq!(str::from_utf8(&out).unwrap(), format!("before{}", json!(expected)));
+            assert_eq!(any, present != 0);
+        }
+    }
+
+    #[test]
+    fn spread_mixes_with_other_members() {
+        let written = Json::object(|out| {
+            out.nest_if_any("gone", |out| out.spread(&json!({})));
+            out.spread(&json!({}));
+            out.put("a", &1);
+            out.spread(&crate::types::Root::new("b:"));
+            out.nest_if_any("c", |out| out.spread(&json!({ "d": 2 })));
+        });
+        assert_eq!(written.as_str(), r#"{"a":1,"uri":"b:","c":{"d":2}}"#);
+    }
+}

@@ -3,7 +3,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Capabilities, Capability, Json, Revisions, types::Elicit};
+use crate::{
+    Capabilities, Capability, Json, Revisions,
+    types::{Elicit, ElicitMode},
+};
 
 /// The `error` member of a JSON-RPC response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -68,9 +71,15 @@ impl RpcError {
     /// The request cannot be served until the person has visited these URLs.
     ///
     /// Only 2025-11-25 has this error; other peers get an internal error with the same message.
+    /// It holds only URL elicitations, each with an id: forms are left out, and one with no id is
+    /// named by its URL.
     pub fn url_elicitation_required(message: impl Into<String>, elicitations: &[Elicit]) -> Self {
+        let named = elicitations.iter().filter_map(|elicit| match &elicit.mode {
+            ElicitMode::Url { url, id } => Some(elicit.clone().id(id.as_ref().unwrap_or(url))),
+            ElicitMode::Form(_) => None,
+        });
         Self::new(ErrorCode::URL_ELICITATION_REQUIRED, message)
-            .data(json!({ "elicitations": elicitations }))
+            .data(json!({ "elicitations": named.collect::<Vec<_>>() }))
     }
 
     /// The elicitations of a [`ErrorCode::URL_ELICITATION_REQUIRED`] error.

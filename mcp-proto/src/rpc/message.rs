@@ -246,7 +246,7 @@ impl Envelope {
             return Err(RpcError::invalid_request(r#"a message needs "jsonrpc": "2.0""#));
         }
         let id = RequestId::from_json(self.id.of(text));
-        if self.method.is_empty() {
+        if !self.has_method(text) {
             return Ok(Frame::Response { id, result: self.outcome(text)? });
         }
 
@@ -282,7 +282,7 @@ impl Envelope {
     }
 
     fn invalid(&self, text: &str, error: RpcError) -> Frame {
-        let has_method = !self.method.is_empty();
+        let has_method = self.has_method(text);
         let shape = match self.has_version(text) {
             _ if self.is_response && !has_method => Shape::Response,
             true if has_method && !self.id.is_empty() => Shape::Request,
@@ -294,6 +294,14 @@ impl Envelope {
 
     fn params_are_the_fault(&self, text: &str) -> bool {
         !self.params.is_empty() && self.method.of(text).starts_with('"')
+    }
+
+    /// A peer that has one struct for all messages may write a null `method` in a response.
+    fn has_method(&self, text: &str) -> bool {
+        match self.method.of(text) {
+            "null" => !self.is_response,
+            method => !method.is_empty(),
+        }
     }
 
     fn has_version(&self, text: &str) -> bool {

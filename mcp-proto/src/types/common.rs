@@ -104,6 +104,15 @@ impl<'de> Deserialize<'de> for Millis {
     }
 }
 
+/// For required members that peers leave out. Some write null for an empty list or string.
+pub(super) fn or_default<'de, D, T>(value: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
 /// For members where null is a value, not a way to leave them out.
 pub(super) fn even_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(value).map(Some)

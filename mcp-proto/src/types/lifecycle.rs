@@ -1,4 +1,4 @@
-use super::{CacheScope, EmptyResult, Icon, Millis};
+use super::{CacheScope, EmptyResult, Icon, Millis, or_default};
 use crate::Capabilities;
 
 methods! {
@@ -14,7 +14,7 @@ wire! {
         /// A name for programs.
         name: String,
         /// The program's version.
-        #[serde(default)]
+        #[serde(default, deserialize_with = "or_default")]
         version: String,
     } optional {
         /// A name for people.

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EmptyResult, Millis};
+use super::{EmptyResult, Millis, or_default};
 use crate::{Json, RpcError};
 
 methods! {
@@ -25,10 +25,10 @@ wire! {
         /// Where it stands.
         status: TaskStatus,
         /// When it was made, in ISO 8601.
-        #[serde(default)]
+        #[serde(default, deserialize_with = "or_default")]
         created_at: String,
         /// When it last changed, in ISO 8601.
-        #[serde(default)]
+        #[serde(default, deserialize_with = "or_default")]
         last_updated_at: String,
         /// How long it is kept from its creation; `None` for no limit.
         #[serde(default, alias = "ttlMs")]

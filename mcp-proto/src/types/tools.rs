@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{CacheScope, Content, Icon, Millis, TaskParams, even_null};
+use super::{CacheScope, Content, Icon, Millis, TaskParams, even_null, or_default};
 use crate::{Json, JsonObject};
 
 paged! { ListTools = "tools/list" -> ListToolsResult { tools: Tool } }
@@ -21,7 +21,7 @@ wire! {
     /// What a tool returned.
     pub struct CallToolResult: meta {
         /// The result, for a model.
-        #[serde(default)]
+        #[serde(default, deserialize_with = "or_default")]
         content: Vec<Content>,
     } optional {
         /// The result as data, matching the tool's output schema.
