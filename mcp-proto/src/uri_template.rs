@@ -56,6 +56,10 @@ impl FromStr for UriTemplate {
         let start = pieces.next().unwrap_or_default();
         let mut pattern = format!("^{}", escape(start));
         let mut in_query = start.contains('?');
+        let mut query_start = None;
+        if text.matches('}').count() > text.matches('{').count() {
+            return Err(invalid("a `}` closes nothing"));
+        }
 
         for piece in pieces {
             let (expression, literal) =
@@ -76,19 +80,21 @@ impl FromStr for UriTemplate {
                     return Err(invalid("a variable has no valid name"));
                 }
                 if is_query {
+                    query_start.get_or_insert(if in_query { "&" } else { operator });
                     query.push(name.to_owned());
                     continue;
                 }
                 let explode = variable.ends_with('*');
                 pattern += &variable_pattern(operator, name, index == 0, explode, in_query);
-                captured.push(name.to_owned());
+                let groups = if operator == ";" { 2 } else { 1 };
+                captured.extend(std::iter::repeat_n(name.to_owned(), groups));
             }
             pattern += &escape(literal);
             in_query |= literal.contains('?');
         }
 
-        pattern += if query.is_empty() { "$" } else { "(?:[?&]([^#]*))?$" };
-        let regex = Regex::new(&pattern).map_err(|_| invalid("it is too large"))?;
+        pattern.extend(query_start.map(|start| format!("(?:[{start}]([^#]*))?")));
+        let regex = Regex::new(&(pattern + "$")).map_err(|_| invalid("it is too large"))?;
         Ok(Self { text: text.to_owned(), regex, captured, query })
     }
 }
@@ -107,9 +113,10 @@ fn variable_pattern(
         "/" if explode => "(?:/([^?#]*))?".into(),
         "/" => "(?:/([^/?#]*))?".into(),
         "." => r"(?:\.([^/?#.]*))?".into(),
-        ";" => format!("(?:;{}=?([^/?#;]*))?", escape(name)),
+        // The second group is the empty value of a name with no `=`.
+        ";" => format!("(?:;{}(?:=([^/?#;]*)|()))?", escape(name)),
         _ if !first => "(?:,([^/?#]*?))?".into(),
-        _ if in_query => "([^&#]*)".into(),
+        _ if in_query => "([^&#]*?)".into(),
         _ if explode => "([^?#]+?)".into(),
         _ => "([^/?#]+?)".into(),
     }
