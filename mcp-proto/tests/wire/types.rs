@@ -1,0 +1,192 @@
+//! What survives decoding and encoding again.
+
+use std::time::Duration;
+
+use mcp_proto::{testing::*, types::*, *};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::decode;
+
+type Recode = fn(&Value) -> Result<Value, serde_json::Error>;
+
+fn recode<T: Serialize + DeserializeOwned>(value: &Value) -> Result<Value, serde_json::Error> {
+    Json::new(&decode::<T>(value)?)?.parse()
+}
+
+#[test]
+fn what_we_do_not_know_survives() {
+    let x = json!({ "deep": [1, null, 2.5, { "é": "\n" }] });
+    let text = json!({ "type": "text", "text": "a", "x": x, "annotations": { "x": x } });
+    let video = json!({ "type": "video", "frames": x, "_meta": null });
+    let form =
+        json!({ "type": "object", "properties": { "a": { "type": "string", "x": x } }, "x": x });
+    let cases: &[(Recode, Value)] = &[
+        (
+            recode::<CallToolResult>,
+            json!({ "content": [text, video], "x": x, "_meta": { "x": x } }),
+        ),
+        (recode::<CallTool>, json!({ "name": "t", "arguments": x, "task": { "x": x }, "x": null })),
+        (
+            recode::<Content>,
+            json!({ "type": "resource", "resource": { "uri": "a:b", "x": x }, "x": x }),
+        ),
+        (recode::<Content>, json!({ "type": "resource_link", "uri": "a:b", "name": "n", "x": x })),
+        (recode::<Content>, json!({ "type": "tool_result", "toolUseId": "1", "content": [video] })),
+        (recode::<SamplingMessage>, json!({ "role": "system", "content": video })),
+        (recode::<SamplingMessage>, json!({ "role": "user", "content": [video] })),
+        (
+            recode::<CreateMessageResult>,
+            json!({ "role": "user", "content": [], "model": "m", "stopReason": "bored" }),
+        ),
+        (
+            recode::<Tool>,
+            json!({ "name": "t", "inputSchema": x, "execution": { "taskSupport": "often" } }),
+        ),
+        (recode::<Icon>, json!({ "src": "a:b", "theme": "sepia", "x": x })),
+        (recode::<Elicit>, json!({ "message": "m", "requestedSchema": form, "x": x })),
+        (recode::<Elicit>, json!({ "mode": "url", "message": "m", "url": "a:b", "x": x })),
+        (recode::<ElicitResult>, json!({ "action": "decline", "x": x })),
+        (recode::<Reference>, json!({ "type": "ref/tool", "x": x })),
+        (recode::<SubscriptionFilter>, json!({ "x": x })),
+        (recode::<Capabilities>, json!({ "x": x, "tools": { "x": x } })),
+        (recode::<RpcError>, json!({ "code": 7, "message": "m", "data": x })),
+        (recode::<Task>, task(json!({ "ttl": null, "result": x, "x": x }))),
+    ];
+    for (recode, value) in cases {
+        assert_eq!(&recode(value).unwrap(), value);
+    }
+}
+
+#[test]
+fn null_reads_as_absent_and_is_not_written() {
+    let cases: &[(Recode, Value, &[&str])] = &[
+        (recode::<CallTool>, json!({ "name": "t" }), &["arguments", "task", "_meta"]),
+        (recode::<CallToolResult>, json!({ "content": [] }), &["content", "isError", "_meta"]),
+        (recode::<ListToolsResult>, json!({ "tools": [] }), &["nextCursor", "ttlMs", "cacheScope"]),
+        (
+            recode::<Tool>,
+            json!({ "name": "t", "inputSchema": {} }),
+            &["title", "outputSchema", "icons"],
+        ),
+        (recode::<Content>, json!({ "type": "text", "text": "" }), &["annotations", "_meta"]),
+        (recode::<Implementation>, json!({ "name": "n", "version": "" }), &["version", "title"]),
+        (recode::<Progress>, json!({ "progress": 0.5 }), &["total", "message", "progressToken"]),
+        (recode::<ElicitResult>, json!({ "action": "cancel" }), &["content"]),
+        (
+            recode::<Elicit>,
+            json!({ "message": "m", "requestedSchema": { "type": "object", "properties": {} } }),
+            &["mode", "url", "elicitationId", "task", "_meta"],
+        ),
+        (
+            recode::<Form>,
+            json!({ "type": "object", "properties": {} }),
+            &["properties", "required"],
+        ),
+        (
+            recode::<Field>,
+            json!({ "type": "string" }),
+            &["title", "default", "minLength", "enum", "format"],
+        ),
+        (recode::<RpcError>, json!({ "code": 1, "message": "m" }), &["data"]),
+        (
+            recode::<Task>,
+            task(json!({ "ttl": 5 })),
+            &["createdAt", "lastUpdatedAt", "pollIntervalMs", "inputRequests", "result", "error"],
+        ),
+    ];
+    for (recode, bare, members) in cases {
+        for member in *members {
+            let mut value = bare.clone();
+            value[member] = Value::Null;
+            assert_eq!(recode(&value).ok().as_ref(), Some(bare), "{value}");
+        }
+    }
+}
+
+#[test]
+fn null_is_kept_where_it_is_a_value() {
+    let cases: &[(Recode, Value)] = &[
+        (recode::<CallToolResult>, json!({ "content": [], "structuredContent": null })),
+        (
+            recode::<ToolResult>,
+            json!({ "toolUseId": "1", "content": [], "structuredContent": null }),
+        ),
+        (recode::<LogMessage>, json!({ "level": "info", "data": null })),
+    ];
+    for (recode, value) in cases {
+        assert_eq!(&recode(value).unwrap(), value);
+    }
+}
+
+#[test]
+fn a_response_may_have_null_for_the_envelopes_other_members() {
+    for nulls in [r#""error":null"#, r#""method":null,"params":null,"error":null"#] {
+        let mut pair = Pair::new(client_config().revisions(Revisions::LEGACY), server_config());
+        assert!(matches!(pair.client_event(), Some(ClientEvent::Ready(_))));
+        pair.client.request(pair.now, Request::raw("example/slow", Json::default()));
+        pair.drive();
+        let id = pair.client_sent.last().unwrap().get("id").unwrap();
+        let line = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},{nulls},\"result\":{{}}}}\n");
+        pair.client.handle_bytes(pair.now, line.as_bytes());
+        let event = pair.client_event();
+        assert!(matches!(event, Some(ClientEvent::Done { result: Ok(_), .. })), "{event:?}");
+    }
+}
+
+#[test]
+fn malformed_values_are_refused_with_the_reason() {
+    let cases: &[(Recode, Value, &str)] = &[
+        (recode::<Content>, json!({ "text": "a" }), "`type`"),
+        (recode::<Content>, json!({ "type": "image", "data": "" }), "`mimeType`"),
+        (recode::<CallTool>, json!(["t"]), "sequence"),
+        (recode::<Elicit>, json!({ "mode": "voice", "message": "m" }), "\"voice\""),
+        (recode::<Elicit>, json!({ "mode": "url", "message": "m" }), "`url`"),
+        (recode::<Elicit>, json!({ "message": "m" }), "`requestedSchema`"),
+        (recode::<ElicitResult>, json!({ "action": "maybe" }), "`maybe`"),
+        (recode::<Cancelled>, json!({ "requestId": [1] }), "a string or a number"),
+    ];
+    for (recode, value, reason) in cases {
+        let error = recode(value).unwrap_err().to_string();
+        assert!(error.contains(reason), "{value}: {error}");
+    }
+}
+
+#[test]
+fn a_task_reads_both_dialects() {
+    let legacy = decode::<Task>(&task(json!({ "ttl": 9, "pollInterval": 2 }))).unwrap();
+    let modern = decode::<Task>(&task(json!({ "ttlMs": 9.0, "pollIntervalMs": 2 }))).unwrap();
+    assert_eq!((legacy.ttl, legacy.poll_interval), (Some(Millis(9)), Some(Millis(2))));
+    assert_eq!(legacy, modern);
+}
+
+#[test]
+fn required_visits_are_urls_with_ids() {
+    let form = Elicit::form("m", Form::builder().build().unwrap());
+    let given = [Elicit::url("m", "a:1").id("one"), form, Elicit::url("m", "a:2")];
+    let sent = RpcError::url_elicitation_required("m", &given).url_elicitations();
+    assert_eq!(sent, [given[0].clone(), Elicit::url("m", "a:2").id("a:2")]);
+}
+
+#[test]
+fn durations_saturate() {
+    assert_eq!(decode::<Millis>(&json!(-5)).unwrap(), Millis(0));
+    assert_eq!(decode::<Millis>(&json!(1e300)).unwrap(), Millis(u64::MAX));
+    assert_eq!(Millis::from(Duration::MAX), Millis((1 << 53) - 1));
+}
+
+#[test]
+fn content_may_nest_as_deep_as_a_message() {
+    let nest = |inner, _| json!({ "type": "tool_result", "toolUseId": "1", "content": [inner] });
+    let value = (0..63).fold(json!({ "type": "text", "text": "a" }), nest);
+    assert_eq!(recode::<Content>(&value).unwrap(), value);
+}
+
+fn task(mut members: Value) -> Value {
+    for (key, text) in
+        [("taskId", "1"), ("status", "working"), ("createdAt", ""), ("lastUpdatedAt", "")]
+    {
+        members[key] = text.into();
+    }
+    members
+}
