@@ -1,1 +1,14 @@
-//! Fixtures shared by the reference server and the tests.
+//! The reference server, which the tests and the outside checks share.
+
+use mcp_tokio::{Server, ServerBuilder};
+
+mod fixtures;
+#[path = "../../mcp-tokio/examples/interactive_tasks/tools.rs"]
+mod interactive;
+mod tools;
+
+/// A server with the reference tools, `echo` first, and the conformance suite's fixtures.
+pub fn reference_server() -> ServerBuilder {
+    let server = Server::builder("reference-server", env!("CARGO_PKG_VERSION"));
+    fixtures::add_to(interactive::add_to(tools::add_to(server)))
+}

@@ -1,0 +1,135 @@
+//! Runs the application's callbacks, away from the connection so that none can stall it.
+
+use std::{
+    collections::HashMap,
+    future::poll_fn,
+    pin::Pin,
+    sync::{Arc, Weak},
+    task::Poll,
+};
+
+use futures_channel::mpsc;
+use futures_core::Stream;
+use mcp_proto::{
+    Answer, InputId, Notification, Peer, Question, RpcError, TraceContext, types::ElicitMode,
+};
+
+use super::calling::Calling;
+use crate::{
+    BoxFuture, Error,
+    adapter::Runtime,
+    future::{Flag, guard},
+    hub::Hub,
+};
+
+const NOTIFICATION_BACKLOG: usize = 4096;
+
+type Answerer =
+    Arc<dyn Fn(Asker, Question) -> BoxFuture<'static, Result<Answer, Error>> + Send + Sync>;
+type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(super) struct Callbacks {
+    pub(super) answerers: HashMap<Slot, Answerer>,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) trace_context: Option<Arc<dyn Fn() -> Option<TraceContext> + Send + Sync>>,
+}
+
+/// Which callback a question is for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Slot {
+    Form,
+    Url,
+    Sample,
+    Roots,
+    Other(String),
+}
+
+impl Callbacks {
+    pub(super) fn has(&self, slot: &Slot) -> bool {
+        self.answerers.contains_key(slot)
+    }
+
+    /// The future that runs a question's callback, and gives the session its answer.
+    pub(super) fn answer(
+        &self,
+        hub: Weak<Hub<Calling>>,
+        input: InputId,
+        asker: Asker,
+        question: Question,
+    ) -> BoxFuture<'static, ()> {
+        let slot = match &question {
+            Question::Elicit(elicit) if matches!(elicit.mode, ElicitMode::Form(_)) => Slot::Form,
+            Question::Elicit(_) => Slot::Url,
+            Question::Sample(_) => Slot::Sample,
+            Question::Roots => Slot::Roots,
+            other => Slot::Other(other.method().to_owned()),
+        };
+        let answerer = self.answerers.get(&slot).cloned();
+        Box::pin(async move {
+            let withdrawn = asker.withdrawn.clone();
+            if withdrawn.is_set() {
+                return;
+            }
+            let mut answering = Box::pin(async move {
+                let answerer =
+                    answerer.ok_or_else(|| RpcError::method_not_found(question.method()))?;
+                answerer(asker, question).await.map_err(Error::into_rpc)
+            });
+            let outcome = poll_fn(|cx| {
+                // The callback is polled once after a withdrawal, so that it can see it.
+                let withdrawn = withdrawn.poll(cx);
+                match guard("a callback", || answering.as_mut().poll(cx)) {
+                    Some(Poll::Pending) => withdrawn.map(|()| None),
+                    Some(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),
+                    None => {
+                        Poll::Ready(Some(Err(RpcError::internal("the client's callback panicked"))))
+                    }
+                }
+            });
+            if let Some((outcome, hub)) = outcome.await.zip(hub.upgrade()) {
+                hub.with(|calling, now| calling.settle(now, input, outcome));
+            }
+        })
+    }
+
+    /// Starts the task that runs the listeners, if there are any.
+    pub(super) fn listen(&self, runtime: &dyn Runtime) -> Option<mpsc::Sender<Notification>> {
+        let listeners = Some(self.listeners.clone()).filter(|listeners| !listeners.is_empty())?;
+        let (sender, mut receiver) = mpsc::channel(NOTIFICATION_BACKLOG);
+        runtime.spawn(Box::pin(async move {
+            while let Some(notification) = poll_fn(|cx| Pin::new(&mut receiver).poll_next(cx)).await
+            {
+                for listener in &listeners {
+                    guard("a notification listener", || listener(&notification));
+                }
+            }
+        }));
+        Some(sender)
+    }
+}
+
+/// The server that asks a callback a question.
+#[derive(Clone, Debug)]
+pub struct Asker {
+    pub(super) server: Arc<Peer>,
+    pub(super) withdrawn: Arc<Flag>,
+}
+
+impl Asker {
+    /// Which server it is. Show the person who is asking.
+    pub fn server(&self) -> &Peer {
+        &self.server
+    }
+
+    /// Whether an answer is no longer wanted.
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.is_set()
+    }
+
+    /// Completes when an answer is no longer wanted. The callback's future is then polled one last
+    /// time, and dropped.
+    pub async fn withdrawn(&self) {
+        self.withdrawn.wait().await;
+    }
+}

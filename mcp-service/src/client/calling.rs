@@ -1,0 +1,238 @@
+//! A client's session: sorts its events into each call's mailbox, and starts callbacks.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::{Arc, Weak},
+    task::{Context, Poll, Waker},
+};
+
+use futures_channel::mpsc;
+use mcp_proto::{
+    Answer, CallError, CallId, Change, ClientEvent, ClientSession, InputId, Notification, Now,
+    Peer, Request, Response, RpcError, Session,
+    types::{Progress, SubscriptionFilter, Task},
+};
+
+use super::{
+    callbacks::{Asker, Callbacks},
+    connection::Signals,
+    pending::ProgressCallback,
+};
+use crate::{
+    BoxFuture,
+    future::{Flag, guard},
+    hub::{Hub, Role},
+};
+
+/// How many updates wait for a caller that is not looking, before the oldest is dropped.
+const MAILBOX_SIZE: usize = 1024;
+
+pub(crate) struct Calling {
+    pub(crate) session: ClientSession,
+    pub(super) server: Option<Arc<Peer>>,
+    pub(super) closed_by: Option<CallError>,
+    /// The progress callbacks of detached tasks, for as long as their handles live.
+    pub(super) task_progress: HashMap<String, Weak<ProgressCallback>>,
+    callbacks: Arc<Callbacks>,
+    mailboxes: BTreeMap<CallId, Mailbox>,
+    /// What tells each running callback that its question has been withdrawn.
+    inputs: BTreeMap<InputId, Arc<Flag>>,
+    notifications: Option<mpsc::Sender<Notification>>,
+    signals: Arc<Signals>,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    updates: VecDeque<Update>,
+    done: Option<Result<Response, CallError>>,
+    waker: Option<Waker>,
+}
+
+pub(super) enum Update {
+    Progress(Progress),
+    Task(Box<Task>),
+    Listening(Box<SubscriptionFilter>),
+    Changed(Change),
+    Done(Result<Response, CallError>),
+}
+
+pub(crate) enum Job {
+    Wake(Waker),
+    Spawn(BoxFuture<'static, ()>),
+    Raise(Arc<Flag>),
+    Progress(Weak<ProgressCallback>, Box<Progress>),
+}
+
+impl Calling {
+    pub(super) fn new(
+        session: ClientSession,
+        callbacks: Arc<Callbacks>,
+        notifications: Option<mpsc::Sender<Notification>>,
+        signals: Arc<Signals>,
+    ) -> Self {
+        Self {
+            session,
+            server: None,
+            closed_by: None,
+            task_progress: HashMap::new(),
+            callbacks,
+            mailboxes: BTreeMap::new(),
+            inputs: BTreeMap::new(),
+            notifications,
+            signals,
+        }
+    }
+
+    pub(super) fn settle(&mut self, now: Now, input: InputId, outcome: Result<Answer, RpcError>) {
+        self.inputs.remove(&input);
+        match outcome {
+            Ok(answer) => {
+                if let Err(error) = self.session.answer(now, input, answer) {
+                    tracing::warn!("{}", error.message);
+                }
+            }
+            Err(error) => self.session.refuse(now, input, error),
+        }
+    }
+
+    fn take_event(
+        &mut self,
+        hub: &Arc<Hub<Self>>,
+        event: ClientEvent,
+        jobs: &mut Vec<Job>,
+    ) -> Option<Job> {
+        match event {
+            ClientEvent::Done { call, result, .. } => self.post(call, Update::Done(result)),
+            ClientEvent::Progress { call, progress, .. } => {
+                self.post(call, Update::Progress(progress))
+            }
+            ClientEvent::Task { call, task, .. } => self.post(call, Update::Task(task)),
+            ClientEvent::Listening { call, filter, .. } => {
+                self.post(call, Update::Listening(filter))
+            }
+            ClientEvent::Changed { call, change, .. } => self.post(call, Update::Changed(change)),
+            ClientEvent::TaskProgress { task_id, progress, .. } => {
+                Some(Job::Progress(self.task_progress.get(&task_id)?.clone(), Box::new(progress)))
+            }
+            ClientEvent::Input { input, question, .. } => {
+                let withdrawn = self.inputs.entry(input).or_default().clone();
+                let asker = Asker { server: self.server.clone()?, withdrawn };
+                Some(Job::Spawn(self.callbacks.answer(Arc::downgrade(hub), input, asker, question)))
+            }
+            ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
+            ClientEvent::Notification(notification) => {
+                if self.notifications.as_mut()?.try_send(notification).is_err() {
+                    tracing::warn!("a notification was dropped: the listeners are too slow");
+                }
+                None
+            }
+            ClientEvent::Ready(server) => {
+                self.server = Some(server);
+                Some(Job::Raise(self.signals.settled.clone()))
+            }
+            ClientEvent::Closed(error) => {
+                (self.closed_by, self.notifications) = (Some(error), None);
+                jobs.push(Job::Raise(self.signals.settled.clone()));
+                Some(Job::Raise(self.signals.closed.clone()))
+            }
+            ClientEvent::PeerMisbehaved(how) => {
+                tracing::warn!("the server broke the protocol: {how}");
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn post(&mut self, call: CallId, update: Update) -> Option<Job> {
+        let Mailbox { updates, done, waker } = self.mailboxes.get_mut(&call)?;
+        match update {
+            Update::Done(result) => *done = Some(result),
+            // A change that is still waiting to be seen need not be told twice.
+            Update::Changed(change)
+                if updates.iter().any(|u| matches!(u, Update::Changed(c) if *c == change)) => {}
+            update => {
+                if updates.len() >= MAILBOX_SIZE {
+                    let oldest = usize::from(matches!(updates.front(), Some(Update::Listening(_))));
+                    updates.remove(oldest);
+                }
+                updates.push_back(update);
+            }
+        }
+        waker.take().map(Job::Wake)
+    }
+}
+
+impl Role for Calling {
+    type Session = ClientSession;
+    type Job = Job;
+
+    fn session(&mut self) -> &mut ClientSession {
+        &mut self.session
+    }
+
+    fn drain(&mut self, hub: &Arc<Hub<Self>>, _: Now, jobs: &mut Vec<Job>) {
+        while let Some(event) = self.session.poll_event() {
+            let job = self.take_event(hub, event, jobs);
+            jobs.extend(job);
+        }
+    }
+
+    fn perform(hub: &Arc<Hub<Self>>, job: Job, _: bool) {
+        match job {
+            Job::Wake(waker) => waker.wake(),
+            Job::Spawn(future) => hub.runtime.spawn(future),
+            Job::Raise(flag) => flag.set(),
+            Job::Progress(callback, progress) => {
+                callback
+                    .upgrade()
+                    .and_then(|callback| guard("a progress callback", || callback(*progress)));
+            }
+        }
+    }
+}
+
+/// A call that is under way. Dropping it cancels the call.
+pub(super) struct InFlight {
+    hub: Arc<Hub<Calling>>,
+    call: Option<CallId>,
+}
+
+impl InFlight {
+    pub(super) fn start(hub: &Arc<Hub<Calling>>, request: Request) -> Self {
+        let call = hub.with(|calling, now| {
+            let call = calling.session.request(now, request);
+            calling.mailboxes.insert(call, Mailbox::default());
+            call
+        });
+        Self { hub: hub.clone(), call: Some(call) }
+    }
+
+    /// [`Update::Done`] is the last.
+    pub(super) fn poll_update(&mut self, cx: &Context<'_>) -> Poll<Option<Update>> {
+        let Some(call) = self.call else { return Poll::Ready(None) };
+        self.hub.peek(|calling| {
+            let Some(mailbox) = calling.mailboxes.get_mut(&call) else { return Poll::Ready(None) };
+            if let Some(update) = mailbox.updates.pop_front() {
+                return Poll::Ready(Some(update));
+            }
+            let Some(result) = mailbox.done.take() else {
+                mailbox.waker = Some(cx.waker().clone());
+                return Poll::Pending;
+            };
+            calling.mailboxes.remove(&call);
+            self.call = None;
+            Poll::Ready(Some(Update::Done(result)))
+        })
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        if let Some(call) = self.call {
+            self.hub.with(|calling, now| {
+                calling.mailboxes.remove(&call);
+                calling.session.cancel(now, call);
+            });
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! A client: calls as futures, and the server's questions as callbacks.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
+
+use mcp_proto::{
+    CallError, Json, Method, Notification, Peer, Request, Response, TaskMode, types::*,
+};
+use serde::Serialize;
+
+pub use self::{
+    builder::ClientBuilder, callbacks::Asker, pending::PendingCall, subscription::Subscription,
+    task::TaskHandle,
+};
+use self::{calling::Calling, output::OutputChecks};
+use crate::{future::Flag, hub::Hub};
+
+mod builder;
+mod callbacks;
+mod calling;
+pub(crate) mod connection;
+mod output;
+mod pending;
+mod subscription;
+mod task;
+
+/// A connection to one server, of any revision.
+///
+/// Clones share it, and any number of calls may be under way at once. Each call is a
+/// [`PendingCall`], which takes options before it is awaited. Dropping the last clone closes the
+/// connection in the background; [`Client::close`] waits for that.
+#[derive(Clone)]
+pub struct Client(Arc<Handle>);
+
+struct Handle {
+    connection: connection::Owner,
+    server: Arc<Peer>,
+    outputs: OutputChecks,
+}
+
+impl Client {
+    /// Starts a client with this name and version.
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(Implementation::new(name, version))
+    }
+
+    /// The server's revision, capabilities, name and instructions.
+    pub fn server(&self) -> &Peer {
+        &self.0.server
+    }
+
+    /// Lists all tools.
+    pub fn list_tools(&self) -> PendingCall<Vec<Tool>> {
+        self.call(Request::new(&ListTools::new()).all_pages(), |done| {
+            Ok(done.parse::<ListToolsResult>()?.tools)
+        })
+    }
+
+    /// Calls a tool, and follows whatever that takes to its result: rounds of questions, or a task.
+    ///
+    /// `arguments` must serialize as an object, or be `()`. A tool that fails gives a result with
+    /// `is_error` set, not an `Err`.
+    pub fn call_tool(
+        &self,
+        name: impl Into<String>,
+        arguments: impl Serialize,
+    ) -> PendingCall<CallToolResult> {
+        self.call(tool_call(name.into(), &arguments), |done| done.tool_result())
+    }
+
+    /// Starts a tool as a task, and returns its handle without waiting for the work.
+    ///
+    /// A modern server decides for itself. If it answers directly, the handle is finished already.
+    pub fn call_tool_as_task(
+        &self,
+        name: impl Into<String>,
+        arguments: impl Serialize,
+    ) -> PendingCall<TaskHandle> {
+        self.call(tool_call(name.into(), &arguments).task(TaskMode::Detach), TaskHandle::created)
+    }
+
+    /// A handle to a task that was started earlier, perhaps on another connection.
+    pub fn attach_task(&self, task_id: impl Into<String>) -> TaskHandle {
+        TaskHandle::attached(self, task_id.into())
+    }
+
+    /// Reads a task's state.
+    pub fn get_task(&self, task_id: &str) -> PendingCall<Task> {
+        self.request(&GetTask::new(task_id))
+    }
+
+    /// Waits for a task's result, answering its questions meanwhile. Giving up leaves it running.
+    pub fn get_task_result(&self, task_id: &str) -> PendingCall<CallToolResult> {
+        self.call(Request::new(&GetTaskResult::new(task_id)), |done| done.tool_result())
+    }
+
+    /// Lists the tasks that this client may see. Only 2025-11-25 has this.
+    pub fn list_tasks(&self) -> PendingCall<Vec<Task>> {
+        self.call(Request::new(&ListTasks::new()).all_pages(), |done| {
+            Ok(done.parse::<ListTasksResult>()?.tasks)
+        })
+    }
+
+    /// Cancels a task. A modern server acknowledges this even if the task has already ended.
+    pub fn cancel_task(&self, task_id: &str) -> PendingCall<()> {
+        self.command(&CancelTask::new(task_id))
+    }
+
+    /// Lists all resources.
+    pub fn list_resources(&self) -> PendingCall<Vec<Resource>> {
+        self.call(Request::new(&ListResources::new()).all_pages(), |done| {
+            Ok(done.parse::<ListResourcesResult>()?.resources)
+        })
+    }
+
+    /// Lists all resource templates.
+    pub fn list_resource_templates(&self) -> PendingCall<Vec<ResourceTemplate>> {
+        self.call(Request::new(&ListResourceTemplates::new()).all_pages(), |done| {
+            Ok(done.parse::<ListResourceTemplatesResult>()?.resource_templates)
+        })
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: impl Into<String>) -> PendingCall<ReadResourceResult> {
+        self.request(&ReadResource::new(uri))
+    }
+
+    /// Lists all prompts.
+    pub fn list_prompts(&self) -> PendingCall<Vec<Prompt>> {
+        self.call(Request::new(&ListPrompts::new()).all_pages(), |done| {
+            Ok(done.parse::<ListPromptsResult>()?.prompts)
+        })
+    }
+
+    /// Fills in a prompt.
+    pub fn get_prompt(
+        &self,
+        name: impl Into<String>,
+        arguments: &[(&str, &str)],
+    ) -> PendingCall<GetPromptResult> {
+        let arguments = arguments.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        self.request(&GetPrompt::new(name).arguments(arguments.collect::<BTreeMap<_, _>>()))
+    }
+
+    /// Asks for values of `argument` that follow from what has been `typed`.
+    pub fn complete(
+        &self,
+        reference: Reference,
+        argument: &str,
+        typed: &str,
+    ) -> PendingCall<Completion> {
+        let request = Complete::new(reference, CompletionArgument::new(argument, typed));
+        self.call(Request::new(&request), |done| Ok(done.parse::<CompleteResult>()?.completion))
+    }
+
+    /// Chooses the least severe log messages to get. They reach
+    /// [`ClientBuilder::on_notification`] as [`LogMessage`]s.
+    pub fn set_log_level(&self, level: LogLevel) -> PendingCall<()> {
+        self.command(&SetLevel::new(level))
+    }
+
+    /// Checks that a legacy server is there. Modern revisions have no ping.
+    pub fn ping(&self) -> PendingCall<()> {
+        self.command(&Ping::new())
+    }
+
+    /// Subscribes to changes, in either era, until the subscription is dropped.
+    pub async fn subscribe(&self, filter: SubscriptionFilter) -> Result<Subscription, CallError> {
+        Subscription::open(self, filter).await
+    }
+
+    /// Calls any method.
+    pub fn request<M: Method>(&self, params: &M) -> PendingCall<M::Result> {
+        self.call(Request::new(params), |done| done.parse())
+    }
+
+    /// Calls any method, and gives the result as the server wrote it.
+    pub fn request_raw(
+        &self,
+        method: impl Into<Cow<'static, str>>,
+        params: impl Into<Json>,
+    ) -> PendingCall<Response> {
+        self.call(Request::raw(method, params), |done| done.checked().cloned())
+    }
+
+    /// Sends a notification of the application's own.
+    pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
+        self.hub().with(|calling, _| calling.session.notify(notification))
+    }
+
+    /// Replaces the roots, and tells the server if its revision has a way to.
+    pub fn set_roots(&self, roots: Vec<Root>) {
+        self.hub().with(|calling, _| calling.session.set_roots(roots));
+    }
+
+    /// Tells the server that [`ClientBuilder::on_roots`] would now answer differently.
+    pub fn roots_changed(&self) {
+        self.hub().with(|calling, _| calling.session.roots_changed());
+    }
+
+    /// Ends every call, closes the connection for all clones, and waits for a child process to go.
+    pub async fn close(&self) {
+        self.0.connection.close();
+        self.finished().wait().await;
+    }
+
+    /// Waits until the connection has ended, and says why it did.
+    pub async fn closed(&self) -> CallError {
+        self.finished().wait().await;
+        self.hub().peek(|calling| calling.closed_by.clone()).unwrap_or(CallError::Cancelled)
+    }
+
+    fn command<M: Method>(&self, params: &M) -> PendingCall<()> {
+        self.call(Request::new(params), |_| Ok(()))
+    }
+
+    fn call<T>(&self, request: Request, read: pending::Read<T>) -> PendingCall<T> {
+        PendingCall::new(self, request, read)
+    }
+
+    fn hub(&self) -> &Arc<Hub<Calling>> {
+        &self.0.connection.hub
+    }
+
+    fn finished(&self) -> &Flag {
+        &self.0.connection.signals.finished
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.0.server).finish_non_exhaustive()
+    }
+}
+
+fn tool_call(name: String, arguments: &impl Serialize) -> Request {
+    let mut call = CallTool::new(name);
+    match Json::new(arguments) {
+        Ok(arguments) => {
+            call.arguments = Some(arguments).filter(|arguments| arguments.as_str() != "null");
+            Request::new(&call)
+        }
+        Err(error) => Request::new(&call).invalid(error),
+    }
+}

@@ -1,0 +1,109 @@
+use std::{fmt, sync::Arc};
+
+use mcp_proto::{
+    CallError, Response,
+    types::{CallToolResult, Task},
+};
+
+use super::{
+    Client, PendingCall,
+    pending::{Done, ProgressCallback},
+};
+
+/// A tool call that runs as a task. Dropping the handle leaves the task running.
+pub struct TaskHandle {
+    client: Client,
+    state: State,
+    /// A 2025-11-25 task's progress goes on coming for as long as this is held.
+    on_progress: Option<Arc<ProgressCallback>>,
+}
+
+enum State {
+    Started { task_id: String, created: Option<Box<Task>> },
+    AnsweredDirectly(Response),
+}
+
+impl TaskHandle {
+    pub(super) fn created(Done { client, response, on_progress }: Done) -> Result<Self, CallError> {
+        let Some(task) = response.task() else {
+            return Ok(Self {
+                client,
+                state: State::AnsweredDirectly(response),
+                on_progress: None,
+            });
+        };
+        let task_id = task.task_id.clone();
+        if let Some(callback) = &on_progress {
+            client.hub().peek(|calling| {
+                calling.task_progress.insert(task_id.clone(), Arc::downgrade(callback))
+            });
+        }
+        Ok(Self {
+            client,
+            state: State::Started { task_id, created: Some(Box::new(task.clone())) },
+            on_progress,
+        })
+    }
+
+    pub(super) fn attached(client: &Client, task_id: String) -> Self {
+        Self {
+            client: client.clone(),
+            state: State::Started { task_id, created: None },
+            on_progress: None,
+        }
+    }
+
+    /// The task's id, or `None` if a modern server answered directly and there is no task.
+    pub fn id(&self) -> Option<&str> {
+        match &self.state {
+            State::Started { task_id, .. } => Some(task_id),
+            State::AnsweredDirectly(_) => None,
+        }
+    }
+
+    /// The task as the server announced it, if this handle saw that.
+    pub fn task(&self) -> Option<&Task> {
+        match &self.state {
+            State::Started { created, .. } => created.as_deref(),
+            State::AnsweredDirectly(_) => None,
+        }
+    }
+
+    /// Whether the call was over when the handle was made. [`Client::get_task`] has later news.
+    pub fn is_finished(&self) -> bool {
+        self.id().is_none() || self.task().is_some_and(|task| task.status.is_final())
+    }
+
+    /// Waits for the result, answering the task's questions meanwhile. Giving up leaves the task
+    /// running, and it can be waited for again.
+    pub fn result(&self) -> PendingCall<CallToolResult> {
+        match &self.state {
+            State::Started { task_id, .. } => self.client.get_task_result(task_id),
+            State::AnsweredDirectly(response) => {
+                self.client.get_task_result("").known(Some(response.clone()))
+            }
+        }
+    }
+
+    /// Cancels the task, if there is one.
+    pub async fn cancel(&self) -> Result<(), CallError> {
+        match self.id() {
+            Some(task_id) => self.client.cancel_task(task_id).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for TaskHandle {
+    fn drop(&mut self) {
+        if let Some(task_id) = self.id().filter(|_| self.on_progress.is_some()) {
+            self.client.hub().peek(|calling| calling.task_progress.remove(task_id));
+        }
+    }
+}
+
+impl fmt::Debug for TaskHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskHandle").field("id", &self.id()).finish_non_exhaustive()
+    }
+}

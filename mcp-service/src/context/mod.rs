@@ -1,0 +1,254 @@
+//! What a handler can do besides returning.
+
+use std::{fmt, sync::Arc};
+
+use mcp_proto::{
+    Answer, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
+    Notification, Peer, Principal, Question, Revision, RpcError, TraceContext, types::*,
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::{
+    asking::{Asking, ClientTask, Elicited},
+    channel::{ChannelClientRequester, PendingQuestion, Questions},
+    requester::ClientRequester,
+};
+use crate::{Server, adapter::SharedRuntime, schema, server::Live};
+
+mod asking;
+mod channel;
+mod requester;
+
+/// A handler's link to its call and its caller. It is cheap to clone.
+///
+/// A question is simply awaited. Whether it travels as a request, a round or part of a task is not
+/// the handler's concern, and the code before it runs once either way. Questions that are awaited
+/// together, as with `join!`, are asked together. If the call is cancelled, the handler's future
+/// is dropped.
+#[derive(Clone)]
+pub struct Context(Backing);
+
+#[derive(Clone)]
+enum Backing {
+    Live(Arc<Live>),
+    Detached(Arc<dyn ClientRequester>, Arc<Peer>),
+}
+
+impl Context {
+    /// A context outside any server, for testing a handler. Questions go to `requester`, progress
+    /// and logs go nowhere, and the caller seems able to answer everything.
+    pub fn detached(requester: impl ClientRequester + 'static) -> Self {
+        use Capability::*;
+        let all = [ElicitationForm, ElicitationUrl, SamplingTools, Roots];
+        let client = Peer::new(Revision::V2025_11_25, &Capabilities::from_iter(all), None);
+        Self(Backing::Detached(Arc::new(requester), Arc::new(client)))
+    }
+
+    /// Asks the person to fill in a form, made from the flat struct `T`.
+    ///
+    /// Its fields may be strings, numbers, booleans, enums without data, lists of such an enum, and
+    /// `Option`s of those. Anything else fails before the question is sent.
+    pub fn elicit<T: DeserializeOwned + JsonSchema>(
+        &self,
+        message: impl Into<String>,
+    ) -> Asking<Elicited<T>> {
+        let form = Form::from_schema(&schema::for_input::<T>().into());
+        let question = form.map(|form| Elicit::form(message, form).into()).map_err(CallError::from);
+        Asking::new(self, question, asking::read_elicited)
+    }
+
+    /// Asks the person to fill in a form that was built by hand.
+    pub fn elicit_form(
+        &self,
+        message: impl Into<String>,
+        form: Form,
+    ) -> Asking<Elicited<JsonObject>> {
+        Asking::new(self, Ok(Elicit::form(message, form).into()), asking::read_elicited)
+    }
+
+    /// Asks the person to visit a URL. Accepting means that they agreed to, not that they are done.
+    pub fn elicit_url(
+        &self,
+        message: impl Into<String>,
+        url: impl Into<String>,
+    ) -> Asking<Elicited<()>> {
+        Asking::new(self, Ok(Elicit::url(message, url).into()), asking::read_elicited)
+    }
+
+    /// Asks the client's model for a message. A string is a request with that one prompt.
+    pub fn sample(&self, request: impl Into<CreateMessage>) -> Asking<CreateMessageResult> {
+        Asking::new(self, Ok(request.into().into()), asking::read_sampled)
+    }
+
+    /// Asks for the client's roots.
+    pub fn roots(&self) -> Asking<Vec<Root>> {
+        Asking::new(self, Ok(Question::Roots), asking::read_roots)
+    }
+
+    /// Asks any question, and gives the whole answer with its `_meta`.
+    pub fn ask(&self, question: impl Into<Question>) -> Asking<Answer> {
+        Asking::new(self, Ok(question.into()), Ok)
+    }
+
+    /// Sends a legacy client any request.
+    pub async fn request<M: Method>(&self, params: &M) -> Result<M::Result, CallError> {
+        let params =
+            Json::new(params).map_err(|error| CallError::InvalidRequest(error.to_string()))?;
+        let result = self.requester().request(M::NAME, params).await?;
+        result
+            .parse()
+            .map_err(|error| CallError::PeerMisbehaved(format!("the result is malformed: {error}")))
+    }
+
+    /// The state of a task that the client runs: see [`Asking::into_task`].
+    pub async fn get_task_info(&self, task_id: &str) -> Result<Task, CallError> {
+        self.request(&GetTask::new(task_id)).await
+    }
+
+    /// Waits for a task that the client runs. Unlike [`ClientTask::result`], this cannot check the
+    /// result against its question.
+    pub async fn get_task_result(&self, task_id: &str) -> Result<Json, CallError> {
+        self.request(&GetTaskResult::new(task_id)).await
+    }
+
+    /// One page of the tasks that the client runs.
+    pub async fn list_tasks(&self, cursor: Option<String>) -> Result<ListTasksResult, CallError> {
+        let mut request = ListTasks::new();
+        request.cursor = cursor;
+        self.request(&request).await
+    }
+
+    /// Cancels a task that the client runs.
+    pub async fn cancel_task(&self, task_id: &str) -> Result<(), CallError> {
+        self.request(&CancelTask::new(task_id)).await.map(drop)
+    }
+
+    /// Makes the call a task from here on, and returns its id. If the caller cannot follow one this
+    /// fails, and the call goes on as it was. See [`Tool::task_deferred`](crate::Tool).
+    pub fn start_task(&self) -> Result<String, CallError> {
+        let live =
+            self.as_live().ok_or(CallError::MissingCapability(Capability::TasksExtension))?;
+        live.with(|session, now| session.start_task(now, live.call.id()))
+    }
+
+    /// The id of the task that the call has become, if it has.
+    pub fn task_id(&self) -> Option<String> {
+        let live = self.as_live()?;
+        live.hub.peek(|serving| serving.session.task_id(live.call.id()))
+    }
+
+    /// Sets the status message of the call's task, if it has one.
+    pub fn set_task_message(&self, message: impl Into<String>) {
+        let (Some(live), message) = (self.as_live(), message.into()) else { return };
+        live.with(|session, now| session.set_task_message(now, live.call.id(), message));
+    }
+
+    /// Reports progress: a number, or a [`Progress`] with a total and a message. It is sent only if
+    /// the caller asked for it, and it has risen.
+    pub fn progress(&self, progress: impl Into<Progress>) {
+        let (Some(live), progress) = (self.as_live(), progress.into()) else { return };
+        live.with(|session, now| session.progress(now, live.call.id(), progress));
+    }
+
+    /// Sends the caller a log message, if it wants this level.
+    pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
+        self.log_message(LogMessage::new(level, data));
+    }
+
+    /// Like [`Self::log`], for a message that names its logger.
+    pub fn log_message(&self, message: LogMessage) {
+        if let Some(live) = self.as_live() {
+            live.with(|session, _| session.log(live.call.id(), message));
+        }
+    }
+
+    /// Sends the caller a notification of the application's own.
+    pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
+        let Some(live) = self.as_live() else { return Ok(()) };
+        live.with(|session, _| session.notify(Some(live.call.id()), notification))
+    }
+
+    /// Whether the call is over, for work that runs outside the handler's future.
+    pub fn is_cancelled(&self) -> bool {
+        self.as_live().is_some_and(|live| live.ended().is_set())
+    }
+
+    /// Completes when the call is over, for work that runs outside the handler's future.
+    pub async fn cancelled(&self) {
+        match self.as_live() {
+            Some(live) => live.ended().wait().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// The caller's revision, capabilities and name, as it gave them.
+    pub fn client(&self) -> &Peer {
+        match &self.0 {
+            Backing::Live(live) => live.call.client(),
+            Backing::Detached(_, client) => client,
+        }
+    }
+
+    /// Who the transport has verified the caller to be.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.call()?.principal()
+    }
+
+    /// The W3C trace context that came with the call, to pass on to calls that it makes.
+    pub fn trace_context(&self) -> Option<TraceContext> {
+        self.call()?.trace_context()
+    }
+
+    /// The request as it came, unless the context is [detached](Self::detached).
+    pub fn call(&self) -> Option<&Call> {
+        self.as_live().map(|live| &live.call)
+    }
+
+    /// The server that runs the handler, unless the context is [detached](Self::detached).
+    pub fn server(&self) -> Option<&Server> {
+        self.as_live().map(|live| &live.server)
+    }
+
+    /// What carries the context's questions.
+    pub fn requester(&self) -> &dyn ClientRequester {
+        match &self.0 {
+            Backing::Live(live) => &**live,
+            Backing::Detached(requester, _) => &**requester,
+        }
+    }
+
+    pub(crate) fn live(live: Arc<Live>) -> Self {
+        Self(Backing::Live(live))
+    }
+
+    /// The call, for code that only a server's own contexts reach.
+    pub(crate) fn served(&self) -> &Call {
+        self.call().expect("a server dispatches only the contexts that it made")
+    }
+
+    pub(crate) fn apply_task_support(&self, support: &TaskSupport) -> Result<(), RpcError> {
+        let Some(live) = self.as_live() else { return Ok(()) };
+        live.with(|session, now| session.apply_task_support(now, live.call.id(), support))
+    }
+
+    pub(crate) fn runtime(&self) -> Option<SharedRuntime> {
+        self.as_live().map(|live| live.hub.runtime.clone())
+    }
+
+    fn as_live(&self) -> Option<&Live> {
+        match &self.0 {
+            Backing::Live(live) => Some(live),
+            Backing::Detached(..) => None,
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("method", &self.call().map(Call::method))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,66 @@
+use std::{error::Error as StdError, fmt};
+
+use mcp_proto::{CallError, RpcError};
+
+type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// Why a handler or a callback failed. Any error or string converts to it, so `?` just works.
+///
+/// An [`RpcError`] is sent as it is. A question that the client lacks the capability for is
+/// reported as its revision requires. Anything else becomes an `isError` result if it comes from a
+/// tool, so that the model can read it, and an internal error otherwise.
+pub struct Error(BoxError);
+
+impl Error {
+    /// The error that this was made from, if it is an `E`.
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        self.0.downcast_ref()
+    }
+
+    /// The JSON-RPC error that this calls for, unless it is an ordinary failure.
+    pub(crate) fn as_rpc(&self) -> Option<RpcError> {
+        match self.downcast_ref() {
+            Some(CallError::MissingCapability(capability)) => {
+                Some(RpcError::missing_capability(*capability))
+            }
+            _ => self.downcast_ref().cloned(),
+        }
+    }
+
+    pub(crate) fn into_rpc(self) -> RpcError {
+        self.as_rpc().unwrap_or_else(|| RpcError::internal(self.to_string()))
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+/// The message, followed by those of its causes.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        let mut causes = std::iter::successors(self.0.source(), |&cause| cause.source());
+        causes.try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A server, or something added to one, is not well defined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BuildError(pub(crate) String);
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl StdError for BuildError {}

@@ -1,0 +1,112 @@
+//! The few combinators that this crate needs.
+
+use std::{
+    any::Any,
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::{Pin, pin},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    task::{Context, Poll, Wake, Waker},
+    thread::Thread,
+    time::Duration,
+};
+
+use crate::adapter::Runtime;
+
+/// A boxed future that can move between threads.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// The output of whichever finishes first, preferring `a`.
+pub(crate) async fn race<T>(a: impl Future<Output = T>, b: impl Future<Output = T>) -> T {
+    let (mut a, mut b) = (pin!(a), pin!(b));
+    poll_fn(|cx| match a.as_mut().poll(cx) {
+        Poll::Pending => b.as_mut().poll(cx),
+        ready => ready,
+    })
+    .await
+}
+
+pub(crate) async fn within<T>(
+    runtime: &dyn Runtime,
+    limit: Duration,
+    future: impl Future<Output = T>,
+) -> Option<T> {
+    let timeout = async {
+        runtime.sleep(limit).await;
+        None
+    };
+    race(async { Some(future.await) }, timeout).await
+}
+
+/// Runs the application's code. A panic is logged, and harms nothing else.
+pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(code))
+        .inspect_err(|panic| tracing::error!("{what} panicked: {}", panic_message(&**panic)))
+        .ok()
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
+}
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
+
+/// No user code runs under our locks, so a poisoned one holds nothing half done by the application.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Something that happens once, which any number of futures may wait for.
+#[derive(Debug, Default)]
+pub(crate) struct Flag(Mutex<FlagState>);
+
+#[derive(Debug, Default)]
+struct FlagState {
+    is_set: bool,
+    wakers: Vec<Waker>,
+}
+
+impl Flag {
+    pub(crate) fn set(&self) {
+        let before =
+            std::mem::replace(&mut *lock(&self.0), FlagState { is_set: true, wakers: Vec::new() });
+        before.wakers.into_iter().for_each(Waker::wake);
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        lock(&self.0).is_set
+    }
+
+    pub(crate) fn poll(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut state = lock(&self.0);
+        if state.is_set {
+            return Poll::Ready(());
+        }
+        if !state.wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
+            state.wakers.push(cx.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    pub(crate) async fn wait(&self) {
+        poll_fn(|cx| self.poll(cx)).await;
+    }
+}

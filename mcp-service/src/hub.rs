@@ -1,0 +1,166 @@
+//! A session behind its lock.
+//!
+//! No task owns a session. Whoever acts on it takes the lock, takes out what the session now wants
+//! done, and does that after letting go. So a session that waits costs no task, and neither the
+//! application's code nor an `.await` ever runs under the lock.
+
+use std::{
+    collections::BTreeMap,
+    future::poll_fn,
+    sync::{Arc, Mutex, MutexGuard, Weak},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use mcp_proto::{Now, Session, StreamId, Transmit};
+
+use crate::{BoxFuture, adapter::SharedRuntime, future::lock};
+
+/// A session, and the futures that wait on it.
+pub(crate) trait Role: Send + Sized + 'static {
+    type Session: Session;
+    /// Something to do outside the lock.
+    type Job;
+
+    fn session(&mut self) -> &mut Self::Session;
+
+    /// Takes the session's events.
+    fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Self::Job>);
+
+    /// `inline` says that the caller is a transport, on whose stack a handler may run.
+    fn perform(hub: &Arc<Hub<Self>>, job: Self::Job, inline: bool);
+}
+
+pub(crate) struct Hub<R> {
+    state: Mutex<State<R>>,
+    pub(crate) runtime: SharedRuntime,
+}
+
+struct State<R> {
+    role: R,
+    /// Who waits for each stream's output.
+    writers: BTreeMap<StreamId, Waker>,
+    alarm: Option<Alarm>,
+}
+
+/// The task that calls `handle_timeout`. It exists only while the session has a timer.
+struct Alarm {
+    at: Duration,
+    waker: Option<Waker>,
+}
+
+impl<R: Role> Hub<R> {
+    pub(crate) fn new(role: R, runtime: SharedRuntime) -> Arc<Self> {
+        let state = Mutex::new(State { role, writers: BTreeMap::new(), alarm: None });
+        Arc::new(Self { state, runtime })
+    }
+
+    /// Acts on the session, and then does whatever follows from that.
+    pub(crate) fn with<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
+        self.enter(false, |state, now| act(&mut state.role, now))
+    }
+
+    /// As [`Self::with`], for a transport that brings input.
+    pub(crate) fn receive<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
+        self.enter(self.runtime.is_single_threaded(), |state, now| act(&mut state.role, now))
+    }
+
+    /// For what the session need not react to.
+    pub(crate) fn peek<T>(&self, look: impl FnOnce(&mut R) -> T) -> T {
+        look(&mut lock(&self.state).role)
+    }
+
+    /// Takes a stream's output. If there is none, `cx` is woken when there is, or the session ends.
+    pub(crate) fn poll_transmit(
+        &self,
+        cx: &Context<'_>,
+        stream: StreamId,
+        out: &mut Vec<u8>,
+    ) -> Poll<Option<Transmit>> {
+        let mut state = lock(&self.state);
+        match state.role.session().poll_transmit(stream, out) {
+            Some(transmit) => Poll::Ready(Some(transmit)),
+            None if state.role.session().is_drained() => Poll::Ready(None),
+            None => {
+                state.writers.insert(stream, cx.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+
+    fn enter<T>(self: &Arc<Self>, inline: bool, act: impl FnOnce(&mut State<R>, Now) -> T) -> T {
+        let now = self.runtime.now();
+        let (mut jobs, mut wakers) = (Vec::new(), Vec::new());
+        let mut state = lock(&self.state);
+        let output = act(&mut state, now);
+        state.role.drain(self, now, &mut jobs);
+        state.wake_writers(&mut wakers);
+        let needs_alarm = state.set_alarm(&mut wakers);
+        drop(state);
+
+        if needs_alarm {
+            self.runtime.spawn(Box::pin(Self::ring(Arc::downgrade(self))));
+        }
+        wakers.into_iter().for_each(Waker::wake);
+        for job in jobs {
+            R::perform(self, job, inline);
+        }
+        output
+    }
+
+    async fn ring(hub: Weak<Self>) {
+        let mut sleep: Option<(Duration, BoxFuture<'static, ()>)> = None;
+        poll_fn(|cx| {
+            loop {
+                let Some(hub) = hub.upgrade() else { return Poll::Ready(()) };
+                let Some(at) = Self::next_alarm(lock(&hub.state), cx) else {
+                    return Poll::Ready(());
+                };
+                sleep.take_if(|(set_for, _)| *set_for != at);
+                let wait = || hub.runtime.sleep(at.saturating_sub(hub.runtime.now().mono));
+                std::task::ready!(sleep.get_or_insert_with(|| (at, wait())).1.as_mut().poll(cx));
+                sleep = None;
+                hub.with(|role, now| role.session().handle_timeout(now));
+            }
+        })
+        .await;
+    }
+
+    fn next_alarm(mut state: MutexGuard<'_, State<R>>, cx: &Context<'_>) -> Option<Duration> {
+        let at = state.role.session().poll_timeout();
+        state.alarm = at.map(|at| Alarm { at, waker: Some(cx.waker().clone()) });
+        at
+    }
+}
+
+impl<R: Role> State<R> {
+    fn wake_writers(&mut self, wakers: &mut Vec<Waker>) {
+        while let Some(stream) = self.role.session().poll_ready() {
+            wakers.extend(self.writers.remove(&stream));
+        }
+        if self.role.session().is_drained() {
+            wakers.extend(std::mem::take(&mut self.writers).into_values());
+        }
+    }
+
+    /// Returns whether the task must be started. One that would ring too early is left to do so:
+    /// that is cheaper than moving it with every call.
+    fn set_alarm(&mut self, wakers: &mut Vec<Waker>) -> bool {
+        let Some(at) = self.role.session().poll_timeout() else { return false };
+        match &mut self.alarm {
+            Some(alarm) if at < alarm.at => wakers.extend(alarm.waker.take()),
+            Some(_) => {}
+            None => {
+                self.alarm = Some(Alarm { at, waker: None });
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl<R> Drop for State<R> {
+    fn drop(&mut self) {
+        self.alarm.take().and_then(|alarm| alarm.waker).into_iter().for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,42 @@
+//! Model Context Protocol servers and clients as futures, for any runtime.
+//!
+//! This crate runs the application's handlers and callbacks around the pure sessions of
+//! [`mcp_proto`]. It opens no socket and starts no thread: a runtime crate such as `mcp-tokio` does
+//! that, and re-exports everything here.
+
+#![forbid(unsafe_code)]
+
+pub use mcp_proto::{
+    self as proto, Answer, Ask, Call, CallError, Capabilities, Capability, Change, Choice,
+    ErrorCode, Field, FieldKind, Form, FormBuilder, FormError, Format, Json, JsonObject, Limits,
+    Method, Notification, Notify, Peer, Principal, Question, Reply, Response, Revision, Revisions,
+    RpcError, TaskMode, TraceContext, types,
+};
+pub use schemars;
+pub use serde_json;
+
+pub use crate::{
+    client::{Asker, Client, ClientBuilder, PendingCall, Subscription, TaskHandle},
+    context::{
+        Asking, ChannelClientRequester, ClientRequester, ClientTask, Context, Elicited,
+        PendingQuestion, Questions,
+    },
+    error::{BuildError, Error},
+    future::BoxFuture,
+    server::{
+        IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
+        ServerBuilder, Structured, Tool, blocking,
+    },
+};
+
+pub mod adapter;
+
+mod client;
+mod context;
+mod error;
+mod future;
+mod hub;
+mod process;
+mod pump;
+mod schema;
+mod server;

@@ -1,0 +1,93 @@
+//! Looks after a server that runs as a child process.
+
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_io::AsyncRead;
+
+use crate::{
+    adapter::{Process, Reader, SharedRuntime},
+    future::{Flag, lock, race, within},
+};
+
+/// How long a child gets to exit after its input is closed, and again after it is asked to.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for the last output and the exit status of a child that is going.
+pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
+const TAIL_BYTES: usize = 1024;
+
+pub(crate) struct Supervisor {
+    process: Box<dyn Process>,
+    stderr: Arc<Stderr>,
+    runtime: SharedRuntime,
+}
+
+#[derive(Default)]
+struct Stderr {
+    tail: Mutex<Vec<u8>>,
+    ended: Flag,
+}
+
+impl Supervisor {
+    pub(crate) fn new(process: Box<dyn Process>, reader: Reader, runtime: SharedRuntime) -> Self {
+        let stderr = Arc::new(Stderr::default());
+        let drained = stderr.clone();
+        runtime.spawn(Box::pin(async move {
+            race(drained.ended.wait(), drained.drain(reader)).await;
+            drained.ended.set();
+        }));
+        Self { process, stderr, runtime }
+    }
+
+    pub(crate) async fn exited(&mut self) {
+        let _ = self.process.wait().await;
+    }
+
+    /// How the child ended and what it last wrote, if it has ended.
+    pub(crate) async fn obituary(&mut self) -> Option<String> {
+        let status = within(&*self.runtime, LAST_WORDS, self.process.wait()).await?.ok()?;
+        within(&*self.runtime, LAST_WORDS, self.stderr.ended.wait()).await;
+        let tail = lock(&self.stderr.tail);
+        Some(match String::from_utf8_lossy(&tail).trim() {
+            "" => format!("the server exited ({status})"),
+            tail => format!("the server exited ({status}) after writing {tail:?}"),
+        })
+    }
+
+    /// The child's input must be closed already. Whatever it started ends too, even if it exits first.
+    pub(crate) async fn stop(mut self) {
+        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+        self.process.terminate();
+        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+        self.process.kill();
+        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.stderr.ended.set();
+    }
+}
+
+impl Stderr {
+    /// A child whose standard error fills up would stall.
+    async fn drain(&self, mut reader: Reader) {
+        let mut buffer = vec![0; 8192];
+        while let Ok(read @ 1..) =
+            poll_fn(|cx| Pin::new(&mut reader).poll_read(cx, &mut buffer)).await
+        {
+            for line in String::from_utf8_lossy(&buffer[..read]).lines() {
+                tracing::info!(?line, "the server wrote to standard error");
+            }
+            let mut tail = lock(&self.tail);
+            tail.extend_from_slice(&buffer[..read]);
+            let excess = tail.len().saturating_sub(TAIL_BYTES);
+            tail.drain(..excess);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Moves bytes between a session and a pipe.
+
+use std::{
+    future::poll_fn,
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_io::{AsyncRead, AsyncWrite};
+use mcp_proto::{Session, StreamId};
+
+use crate::{
+    adapter::Pipe,
+    hub::{Hub, Role},
+};
+
+const READ_SIZE: usize = 64 << 10;
+/// How many reads and writes it does before letting other futures run.
+const TURNS: usize = 32;
+
+pub(crate) struct Pump<R> {
+    hub: Arc<Hub<R>>,
+    pipe: Pipe,
+    input: Box<[u8]>,
+    output: Vec<u8>,
+    written: usize,
+    needs_flush: bool,
+    input_ended: bool,
+    output_failed: bool,
+}
+
+/// Why [`Pump::run`] returned. It can be run again after either half has ended.
+pub(crate) enum Stop {
+    /// The session has yet to be told.
+    InputEnded(io::Result<()>),
+    OutputFailed(io::Error),
+    Drained,
+}
+
+impl<R: Role> Pump<R> {
+    pub(crate) fn new(hub: Arc<Hub<R>>, pipe: Pipe) -> Self {
+        Self {
+            hub,
+            pipe,
+            input: vec![0; READ_SIZE].into(),
+            output: Vec::new(),
+            written: 0,
+            needs_flush: false,
+            input_ended: false,
+            output_failed: false,
+        }
+    }
+
+    pub(crate) async fn run(&mut self) -> Stop {
+        poll_fn(|cx| {
+            for _ in 0..TURNS {
+                // Reading first lets one write carry the replies to all that one read brought.
+                let read = self.poll_read(cx);
+                if let Poll::Ready(Some(stop)) = read {
+                    return Poll::Ready(stop);
+                }
+                match self.poll_write(cx) {
+                    Poll::Ready(Some(stop)) => return Poll::Ready(stop),
+                    Poll::Pending if read.is_pending() => return Poll::Pending,
+                    _ => {}
+                }
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await
+    }
+
+    pub(crate) async fn close_output(&mut self) {
+        let _ = poll_fn(|cx| Pin::new(&mut self.pipe.writer).poll_close(cx)).await;
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
+        // Only a write can make the session want to read again, and that turns the loop.
+        if self.input_ended || !self.hub.peek(|role| role.session().wants_read()) {
+            return Poll::Pending;
+        }
+        let ended = match ready!(Pin::new(&mut self.pipe.reader).poll_read(cx, &mut self.input)) {
+            Ok(0) => Ok(()),
+            Ok(read) => {
+                self.hub.receive(|role, now| role.session().handle_bytes(now, &self.input[..read]));
+                return Poll::Ready(None);
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Poll::Ready(None),
+            Err(error) => Err(error),
+        };
+        self.input_ended = true;
+        Poll::Ready(Some(Stop::InputEnded(ended)))
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
+        let writer = Pin::new(&mut self.pipe.writer);
+        let result = if self.written < self.output.len() && !self.output_failed {
+            match ready!(writer.poll_write(cx, &self.output[self.written..])) {
+                Ok(0) => Err(io::ErrorKind::WriteZero.into()),
+                result => result.map(|written| {
+                    (self.written, self.needs_flush) = (self.written + written, true)
+                }),
+            }
+        } else if self.needs_flush && !self.output_failed {
+            ready!(writer.poll_flush(cx)).map(|()| self.needs_flush = false)
+        } else {
+            self.output.clear();
+            self.written = 0;
+            let transmit = ready!(self.hub.poll_transmit(cx, StreamId::MAIN, &mut self.output));
+            return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
+        };
+        let error = result.err().filter(|error| error.kind() != io::ErrorKind::Interrupted);
+        self.output_failed = error.is_some();
+        Poll::Ready(error.map(Stop::OutputFailed))
+    }
+}

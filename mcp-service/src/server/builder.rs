@@ -1,0 +1,235 @@
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex, RwLock},
+    time::Duration,
+};
+
+use mcp_proto::{
+    Capabilities, Capability, Json, JsonObject, Limits, Method, Notification, Reply, Revisions,
+    ServerConfig,
+    store::{MemoryLimits, MemoryStore},
+    types::{CacheScope, Implementation},
+};
+
+use super::{
+    Hook, Listener, MethodHandler, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Tool,
+    catalog::Catalog,
+};
+use crate::{BuildError, Context, Error, adapter::system_entropy};
+
+/// Builds a [`Server`], whose capabilities follow from what is added.
+#[must_use]
+pub struct ServerBuilder {
+    config: ServerConfig,
+    capabilities: Capabilities,
+    tools: Vec<Tool>,
+    catalog: Catalog,
+    methods: HashMap<&'static str, MethodHandler>,
+    hooks: Vec<Hook>,
+    listeners: Vec<Listener>,
+    page_size: usize,
+    strict_output: bool,
+    store_limits: MemoryLimits,
+    /// The first mistake, kept for [`Self::build`] so that the calls can be chained.
+    mistake: Option<BuildError>,
+}
+
+impl ServerBuilder {
+    /// Starts a server that describes itself in full: with a title, a website, icons.
+    pub fn new(info: Implementation) -> Self {
+        Self {
+            config: ServerConfig::new(info, system_entropy()).external_store(None),
+            capabilities: Capabilities::new().with(Capability::Logging),
+            tools: Vec::new(),
+            catalog: Catalog::default(),
+            methods: HashMap::new(),
+            hooks: Vec::new(),
+            listeners: Vec::new(),
+            page_size: 1000,
+            strict_output: false,
+            store_limits: MemoryLimits::default(),
+            mistake: None,
+        }
+    }
+
+    /// Adds a tool. Tools are listed in the order in which they were added.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Adds a prompt.
+    pub fn prompt(mut self, prompt: Prompt) -> Self {
+        self = prompt.needs_of_server().into_iter().fold(self, Self::capability);
+        let name = prompt.definition.name.clone();
+        let replaced = self.catalog.prompts.insert(name.clone(), prompt);
+        self.unless_twice(replaced.is_some(), "prompt", &name)
+    }
+
+    /// Adds a resource.
+    pub fn resource(mut self, resource: Resource) -> Self {
+        let uri = resource.definition.uri.clone();
+        let replaced = self.catalog.resources.insert(uri.clone(), resource);
+        self.capability(Capability::Resources).unless_twice(replaced.is_some(), "resource", &uri)
+    }
+
+    /// Adds a family of resources. A URI goes to the first template that matches it.
+    pub fn resource_template(mut self, template: ResourceTemplate) -> Self {
+        self = template.needs_of_server().into_iter().fold(self, Self::capability);
+        if let Err(error) = &template.matcher {
+            self.mistake.get_or_insert(BuildError(error.to_string()));
+        }
+        let uri = template.definition.uri_template.clone();
+        let replaced = self.catalog.templates.insert(uri.clone(), template);
+        self.unless_twice(replaced.is_some(), "resource template", &uri)
+    }
+
+    /// Handles a custom method, or takes over one that the application would otherwise not see, such
+    /// as `tools/list`. Its result is sent as it is.
+    pub fn method<M, F, Fut>(mut self, handler: F) -> Self
+    where
+        M: Method,
+        F: Fn(Context, M) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<M::Result, Error>> + Send + 'static,
+    {
+        let erased: MethodHandler = Box::new(move |cx| {
+            let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
+            Box::pin(async move { Ok(Reply::raw(Json::new(&handling?.await?)?)) })
+        });
+        let replaced = self.methods.insert(M::NAME, erased);
+        self.unless_twice(replaced.is_some(), "method", M::NAME)
+    }
+
+    /// Wraps every call, for logging or access rules. The first hook added is the outermost.
+    ///
+    /// A hook runs once for a call, however many rounds or polls it takes, and before it becomes a
+    /// task. It does not see what the session answers by itself: the handshake, pings,
+    /// subscriptions and `tasks/*`.
+    ///
+    /// ```
+    /// use mcp_service::{RpcError, Server};
+    ///
+    /// let builder = Server::builder("guarded", "1.0").around(|cx, next| async move {
+    ///     if next.call().target().as_deref() == Some("wipe") && cx.principal().is_none() {
+    ///         return Err(RpcError::invalid_params("sign in to use this tool").into());
+    ///     }
+    ///     next.run().await
+    /// });
+    /// ```
+    pub fn around<F, Fut>(mut self, hook: F) -> Self
+    where
+        F: Fn(Context, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Reply, Error>> + Send + 'static,
+    {
+        self.hooks.push(Box::new(move |cx, next| Box::pin(hook(cx, next))));
+        self
+    }
+
+    /// Listens to clients' notifications, such as a change of roots. It must not block.
+    pub fn on_notification(
+        mut self,
+        listener: impl Fn(&Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Declares a capability that nothing added so far implies, for what will be added later.
+    ///
+    /// Tools, prompts and resources come with their change notifications, and
+    /// [`Capability::Tasks`] stands for tasks in both eras.
+    pub fn capability(mut self, capability: Capability) -> Self {
+        use Capability::*;
+        let declared: &[Capability] = match capability {
+            Tools => &[ToolsListChanged],
+            Prompts => &[PromptsListChanged],
+            Resources => &[ResourcesListChanged, ResourcesSubscribe],
+            Tasks => &[TasksList, TasksCancel, TasksTools, TasksExtension],
+            _ => &[capability],
+        };
+        self.capabilities = declared.iter().copied().fold(self.capabilities, Capabilities::with);
+        self
+    }
+
+    /// Declares an extension to modern clients.
+    pub fn extension(mut self, name: &str, settings: JsonObject) -> Self {
+        self.capabilities = self.capabilities.with_extension(name, settings);
+        self
+    }
+
+    /// Sets advice for the client's model on how to use the server.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { config: self.config.instructions(instructions), ..self }
+    }
+
+    /// Limits the server to some revisions. It speaks all by default.
+    pub fn revisions(self, revisions: impl Into<Revisions>) -> Self {
+        Self { config: self.config.revisions(revisions), ..self }
+    }
+
+    /// Sets the limits of each session.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { config: self.config.limits(limits), ..self }
+    }
+
+    /// Sets the limits of the store of tasks and parked calls, which all sessions share.
+    pub fn store_limits(self, store_limits: MemoryLimits) -> Self {
+        Self { store_limits, ..self }
+    }
+
+    /// Sets how long modern clients may cache lists, and who may share them. By default not at all.
+    pub fn list_cache(self, ttl: Duration, scope: CacheScope) -> Self {
+        Self { config: self.config.list_cache(ttl, scope), ..self }
+    }
+
+    /// Sets how many items a page of a list has: 1,000 by default.
+    pub fn page_size(self, page_size: usize) -> Self {
+        Self { page_size: page_size.max(1), ..self }
+    }
+
+    /// Fails a call whose result does not match its tool's output schema, or cannot be checked
+    /// against it. By default that is only logged.
+    pub fn strict_output(self) -> Self {
+        Self { strict_output: true, ..self }
+    }
+
+    /// Fails if a name is used twice, or a schema or a template is unusable.
+    pub fn build(mut self) -> Result<Server, BuildError> {
+        for tool in std::mem::take(&mut self.tools) {
+            let tool = tool.prepare(self.strict_output)?;
+            self = tool.needs_of_server().into_iter().fold(self, Self::capability);
+            let name = tool.definition.name.clone();
+            let replaced = self.catalog.tools.insert(name.clone(), tool);
+            self = self.unless_twice(replaced.is_some(), "tool", &name);
+        }
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
+        Ok(Server(Arc::new(Shared {
+            config: self.config.capabilities(self.capabilities.clone()),
+            capabilities: self.capabilities,
+            catalog: RwLock::new(self.catalog),
+            methods: self.methods,
+            hooks: self.hooks,
+            listeners: self.listeners,
+            page_size: self.page_size,
+            strict_output: self.strict_output,
+            store: Mutex::new(MemoryStore::new(self.store_limits)),
+            sessions: Mutex::default(),
+        })))
+    }
+
+    fn unless_twice(mut self, twice: bool, what: &str, name: &str) -> Self {
+        if twice {
+            self.mistake.get_or_insert(BuildError(format!("{what} {name:?} was added twice")));
+        }
+        self
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("config", &self.config).finish_non_exhaustive()
+    }
+}

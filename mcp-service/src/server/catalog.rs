@@ -1,0 +1,72 @@
+//! What a server offers, in a stable order.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use mcp_proto::RpcError;
+
+use super::{Prompt, Resource, ResourceTemplate, tool::ReadyTool};
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    pub(super) tools: Shelf<ReadyTool>,
+    pub(super) prompts: Shelf<Prompt>,
+    pub(super) resources: Shelf<Resource>,
+    pub(super) templates: Shelf<ResourceTemplate>,
+}
+
+/// Each item keeps its number, and a cursor is a number, so edits cannot shift a listing's pages.
+pub(super) struct Shelf<T> {
+    by_key: HashMap<String, (u64, Arc<T>)>,
+    in_order: BTreeMap<u64, Arc<T>>,
+    next: u64,
+}
+
+impl<T> Shelf<T> {
+    /// Returns the item that it replaced, whose place it takes.
+    pub(super) fn insert(&mut self, key: String, item: T) -> Option<Arc<T>> {
+        let number = self.by_key.get(&key).map_or(self.next, |(number, _)| *number);
+        self.next = self.next.max(number + 1);
+        let item = Arc::new(item);
+        self.by_key.insert(key, (number, item.clone()));
+        self.in_order.insert(number, item)
+    }
+
+    pub(super) fn remove(&mut self, key: &str) -> Option<Arc<T>> {
+        self.in_order.remove(&self.by_key.remove(key)?.0)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<Arc<T>> {
+        self.by_key.get(key).map(|(_, item)| item.clone())
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.in_order.values()
+    }
+
+    /// The items of one page, and the cursor of the next.
+    pub(super) fn page<U: Clone>(
+        &self,
+        cursor: Option<&str>,
+        size: usize,
+        show: impl Fn(&T) -> &U,
+    ) -> Result<(Vec<U>, Option<String>), RpcError> {
+        let given_out =
+            |cursor: &str| cursor.parse().ok().filter(|start| (1..self.next).contains(start));
+        let start = cursor.map_or(Some(0), given_out);
+        let start = start.ok_or_else(|| {
+            RpcError::invalid_params("this cursor was not given out; list from the start")
+        })?;
+        let mut rest = self.in_order.range(start..);
+        let items = rest.by_ref().take(size).map(|(_, item)| show(item).clone()).collect();
+        Ok((items, rest.next().map(|(number, _)| number.to_string())))
+    }
+}
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self { by_key: HashMap::new(), in_order: BTreeMap::new(), next: 0 }
+    }
+}

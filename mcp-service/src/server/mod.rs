@@ -1,0 +1,200 @@
+//! A server: its handlers, and the sessions that it serves.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak},
+};
+
+use mcp_proto::{
+    Capabilities, Capability, Change, Notification, Reply, ServerConfig, ServerSession,
+    store::MemoryStore, types::Implementation,
+};
+
+pub use self::{
+    builder::ServerBuilder,
+    dispatch::Next,
+    handler::blocking,
+    prompt::{IntoPrompt, Prompt},
+    resource::{IntoContents, Resource, ResourceTemplate},
+    tool::{IntoToolResult, Structured, Tool},
+};
+use self::{
+    catalog::{Catalog, Shelf},
+    serving::Watcher,
+};
+pub(crate) use self::{running::Live, serving::Serving};
+use crate::{BoxFuture, BuildError, Context, Error, future::lock, hub::Hub};
+
+mod arguments;
+mod builder;
+mod catalog;
+pub(crate) mod connection;
+mod dispatch;
+mod handler;
+mod prompt;
+mod resource;
+mod running;
+mod serving;
+mod tool;
+
+type Replying = BoxFuture<'static, Result<Reply, Error>>;
+type MethodHandler = Box<dyn Fn(Context) -> Replying + Send + Sync>;
+type Hook = Box<dyn Fn(Context, Next) -> Replying + Send + Sync>;
+type Listener = Box<dyn Fn(&Notification) + Send + Sync>;
+
+/// An MCP server, for any number of connections of either era. Clones share it.
+///
+/// ```
+/// use mcp_service::{Context, Elicited, Error, Server, Tool};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Delete {
+///     filename: String,
+/// }
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Confirm {
+///     confirm: bool,
+/// }
+///
+/// async fn delete(cx: Context, Delete { filename }: Delete) -> Result<String, Error> {
+///     Ok(match cx.elicit(format!("Delete '{filename}'?")).await? {
+///         Elicited::Accept(Confirm { confirm: true }) => format!("Deleted '{filename}'"),
+///         _ => "Deletion cancelled".into(),
+///     })
+/// }
+///
+/// let server = Server::builder("files", "1.0")
+///     .tool(Tool::new("delete", delete).description("Delete a file, after asking").task_optional())
+///     .build()?;
+/// # Ok::<(), mcp_service::BuildError>(())
+/// ```
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+struct Shared {
+    config: ServerConfig,
+    capabilities: Capabilities,
+    catalog: RwLock<Catalog>,
+    methods: HashMap<&'static str, MethodHandler>,
+    hooks: Vec<Hook>,
+    listeners: Vec<Listener>,
+    page_size: usize,
+    strict_output: bool,
+    /// One store for all sessions, so that a task outlives the connection that made it.
+    store: Mutex<MemoryStore<Watcher>>,
+    /// The sessions that may have subscribers, by their address.
+    sessions: Mutex<BTreeMap<usize, Weak<Hub<Serving>>>>,
+}
+
+impl Server {
+    /// Starts a server with this name and version.
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ServerBuilder {
+        ServerBuilder::new(Implementation::new(name, version))
+    }
+
+    /// Adds a tool while running, or replaces the one of its name, and tells clients.
+    ///
+    /// Clients learn a server's capabilities once. So if it was built without tools, or the tool
+    /// runs as a task and none did before, those need [`ServerBuilder::capability`].
+    pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
+        let tool = tool.prepare(self.0.strict_output)?;
+        self.check_declared(&tool.needs_of_server())?;
+        self.edit(Change::Tools, |catalog| {
+            catalog.tools.insert(tool.definition.name.clone(), tool)
+        });
+        Ok(())
+    }
+
+    /// Removes a tool, and tells clients. Calls under way go on. Returns whether it was there.
+    pub fn remove_tool(&self, name: &str) -> bool {
+        self.remove(Change::Tools, |catalog| &mut catalog.tools, name)
+    }
+
+    /// Adds or replaces a prompt while running, and tells clients.
+    pub fn add_prompt(&self, prompt: Prompt) -> Result<(), BuildError> {
+        self.check_declared(&prompt.needs_of_server())?;
+        self.edit(Change::Prompts, |catalog| {
+            catalog.prompts.insert(prompt.definition.name.clone(), prompt)
+        });
+        Ok(())
+    }
+
+    /// Removes a prompt, and tells clients. Returns whether it was there.
+    pub fn remove_prompt(&self, name: &str) -> bool {
+        self.remove(Change::Prompts, |catalog| &mut catalog.prompts, name)
+    }
+
+    /// Adds or replaces a resource while running, and tells clients.
+    pub fn add_resource(&self, resource: Resource) -> Result<(), BuildError> {
+        self.check_declared(&[Capability::Resources])?;
+        let uri = resource.definition.uri.clone();
+        self.edit(Change::Resources, |catalog| catalog.resources.insert(uri, resource));
+        Ok(())
+    }
+
+    /// Removes a resource, and tells clients. Returns whether it was there.
+    pub fn remove_resource(&self, uri: &str) -> bool {
+        self.remove(Change::Resources, |catalog| &mut catalog.resources, uri)
+    }
+
+    /// Tells every client that has subscribed to `change`.
+    pub fn publish(&self, change: &Change) {
+        self.for_each_session(|session| session.publish(change));
+    }
+
+    /// Tells the 2025-11-25 client that was sent this URL elicitation that it has been done.
+    pub fn complete_elicitation(&self, elicitation_id: &str) {
+        self.for_each_session(|session| session.complete_elicitation(elicitation_id));
+    }
+
+    /// Sends a notification of the application's own to every legacy client. A modern client hears
+    /// only from its own calls: see [`Context::notify`].
+    pub fn notify(&self, notification: &Notification) {
+        self.for_each_session(|session| drop(session.notify(None, notification)));
+    }
+
+    fn for_each_session(&self, act: impl Fn(&mut ServerSession)) {
+        let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
+        for hub in sessions.iter().filter_map(Weak::upgrade) {
+            hub.with(|serving, _| act(&mut serving.session));
+        }
+    }
+
+    fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
+        self.0.catalog.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What `edit` returns is dropped outside the lock, since it may hold the application's state.
+    fn edit<T>(&self, change: Change, edit: impl FnOnce(&mut Catalog) -> T) {
+        let _replaced = edit(&mut self.0.catalog.write().unwrap_or_else(PoisonError::into_inner));
+        self.publish(&change);
+    }
+
+    fn remove<T>(
+        &self,
+        change: Change,
+        shelf: fn(&mut Catalog) -> &mut Shelf<T>,
+        key: &str,
+    ) -> bool {
+        let removed =
+            shelf(&mut self.0.catalog.write().unwrap_or_else(PoisonError::into_inner)).remove(key);
+        removed.map(|_| self.publish(&change)).is_some()
+    }
+
+    fn check_declared(&self, needed: &[Capability]) -> Result<(), BuildError> {
+        match needed.iter().find(|needed| !self.0.capabilities.has(**needed)) {
+            None => Ok(()),
+            Some(missing) => Err(BuildError(format!(
+                "the server did not declare `{missing}`; build it with `.capability(Capability::{missing:?})`"
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("capabilities", &self.0.capabilities).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+use mcp_proto::{
+    Capability,
+    types::{self, Complete, GetPrompt, GetPromptResult, PromptArgument, PromptMessage},
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    Replying,
+    arguments::Arguments,
+    handler::{Completers, described},
+};
+use crate::{Context, Error};
+
+/// A prompt and its handler. Its arguments are the fields of the handler's argument type.
+#[must_use]
+pub struct Prompt {
+    pub(super) definition: types::Prompt,
+    handler: Box<dyn Fn(Context) -> Result<Replying, Error> + Send + Sync>,
+    pub(super) completers: Completers,
+}
+
+described!(Prompt, types::Prompt);
+
+impl Prompt {
+    /// A prompt. A handler without arguments takes `()`.
+    pub fn new<A, R, F, Fut>(name: impl Into<String>, handler: F) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: IntoPrompt,
+        F: Fn(Context, A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let arguments = Arguments::of::<A>();
+        let mut definition = types::Prompt::new(name);
+        definition.arguments =
+            Some(describe(&arguments.schema.clone().into())).filter(|all| !all.is_empty());
+        Self {
+            definition,
+            handler: Box::new(move |cx| {
+                let given = cx.served().parse::<GetPrompt>()?.arguments.unwrap_or_default();
+                let handling = handler(cx, arguments.read_strings(given)?);
+                Ok(Box::pin(async move { Ok(handling.await?.into_prompt().into()) }))
+            }),
+            completers: Completers::default(),
+        }
+    }
+
+    /// Suggests values for one argument.
+    pub fn complete<F, Fut>(mut self, argument: &str, handler: F) -> Self
+    where
+        F: Fn(Context, Complete) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Vec<String>, Error>> + Send + 'static,
+    {
+        self.completers.insert(argument, handler);
+        self
+    }
+
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        [Capability::Prompts].into_iter().chain(self.completers.capability()).collect()
+    }
+
+    pub(super) fn get(&self, cx: Context) -> Result<Replying, Error> {
+        (self.handler)(cx)
+    }
+}
+
+fn describe(schema: &Value) -> Vec<PromptArgument> {
+    let fields = schema["properties"].as_object().into_iter().flatten();
+    let describe = |(name, field): (&String, &Value)| {
+        let required =
+            schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
+        let mut argument = PromptArgument::new(name).required(required);
+        argument.title = field["title"].as_str().map(str::to_owned);
+        argument.description = field["description"].as_str().map(str::to_owned);
+        argument
+    };
+    fields.map(describe).collect()
+}
+
+/// What a prompt's handler may return. A string is one message from the person.
+pub trait IntoPrompt {
+    /// Converts it.
+    fn into_prompt(self) -> GetPromptResult;
+}
+
+impl IntoPrompt for GetPromptResult {
+    fn into_prompt(self) -> GetPromptResult {
+        self
+    }
+}
+
+impl IntoPrompt for Vec<PromptMessage> {
+    fn into_prompt(self) -> GetPromptResult {
+        GetPromptResult::new(self)
+    }
+}
+
+impl IntoPrompt for String {
+    fn into_prompt(self) -> GetPromptResult {
+        GetPromptResult::new([PromptMessage::user(self)])
+    }
+}
+
+impl IntoPrompt for &'static str {
+    fn into_prompt(self) -> GetPromptResult {
+        self.to_owned().into_prompt()
+    }
+}

@@ -1,0 +1,164 @@
+use std::collections::BTreeMap;
+
+use mcp_proto::{
+    Capability, InvalidTemplate, UriTemplate,
+    types::{self, Complete, ReadResourceResult, ResourceContents},
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::{
+    Replying,
+    arguments::Arguments,
+    handler::{Completers, described},
+};
+use crate::{Context, Error};
+
+/// Takes the URI's variables, and contents that are empty but for their URI and type.
+type Handler = Box<
+    dyn Fn(Context, BTreeMap<String, String>, ResourceContents) -> Result<Replying, Error>
+        + Send
+        + Sync,
+>;
+
+/// A resource and the handler that reads it.
+#[must_use]
+pub struct Resource {
+    pub(super) definition: types::Resource,
+    handler: Handler,
+}
+
+described!(Resource, types::Resource);
+
+impl Resource {
+    /// A resource.
+    pub fn new<R, F, Fut>(uri: impl Into<String>, name: impl Into<String>, handler: F) -> Self
+    where
+        R: IntoContents,
+        F: Fn(Context, ()) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        Self { definition: types::Resource::new(uri, name), handler: erase(handler) }
+    }
+
+    /// Sets the type of its contents.
+    pub fn mime_type(self, mime_type: impl Into<String>) -> Self {
+        self.define(|resource| resource.mime_type(mime_type))
+    }
+
+    pub(super) fn read(&self, cx: Context) -> Result<Replying, Error> {
+        (self.handler)(cx, BTreeMap::new(), blank(&self.definition.uri, &self.definition.mime_type))
+    }
+}
+
+/// A family of resources, and the handler that reads them.
+#[must_use]
+pub struct ResourceTemplate {
+    pub(super) definition: types::ResourceTemplate,
+    pub(super) matcher: Result<UriTemplate, InvalidTemplate>,
+    handler: Handler,
+    pub(super) completers: Completers,
+}
+
+described!(ResourceTemplate, types::ResourceTemplate);
+
+impl ResourceTemplate {
+    /// A family whose handler takes the variables of a [`UriTemplate`] as a struct.
+    ///
+    /// The variables come from the client, decoded, and can hold `/` or `..`. For a URI that matches
+    /// but names nothing, return [`RpcError::resource_not_found`](crate::RpcError).
+    pub fn new<A, R, F, Fut>(uri_template: &str, name: impl Into<String>, handler: F) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: IntoContents,
+        F: Fn(Context, A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        Self {
+            definition: types::ResourceTemplate::new(uri_template, name),
+            matcher: uri_template.parse(),
+            handler: erase(handler),
+            completers: Completers::default(),
+        }
+    }
+
+    /// Sets the type of their contents.
+    pub fn mime_type(self, mime_type: impl Into<String>) -> Self {
+        self.define(|template| template.mime_type(mime_type))
+    }
+
+    /// Suggests values for one variable.
+    pub fn complete<F, Fut>(mut self, variable: &str, handler: F) -> Self
+    where
+        F: Fn(Context, Complete) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Vec<String>, Error>> + Send + 'static,
+    {
+        self.completers.insert(variable, handler);
+        self
+    }
+
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        [Capability::Resources].into_iter().chain(self.completers.capability()).collect()
+    }
+
+    pub(super) fn read(
+        &self,
+        cx: Context,
+        uri: &str,
+        variables: BTreeMap<String, String>,
+    ) -> Result<Replying, Error> {
+        (self.handler)(cx, variables, blank(uri, &self.definition.mime_type))
+    }
+}
+
+fn erase<A, R, F, Fut>(handler: F) -> Handler
+where
+    A: DeserializeOwned + JsonSchema,
+    R: IntoContents,
+    F: Fn(Context, A) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<R, Error>> + Send + 'static,
+{
+    let arguments = Arguments::of::<A>();
+    Box::new(move |cx, variables, blank| {
+        let handling = handler(cx, arguments.read_strings(variables)?);
+        Ok(Box::pin(async move { Ok(handling.await?.into_contents(blank).into()) }))
+    })
+}
+
+fn blank(uri: &str, mime_type: &Option<String>) -> ResourceContents {
+    let mut contents = ResourceContents::new(uri);
+    contents.mime_type.clone_from(mime_type);
+    contents
+}
+
+/// What a resource's handler may return.
+pub trait IntoContents {
+    /// Converts it. `blank` has the URI that was read, and the resource's type.
+    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult;
+}
+
+impl IntoContents for ReadResourceResult {
+    fn into_contents(self, _: ResourceContents) -> ReadResourceResult {
+        self
+    }
+}
+
+impl IntoContents for String {
+    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
+        ReadResourceResult::new([blank.text(self)])
+    }
+}
+
+impl IntoContents for &'static str {
+    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
+        self.to_owned().into_contents(blank)
+    }
+}
+
+impl IntoContents for Vec<u8> {
+    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
+        let mut contents = ResourceContents::from_bytes(blank.uri, self);
+        contents.mime_type = blank.mime_type;
+        ReadResourceResult::new([contents])
+    }
+}

@@ -1,0 +1,198 @@
+//! One handler, from its start until it responds or its call ends.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, Mutex, OnceLock},
+    task::{self, Poll, Waker},
+};
+
+use futures_channel::oneshot;
+use mcp_proto::{
+    Answer, Ask, AskId, Call, CallError, Method, Now, Reply, RpcError, ServerSession,
+    types::{CallTool, CallToolResult},
+};
+use tracing::{Span, field::Empty};
+
+use super::{
+    Next, Replying, Server, Serving,
+    serving::{AnswerSender, Waiting},
+};
+use crate::{
+    Context, Error,
+    future::{Flag, guard, lock},
+    hub::Hub,
+};
+
+pub(super) fn start(hub: &Arc<Hub<Serving>>, server: Server, call: Call, inline: bool) {
+    let span = tracing::info_span!("mcp.serve", method = ?call.method(), target = Empty, traceparent = Empty);
+    if !span.is_disabled() {
+        span.record("target", call.target().as_deref());
+        span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
+    }
+    let live = Arc::new(Live {
+        hub: hub.clone(),
+        server,
+        call,
+        staged: Mutex::new(None),
+        ended: OnceLock::new(),
+    });
+    // On another thread it may start late, and must not start at all if it has been cancelled by then.
+    if !inline {
+        live.ended();
+    }
+    let mut running = Running { live, handler: None, span };
+    // Spawning costs more than a quick handler does. The task polls again, with a real waker.
+    if !inline
+        || Pin::new(&mut running).poll(&mut task::Context::from_waker(Waker::noop())).is_pending()
+    {
+        hub.runtime.spawn(Box::pin(running));
+    }
+}
+
+struct Running {
+    live: Arc<Live>,
+    handler: Option<Replying>,
+    span: Span,
+}
+
+impl Future for Running {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
+        let Self { live, handler, span } = self.get_mut();
+        let _entered = span.enter();
+        if live.ended.get().is_some_and(|ended| ended.is_set()) {
+            guard("a handler", || handler.take().map(drop));
+            return Poll::Ready(());
+        }
+
+        *lock(&live.staged) = Some(Vec::new());
+        let polled = guard("a handler", || {
+            let start = || Next::new(live.server.clone(), Context::live(live.clone())).run();
+            handler.get_or_insert_with(start).as_mut().poll(task)
+        });
+        let staged = lock(&live.staged).take().unwrap_or_default();
+
+        let outcome = match polled {
+            Some(Poll::Ready(outcome)) => outcome.or_else(|error| live.report(error)),
+            None => Err(RpcError::internal("the handler panicked; see the server's log")),
+            Some(Poll::Pending) => {
+                live.pose(staged);
+                return live.ended().poll(task);
+            }
+        };
+        let waiting = live.hub.with(|serving, now| {
+            serving.session.respond(now, live.call.id(), outcome);
+            serving.waiting.remove(&live.call.id())
+        });
+        waiting.inspect(|waiting| waiting.ended.set());
+        Poll::Ready(())
+    }
+}
+
+/// What a [`Context`] knows of its call.
+pub(crate) struct Live {
+    pub(crate) hub: Arc<Hub<Serving>>,
+    pub(crate) server: Server,
+    pub(crate) call: Call,
+    /// While the handler is being polled, its questions gather here, so that they make one round.
+    staged: Mutex<Option<Vec<Staged>>>,
+    ended: OnceLock<Arc<Flag>>,
+}
+
+struct Staged {
+    ask: Ask,
+    sender: AnswerSender,
+    posed_as: Arc<OnceLock<AskId>>,
+}
+
+impl Live {
+    pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
+        self.hub.with(|serving, now| act(&mut serving.session, now))
+    }
+
+    /// Set when the call is over, in any way.
+    pub(crate) fn ended(&self) -> &Flag {
+        self.ended.get_or_init(|| {
+            let flag = self.hub.peek(|serving| Some(self.waiting(serving)?.ended.clone()));
+            flag.unwrap_or_else(|| {
+                let flag = Flag::default();
+                flag.set();
+                flag.into()
+            })
+        })
+    }
+
+    /// Dropping the future withdraws the question.
+    pub(crate) async fn ask(&self, ask: Ask) -> Result<Answer, CallError> {
+        let (sender, receiver) = oneshot::channel();
+        let mut open =
+            OpenQuestion { live: self, receiver, posed_as: Arc::default(), answered: false };
+        let mut alone = Vec::new();
+        lock(&self.staged).as_mut().unwrap_or(&mut alone).push(Staged {
+            ask,
+            sender,
+            posed_as: open.posed_as.clone(),
+        });
+        self.pose(alone);
+
+        let answer = (&mut open.receiver).await;
+        open.answered = true;
+        answer.unwrap_or(Err(CallError::Cancelled))
+    }
+
+    fn pose(&self, questions: Vec<Staged>) {
+        if questions.is_empty() {
+            return;
+        }
+        self.hub.with(|serving, now| {
+            for Staged { ask, sender, posed_as } in
+                questions.into_iter().filter(|q| !q.sender.is_canceled())
+            {
+                let id = *posed_as.get_or_init(|| serving.session.ask(now, self.call.id(), ask));
+                if let Some(call) = self.waiting(serving) {
+                    call.asks.push((id, sender));
+                }
+            }
+        });
+    }
+
+    fn waiting<'a>(&self, serving: &'a mut Serving) -> Option<&'a mut Waiting> {
+        let new = || Waiting { ended: Arc::default(), asks: Vec::new() };
+        let call = self.call.id();
+        serving.session.is_open(call).then(|| serving.waiting.entry(call).or_insert_with(new))
+    }
+
+    fn report(&self, error: Error) -> Result<Reply, RpcError> {
+        match error.as_rpc() {
+            None if self.call.method() == CallTool::NAME => {
+                Ok(CallToolResult::error(error.to_string()).into())
+            }
+            _ => Err(error.into_rpc()),
+        }
+    }
+}
+
+struct OpenQuestion<'a> {
+    live: &'a Live,
+    receiver: oneshot::Receiver<Result<Answer, CallError>>,
+    posed_as: Arc<OnceLock<AskId>>,
+    answered: bool,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        if self.answered {
+            return;
+        }
+        // Under the lock the question has either been posed, or now never will be.
+        self.receiver.close();
+        self.live.hub.with(|serving, now| {
+            let Some(&id) = self.posed_as.get() else { return };
+            serving.session.withdraw(now, id);
+            if let Some(call) = serving.waiting.get_mut(&self.live.call.id()) {
+                call.asks.retain(|(other, _)| *other != id);
+            }
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! One session of a server: turns its events into handlers started, answered and stopped.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use futures_channel::oneshot;
+use mcp_proto::{
+    Answer, AskId, Call, CallError, CallId, Notification, Now, ServerEvent, ServerSession, Session,
+    store::StoreEvent,
+};
+
+use super::{Server, running};
+use crate::{
+    adapter::SharedRuntime,
+    future::{Flag, guard, lock},
+    hub::{Hub, Role},
+};
+
+pub(super) type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
+
+pub(crate) struct Serving {
+    pub(crate) session: ServerSession,
+    server: Server,
+    /// The calls that have had to wait. One that finishes at once never gets an entry.
+    pub(super) waiting: BTreeMap<CallId, Waiting>,
+    /// Its key among the server's sessions.
+    enrolled: Option<usize>,
+}
+
+pub(crate) struct Waiting {
+    pub(super) ended: Arc<Flag>,
+    pub(super) asks: Vec<(AskId, AnswerSender)>,
+}
+
+pub(crate) enum Job {
+    Start(Server, Call),
+    Answer(AnswerSender, Box<Result<Answer, CallError>>),
+    End(Waiting),
+    Notify(Server, Notification),
+    Tell(Watcher, StoreEvent),
+}
+
+impl Serving {
+    pub(crate) fn start(server: &Server, runtime: SharedRuntime) -> Arc<Hub<Self>> {
+        let session = ServerSession::new(server.0.config.clone());
+        Hub::new(
+            Self { session, server: server.clone(), waiting: BTreeMap::new(), enrolled: None },
+            runtime,
+        )
+    }
+
+    /// Has the session told of whatever the server publishes.
+    pub(crate) fn enrol(hub: &Arc<Hub<Self>>) {
+        let key = Arc::as_ptr(hub).addr();
+        hub.peek(|serving| {
+            serving.enrolled = Some(key);
+            lock(&serving.server.0.sessions).insert(key, Arc::downgrade(hub));
+        });
+    }
+
+    fn take_event(&mut self, event: ServerEvent) -> Option<Job> {
+        match event {
+            ServerEvent::Call(call) => {
+                self.session.is_open(call.id()).then(|| Job::Start(self.server.clone(), call))
+            }
+            ServerEvent::Answered { call, ask, answer, .. } => {
+                let asks = &mut self.waiting.get_mut(&call)?.asks;
+                let (_, sender) = asks.swap_remove(asks.iter().position(|(id, _)| *id == ask)?);
+                Some(Job::Answer(sender, Box::new(answer)))
+            }
+            ServerEvent::Ended { call, reason, .. } => {
+                tracing::debug!(%call, ?reason, "a call ended without a response");
+                self.waiting.remove(&call).map(Job::End)
+            }
+            ServerEvent::Notification(notification) => {
+                Some(Job::Notify(self.server.clone(), notification))
+            }
+            ServerEvent::PeerMisbehaved(how) => {
+                tracing::warn!("the client broke the protocol: {how}");
+                None
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Role for Serving {
+    type Session = ServerSession;
+    type Job = Job;
+
+    fn session(&mut self) -> &mut ServerSession {
+        &mut self.session
+    }
+
+    fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Job>) {
+        loop {
+            if let Some(event) = self.session.poll_event() {
+                jobs.extend(self.take_event(event));
+                continue;
+            }
+            let Some(op) = self.session.poll_store() else { return };
+            let me = Watcher(Arc::downgrade(hub));
+            lock(&self.server.0.store).execute(now.unix, &me, op, |to, event| match *to == me {
+                true => self.session.handle_store(now, event),
+                false => jobs.push(Job::Tell(to.clone(), event)),
+            });
+        }
+    }
+
+    fn perform(hub: &Arc<Hub<Self>>, job: Job, inline: bool) {
+        match job {
+            Job::Start(server, call) => running::start(hub, server, call, inline),
+            Job::Answer(sender, answer) => drop(sender.send(*answer)),
+            Job::End(waiting) => waiting.ended.set(),
+            Job::Notify(server, notification) => {
+                for listener in &server.0.listeners {
+                    guard("a notification listener", || listener(&notification));
+                }
+            }
+            Job::Tell(Watcher(other), event) => {
+                if let Some(other) = other.upgrade() {
+                    other.with(|serving, now| serving.session.handle_store(now, event));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        if let Some(key) = self.enrolled {
+            lock(&self.server.0.sessions).remove(&key);
+        }
+    }
+}
+
+/// Names a session to the server's store.
+#[derive(Clone)]
+pub(crate) struct Watcher(Weak<Hub<Serving>>);
+
+impl PartialEq for Watcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}

@@ -1,0 +1,209 @@
+use std::{future::ready, sync::Arc};
+
+use mcp_proto::{
+    Capability, JsonObject, RpcError,
+    types::{self, CallToolResult, Content, TaskSupport, ToolAnnotations, ToolExecution},
+};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Replying, arguments::Arguments, handler::described};
+use crate::{
+    BuildError, Context, Error,
+    schema::{self, OutputCheck, Validator},
+};
+
+/// Takes the check of the output, and whether to be strict. Fails if the arguments cannot be read.
+type Handler = Box<
+    dyn Fn(Context, Option<(Arc<OutputCheck>, bool)>) -> Result<Replying, String> + Send + Sync,
+>;
+
+/// A tool and its handler.
+///
+/// The input schema comes from the handler's argument type, and the output schema from its result
+/// if that is [`Structured`]. A handler without arguments takes `()`.
+#[must_use]
+pub struct Tool {
+    definition: types::Tool,
+    handler: Handler,
+    /// The input schema that deserializing enforces by itself, if there is one.
+    enforced: Option<JsonObject>,
+    needs: Vec<Capability>,
+    defers_task: bool,
+}
+
+described!(Tool, types::Tool);
+
+impl Tool {
+    /// A tool. The handler may be a closure, and may capture shared state.
+    pub fn new<A, R, F, Fut>(name: impl Into<String>, handler: F) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: IntoToolResult,
+        F: Fn(Context, A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let arguments = Arguments::of::<A>();
+        let mut definition = types::Tool::new(name, arguments.schema.clone());
+        definition.output_schema = R::output_schema();
+        Self {
+            definition,
+            enforced: Some(arguments.schema.clone()).filter(schema::serde_checks_all_of),
+            handler: Box::new(move |cx, check| {
+                let arguments = arguments.read(cx.served().arguments().as_ref())?;
+                let handling = handler(cx, arguments);
+                Ok(Box::pin(async move {
+                    let result = handling.await?.into_tool_result()?;
+                    if let Some((check, strict)) = check {
+                        check
+                            .apply(&result, strict)
+                            .map_err(|error| RpcError::internal(error.to_string()))?;
+                    }
+                    Ok(result.into())
+                }))
+            }),
+            needs: Vec::new(),
+            defers_task: false,
+        }
+    }
+
+    /// Gives the input schema by hand. Arguments are checked against it before they are read.
+    pub fn input_schema(mut self, schema: Value) -> Self {
+        self.definition.input_schema = serde_json::from_value(schema).unwrap_or_default();
+        self
+    }
+
+    /// Gives the output schema by hand.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.definition.output_schema = serde_json::from_value(schema).ok();
+        self
+    }
+
+    /// Sets hints about the tool's behaviour.
+    pub fn annotations(self, annotations: ToolAnnotations) -> Self {
+        self.define(|tool| tool.annotations(annotations))
+    }
+
+    /// Runs it as a task whenever the caller can follow one, and as a plain call otherwise.
+    pub fn task_optional(self) -> Self {
+        self.task_support(TaskSupport::Optional, false)
+    }
+
+    /// Refuses callers that could follow a task in their revision but do not.
+    pub fn task_required(self) -> Self {
+        self.task_support(TaskSupport::Required, false)
+    }
+
+    /// Like [`Self::task_optional`], but a modern call stays plain until the handler calls
+    /// [`Context::start_task`], so that quick cases need no polling.
+    pub fn task_deferred(self) -> Self {
+        self.task_support(TaskSupport::Optional, true)
+    }
+
+    /// Refuses a caller that lacks `capability` before the handler starts.
+    pub fn needs(mut self, capability: Capability) -> Self {
+        self.needs.push(capability);
+        self
+    }
+
+    fn task_support(self, support: TaskSupport, defers_task: bool) -> Self {
+        Self { defers_task, ..self }
+            .define(|tool| tool.execution(ToolExecution::new().task_support(support)))
+    }
+
+    pub(super) fn prepare(self, strict_output: bool) -> Result<ReadyTool, BuildError> {
+        let Self { definition, handler, enforced, needs, defers_task } = self;
+        let (name, schema) = (&definition.name, &definition.input_schema);
+        if schema.get("type").is_none_or(|kind| kind != "object") {
+            let why = r#"its arguments must be a struct, or have a schema with "type": "object""#;
+            return Err(BuildError(format!("tool {name:?}: {why}")));
+        }
+        let input = (enforced.as_ref() != Some(schema)).then(|| Validator::new(schema)).transpose();
+        let input = input.map_err(|why| {
+            BuildError(format!("tool {name:?}: its input schema cannot be checked: {why}"))
+        })?;
+        let output = definition
+            .output_schema
+            .as_ref()
+            .map(|schema| (Arc::new(OutputCheck::new(name, schema)), strict_output));
+        Ok(ReadyTool { definition, handler, input, output, needs, defers_task })
+    }
+}
+
+/// A tool whose schemas have been compiled.
+pub(super) struct ReadyTool {
+    pub(super) definition: types::Tool,
+    handler: Handler,
+    input: Option<Validator>,
+    output: Option<(Arc<OutputCheck>, bool)>,
+    needs: Vec<Capability>,
+    defers_task: bool,
+}
+
+impl ReadyTool {
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        let runs_as_task = *self.definition.task_support() != TaskSupport::Forbidden;
+        [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
+    }
+
+    pub(super) fn call(&self, cx: Context) -> Result<Replying, Error> {
+        self.needs.iter().try_for_each(|needed| cx.client().require(*needed))?;
+        let support = self.definition.task_support();
+        if cx.served().wants_task() || (*support != TaskSupport::Forbidden && !self.defers_task) {
+            cx.apply_task_support(support)?;
+        }
+
+        let checked = self.input.as_ref().map_or(Ok(()), |validator| {
+            let arguments = cx.served().arguments().unwrap_or_default();
+            validator.check(&arguments.parse().map_err(|error| error.to_string())?)
+        });
+        Ok(checked.and_then(|()| (self.handler)(cx, self.output.clone())).unwrap_or_else(|why| {
+            Box::pin(ready(Ok(CallToolResult::error(format!("invalid arguments: {why}")).into())))
+        }))
+    }
+}
+
+/// What a tool's handler may return.
+pub trait IntoToolResult {
+    /// Converts it.
+    fn into_tool_result(self) -> Result<CallToolResult, Error>;
+
+    /// The schema of its structured content, if it has any.
+    fn output_schema() -> Option<JsonObject> {
+        None
+    }
+}
+
+/// A result that is sent as structured content, with an output schema derived from its type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Structured<T>(pub T);
+
+impl<T: Serialize + JsonSchema> IntoToolResult for Structured<T> {
+    fn into_tool_result(self) -> Result<CallToolResult, Error> {
+        Ok(CallToolResult::structured(serde_json::to_value(self.0)?))
+    }
+
+    fn output_schema() -> Option<JsonObject> {
+        Some(schema::for_output::<T>())
+    }
+}
+
+macro_rules! tool_results {
+    ($($type:ty => $convert:expr,)*) => {$(
+        impl IntoToolResult for $type {
+            fn into_tool_result(self) -> Result<CallToolResult, Error> {
+                Ok($convert(self))
+            }
+        }
+    )*};
+}
+
+tool_results! {
+    CallToolResult => std::convert::identity,
+    String => CallToolResult::from,
+    &'static str => CallToolResult::from,
+    Content => CallToolResult::from,
+    Vec<Content> => CallToolResult::new,
+    () => |()| CallToolResult::new([]),
+}

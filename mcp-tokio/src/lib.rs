@@ -1,0 +1,91 @@
+//! Model Context Protocol servers and clients on tokio.
+//!
+//! This is the only crate that an application needs: it re-exports `mcp-service`, and the pure core
+//! as [`proto`]. Its functions need a tokio runtime with I/O and time enabled.
+//!
+//! ```
+//! use mcp_tokio::{Client, Server, Tool};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Greet {
+//!     name: String,
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), mcp_tokio::Error> {
+//! let greet = Tool::new("greet", |_, Greet { name }| async move { Ok(format!("Hello, {name}!")) });
+//! let server = Server::builder("hello", "1.0").tool(greet).build()?;
+//!
+//! let client = mcp_tokio::connect_in_process(Client::builder("test", "1.0"), server).await?;
+//! let result = client.call_tool("greet", serde_json::json!({ "name": "Ada" })).await?;
+//! assert_eq!(result.text(), "Hello, Ada!");
+//! # Ok(()) }
+//! ```
+
+use std::{io, process::Command};
+
+use mcp_service::adapter::Pipe;
+pub use mcp_service::*;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{compat::Compat, runtime::Tokio};
+
+mod child;
+mod compat;
+mod runtime;
+mod stdio;
+
+/// Serves on standard input and output, until input has ended and the last reply is written.
+///
+/// Nothing else may write to standard output meanwhile.
+pub async fn serve_stdio(server: Server) -> io::Result<()> {
+    adapter::serve(&server, Tokio::current(), stdio::open()?).await
+}
+
+/// Serves one connection, such as a socket. For two halves, use [`tokio::io::join`].
+pub async fn serve(
+    server: Server,
+    io: impl AsyncRead + AsyncWrite + Send + 'static,
+) -> io::Result<()> {
+    adapter::serve(&server, Tokio::current(), split(io)).await
+}
+
+/// Starts a server as a child process, and connects to it.
+///
+/// `command` gives the program, its arguments, its environment and its directory. The child's
+/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
+/// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
+/// and two seconds after that `SIGKILL`.
+pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
+    let mut command = child::prepare(command);
+    adapter::connect_child(&client, Tokio::current(), || child::spawn(&mut command)).await
+}
+
+/// Connects to a server over any connection. For two halves, use [`tokio::io::join`].
+pub async fn connect(
+    client: ClientBuilder,
+    io: impl AsyncRead + AsyncWrite + Send + 'static,
+) -> Result<Client, CallError> {
+    adapter::connect(&client, Tokio::current(), split(io)).await
+}
+
+/// Connects to a server at the other end of this process's standard input and output.
+pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
+    let pipe = stdio::open().map_err(|error| CallError::Closed(error.to_string()))?;
+    adapter::connect(&client, Tokio::current(), pipe).await
+}
+
+/// Connects to a server in this process, through a pipe in memory.
+pub async fn connect_in_process(
+    client: ClientBuilder,
+    server: Server,
+) -> Result<Client, CallError> {
+    let (ours, theirs) = tokio::io::duplex(64 << 10);
+    tokio::spawn(serve(server, theirs));
+    connect(client, ours).await
+}
+
+fn split(io: impl AsyncRead + AsyncWrite + Send + 'static) -> Pipe {
+    let (reader, writer) = tokio::io::split(io);
+    Pipe::new(Compat(reader), Compat(writer))
+}
