@@ -72,24 +72,12 @@ impl Question {
 
     /// Reads a client's result, and checks that it answers this question.
     pub fn read_answer(&self, result: &Json) -> Result<Answer, CallError> {
-        let malformed = |error| CallError::malformed("the answer", error);
-        if !result.is_object() {
-            return Err(CallError::malformed("the answer", "it must be an object"));
+        let malformed = |error: &dyn std::fmt::Display| CallError::malformed("the answer", error);
+        let mut answer = self.parse_answer(result).map_err(|error| malformed(&error))?;
+        if let (Self::Elicit(elicit), Answer::Elicit(result)) = (self, &mut answer) {
+            check_elicited(elicit, result).map_err(|error| malformed(&error))?;
         }
-        if let Some(task) = result.get("task").filter(|_| self.task().is_some()) {
-            return task.parse().map(Answer::Task).map_err(malformed);
-        }
-        match self {
-            Self::Elicit(elicit) => {
-                let mut result = result.parse().map_err(malformed)?;
-                check_elicited(elicit, &mut result)
-                    .map_err(|error| CallError::malformed("the answer", error))?;
-                Ok(Answer::Elicit(result))
-            }
-            Self::Sample(_) => result.parse().map(Answer::Sample).map_err(malformed),
-            Self::Roots => result.parse().map(Answer::Roots).map_err(malformed),
-            Self::Other { .. } => Ok(Answer::Other(result.clone())),
-        }
+        Ok(answer)
     }
 
     /// On the server: checks that `client` can be asked this, and fits it to its revision.
@@ -199,7 +187,7 @@ impl Question {
             }
             (Self::Other { .. }, Answer::Other(result)) if result.is_object() => Ok(result),
             (_, Answer::Other(result)) => {
-                let answer = self.read_answer(&result).map_err(|error| bad(&error))?;
+                let answer = self.parse_answer(&result).map_err(|error| bad(&error))?;
                 self.write_answer(answer, revision)
             }
             _ => Err(bad(&format!("it is not an answer to `{}`", self.method()))),
@@ -218,6 +206,21 @@ impl Question {
         match self {
             Self::Elicit(elicit) => elicit.elicitation_id(),
             _ => None,
+        }
+    }
+
+    fn parse_answer(&self, result: &Json) -> Result<Answer, serde_json::Error> {
+        if !result.is_object() {
+            return Err(serde::de::Error::custom("it must be an object"));
+        }
+        if let Some(task) = result.get("task").filter(|_| self.task().is_some()) {
+            return task.parse().map(Answer::Task);
+        }
+        match self {
+            Self::Elicit(_) => result.parse().map(Answer::Elicit),
+            Self::Sample(_) => result.parse().map(Answer::Sample),
+            Self::Roots => result.parse().map(Answer::Roots),
+            Self::Other { .. } => Ok(Answer::Other(result.clone())),
         }
     }
 

@@ -7,7 +7,7 @@ use super::{
     clock::Clock, handshake::Phase, pages::Pages, tasks::Follow,
 };
 use crate::{
-    CallError, CallId, Json, Method, Now, StreamId,
+    CallError, CallId, ErrorCode, Json, Method, Now, StreamId,
     json::Object,
     method::{Rule, Side},
     revision::Feature,
@@ -242,6 +242,12 @@ impl ClientSession {
         outgoing.asides.retain(|aside| *aside != id);
         match result {
             Ok(()) => self.acknowledge_if_subscribed(call),
+            Err(CallError::Rpc(error))
+                if error.code == ErrorCode::INVALID_PARAMS
+                    && matches!(outgoing.step, Step::Following(_)) =>
+            {
+                self.update_refused(call, error);
+            }
             Err(error) => self.finish(call, Err(error)),
         }
     }
@@ -287,14 +293,15 @@ impl ClientSession {
         if let Some(id) = outgoing.wire.filter(|id| self.sent.contains_key(id)) {
             self.cancel_request(id, &outgoing, result.as_ref().err());
         }
-        for input in std::mem::take(&mut outgoing.inputs) {
-            self.orphan_input(input);
-        }
         match outgoing.step {
             Step::Following(follow) => self.stop_following(call, &follow),
             Step::Listening { filter, .. } => self.stop_listening(call, &filter),
             Step::Queued => self.tools.waiting.retain(|waiting| *waiting != call),
             Step::Sending(_) | Step::Paging(_) => {}
+        }
+        // Last, since this may let in a queued question, which must not find this call.
+        for input in outgoing.inputs {
+            self.orphan_input(input);
         }
 
         if let Ok(response) = &mut result {

@@ -33,7 +33,8 @@ impl Stopwatch {
 /// all calls at once costs nothing: each finds out when its timer next fires.
 #[derive(Debug)]
 pub(super) struct Clock {
-    pub(super) paused: Stopwatch,
+    /// Runs on the time that the shared pauses leave, so that an overlap with one counts once.
+    paused: Stopwatch,
     timeout: Duration,
     overall: Duration,
     start: Duration,
@@ -68,6 +69,14 @@ impl Clock {
         self.deadline = self.time(now, shared).saturating_add(self.timeout).min(limit);
     }
 
+    pub(super) fn pause(&mut self, now: Duration, shared: &Stopwatch) {
+        self.paused.hold(self.less_shared(now, shared));
+    }
+
+    pub(super) fn resume(&mut self, now: Duration, shared: &Stopwatch) {
+        self.paused.release(self.less_shared(now, shared));
+    }
+
     /// When to look again, or else how long the call was allowed.
     pub(super) fn check(&self, now: Duration, shared: &Stopwatch) -> Result<Duration, Duration> {
         let left = self.deadline.saturating_sub(self.time(now, shared));
@@ -79,7 +88,11 @@ impl Clock {
     }
 
     fn time(&self, now: Duration, shared: &Stopwatch) -> Duration {
-        let shared = if self.may_ask { shared.read(now) } else { Duration::ZERO };
-        now.saturating_sub(shared).saturating_sub(self.paused.read(now))
+        let now = self.less_shared(now, shared);
+        now.saturating_sub(self.paused.read(now))
+    }
+
+    fn less_shared(&self, now: Duration, shared: &Stopwatch) -> Duration {
+        if self.may_ask { now.saturating_sub(shared.read(now)) } else { now }
     }
 }

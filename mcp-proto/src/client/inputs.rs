@@ -212,7 +212,7 @@ impl ClientSession {
             }
             match call.and_then(|call| self.calls.get_mut(call.0)) {
                 Some(outgoing) => {
-                    outgoing.clock.paused.hold(now.mono);
+                    outgoing.clock.pause(now.mono, &self.unattributed);
                     outgoing.inputs.push(input);
                 }
                 None => self.unattributed.hold(now.mono),
@@ -241,7 +241,7 @@ impl ClientSession {
         let Some(source) = self.close_input(input) else { return };
         self.events.push_back(ClientEvent::InputWithdrawn { input });
         if let Source::Request { request, .. } = source {
-            self.core.respond(request, Err(RpcError::internal("the call has ended")));
+            self.respond(request, Err(RpcError::internal("the call has ended")));
         }
     }
 
@@ -265,12 +265,14 @@ impl ClientSession {
         );
     }
 
-    pub(super) fn withdraw_task_inputs(&mut self, call: CallId, unwanted: impl Fn(&str) -> bool) {
+    /// The open questions of the modern task that `call` follows, with their keys.
+    pub(super) fn task_inputs(&self, call: CallId) -> Vec<(InputId, String)> {
         let inputs = self.calls.get(call.0).into_iter().flat_map(|outgoing| &outgoing.inputs);
-        let is_unwanted = |input: &InputId| matches!(self.inputs.open.get(input.0), Some(Input { source: Source::Task { key, .. }, .. }) if unwanted(key));
-        for input in inputs.copied().filter(is_unwanted).collect::<Vec<_>>() {
-            self.withdraw_input(input);
-        }
+        let with_key = |input: &InputId| match &self.inputs.open.get(input.0)?.source {
+            Source::Task { key, .. } => Some((*input, key.clone())),
+            Source::Request { .. } | Source::Round { .. } => None,
+        };
+        inputs.filter_map(with_key).collect()
     }
 
     fn admit(&self, method: &str, params: &Json) -> Result<Question, RpcError> {
@@ -285,10 +287,7 @@ impl ClientSession {
 
     fn settle_input(&mut self, input: InputId, result: Result<Json, RpcError>) {
         match (self.close_input(input), result) {
-            (Some(Source::Request { request, .. }), result) => {
-                self.core.respond(request, result.map(Reply::raw));
-                self.take_core_events();
-            }
+            (Some(Source::Request { request, .. }), result) => self.respond(request, result),
             (Some(Source::Round { call, key }), Ok(answer)) => {
                 self.round_answered(call, key, answer)
             }
@@ -302,6 +301,12 @@ impl ClientSession {
         }
     }
 
+    /// The slot that this frees may let a queued question in.
+    fn respond(&mut self, request: CallId, result: Result<Json, RpcError>) {
+        self.core.respond(request, result.map(Reply::raw));
+        self.take_core_events();
+    }
+
     fn close_input(&mut self, input: InputId) -> Option<Source> {
         let Input { source, .. } = self.inputs.open.remove(input.0)?;
         self.timers.clear(&Timer::Input(input));
@@ -310,7 +315,7 @@ impl ClientSession {
         }
         match source.call().map(|call| self.calls.get_mut(call.0)) {
             Some(Some(outgoing)) => {
-                outgoing.clock.paused.release(self.core.now.mono);
+                outgoing.clock.resume(self.core.now.mono, &self.unattributed);
                 outgoing.inputs.retain(|other| *other != input);
             }
             Some(None) => {}

@@ -285,12 +285,7 @@ impl ClientSession {
             Frame::Batch(frames)
                 if self.server().is_some_and(|s| s.revision.has(Feature::Batches)) =>
             {
-                let reply_on = self.core.outbox.route_unnumbered(StreamId::MAIN);
-                let batch = self.core.outbox.begin_batch(reply_on);
-                for frame in frames {
-                    self.handle_frame(frame, stream, Some(batch));
-                }
-                self.core.outbox.release_batch(batch);
+                self.handle_batch(frames, stream);
             }
             Frame::Batch(_) => {
                 self.misbehaved("batches exist in protocol revision 2025-03-26 only".into())
@@ -311,6 +306,24 @@ impl ClientSession {
                 }
                 self.misbehaved(error.message);
             }
+        }
+    }
+
+    fn handle_batch(&mut self, frames: Vec<Frame>, stream: StreamId) {
+        let is_request = |frame: &Frame| match frame {
+            Frame::Invalid(Invalid { id, shape, .. }) => id.is_some() && *shape == Shape::Request,
+            _ => matches!(frame, Frame::Request { .. }),
+        };
+        // A stream with no reply to carry would be an empty exchange.
+        let batch = frames.iter().any(is_request).then(|| {
+            let reply_on = self.core.outbox.route_unnumbered(StreamId::MAIN);
+            self.core.outbox.begin_batch(reply_on)
+        });
+        for frame in frames {
+            self.handle_frame(frame, stream, batch);
+        }
+        if let Some(batch) = batch {
+            self.core.outbox.release_batch(batch);
         }
     }
 

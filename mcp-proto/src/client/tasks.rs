@@ -51,11 +51,12 @@ pub(super) struct Follow {
     doubt: Option<Doubt>,
 }
 
-/// A legacy reply that several causes share. `tasks/get` has been sent to tell them apart.
+/// A reply that several causes share. The next `tasks/get` tells them apart.
 #[derive(Debug)]
 enum Doubt {
     Outcome(Result<Json, RpcError>),
     Cancellation(RpcError),
+    Update(RpcError),
 }
 
 impl ClientSession {
@@ -116,6 +117,13 @@ impl ClientSession {
         self.diagnose(call, Doubt::Cancellation(error));
     }
 
+    /// The answer may have been bad, or the task may have ended or expired since it asked.
+    pub(super) fn update_refused(&mut self, call: CallId, error: RpcError) {
+        if let Some(follow) = self.follow_of(call) {
+            follow.doubt = Some(Doubt::Update(error));
+        }
+    }
+
     pub(super) fn task_replied(
         &mut self,
         call: CallId,
@@ -130,12 +138,12 @@ impl ClientSession {
         };
 
         if !modern && follow.doubt.is_none() {
-            follow.owned = false;
-            let task_id = follow.task_id.clone();
-            self.retire_token(&task_id);
             // For a cancelled task one SDK sends an error, and another a result with nothing in it.
             return match result {
-                Ok(result) if has_substance(&result) => Ok(Some(Response::new(result))),
+                Ok(result) if has_substance(&result) => {
+                    self.task_ended(call);
+                    Ok(Some(Response::new(result)))
+                }
                 result => {
                     self.diagnose(call, Doubt::Outcome(result));
                     Ok(None)
@@ -143,20 +151,26 @@ impl ClientSession {
             };
         }
 
-        let task_id = follow.task_id.clone();
+        let (task_id, doubt) = (follow.task_id.clone(), follow.doubt.take());
         let task = match result {
             Err(error) if error.code == ErrorCode::INVALID_PARAMS => {
-                follow.owned = false;
+                self.task_ended(call);
                 return Err(CallError::TaskNotFound(task_id));
             }
             result => result.map_err(CallError::Rpc).and_then(|json| parse_task(&json)),
         };
         let status = task.as_ref().ok().map(|task| task.status);
-        match (follow.doubt.take(), status) {
+        if status.is_some_and(TaskStatus::is_final) {
+            self.task_ended(call);
+        }
+        match (doubt, status) {
             (None, _) => {
                 let task = task?;
                 self.schedule_poll(call, &task);
                 self.task_seen(call, &task)
+            }
+            (Some(Doubt::Update(_)), Some(status)) if status.is_final() => {
+                self.task_seen(call, &*task?)
             }
             (Some(Doubt::Cancellation(_)), Some(status)) if status.is_final() => {
                 Err(CallError::TaskFinished { task_id, status })
@@ -168,9 +182,12 @@ impl ClientSession {
                 Err(CallError::TaskFailed { task_id, error })
             }
             (Some(Doubt::Outcome(Ok(result))), _) => Ok(Some(Response::new(result))),
-            (Some(Doubt::Outcome(Err(error)) | Doubt::Cancellation(error)), _) => {
-                Err(CallError::Rpc(error))
-            }
+            (
+                Some(
+                    Doubt::Outcome(Err(error)) | Doubt::Cancellation(error) | Doubt::Update(error),
+                ),
+                _,
+            ) => Err(CallError::Rpc(error)),
         }
     }
 
@@ -228,8 +245,8 @@ impl ClientSession {
         let lacking = |what| {
             CallError::malformed("a task", format!("it is {} but has no `{what}`", task.status))
         };
-        if let Some(follow) = self.follow_of(call).filter(|_| task.status.is_final()) {
-            follow.owned = false;
+        if task.status.is_final() {
+            self.task_ended(call);
         }
         match task.status {
             TaskStatus::Completed => {
@@ -251,10 +268,16 @@ impl ClientSession {
     /// Asks each key once, and withdraws those that the task no longer shows.
     fn show_questions(&mut self, call: CallId, task: &Task) -> Result<(), CallError> {
         let mut requests = self.read_input_requests(task.input_requests.as_ref())?;
-        self.withdraw_task_inputs(call, |key| requests.iter().all(|(shown, _)| shown != key));
+        let mut gone = self.task_inputs(call);
+        gone.retain(|(_, key)| requests.iter().all(|(shown, _)| shown != key));
+        gone.iter().for_each(|(input, _)| self.withdraw_input(*input));
 
         let max_questions = self.core.settings.limits.max_questions;
         let Some(follow) = self.follow_of(call) else { return Ok(()) };
+        // This state may be older than one that was pushed, so a withdrawn key may come back.
+        for (_, key) in &gone {
+            follow.asked.remove(key);
+        }
         requests.retain(|(key, _)| follow.asked.insert(key.clone()));
         if follow.asked.len() > max_questions {
             return Err(CallError::Limit("max_questions"));
@@ -265,6 +288,14 @@ impl ClientSession {
         let questions = questions.collect::<Result<Vec<_>, CallError>>()?;
         self.open_inputs(questions);
         Ok(())
+    }
+
+    /// The task that `call` follows is known to be over: there is nothing to cancel or to hear.
+    fn task_ended(&mut self, call: CallId) {
+        let Some(follow) = self.follow_of(call) else { return };
+        follow.owned = false;
+        let task_id = follow.task_id.clone();
+        self.retire_token(&task_id);
     }
 
     fn report_task(&mut self, call: CallId, task: &Task) {

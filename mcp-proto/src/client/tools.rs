@@ -23,7 +23,8 @@ pub(super) struct Tools {
     known: bool,
     /// A modern server may change its tools unannounced after this.
     fresh_until: Option<Duration>,
-    looking_up: bool,
+    /// The generation in which the lookup that is under way began.
+    looking_up: Option<u64>,
     pub(super) waiting: Vec<CallId>,
 }
 
@@ -87,7 +88,8 @@ impl ClientSession {
             && (!self.tools.known || (is_stale && verdict.is_err()))
         {
             self.tools.waiting.push(call);
-            if !std::mem::replace(&mut self.tools.looking_up, true) {
+            if self.tools.looking_up.is_none() {
+                self.tools.looking_up = Some(self.tools.generation);
                 let request =
                     Request::new(&ListTools::new()).all_pages().timeout(self.config.probe_timeout);
                 let lookup = self.add_call(request, true);
@@ -103,10 +105,10 @@ impl ClientSession {
         Ok(())
     }
 
-    /// Sends the calls that waited. If the listing failed they go unchecked, as later ones will.
+    /// Sends the calls that waited. If the listing failed they go unchecked, as later ones will
+    /// until the tools change.
     pub(super) fn tools_looked_up(&mut self) {
-        self.tools.looking_up = false;
-        self.tools.known = true;
+        self.tools.known |= self.tools.looking_up.take() == Some(self.tools.generation);
         let Some(server) = self.server().cloned() else { return };
         for call in std::mem::take(&mut self.tools.waiting) {
             if let Err(error) = self.start_tool_call(call, &server, true) {
