@@ -95,12 +95,12 @@ impl Core {
             next = records.last().map(Record::id);
         }
         let by = request.access();
+        records.retain(|record| record.is_task_of(&by) && !record.has_expired(self.now.unix));
         self.reply_with(request, "complete", |out, stamp| {
-            let visible = records.iter().filter(|record| record.is_task_of(&by));
             let task = |record: &Record| {
                 Json::object(|task| record.write_task(task, &stamp.settings.limits))
             };
-            out.put("tasks", &visible.map(task).collect::<Vec<_>>());
+            out.put("tasks", &records.iter().map(task).collect::<Vec<_>>());
             out.put_some("nextCursor", next);
         });
     }

@@ -29,6 +29,8 @@ pub(super) struct Waiter {
     wants: Wants,
     /// Its job has gone through, so it may see the record.
     admitted: bool,
+    /// Its request is ours to answer, and has not been cancelled.
+    is_owed: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -113,8 +115,8 @@ impl Core {
         wants: Wants,
     ) -> WaiterId {
         let (watches, request_id) = (wants.watches(), request.address.id.clone());
-        let waiter = Waiter { request, record, wants, admitted: false };
-        let is_owed = waiter.is_owed_a_reply();
+        let is_owed = !matches!(wants, Wants::Updates { .. });
+        let waiter = Waiter { request, record, wants, admitted: false, is_owed };
         self.waiter_bytes += waiter.weight();
         let id = WaiterId(self.waiters.insert(waiter));
         if is_owed {
@@ -129,27 +131,32 @@ impl Core {
 
     /// A request that stands for a call takes the call with it. One that only looks on does not.
     pub(crate) fn cancel_waiter(&mut self, id: WaiterId) {
-        let Some(waiter) = self.remove_waiter(id) else { return };
-        if waiter.is_owed_a_reply() {
+        if let Some(waiter) = self.waiters.get_mut(id.0)
+            && std::mem::take(&mut waiter.is_owed)
+        {
             self.outbox.forget(&waiter.request.address);
         }
-        let Some(record) = waiter.record else { return };
-        let created_it = !waiter.request.params.has(Key::RequestState);
-        match waiter.wants {
-            Wants::Announcement => self.records.submit(self.now, record, Op::Abandon, None),
-            Wants::Round
-                if (waiter.admitted || created_it) && self.retries_of(record).is_empty() =>
+        let Some(waiter) = self.waiters.get(id.0) else { return };
+        let is_retry = waiter.request.params.has(Key::RequestState);
+
+        // The waiter leaves last: only a record that is still tracked keeps a job through an outage.
+        match (waiter.record, &waiter.wants) {
+            // It stays until its job has shown whether the call is its to take.
+            (_, Wants::Round) if is_retry && !waiter.admitted => return,
+            (Some(record), Wants::Announcement | Wants::Round)
+                if self.admitted(record, Wants::Round).all(|(retry, _)| retry == id) =>
             {
                 self.records.submit(self.now, record, Op::Abandon, None);
             }
             // Another `tasks/result` may have to take over its questions.
-            Wants::Outcome => self.records.refresh(self.now, record),
+            (Some(record), Wants::Outcome) => self.records.refresh(self.now, record),
             _ => {}
         }
+        self.remove_waiter(id);
     }
 
     pub(super) fn refuse_waiter(&mut self, id: WaiterId, error: &RpcError) {
-        if let Some(waiter) = self.remove_waiter(id).filter(Waiter::is_owed_a_reply) {
+        if let Some(waiter) = self.remove_waiter(id).filter(|waiter| waiter.is_owed) {
             self.outbox.reply_error(&waiter.request.address, error);
         }
     }
@@ -213,6 +220,9 @@ impl Core {
     fn admit_waiter(&mut self, id: WaiterId, record: &Record) {
         let Some(waiter) = self.waiters.get_mut(id.0) else { return };
         waiter.admitted = true;
+        if waiter.wants == Wants::Round && !waiter.is_owed {
+            return self.cancel_waiter(id);
+        }
         let (request, watches) = (waiter.request.clone(), waiter.wants.watches());
         self.remember_task(&request, record);
         if watches {
@@ -335,11 +345,8 @@ impl Core {
 }
 
 impl Waiter {
-    fn is_owed_a_reply(&self) -> bool {
-        !matches!(self.wants, Wants::Updates { .. })
-    }
-
+    /// A subscription's request is counted with the subscription.
     fn weight(&self) -> usize {
-        if self.is_owed_a_reply() { self.request.weight() } else { 0 }
+        if matches!(self.wants, Wants::Updates { .. }) { 0 } else { self.request.weight() }
     }
 }

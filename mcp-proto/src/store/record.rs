@@ -263,6 +263,11 @@ impl Record {
         renew
     }
 
+    /// A store may keep a record for longer than it has to.
+    pub(crate) fn has_expired(&self, now: Duration) -> bool {
+        self.expires_at() <= now
+    }
+
     pub(super) fn has_lapsed(&self, now: Duration) -> bool {
         self.0.lease.is_some_and(|lease| lease < now.into())
     }

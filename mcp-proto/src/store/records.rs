@@ -39,6 +39,7 @@ pub(crate) struct Records {
 pub(crate) enum RecordEvent {
     /// What came of a waiter's job.
     Settled(WaiterId, Result<Record, Refusal>),
+    /// A page as the store gave it, with any that have expired, since they count towards its size.
     Listed(WaiterId, Result<Vec<Record>, Refusal>),
     /// The latest state of a watched record.
     Observed(Record),
@@ -184,19 +185,16 @@ impl Records {
 
     pub(crate) fn handle(&mut self, now: Now, event: StoreEvent) {
         match event {
-            StoreEvent::Loaded(op, mut records) => {
-                records.retain(|record| record.expires_at() > now.unix);
-                match self.end(op) {
-                    Some(Pending::Load(cycle)) => {
-                        let record = records.into_iter().find(|record| record.id() == cycle.id);
-                        self.loaded(now, cycle, record);
-                    }
-                    Some(Pending::List(waiter)) => {
-                        self.events.push_back(RecordEvent::Listed(waiter, Ok(records)));
-                    }
-                    other => self.fail(now, other, "it answered a put with records"),
+            StoreEvent::Loaded(op, records) => match self.end(op) {
+                Some(Pending::Load(cycle)) => {
+                    let record = records.into_iter().find(|record| record.id() == cycle.id);
+                    self.loaded(now, cycle, record.filter(|record| !record.has_expired(now.unix)));
                 }
-            }
+                Some(Pending::List(waiter)) => {
+                    self.events.push_back(RecordEvent::Listed(waiter, Ok(records)));
+                }
+                other => self.fail(now, other, "it answered a put with records"),
+            },
             StoreEvent::Stored(op) => match self.end(op) {
                 Some(Pending::Put(cycle, record)) => self.settle(now, cycle, record),
                 other => self.fail(now, other, "it answered a load as if it were a put"),
