@@ -1,0 +1,135 @@
+//! In 2025-11-25 a client may run a question as a task, which the server follows.
+
+use crate::support::*;
+
+fn runner() -> ClientConfig {
+    use Capability::*;
+    let declared = [Elicitation, Sampling, TasksElicitation, TasksSampling, TasksList, TasksCancel];
+    client().capabilities(declare(&declared))
+}
+
+fn in_legacy(shape: Shape) -> bool {
+    shape.revision == LEGACY
+}
+
+fn sample_as_task() -> Question {
+    CreateMessage::from("Hello").task(TaskParams::new().ttl(secs(30))).into()
+}
+
+fn confirm_as_task() -> Question {
+    let mut elicit = confirm();
+    elicit.task = Some(TaskParams::new());
+    elicit.into()
+}
+
+/// Returns the parameters that name the new task, and the question that the client has open.
+fn create(w: &mut World, job: CallId, question: Question) -> (Value, InputId) {
+    let ask = w.ask(job, question);
+    let Ok(Answer::Task(task)) = w.answered(ask) else { panic!("no task") };
+    assert_eq!(task.status, TaskStatus::Working);
+    let (input, question) = w.input();
+    assert_has(&value(&question.params()), json!({ "task": null }));
+    (json!({ "taskId": task.task_id }), input)
+}
+
+fn ask(w: &mut World, job: CallId, method: &str, params: &Value) -> AskId {
+    w.ask(job, Question::from_request(method, &params.clone().into()).unwrap())
+}
+
+fn outcome(w: &mut World, ask: AskId) -> Result<Value, i64> {
+    match w.answered(ask) {
+        Err(CallError::Rpc(error)) => Err(error.code.0),
+        other => Ok(value(&other.unwrap().to_json())),
+    }
+}
+
+fn rpc(w: &mut World, job: CallId, method: &str, params: &Value) -> Result<Value, i64> {
+    let ask = ask(w, job, method, params);
+    outcome(w, ask)
+}
+
+#[test]
+fn a_server_gets_lists_and_awaits_a_clients_task() {
+    let table: [(_, Answer); 2] = [
+        (sample_as_task(), CreateMessageResult::from("Hi").into()),
+        (confirm_as_task(), yes().into()),
+    ];
+    cases(table, |(question, answer)| {
+        each_with(runner(), server(), in_legacy, |w| {
+            let (call, job) = w.start();
+            let (id, input) = create(w, job, question.clone());
+            assert_eq!(rpc(w, job, "tasks/get", &id).unwrap()["status"], "working");
+            assert_has(&rpc(w, job, "tasks/list", &json!({})).unwrap(), json!({ "tasks": [id] }));
+
+            let wait = ask(w, job, "tasks/result", &id);
+            w.advance(secs(5));
+            w.answer(input, answer.clone()).unwrap();
+            let related = json!({ "_meta": { RELATED_TASK: id } });
+            assert_has(&outcome(w, wait).unwrap(), merged(value(&answer.to_json()), related));
+            assert_eq!(w.client_sent(TaskStatusChanged::NAME)[0]["status"], "completed");
+            assert_eq!(rpc(w, job, "tasks/cancel", &id), Err(-32602));
+            w.complete(call, job);
+        });
+    });
+}
+
+#[test]
+fn cancelling_a_clients_task_withdraws_its_question() {
+    each_with(runner(), server(), in_legacy, |w| {
+        let (call, job) = w.start();
+        let (id, input) = create(w, job, confirm_as_task());
+        assert_eq!(rpc(w, job, "tasks/cancel", &id).unwrap()["status"], "cancelled");
+        assert_eq!(w.withdrawn(), input);
+        w.complete(call, job);
+    });
+}
+
+#[test]
+fn a_refusal_fails_the_task_and_is_its_result() {
+    each_with(runner(), server(), in_legacy, |w| {
+        let (call, job) = w.start();
+        let (id, input) = create(w, job, sample_as_task());
+        w.refuse(input, RpcError::user_rejected());
+        assert_eq!(rpc(w, job, "tasks/get", &id).unwrap()["status"], "failed");
+        assert_eq!(rpc(w, job, "tasks/result", &id), Err(-1));
+        w.complete(call, job);
+    });
+}
+
+#[test]
+fn a_clients_task_outlives_its_call_until_it_expires() {
+    each_with(runner(), server(), in_legacy, |w| {
+        let (call, job) = w.start();
+        let (id, input) = create(w, job, sample_as_task());
+        w.complete(call, job);
+        w.advance(secs(29));
+        assert_eq!(w.heard(pick::withdrawn), []);
+        w.advance(secs(1));
+        assert_eq!(w.withdrawn(), input);
+
+        let (call, job) = w.start();
+        assert_eq!(rpc(w, job, "tasks/get", &id), Err(-32602));
+        w.complete(call, job);
+    });
+}
+
+#[test]
+fn a_task_is_not_asked_of_a_client_that_runs_none() {
+    each(any, |w| {
+        let (call, job) = w.start();
+        match w.unaskable(job, sample_as_task()) {
+            CallError::MissingCapability(Capability::TasksSampling) if in_legacy(w.shape) => {}
+            other => assert_matches!(other, CallError::NotInRevision { .. } if !in_legacy(w.shape)),
+        }
+        w.complete(call, job);
+    });
+}
+
+#[test]
+fn a_client_that_runs_no_tasks_answers_as_if_none_was_asked_for() {
+    let mut client = raw_client(LEGACY);
+    client.request(1, Elicit::NAME, value(&confirm_as_task().params()));
+    client.answer(yes());
+    assert_eq!(client.sent()["result"], yes_json());
+    assert_eq!(client.rpc("tasks/list", json!({}))["error"]["code"], -32601);
+}

@@ -1,0 +1,15 @@
+//! How the two sessions behave: with each other on a fake clock, and with a peer played by hand.
+
+mod bad_input;
+mod client_tasks;
+mod correlation;
+mod elicitation;
+mod limits;
+mod negotiation;
+mod rounds;
+mod sampling;
+mod store;
+mod subscriptions;
+mod support;
+mod tasks;
+mod tools;
