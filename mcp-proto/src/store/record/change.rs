@@ -1,0 +1,242 @@
+//! The only ways in which a record changes, and who may ask for each.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{Origin, Outcome, Record, Slot, State};
+use crate::{
+    Json, Limits, Principal, Question, Revision, RpcError, rpc::Quoted, types::TaskStatus,
+};
+
+impl Record {
+    /// Returns whether `op` changed the record. Applying it again changes nothing, so it can be
+    /// repeated when a store cannot say whether a write took effect.
+    pub(crate) fn apply(
+        &mut self,
+        op: &Op,
+        now: Duration,
+        limits: &Limits,
+    ) -> Result<bool, Refusal> {
+        self.authorize(op)?;
+        if self.0.outcome.is_some() {
+            return match op {
+                Op::Cancel(_) => Err(Refusal::Finished(self.status())),
+                _ => Ok(false),
+            };
+        }
+
+        let changed = match op {
+            Op::Read(_) => false,
+            Op::Update(_, answers) => self.answer_all(answers, self.0.questions.len())?,
+            Op::Resume { nonce, answers, .. } => {
+                // A state answers the questions that were shown with it, not later ones.
+                let shown = self
+                    .0
+                    .questions
+                    .iter()
+                    .rposition(|slot| slot.nonce == *nonce);
+                let shown = shown.map_or(0, |last| last + 1);
+                answers
+                    .as_ref()
+                    .map_or(Ok(false), |answers| self.answer_all(answers, shown))?
+            }
+            Op::Relay { key, result } => {
+                let at = self
+                    .0
+                    .questions
+                    .iter()
+                    .position(|slot| slot.key == *key && slot.is_open());
+                at.map(|at| self.edit().questions[at].state = State::Answered(result.clone()))
+                    .is_some()
+            }
+            Op::Ask { open, nonce, .. } => self.ask(open, *nonce),
+            Op::Message(message) => {
+                self.edit().message.replace(message.clone()).as_ref() != Some(message)
+            }
+            Op::Promote { ttl } if !self.0.is_task => {
+                let data = self.edit();
+                (data.is_task, data.created) = (true, now.into());
+                data.expires = now.saturating_add(*ttl).into();
+                true
+            }
+            Op::Promote { .. } => false,
+            Op::Cancel(_) | Op::Abandon => self.finish(Outcome::Cancelled),
+            Op::Finish(outcome) => self.finish(outcome.clone()),
+        };
+
+        if changed {
+            self.touch(op, now, limits);
+        }
+        Ok(changed)
+    }
+
+    /// A record that someone else owns does not exist, as far as the caller can tell.
+    fn authorize(&self, op: &Op) -> Result<(), Refusal> {
+        let allowed = match op {
+            Op::Read(by) | Op::Update(by, _) | Op::Cancel(by) => self.is_task_of(by),
+            Op::Resume {
+                by, origin, nonce, ..
+            } => {
+                self.0.owner == by.principal
+                    && self.0.origin.as_ref() == Some(origin)
+                    && self.0.questions.iter().any(|slot| slot.nonce == *nonce)
+            }
+            _ => true,
+        };
+        allowed.then_some(()).ok_or(Refusal::NotFound)
+    }
+
+    pub(crate) fn is_task_of(&self, by: &Access) -> bool {
+        let same_era = self.0.protocol.is_modern() == by.revision.is_modern();
+        self.0.is_task && same_era && self.0.owner == by.principal
+    }
+
+    /// Takes the answers to the first `shown` questions, all or none. Other keys are not parsed.
+    fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Refusal> {
+        let mut found = BTreeMap::new();
+        answers.for_each_member(|key, answer| {
+            let at = self.0.questions[..shown]
+                .iter()
+                .position(|slot| slot.key == key);
+            found.extend(at.map(|at| (at, answer)));
+        });
+        found.retain(|at, _| self.0.questions[*at].is_open());
+
+        for (at, answer) in &found {
+            let Slot {
+                key,
+                state: State::Open { method, params },
+                ..
+            } = &self.0.questions[*at]
+            else {
+                continue;
+            };
+            Question::from_request(method, params)
+                .and_then(|question| question.read_answer(answer))
+                .map_err(|error| Refusal::BadAnswer(format!("under {}: {error}", Quoted(key))))?;
+        }
+        let any = !found.is_empty();
+        for (at, answer) in found {
+            self.edit().questions[at].state = State::Answered(Ok(answer));
+        }
+        Ok(any)
+    }
+
+    /// Makes the questions those of `open`. Any other has been withdrawn, or its answer taken.
+    fn ask(&mut self, open: &[Posed], nonce: u64) -> bool {
+        let questions = &mut self.edit().questions;
+        let mut changed = false;
+        for slot in questions
+            .iter_mut()
+            .filter(|slot| !matches!(slot.state, State::Closed))
+        {
+            if !open.iter().any(|posed| posed.key == slot.key) {
+                slot.state = State::Closed;
+                changed = true;
+            }
+        }
+        for Posed {
+            key,
+            method,
+            params,
+        } in open
+        {
+            if !questions.iter().any(|slot| slot.key == *key) {
+                let state = State::Open {
+                    method: method.clone(),
+                    params: params.clone(),
+                };
+                questions.push(Slot {
+                    key: key.clone(),
+                    nonce,
+                    state,
+                });
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    fn finish(&mut self, outcome: Outcome) -> bool {
+        let data = self.edit();
+        data.questions
+            .iter_mut()
+            .for_each(|slot| slot.state = State::Closed);
+        data.message = match &outcome {
+            Outcome::Error(error) => Some(error.message.clone()),
+            Outcome::Result { .. } | Outcome::Cancelled => None,
+        };
+        data.outcome = Some(outcome);
+        data.lease = None;
+        true
+    }
+
+    /// Stamps a change. A task's expiry is fixed; a parked call's depends on what it waits for.
+    fn touch(&mut self, op: &Op, now: Duration, limits: &Limits) {
+        let wait = match (self.status(), op) {
+            _ if self.0.is_task => None,
+            (TaskStatus::InputRequired, Op::Ask { patience, .. }) => Some(*patience),
+            (TaskStatus::InputRequired, _) => None,
+            (TaskStatus::Working, _) => Some(limits.max_task_ttl),
+            _ => Some(limits.question_timeout),
+        };
+        let data = self.edit();
+        data.updated = data.updated.max(now.into());
+        if let Some(wait) = wait {
+            data.expires = now.saturating_add(wait).into();
+        }
+    }
+}
+
+/// A question as it goes on the wire.
+#[derive(Clone, Debug)]
+pub(crate) struct Posed {
+    pub(crate) key: String,
+    pub(crate) method: String,
+    pub(crate) params: Json,
+}
+
+/// Who is asking.
+#[derive(Clone, Debug)]
+pub(crate) struct Access {
+    pub(crate) principal: Option<Principal>,
+    pub(crate) revision: Revision,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Op {
+    // For a peer.
+    Read(Access),
+    Update(Access, Json),
+    Cancel(Access),
+    Resume {
+        by: Access,
+        origin: Origin,
+        nonce: u64,
+        answers: Option<Json>,
+    },
+    // For a peer that has been let in already.
+    Relay {
+        key: String,
+        result: Result<Json, RpcError>,
+    },
+    Abandon,
+    // For the home.
+    Ask {
+        open: Vec<Posed>,
+        nonce: u64,
+        patience: Duration,
+    },
+    Promote {
+        ttl: Duration,
+    },
+    Message(String),
+    Finish(Outcome),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Refusal {
+    NotFound,
+    Finished(TaskStatus),
+    BadAnswer(String),
+    Store(String),
+}

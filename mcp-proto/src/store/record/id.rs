@@ -1,0 +1,60 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::InvalidRecord;
+
+/// The id of a record, which for a task is the task's id: 128 random bits, shown in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct RecordId(pub(crate) u128);
+
+impl RecordId {
+    pub(crate) fn from_request_state(state: &str) -> Option<(Self, u64)> {
+        let (id, nonce) = state.split_once('.')?;
+        Some((id.parse().ok()?, hex(nonce, 16)? as u64))
+    }
+}
+
+/// Accepts only the one spelling that we write.
+fn hex(text: &str, digits: usize) -> Option<u128> {
+    let exact =
+        text.len() == digits && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+    u128::from_str_radix(text, 16).ok().filter(|_| exact)
+}
+
+impl FromStr for RecordId {
+    type Err = InvalidRecord;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex(text, 32)
+            .map(Self)
+            .ok_or_else(|| InvalidRecord("its id is not 32 hex digits".into()))
+    }
+}
+
+impl TryFrom<String> for RecordId {
+    type Error = InvalidRecord;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<RecordId> for String {
+    fn from(id: RecordId) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for RecordId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl fmt::Debug for RecordId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

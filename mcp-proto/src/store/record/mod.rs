@@ -1,0 +1,211 @@
+//! The durable state of a task or a parked call. Its layout is what stores hold.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::change::{Access, Op, Posed, Refusal};
+pub use self::id::RecordId;
+use crate::{Json, Principal, Revision, RpcError, types::Millis};
+
+mod change;
+mod id;
+mod view;
+
+const FORMAT: u32 = 1;
+
+/// A task or a parked call. To a store it is opaque, versioned bytes with a few labels.
+#[derive(Clone, Debug)]
+pub struct Record(Arc<Data>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Data {
+    format: u32,
+    id: RecordId,
+    revision: u64,
+    owner: Option<Principal>,
+    protocol: Revision,
+    /// A call that parked keeps this even if it becomes a task, for a retry that is repeated.
+    origin: Option<Origin>,
+    is_task: bool,
+    questions: Vec<Slot>,
+    outcome: Option<Outcome>,
+    message: Option<String>,
+    created: Millis,
+    updated: Millis,
+    expires: Millis,
+    /// Until when the session that runs the handler is known to be alive.
+    lease: Option<Millis>,
+}
+
+impl Record {
+    /// The key to store it under.
+    pub fn id(&self) -> RecordId {
+        self.0.id
+    }
+
+    /// Counts the times that it has been stored, from 1.
+    pub fn revision(&self) -> u64 {
+        self.0.revision
+    }
+
+    /// When it may be deleted, as time since the Unix epoch.
+    pub fn expires_at(&self) -> Duration {
+        self.0.expires.into()
+    }
+
+    /// Whose list it belongs in, if anyone's.
+    pub fn listed_for(&self) -> Option<&Principal> {
+        self.0
+            .owner
+            .as_ref()
+            .filter(|_| self.0.is_task && !self.0.protocol.is_modern())
+    }
+
+    /// Whether it is kept only for a retry that may be repeated, so that a store short of room may
+    /// delete it early unless someone watches it.
+    pub fn is_evictable(&self) -> bool {
+        !self.0.is_task && self.0.outcome.is_some()
+    }
+
+    /// The record as bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        Json::encode(&self.0).as_str().into()
+    }
+
+    /// Reads what [`Self::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidRecord> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+
+        let invalid = |error: serde_json::Error| InvalidRecord(error.to_string());
+        match serde_json::from_slice::<Header>(bytes)
+            .map_err(invalid)?
+            .format
+        {
+            FORMAT => serde_json::from_slice(bytes).map(Self).map_err(invalid),
+            other => Err(InvalidRecord(format!(
+                "its format is {other}; upgrade to read it"
+            ))),
+        }
+    }
+
+    /// A task, or with an `origin` a parked call, that has not been stored yet.
+    pub(crate) fn new(
+        id: RecordId,
+        by: Access,
+        origin: Option<Origin>,
+        now: Duration,
+        ttl: Duration,
+    ) -> Self {
+        Self(Arc::new(Data {
+            format: FORMAT,
+            id,
+            revision: 0,
+            owner: by.principal,
+            protocol: by.revision,
+            is_task: origin.is_none(),
+            origin,
+            questions: Vec::new(),
+            outcome: None,
+            message: None,
+            created: now.into(),
+            updated: now.into(),
+            expires: now.saturating_add(ttl).into(),
+            lease: None,
+        }))
+    }
+
+    /// For the home: extends the lease once a quarter of it has gone.
+    pub(super) fn renew(&mut self, now: Duration, lease: Duration) -> bool {
+        let due = self.0.lease < Some(now.saturating_add(lease - lease / 4).into());
+        let renew = due && self.0.outcome.is_none();
+        if renew {
+            self.edit().lease = Some(now.saturating_add(lease).into());
+        }
+        renew
+    }
+
+    /// A store may keep a record for longer than it has to.
+    pub(crate) fn has_expired(&self, now: Duration) -> bool {
+        self.expires_at() <= now
+    }
+
+    pub(super) fn has_lapsed(&self, now: Duration) -> bool {
+        self.0.lease.is_some_and(|lease| lease < now.into())
+    }
+
+    pub(super) fn advance_revision(&mut self) {
+        self.edit().revision = self.0.revision.saturating_add(1);
+    }
+
+    /// Roughly how much memory it holds.
+    pub(super) fn weight(&self) -> usize {
+        let len = Json::held_bytes;
+        let error = |error: &RpcError| error.message.len() + error.data.as_ref().map_or(0, len);
+        let slot = |slot: &Slot| match &slot.state {
+            State::Open { params: json, .. } | State::Answered(Ok(json)) => len(json),
+            State::Answered(Err(refusal)) => error(refusal),
+            State::Closed => 0,
+        } + slot.key.len() + size_of::<Slot>();
+        let outcome = match &self.0.outcome {
+            Some(Outcome::Result { result, .. }) => len(result),
+            Some(Outcome::Error(failure)) => error(failure),
+            Some(Outcome::Cancelled) | None => 0,
+        };
+        let origin = self
+            .0
+            .origin
+            .iter()
+            .flat_map(|origin| [&origin.target, &origin.arguments]);
+        let origin = origin.flatten().map(len).sum::<usize>();
+        size_of::<Data>() + origin + outcome + self.0.questions.iter().map(slot).sum::<usize>()
+    }
+
+    fn edit(&mut self) -> &mut Data {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Slot {
+    key: String,
+    /// The random part of the request state of the round that first showed it.
+    nonce: u64,
+    state: State,
+}
+
+impl Slot {
+    fn is_open(&self) -> bool {
+        matches!(self.state, State::Open { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum State {
+    Open { method: String, params: Json },
+    Answered(Result<Json, RpcError>),
+    Closed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Outcome {
+    Result { result: Json, is_error: bool },
+    Error(RpcError),
+    Cancelled,
+}
+
+/// The request that a call parked on. Every retry must repeat it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) method: String,
+    pub(crate) target: Option<Json>,
+    pub(crate) arguments: Option<Json>,
+}
+
+/// What a store holds is not a [`Record`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a stored record cannot be read: {0}")]
+pub struct InvalidRecord(String);

@@ -1,0 +1,100 @@
+//! What a session shows of a record.
+
+use super::{Outcome, Record, Slot, State};
+use crate::{
+    Json, Limits, RpcError,
+    json::Object,
+    types::{Millis, TaskStatus},
+};
+
+impl Record {
+    pub(crate) fn is_task(&self) -> bool {
+        self.0.is_task
+    }
+
+    pub(crate) fn is_modern(&self) -> bool {
+        self.0.protocol.is_modern()
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
+        self.0.outcome.as_ref()
+    }
+
+    /// The status is derived, so no change can make an illegal transition.
+    pub(crate) fn status(&self) -> TaskStatus {
+        match &self.0.outcome {
+            Some(Outcome::Result { is_error: true, .. }) if !self.is_modern() => TaskStatus::Failed,
+            Some(Outcome::Result { .. }) => TaskStatus::Completed,
+            Some(Outcome::Error(_)) => TaskStatus::Failed,
+            Some(Outcome::Cancelled) => TaskStatus::Cancelled,
+            None if self.0.questions.iter().any(Slot::is_open) => TaskStatus::InputRequired,
+            None => TaskStatus::Working,
+        }
+    }
+
+    /// The key, method and parameters of each question that waits for its answer.
+    pub(crate) fn open_questions(&self) -> impl Iterator<Item = (&str, &str, &Json)> {
+        self.0
+            .questions
+            .iter()
+            .filter_map(|slot| match &slot.state {
+                State::Open { method, params } => {
+                    Some((slot.key.as_str(), method.as_str(), params))
+                }
+                _ => None,
+            })
+    }
+
+    pub(crate) fn answers(&self) -> impl Iterator<Item = (&str, &Result<Json, RpcError>)> {
+        self.0
+            .questions
+            .iter()
+            .filter_map(|slot| match &slot.state {
+                State::Answered(result) => Some((slot.key.as_str(), result)),
+                _ => None,
+            })
+    }
+
+    /// The id and the random value of the latest round. See [`super::RecordId::from_request_state`].
+    pub(crate) fn request_state(&self) -> String {
+        format!(
+            "{}.{:016x}",
+            self.0.id,
+            self.0.questions.last().map_or(0, |slot| slot.nonce)
+        )
+    }
+
+    /// Writes the members of a task, in its own dialect.
+    pub(crate) fn write_task(&self, task: &mut Object<'_>, limits: &Limits) {
+        let (ttl, poll_interval) = match self.is_modern() {
+            true => ("ttlMs", "pollIntervalMs"),
+            false => ("ttl", "pollInterval"),
+        };
+        task.put("taskId", &self.0.id);
+        task.put("status", &self.status());
+        task.put_some("statusMessage", self.0.message.as_ref());
+        task.put("createdAt", &timestamp(self.0.created));
+        task.put("lastUpdatedAt", &timestamp(self.0.updated));
+        task.put(ttl, &self.0.expires.0.saturating_sub(self.0.created.0));
+        task.put(poll_interval, &Millis::from(limits.poll_interval));
+    }
+
+    pub(crate) fn write_input_requests(&self, into: &mut Object<'_>) {
+        into.nest("inputRequests", |requests| {
+            for (key, method, params) in self.open_questions() {
+                let request = Json::object(|request| {
+                    request.put("method", method);
+                    request.raw("params", params.as_str());
+                });
+                requests.entry(key, &request);
+            }
+        });
+    }
+}
+
+fn timestamp(unix: Millis) -> String {
+    let time = i64::try_from(unix.0)
+        .ok()
+        .and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    format!("{:.3}", time.unwrap_or(jiff::Timestamp::MAX))
+}
