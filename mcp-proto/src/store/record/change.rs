@@ -29,22 +29,13 @@ impl Record {
             Op::Update(_, answers) => self.answer_all(answers, self.0.questions.len())?,
             Op::Resume { nonce, answers, .. } => {
                 // A state answers the questions that were shown with it, not later ones.
-                let shown = self
-                    .0
-                    .questions
-                    .iter()
-                    .rposition(|slot| slot.nonce == *nonce);
+                let shown = self.0.questions.iter().rposition(|slot| slot.nonce == *nonce);
                 let shown = shown.map_or(0, |last| last + 1);
-                answers
-                    .as_ref()
-                    .map_or(Ok(false), |answers| self.answer_all(answers, shown))?
+                answers.as_ref().map_or(Ok(false), |answers| self.answer_all(answers, shown))?
             }
             Op::Relay { key, result } => {
-                let at = self
-                    .0
-                    .questions
-                    .iter()
-                    .position(|slot| slot.key == *key && slot.is_open());
+                let at =
+                    self.0.questions.iter().position(|slot| slot.key == *key && slot.is_open());
                 at.map(|at| self.edit().questions[at].state = State::Answered(result.clone()))
                     .is_some()
             }
@@ -73,9 +64,7 @@ impl Record {
     fn authorize(&self, op: &Op) -> Result<(), Refusal> {
         let allowed = match op {
             Op::Read(by) | Op::Update(by, _) | Op::Cancel(by) => self.is_task_of(by),
-            Op::Resume {
-                by, origin, nonce, ..
-            } => {
+            Op::Resume { by, origin, nonce, .. } => {
                 self.0.owner == by.principal
                     && self.0.origin.as_ref() == Some(origin)
                     && self.0.questions.iter().any(|slot| slot.nonce == *nonce)
@@ -94,19 +83,13 @@ impl Record {
     fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Refusal> {
         let mut found = BTreeMap::new();
         answers.for_each_member(|key, answer| {
-            let at = self.0.questions[..shown]
-                .iter()
-                .position(|slot| slot.key == key);
+            let at = self.0.questions[..shown].iter().position(|slot| slot.key == key);
             found.extend(at.map(|at| (at, answer)));
         });
         found.retain(|at, _| self.0.questions[*at].is_open());
 
         for (at, answer) in &found {
-            let Slot {
-                key,
-                state: State::Open { method, params },
-                ..
-            } = &self.0.questions[*at]
+            let Slot { key, state: State::Open { method, params }, .. } = &self.0.questions[*at]
             else {
                 continue;
             };
@@ -125,31 +108,16 @@ impl Record {
     fn ask(&mut self, open: &[Posed], nonce: u64) -> bool {
         let questions = &mut self.edit().questions;
         let mut changed = false;
-        for slot in questions
-            .iter_mut()
-            .filter(|slot| !matches!(slot.state, State::Closed))
-        {
+        for slot in questions.iter_mut().filter(|slot| !matches!(slot.state, State::Closed)) {
             if !open.iter().any(|posed| posed.key == slot.key) {
                 slot.state = State::Closed;
                 changed = true;
             }
         }
-        for Posed {
-            key,
-            method,
-            params,
-        } in open
-        {
+        for Posed { key, method, params } in open {
             if !questions.iter().any(|slot| slot.key == *key) {
-                let state = State::Open {
-                    method: method.clone(),
-                    params: params.clone(),
-                };
-                questions.push(Slot {
-                    key: key.clone(),
-                    nonce,
-                    state,
-                });
+                let state = State::Open { method: method.clone(), params: params.clone() };
+                questions.push(Slot { key: key.clone(), nonce, state });
                 changed = true;
             }
         }
@@ -158,9 +126,7 @@ impl Record {
 
     fn finish(&mut self, outcome: Outcome) -> bool {
         let data = self.edit();
-        data.questions
-            .iter_mut()
-            .for_each(|slot| slot.state = State::Closed);
+        data.questions.iter_mut().for_each(|slot| slot.state = State::Closed);
         data.message = match &outcome {
             Outcome::Error(error) => Some(error.message.clone()),
             Outcome::Result { .. } | Outcome::Cancelled => None,
@@ -208,27 +174,13 @@ pub(crate) enum Op {
     Read(Access),
     Update(Access, Json),
     Cancel(Access),
-    Resume {
-        by: Access,
-        origin: Origin,
-        nonce: u64,
-        answers: Option<Json>,
-    },
+    Resume { by: Access, origin: Origin, nonce: u64, answers: Option<Json> },
     // For a peer that has been let in already.
-    Relay {
-        key: String,
-        result: Result<Json, RpcError>,
-    },
+    Relay { key: String, result: Result<Json, RpcError> },
     Abandon,
     // For the home.
-    Ask {
-        open: Vec<Posed>,
-        nonce: u64,
-        patience: Duration,
-    },
-    Promote {
-        ttl: Duration,
-    },
+    Ask { open: Vec<Posed>, nonce: u64, patience: Duration },
+    Promote { ttl: Duration },
     Message(String),
     Finish(Outcome),
 }

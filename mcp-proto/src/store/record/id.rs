@@ -27,9 +27,7 @@ impl FromStr for RecordId {
     type Err = InvalidRecord;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        hex(text, 32)
-            .map(Self)
-            .ok_or_else(|| InvalidRecord("its id is not 32 hex digits".into()))
+        hex(text, 32).map(Self).ok_or_else(|| InvalidRecord("its id is not 32 hex digits".into()))
     }
 }
 

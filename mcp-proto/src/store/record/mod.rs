@@ -56,10 +56,7 @@ impl Record {
 
     /// Whose list it belongs in, if anyone's.
     pub fn listed_for(&self) -> Option<&Principal> {
-        self.0
-            .owner
-            .as_ref()
-            .filter(|_| self.0.is_task && !self.0.protocol.is_modern())
+        self.0.owner.as_ref().filter(|_| self.0.is_task && !self.0.protocol.is_modern())
     }
 
     /// Whether it is kept only for a retry that may be repeated, so that a store short of room may
@@ -81,14 +78,9 @@ impl Record {
         }
 
         let invalid = |error: serde_json::Error| InvalidRecord(error.to_string());
-        match serde_json::from_slice::<Header>(bytes)
-            .map_err(invalid)?
-            .format
-        {
+        match serde_json::from_slice::<Header>(bytes).map_err(invalid)?.format {
             FORMAT => serde_json::from_slice(bytes).map(Self).map_err(invalid),
-            other => Err(InvalidRecord(format!(
-                "its format is {other}; upgrade to read it"
-            ))),
+            other => Err(InvalidRecord(format!("its format is {other}; upgrade to read it"))),
         }
     }
 
@@ -155,11 +147,7 @@ impl Record {
             Some(Outcome::Error(failure)) => error(failure),
             Some(Outcome::Cancelled) | None => 0,
         };
-        let origin = self
-            .0
-            .origin
-            .iter()
-            .flat_map(|origin| [&origin.target, &origin.arguments]);
+        let origin = self.0.origin.iter().flat_map(|origin| [&origin.target, &origin.arguments]);
         let origin = origin.flatten().map(len).sum::<usize>();
         size_of::<Data>() + origin + outcome + self.0.questions.iter().map(slot).sum::<usize>()
     }

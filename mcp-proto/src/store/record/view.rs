@@ -34,34 +34,22 @@ impl Record {
 
     /// The key, method and parameters of each question that waits for its answer.
     pub(crate) fn open_questions(&self) -> impl Iterator<Item = (&str, &str, &Json)> {
-        self.0
-            .questions
-            .iter()
-            .filter_map(|slot| match &slot.state {
-                State::Open { method, params } => {
-                    Some((slot.key.as_str(), method.as_str(), params))
-                }
-                _ => None,
-            })
+        self.0.questions.iter().filter_map(|slot| match &slot.state {
+            State::Open { method, params } => Some((slot.key.as_str(), method.as_str(), params)),
+            _ => None,
+        })
     }
 
     pub(crate) fn answers(&self) -> impl Iterator<Item = (&str, &Result<Json, RpcError>)> {
-        self.0
-            .questions
-            .iter()
-            .filter_map(|slot| match &slot.state {
-                State::Answered(result) => Some((slot.key.as_str(), result)),
-                _ => None,
-            })
+        self.0.questions.iter().filter_map(|slot| match &slot.state {
+            State::Answered(result) => Some((slot.key.as_str(), result)),
+            _ => None,
+        })
     }
 
     /// The id and the random value of the latest round. See [`super::RecordId::from_request_state`].
     pub(crate) fn request_state(&self) -> String {
-        format!(
-            "{}.{:016x}",
-            self.0.id,
-            self.0.questions.last().map_or(0, |slot| slot.nonce)
-        )
+        format!("{}.{:016x}", self.0.id, self.0.questions.last().map_or(0, |slot| slot.nonce))
     }
 
     /// Writes the members of a task, in its own dialect.
@@ -93,8 +81,6 @@ impl Record {
 }
 
 fn timestamp(unix: Millis) -> String {
-    let time = i64::try_from(unix.0)
-        .ok()
-        .and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    let time = i64::try_from(unix.0).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
     format!("{:.3}", time.unwrap_or(jiff::Timestamp::MAX))
 }
