@@ -12,3 +12,7 @@ pub fn reference_server() -> ServerBuilder {
     let server = Server::builder("reference-server", env!("CARGO_PKG_VERSION"));
     fixtures::add_to(interactive::add_to(tools::add_to(server)))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
