@@ -57,9 +57,21 @@ pub enum CallError {
     /// The call was cancelled.
     #[error("the call was cancelled")]
     Cancelled,
-    /// The connection or the stream ended, for the reason given.
+    /// The connection ended, for the reason given.
     #[error("the connection is closed: {0}")]
     Closed(String),
+    /// An HTTP exchange failed, or ended without its reply. The request may have been run.
+    #[error("the request got no reply, though it may have been run: {0}")]
+    Transport(String),
+    /// An HTTP server refused the request with this status.
+    #[error("the server answered with HTTP status {status}: {detail}")]
+    #[non_exhaustive]
+    Http {
+        /// The status code.
+        status: u16,
+        /// What the server said, or the name of the status.
+        detail: String,
+    },
     /// The named one of the [`Limits`](crate::Limits) was reached.
     #[error("the limit `{0}` was reached; try again later, or raise it")]
     Limit(&'static str),

@@ -70,6 +70,7 @@ pub use crate::{
     uri_template::{InvalidTemplate, UriTemplate},
 };
 
+pub mod http;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;

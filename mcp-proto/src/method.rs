@@ -57,6 +57,8 @@ pub(crate) struct Rule {
     pub(crate) rounds: bool,
     /// A modern result carries cache hints.
     pub(crate) cacheable: bool,
+    /// Running it twice does no harm.
+    pub(crate) repeatable: bool,
     /// The result's list, for a paged method.
     pub(crate) items: Option<&'static str>,
     /// What the receiver must have declared to run it as a 2025-11-25 task.
@@ -89,6 +91,12 @@ impl Rule {
             }
             _ => Ok(rule),
         }
+    }
+
+    /// What a modern request repeats in its `Mcp-Name` header.
+    pub(crate) fn mirrored_target<'a>(method: &str, params: &'a Body) -> Option<Cow<'a, str>> {
+        let is_modern = |rule: &&Self| rule.revisions.and(Revisions::MODERN).newest().is_some();
+        params.text(TABLE.iter().filter(is_modern).find(|rule| rule.name == method)?.target?)
     }
 
     /// Whether a legacy server is likely to ask questions while it handles `method`.
@@ -130,6 +138,7 @@ impl Rule {
             target: None,
             rounds: false,
             cacheable: false,
+            repeatable: false,
             items: None,
             as_task: None,
         }
@@ -148,11 +157,15 @@ impl Rule {
     }
 
     const fn cacheable(self) -> Self {
-        Self { cacheable: true, ..self }
+        Self { cacheable: true, ..self }.repeatable()
+    }
+
+    const fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
     }
 
     const fn lists(self, items: &'static str) -> Self {
-        Self { items: Some(items), cacheable: true, ..self }
+        Self { items: Some(items), ..self }.cacheable()
     }
 
     const fn task_needs(self, capability: Capability) -> Self {
@@ -190,18 +203,18 @@ const TABLE: &[Rule] = {
     &[
         client(CallTool::NAME, ALL).needs(Tools).about(Key::Name).rounds().task_needs(TasksTools),
         client(ListTools::NAME, ALL).needs(Tools).lists("tools"),
-        client(GetPrompt::NAME, ALL).needs(Prompts).about(Key::Name).rounds(),
+        client(GetPrompt::NAME, ALL).needs(Prompts).about(Key::Name).rounds().repeatable(),
         client(ListPrompts::NAME, ALL).needs(Prompts).lists("prompts"),
         client(ReadResource::NAME, ALL).needs(Resources).about(Key::Uri).rounds().cacheable(),
         client(ListResources::NAME, ALL).needs(Resources).lists("resources"),
         client(ListResourceTemplates::NAME, ALL).needs(Resources).lists("resourceTemplates"),
         // The method is one revision older than its capability.
-        client(Complete::NAME, Revisions::only(Revision::V2024_11_05)),
-        client(Complete::NAME, ALL).needs(Completions),
+        client(Complete::NAME, Revisions::only(Revision::V2024_11_05)).repeatable(),
+        client(Complete::NAME, ALL).needs(Completions).repeatable(),
 
         client(Initialize::NAME, LEGACY),
         client(Discover::NAME, MODERN).cacheable(),
-        either(Ping::NAME, LEGACY),
+        either(Ping::NAME, LEGACY).repeatable(),
         client(SetLevel::NAME, LEGACY).needs(Logging),
         client(Subscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri),
         client(Unsubscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri),
@@ -212,11 +225,11 @@ const TABLE: &[Rule] = {
         server(CreateMessage::NAME, ALL).needs(Sampling).task_needs(TasksSampling),
         server(ListRoots::NAME, ALL).needs(Roots),
 
-        either(GetTask::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId),
+        either(GetTask::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId).repeatable(),
         either(GetTaskResult::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId),
         either(CancelTask::NAME, ONLY_2025_11).needs(TasksCancel).about(Key::TaskId),
         either(ListTasks::NAME, ONLY_2025_11).needs(TasksList).lists("tasks"),
-        client(GetTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId),
+        client(GetTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).repeatable(),
         client(UpdateTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId),
         client(CancelTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId),
 

@@ -160,6 +160,8 @@ pub(crate) enum Feature {
     /// `mode`, multi-select, `oneOf` titles, and defaults on every kind of field.
     RichForms,
     SamplingBlockLists,
+    /// An event with an id and no data, after which a server may close a stream for its client to resume.
+    PrimingEvents,
     ToolExecution,
     /// `elicitationId`, its completion notice, and error -32042.
     ElicitationIds,
@@ -178,7 +180,9 @@ impl Feature {
             Icons | ImplementationDetails | RichForms | SamplingBlockLists => {
                 Revisions::since(Revision::V2025_11_25)
             }
-            ToolExecution | ElicitationIds => Revisions::only(Revision::V2025_11_25),
+            PrimingEvents | ToolExecution | ElicitationIds => {
+                Revisions::only(Revision::V2025_11_25)
+            }
             AnySchema => Revisions::MODERN,
         }
     }

@@ -31,6 +31,8 @@ pub(super) struct Outgoing {
     pub(super) takes_tasks: bool,
     /// Whether it has been sent again after being refused unrun.
     pub(super) repeated: bool,
+    /// How many of its requests in a row have come to nothing.
+    pub(super) failures: u32,
     /// Whether the session made it for itself.
     pub(super) internal: bool,
 }
@@ -95,6 +97,7 @@ impl ClientSession {
             tool: None,
             takes_tasks,
             repeated: false,
+            failures: 0,
             internal,
         }));
         self.check_deadline(call);
@@ -129,8 +132,16 @@ impl ClientSession {
         match &*outgoing.request.method {
             Listen::NAME => return self.listen(call, &server),
             GetTaskResult::NAME => return self.attach(call, &server),
-            SetLevel::NAME if server.revision.is_modern() => {
-                return self.keep_log_level(call, &server);
+            SetLevel::NAME => {
+                server.require(crate::Capability::Logging)?;
+                self.log_level =
+                    outgoing.request.params.json().parse().ok().map(|SetLevel { level, .. }| level);
+                if server.revision.is_modern() {
+                    let result =
+                        self.params_of::<SetLevel>(call).map(|_| Response::new(Json::default()));
+                    self.finish(call, result);
+                    return Ok(());
+                }
             }
             _ => {}
         }
@@ -144,13 +155,6 @@ impl ClientSession {
             outgoing.step = Step::Sending(Round::default());
         }
         self.send_own_request(call);
-        Ok(())
-    }
-
-    fn keep_log_level(&mut self, call: CallId, server: &crate::Peer) -> Result<(), CallError> {
-        server.require(crate::Capability::Logging)?;
-        self.log_level = Some(self.params_of::<SetLevel>(call)?.level);
-        self.finish(call, Ok(Response::new(Json::default())));
         Ok(())
     }
 
@@ -282,6 +286,7 @@ impl ClientSession {
     pub(super) fn finish(&mut self, call: CallId, mut result: Result<Response, CallError>) {
         let Some(mut outgoing) = self.calls.remove(call.0) else { return };
         self.timers.clear(&Timer::Deadline(call));
+        self.timers.clear(&Timer::Next(call));
         for aside in std::mem::take(&mut outgoing.asides) {
             self.drop_request(aside);
         }

@@ -36,6 +36,7 @@ mod inputs;
 mod pages;
 mod request;
 mod results;
+mod streams;
 mod subscriptions;
 mod tasks;
 mod tools;
@@ -67,7 +68,7 @@ pub struct ClientSession {
     tasks: Tasks,
     tools: Tools,
     subscriptions: Subscriptions,
-    /// What each modern request asks for.
+    /// What each modern request asks for, or a new legacy session must be told.
     log_level: Option<LogLevel>,
 }
 
@@ -171,7 +172,8 @@ enum Token {
 enum Timer {
     Handshake,
     Deadline(CallId),
-    Poll(CallId),
+    /// A call's next poll, or its next attempt.
+    Next(CallId),
     Input(InputId),
     Orphan(i64),
 }
@@ -246,11 +248,16 @@ impl ClientSession {
     /// cancelled at the server if what is left to send can still be sent.
     pub fn close(&mut self, now: Now, reason: impl Into<String>) {
         self.core.set_time(now);
+        // A last line without its newline counts, but one that was cut off says nothing new.
+        let last = self.lines.finish(&self.core.settings.limits);
+        if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
+            self.handle_message(now, StreamId::MAIN, last);
+        }
         self.fail(CallError::Closed(reason.into()));
     }
 
     fn fail(&mut self, error: CallError) {
-        if matches!(self.phase, Phase::Closed { .. }) {
+        if self.is_closed() {
             return;
         }
         // Ending the lookup of the tools would send the calls that wait for it.
@@ -292,7 +299,7 @@ impl ClientSession {
             }
             Frame::Invalid(Invalid { id, shape, error }) => {
                 match (shape, id) {
-                    (Shape::Response, id) => {
+                    (Shape::Response | Shape::Bare, id) => {
                         let error = CallError::malformed("the response", &error.message);
                         self.handle_response(id.and_then(|id| id.as_i64()), Err(error));
                     }
@@ -439,7 +446,7 @@ impl Session for ClientSession {
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
         self.core.set_time(now);
-        if !matches!(self.phase, Phase::Closed { .. }) {
+        if !self.is_closed() {
             self.handle_frame(message.frame, stream, None);
             self.take_core_events();
         }
@@ -448,13 +455,8 @@ impl Session for ClientSession {
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
         self.core.set_time(now);
         if stream != StreamId::MAIN {
-            let error = CallError::Closed("the stream ended before the reply had come".into());
+            let error = CallError::Transport("the stream ended".into());
             return self.handle_response(self.request_on(stream), Err(error));
-        }
-        // A last line without its newline counts, but one that was cut off says nothing new.
-        let last = self.lines.finish(&self.core.settings.limits);
-        if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
-            self.handle_message(now, stream, last);
         }
         self.close(now, "the server's output ended");
     }
@@ -465,7 +467,7 @@ impl Session for ClientSession {
             match timer {
                 Timer::Handshake => self.handshake_timed_out(),
                 Timer::Deadline(call) => self.check_deadline(call),
-                Timer::Poll(call) => self.poll_task(call),
+                Timer::Next(call) => self.send_next(call),
                 Timer::Input(input) => self.input_timed_out(input),
                 Timer::Orphan(id) => self.drop_request(id),
             }
@@ -491,10 +493,10 @@ impl Session for ClientSession {
     }
 
     fn wants_read(&self) -> bool {
-        !matches!(self.phase, Phase::Closed { .. })
+        !self.is_closed()
     }
 
     fn is_drained(&self) -> bool {
-        matches!(self.phase, Phase::Closed { .. }) && !self.core.outbox.has_output()
+        self.is_closed() && !self.core.outbox.has_output()
     }
 }

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{ClientSession, Response, calls::Step};
-use crate::{CallError, CallId, Json, Method, types::ListTools};
+use super::{ClientEvent, ClientSession, MAX_EVENTS, Response, calls::Step};
+use crate::{
+    CallError, CallId, Json, Method,
+    http::Mirrors,
+    rpc::Quoted,
+    types::{ListTools, Tool},
+};
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -28,6 +33,7 @@ impl ClientSession {
         call: CallId,
         page: Json,
     ) -> Result<Option<Response>, CallError> {
+        let mirrors_headers = self.config.stream_per_message && self.is_modern();
         let limits = &self.core.settings.limits;
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
         let (Step::Paging(pages), Some(key)) = (&mut outgoing.step, outgoing.rule.items) else {
@@ -63,11 +69,25 @@ impl ClientSession {
             return Ok(None);
         }
 
-        let whole = match pages.cursor {
-            None => page,
-            Some(_) => Json::object(|whole| {
+        let listed = pages.items.len();
+        if outgoing.request.method == ListTools::NAME && mirrors_headers {
+            pages.items.retain(|tool| {
+                let complaint = header_complaint(tool);
+                let is_usable = complaint.is_none();
+                self.events.extend(
+                    complaint
+                        .filter(|_| self.events.len() < MAX_EVENTS)
+                        .map(ClientEvent::PeerMisbehaved),
+                );
+                is_usable
+            });
+        }
+        let whole = match pages.cursor.is_none() && pages.items.len() == listed {
+            true => page,
+            false => Json::object(|whole| {
                 whole.put(key, &pages.items);
                 whole.spread_raw(&page, |member| member != key && member != "nextCursor");
+                whole.put_some("nextCursor", next.as_ref());
             }),
         };
         if outgoing.request.method == ListTools::NAME && pages.generation == self.tools.generation {
@@ -78,4 +98,11 @@ impl ClientSession {
         }
         Ok(Some(Response::new(whole)))
     }
+}
+
+/// A modern HTTP client must leave out a tool whose arguments it cannot mirror in headers.
+fn header_complaint(tool: &Json) -> Option<String> {
+    let tool = tool.parse::<Tool>().ok()?;
+    let why = Mirrors::of(&tool.input_schema).err()?;
+    Some(format!("tool {} was left out of the list: {why}", Quoted(&tool.name)))
 }

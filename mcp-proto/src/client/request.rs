@@ -26,6 +26,7 @@ pub struct Request {
     pub(super) task: TaskMode,
     pub(super) ttl: Option<Duration>,
     pub(super) all_pages: bool,
+    pub(super) repeatable: bool,
 }
 
 impl Request {
@@ -56,6 +57,7 @@ impl Request {
             task: if task.is_some() { TaskMode::Detach } else { TaskMode::Allow },
             ttl: task.and_then(|task| task.ttl).map(Duration::from),
             all_pages: false,
+            repeatable: false,
         }
     }
 
@@ -92,6 +94,12 @@ impl Request {
     /// Fetches every page of a list, and gives them as one.
     pub fn all_pages(self) -> Self {
         Self { all_pages: true, ..self }
+    }
+
+    /// Lets the request be sent again if its HTTP stream breaks, when it may already have been run.
+    /// Reads and lists always are; a tool call or a custom method only with this.
+    pub fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
     }
 
     /// Adds an entry to `_meta`.

@@ -15,6 +15,12 @@ impl ClientSession {
     pub(super) fn continue_call(&mut self, call: CallId, result: Result<Body, CallError>) {
         let Some(outgoing) = self.calls.get_mut(call.0) else { return };
         outgoing.wire = None;
+        match &result {
+            Ok(_) => outgoing.failures = 0,
+            Err(error) if self.repeat_later(call, error) => return,
+            Err(_) => {}
+        }
+        let Some(outgoing) = self.calls.get(call.0) else { return };
         let next = match (&outgoing.step, result) {
             (Step::Following(_), result) => self.task_replied(call, result),
             (_, Err(CallError::Rpc(error))) => self.refused(call, error),
@@ -65,6 +71,8 @@ impl ClientSession {
             (self.is_modern(), self.server().map(|server| server.revision.as_str()));
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
 
+        let is_new_tool_call = outgoing.request.method == CallTool::NAME
+            && matches!(outgoing.step, Step::Sending(Round { number: 0, .. }));
         let offers_ours =
             |offered: Vec<String>| offered.iter().any(|name| Some(&**name) == revision);
         let needs_tasks =
@@ -80,6 +88,13 @@ impl ClientSession {
             && !outgoing.repeated
         {
             outgoing.repeated = true;
+        } else if error.code == ErrorCode::HEADER_MISMATCH && is_new_tool_call && !outgoing.repeated
+        {
+            // The tool's schema may have come to mirror other arguments.
+            (outgoing.repeated, outgoing.step) = (true, Step::Queued);
+            self.tools.invalidate();
+            self.start(call);
+            return Ok(None);
         } else {
             let task_id = outgoing.request.params.text(Key::TaskId).map(String::from);
             return match (

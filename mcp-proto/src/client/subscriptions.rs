@@ -13,6 +13,12 @@ pub(super) struct Subscriptions {
     uris: BTreeMap<String, usize>,
 }
 
+impl Subscriptions {
+    pub(super) fn uris(&self) -> Vec<String> {
+        self.uris.keys().cloned().collect()
+    }
+}
+
 impl ClientSession {
     pub(super) fn listen(&mut self, call: CallId, server: &Peer) -> Result<(), CallError> {
         let Listen { notifications: mut filter, .. } = self.params_of(call)?;
@@ -90,8 +96,9 @@ impl ClientSession {
     }
 
     fn acknowledge(&mut self, call: CallId, honoured: SubscriptionFilter) {
-        let step = self.calls.get_mut(call.0).map(|outgoing| &mut outgoing.step);
-        if let Some(Step::Listening { acknowledged: acknowledged @ false, .. }) = step {
+        let Some(outgoing) = self.calls.get_mut(call.0) else { return };
+        outgoing.failures = 0;
+        if let Step::Listening { acknowledged: acknowledged @ false, .. } = &mut outgoing.step {
             *acknowledged = true;
             self.timers.clear(&Timer::Deadline(call));
             self.events.push_back(ClientEvent::Listening { call, filter: Box::new(honoured) });

@@ -76,9 +76,8 @@ impl ClientSession {
         self.follow(call, task.task_id.clone(), true);
         self.report_task(call, &task);
         match (self.is_modern(), task.status) {
-            (false, _) => self.send(Some(Purpose::Step(call)), &GetTaskResult::new(task.task_id)),
             (true, TaskStatus::Working) => self.schedule_poll(call, &task),
-            (true, _) => self.poll_task(call),
+            _ => self.ask_after_task(call),
         }
         Ok(None)
     }
@@ -98,17 +97,18 @@ impl ClientSession {
         {
             outgoing.tool.clone_from(&detached.tool);
         }
-        self.follow(call, task_id.clone(), false);
-        match server.revision.is_modern() {
-            true => self.poll_task(call),
-            false => self.send(Some(Purpose::Step(call)), &GetTaskResult::new(task_id)),
-        }
+        self.follow(call, task_id, false);
+        self.ask_after_task(call);
         Ok(())
     }
 
-    pub(super) fn poll_task(&mut self, call: CallId) {
-        if let Some(task_id) = self.follow_of(call).map(|follow| follow.task_id.clone()) {
-            self.send(Some(Purpose::Step(call)), &GetTask::new(task_id));
+    pub(super) fn ask_after_task(&mut self, call: CallId) {
+        let (modern, purpose) = (self.is_modern(), Some(Purpose::Step(call)));
+        let Some(follow) = self.follow_of(call) else { return };
+        let task_id = follow.task_id.clone();
+        match modern || follow.doubt.is_some() {
+            true => self.send(purpose, &GetTask::new(task_id)),
+            false => self.send(purpose, &GetTaskResult::new(task_id)),
         }
     }
 
@@ -213,7 +213,6 @@ impl ClientSession {
     }
 
     pub(super) fn stop_following(&mut self, call: CallId, follow: &Follow) {
-        self.timers.clear(&Timer::Poll(call));
         if let Some(followers) = self.tasks.followers.get_mut(&follow.task_id) {
             followers.retain(|follower| *follower != call);
             if followers.is_empty() {
@@ -309,14 +308,14 @@ impl ClientSession {
     fn schedule_poll(&mut self, call: CallId, task: &Task) {
         let interval =
             task.poll_interval.map_or(self.core.settings.limits.poll_interval, Duration::from);
-        self.timers.set(Timer::Poll(call), self.core.now.after(interval.max(MIN_POLL_INTERVAL)));
+        self.timers.set(Timer::Next(call), self.core.now.after(interval.max(MIN_POLL_INTERVAL)));
     }
 
     fn diagnose(&mut self, call: CallId, doubt: Doubt) {
         if let Some(follow) = self.follow_of(call) {
             follow.doubt = Some(doubt);
         }
-        self.poll_task(call);
+        self.ask_after_task(call);
     }
 
     fn cancel_task(&mut self, task_id: &str) {

@@ -58,6 +58,7 @@ impl Core {
         self.start_requested_task(id.call)?;
         self.note_elicitation(question.elicitation_id());
 
+        let stream = self.stream_for_questions(request.address.stream);
         let Some(running) = self.calls.get_mut(id.call.0) else { return Ok(None) };
         let posed = Posed {
             key: String::new(),
@@ -66,7 +67,6 @@ impl Core {
         };
         let mut open = OpenAsk { id, posed, timeout, wire: None };
         if running.route == Route::Direct && !request.is_modern() {
-            let stream = request.address.stream;
             if self.input_ended || !self.outbox.is_open(stream) {
                 return Err(CallError::Closed("the client can no longer answer".into()));
             }
@@ -179,7 +179,7 @@ impl Core {
             && self.sent.remove(&wire).is_some()
             && !self.input_ended
         {
-            self.outbox.cancel(request.address.stream, wire, why);
+            self.outbox.cancel(self.stream_for_questions(request.address.stream), wire, why);
         }
     }
 

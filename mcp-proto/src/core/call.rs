@@ -82,6 +82,11 @@ impl Call {
         self.request.origin.principal.as_ref()
     }
 
+    /// What the transport [attached](crate::Message::attach) to the request, if that is a `T`.
+    pub fn attachment<T: 'static>(&self) -> Option<&T> {
+        self.request.origin.attachment.as_ref()?.downcast_ref()
+    }
+
     /// The id of the request that started the call.
     pub fn request_id(&self) -> &RequestId {
         &self.request.address.id

@@ -86,6 +86,8 @@ pub(crate) struct Core {
     pub(crate) log_level: LogLevel,
     /// No answer can arrive any more.
     pub(crate) input_ended: bool,
+    /// Legacy questions go on the main stream, not on that of their call.
+    pub(crate) ask_on_main: bool,
     /// URL elicitations whose completion may be announced, and when to forget each.
     pub(crate) elicitations: Timers<String>,
 
@@ -132,6 +134,7 @@ impl Core {
             events: VecDeque::new(),
             log_level: LogLevel::Info,
             input_ended: false,
+            ask_on_main: false,
             elicitations: Timers::default(),
             calls: Table::default(),
             admission: Admission::default(),
@@ -199,6 +202,16 @@ impl Core {
         }
     }
 
+    /// Drops every request without a reply, as if the peer had cancelled each.
+    pub(crate) fn cancel_all(&mut self) {
+        for call in self.direct_calls(|_| true).into_iter().rev() {
+            self.end_call(call, EndReason::Cancelled, None);
+        }
+        for waiter in self.waiters.find(|_| true) {
+            self.cancel_waiter(WaiterId(waiter));
+        }
+    }
+
     pub(crate) fn end_input(&mut self) {
         self.input_ended = true;
         for call in self.direct_calls(|request| !request.is_modern()) {
@@ -254,6 +267,10 @@ impl Core {
     /// Whether no call, task or question is under way.
     pub(crate) fn is_idle(&self) -> bool {
         self.calls.len() == 0 && self.waiters.len() == 0 && self.records.is_idle()
+    }
+
+    fn stream_for_questions(&self, own: StreamId) -> StreamId {
+        if self.ask_on_main { StreamId::MAIN } else { own }
     }
 
     fn has_work(&self) -> bool {

@@ -21,6 +21,7 @@ impl Core {
     pub(super) fn update_relays(&mut self, record: &Record) {
         let id = record.id();
         let Some((waiter, stream)) = self.holder_of(id) else { return };
+        let stream = self.stream_for_questions(stream);
         // A client that asks on a new stream may have lost the old one.
         let unanswered = |relay: &Relay| self.sent.contains_key(&relay.wire);
         let moved = self.relays(id).filter(|relay| relay.stream != stream && unanswered(relay));

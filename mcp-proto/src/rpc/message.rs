@@ -1,6 +1,6 @@
 //! Reads an envelope in one pass.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,21 @@ impl Message {
         self.origin.principal = Some(principal);
         self
     }
+
+    /// Attaches whatever else the transport knows, for [`Call::attachment`](crate::Call::attachment).
+    #[must_use]
+    pub fn attach(mut self, attachment: impl Any + Send + Sync) -> Self {
+        self.origin.attachment = Some(Arc::new(attachment));
+        self
+    }
+
+    /// The method, if this is a request or a notification.
+    pub fn method(&self) -> Option<&str> {
+        match &self.frame {
+            Frame::Request { method, .. } | Frame::Notification { method, .. } => Some(method),
+            _ => None,
+        }
+    }
 }
 
 impl From<Frame> for Message {
@@ -53,6 +68,7 @@ impl From<Frame> for Message {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origin {
     pub(crate) principal: Option<Principal>,
+    pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// An identity that the transport has verified.
@@ -133,6 +149,8 @@ pub(crate) enum Shape {
     Request,
     Notification,
     Response,
+    /// A whole message with an id, but neither a method nor an outcome.
+    Bare,
     /// Perhaps not a message at all, but a banner or a log line.
     Unclear,
 }
@@ -287,6 +305,12 @@ impl Envelope {
             _ if self.is_response && !has_method => Shape::Response,
             true if has_method && !self.id.is_empty() => Shape::Request,
             true if has_method && self.params_are_the_fault(text) => Shape::Notification,
+            true if !has_method
+                && error.code != ErrorCode::PARSE_ERROR
+                && self.params.is_empty() =>
+            {
+                Shape::Bare
+            }
             _ => Shape::Unclear,
         };
         Frame::Invalid(Invalid { id: RequestId::from_json(self.id.of(text)), shape, error })

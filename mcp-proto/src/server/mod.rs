@@ -98,6 +98,11 @@ impl ServerSession {
         }
     }
 
+    /// Whether a legacy client has opened the session with `initialize`.
+    pub fn is_initialized(&self) -> bool {
+        self.negotiation.legacy.is_some()
+    }
+
     /// Whether a call has yet to end.
     pub fn is_open(&self, call: CallId) -> bool {
         self.core.is_open(call)
@@ -238,6 +243,22 @@ impl ServerSession {
         self.core.records.handle(self.core.now, event);
     }
 
+    pub(crate) fn has_ended(&self) -> bool {
+        self.core.input_ended
+    }
+
+    pub(crate) fn is_sending(&self, stream: StreamId) -> bool {
+        self.core.outbox.is_open(stream)
+    }
+
+    pub(crate) fn legacy_has(&self, feature: Feature) -> bool {
+        self.negotiation.legacy.as_ref().is_some_and(|client| client.revision.has(feature))
+    }
+
+    pub(crate) fn ask_on_main(&mut self, on: bool) {
+        self.core.ask_on_main = on;
+    }
+
     fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<u64>, origin: Origin) {
         match frame {
             Frame::Request { id, method, params } => {
@@ -255,7 +276,7 @@ impl ServerSession {
                     self.core.handle_response(id, result.map_err(CallError::Rpc));
                 }
             }
-            Frame::Batch(frames) if self.negotiation.has(Feature::Batches) => {
+            Frame::Batch(frames) if self.legacy_has(Feature::Batches) => {
                 let batch = self.core.outbox.begin_batch(stream);
                 for frame in frames {
                     self.handle_frame(frame, stream, Some(batch), origin.clone());
@@ -319,11 +340,11 @@ impl ServerSession {
                     );
                 }
             }
-            (Shape::Request | Shape::Unclear, Some(id)) => {
+            (Shape::Request | Shape::Bare | Shape::Unclear, Some(id)) => {
                 let address = self.core.outbox.owe(id, stream, batch);
                 return self.core.outbox.reply_error(&address, &error);
             }
-            (Shape::Request | Shape::Unclear, None) => {
+            (Shape::Request | Shape::Bare | Shape::Unclear, None) => {
                 return self.core.outbox.reply_unaddressed(stream, batch, &error);
             }
             (Shape::Notification, _) => {}

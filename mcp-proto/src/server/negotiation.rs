@@ -8,7 +8,6 @@ use crate::{
     core::{Address, Inbound},
     fit::Fit,
     method::{Rule, Side},
-    revision::Feature,
     rpc::{Body, Key, Origin},
     types::*,
 };
@@ -25,10 +24,6 @@ pub(super) struct Negotiation {
 }
 
 impl Negotiation {
-    pub(super) fn has(&self, feature: Feature) -> bool {
-        self.legacy.as_ref().is_some_and(|client| client.revision.has(feature))
-    }
-
     fn client_of(&mut self, params: &Body, spoken: Revisions) -> Result<Arc<Peer>, RpcError> {
         let modern = spoken.and(Revisions::MODERN);
         let identity = IDENTITY.map(|key| params.raw(key));

@@ -301,7 +301,7 @@ fn a_stream_that_ends_without_its_reply_fails_that_call_at_once() {
         let stream = client.session.poll_ready().unwrap().0;
         client.output_on(stream);
         client.close(stream);
-        assert_matches!(client.done(call), Err(CallError::Closed(_)));
+        assert_matches!(client.done(call), Err(CallError::Transport(_)));
         assert!(client.session.server().is_some() && client.session.is_idle());
     });
 }

@@ -486,7 +486,13 @@ fn a_task_that_can_no_longer_be_followed_is_cancelled() {
     cases([LEGACY, MODERN], |revision| {
         let (mut client, call, request) = following(revision);
         client.reply_error(&request, -32603);
-        if !revision.is_modern() {
+        if revision.is_modern() {
+            for pause in [100, 400, 1600] {
+                client.advance(millis(pause));
+                let poll = client.expect("tasks/get");
+                client.reply_error(&poll, -32603);
+            }
+        } else {
             let get = client.expect("tasks/get");
             client.reply(&get, task("working", json!({})));
         }

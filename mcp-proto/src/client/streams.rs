@@ -1,0 +1,93 @@
+//! What changes when each request has a stream of its own, which can break while the session lives.
+
+use std::time::Duration;
+
+use super::{ClientSession, Purpose, Timer, calls::Step, handshake::Phase};
+use crate::{CallError, CallId, ErrorCode, Limits, Now, StreamId, types::*};
+
+const MAX_REPEATS: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+impl ClientSession {
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.core.settings.limits
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed { .. })
+    }
+
+    /// Whether the request that opened `stream` has yet to get its reply.
+    pub(crate) fn awaits(&self, stream: StreamId) -> bool {
+        self.purpose_of(stream).is_some()
+    }
+
+    pub(crate) fn tool_on(&self, stream: StreamId) -> Option<&Tool> {
+        let Purpose::Step(call) = self.purpose_of(stream)? else { return None };
+        let outgoing = self.calls.get(call.0)?;
+        outgoing.tool.as_deref().filter(|_| matches!(outgoing.step, Step::Sending(_)))
+    }
+
+    /// The request that opened `stream` will get no reply.
+    pub(crate) fn fail_stream(&mut self, now: Now, stream: StreamId, error: CallError) {
+        self.core.set_time(now);
+        self.handle_response(i64::try_from(stream.0).ok(), Err(error));
+    }
+
+    /// The server has lost the session. Its requests' ids will mean something else in the next.
+    pub(crate) fn forget_questions(&mut self, now: Now) {
+        self.core.set_time(now);
+        self.core.cancel_all();
+        self.take_core_events();
+    }
+
+    /// Tells a new legacy session what the old one knew.
+    pub(crate) fn restore(&mut self, now: Now) {
+        self.core.set_time(now);
+        self.tools.invalidate();
+        if let Some(level) = self.log_level {
+            self.send(None, &SetLevel::new(level));
+        }
+        for uri in self.subscriptions.uris() {
+            self.send(None, &Subscribe::new(uri));
+        }
+    }
+
+    /// Returns whether the call will try again after `error`. A request whose stream broke may have
+    /// been run, so that is only for one that is harmless to run twice.
+    pub(super) fn repeat_later(&mut self, call: CallId, error: &CallError) -> bool {
+        let modern = self.is_modern();
+        let Some(outgoing) = self.calls.get_mut(call.0) else { return false };
+        let worthwhile = match (&outgoing.step, error) {
+            (Step::Sending(_), CallError::Transport(_)) => {
+                outgoing.rule.repeatable || outgoing.request.repeatable
+            }
+            (_, CallError::Transport(_)) => true,
+            // One failed poll says nothing about the task.
+            (Step::Following(_), CallError::Rpc(error)) => {
+                modern && error.code == ErrorCode::INTERNAL_ERROR
+            }
+            (Step::Following(_), CallError::Http { status, .. }) => *status >= 500,
+            _ => false,
+        };
+        if !worthwhile || outgoing.failures >= MAX_REPEATS {
+            return false;
+        }
+        let pause = FIRST_PAUSE * 4_u32.pow(outgoing.failures);
+        outgoing.failures += 1;
+        self.timers.set(Timer::Next(call), self.core.now.after(pause));
+        true
+    }
+
+    /// Sends the request that a call's step is due to send.
+    pub(super) fn send_next(&mut self, call: CallId) {
+        match self.calls.get(call.0).map(|outgoing| &outgoing.step) {
+            Some(Step::Following(_)) => self.ask_after_task(call),
+            _ => self.send_own_request(call),
+        }
+    }
+
+    fn purpose_of(&self, stream: StreamId) -> Option<Purpose> {
+        self.sent.get(&i64::try_from(stream.0).ok()?).copied()
+    }
+}

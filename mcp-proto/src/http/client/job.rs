@@ -1,0 +1,151 @@
+//! One thing to get across, which may take several HTTP requests.
+
+use std::time::Duration;
+
+use http::{
+    HeaderMap, HeaderValue, Method as Verb, Request, Uri,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+
+use crate::{
+    ClientSession, Limits, Message, Method, Notify, Revision, StreamId,
+    http::{
+        EVENTS, JSON, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION, SESSION_ID, mirror,
+    },
+    method::Rule,
+    rpc::{Frame, Key},
+    types::{Discover, Initialize, Initialized},
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub(super) kind: Kind,
+    /// Where what comes back belongs.
+    pub(super) stream: StreamId,
+    body: Vec<u8>,
+    /// What a modern message repeats in its headers.
+    mirrored: HeaderMap,
+    /// With this, a request is not sent again but resumed.
+    pub(super) last_event_id: Option<HeaderValue>,
+    pub(super) retry: Duration,
+    /// Attempts in a row that got no stream.
+    pub(super) failures: u32,
+    pub(super) redirects: u8,
+    /// Whether it has been refused once already, for a session that was lost.
+    pub(super) repeated: bool,
+    pub(super) generation: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Probe,
+    Initialize,
+    Initialized,
+    /// A request whose reply the session waits for.
+    Request,
+    /// A notification, or a request whose reply does not matter.
+    Notice,
+    /// A response to the server.
+    Answer,
+    /// `initialize` again, for a session that was lost.
+    Renew,
+    /// The GET stream.
+    Listen,
+    /// The one stream of HTTP+SSE.
+    OldStream,
+    Delete,
+}
+
+impl Job {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            stream: StreamId::MAIN,
+            body: Vec::new(),
+            mirrored: HeaderMap::new(),
+            last_event_id: None,
+            retry: Duration::from_secs(1),
+            failures: 0,
+            redirects: 0,
+            repeated: false,
+            generation: 0,
+        }
+    }
+
+    pub(super) fn initialized() -> Self {
+        let body = format!(r#"{{"jsonrpc":"2.0","method":"{}"}}"#, Initialized::NAME);
+        Self { body: body.into(), ..Self::new(Kind::Initialized) }
+    }
+
+    pub(super) fn for_message(session: &ClientSession, stream: StreamId, body: Vec<u8>) -> Self {
+        // The limits are for what a peer sends, not for what we do.
+        let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
+        let (method, params) = match Message::parse(&body, &limits).frame {
+            Frame::Request { method, params, .. } | Frame::Notification { method, params } => {
+                (method, params)
+            }
+            _ => return Self { stream, body, ..Self::new(Kind::Answer) },
+        };
+        let kind = match (&*method, session.server()) {
+            (Discover::NAME, None) => Kind::Probe,
+            (Initialize::NAME, None) => Kind::Initialize,
+            (Initialized::NAME, _) => Kind::Initialized,
+            _ if session.awaits(stream) => Kind::Request,
+            _ => Kind::Notice,
+        };
+
+        let mut mirrored = HeaderMap::new();
+        let agreed =
+            session.server().map(|server| server.revision).filter(|revision| revision.is_modern());
+        if let Some(revision) =
+            params.text(Key::Revision).or(agreed.map(|agreed| agreed.as_str().into()))
+        {
+            mirrored.insert(PROTOCOL_VERSION, mirror::encode(&revision));
+            mirrored.insert(METHOD, mirror::encode(&method));
+            mirrored.extend(
+                Rule::mirrored_target(&method, &params)
+                    .map(|target| (NAME, mirror::encode(&target))),
+            );
+            if let Some(Ok(mirrors)) =
+                session.tool_on(stream).map(|tool| Mirrors::of(&tool.input_schema))
+            {
+                mirrors.write(params.get(Key::Arguments).as_ref(), &mut mirrored);
+            }
+        }
+        Self { stream, body, mirrored, ..Self::new(kind) }
+    }
+
+    pub(super) fn to_request(
+        &self,
+        url: &Uri,
+        session_id: Option<&HeaderValue>,
+        revision: Option<Revision>,
+    ) -> Request<Vec<u8>> {
+        let (verb, accept) = match self.kind {
+            Kind::Delete => (Verb::DELETE, JSON),
+            Kind::Listen | Kind::OldStream => (Verb::GET, EVENTS),
+            _ if self.last_event_id.is_some() => (Verb::GET, EVENTS),
+            _ => (Verb::POST, "application/json, text/event-stream"),
+        };
+        let mut request =
+            Request::new(if verb == Verb::POST { self.body.clone() } else { Vec::new() });
+        let mut headers = self.mirrored.clone();
+        headers.insert(ACCEPT, HeaderValue::from_static(accept));
+        headers
+            .extend((verb == Verb::POST).then(|| (CONTENT_TYPE, HeaderValue::from_static(JSON))));
+        headers.extend(self.last_event_id.clone().map(|id| (LAST_EVENT_ID, id)));
+        headers.extend(session_id.map(|id| (SESSION_ID, id.clone())));
+        if let Some(revision) = revision.filter(|_| self.kind != Kind::Renew) {
+            headers.insert(PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()));
+        }
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (verb, url.clone(), headers);
+        request
+    }
+
+    /// How long to wait before the next attempt: what the server asked for, and more after failures.
+    pub(super) fn pause(&self) -> Duration {
+        let backoff = Duration::from_millis(250 << self.failures.min(7));
+        self.retry.max(if self.failures > 0 { backoff } else { Duration::from_millis(10) })
+    }
+}

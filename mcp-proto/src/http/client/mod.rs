@@ -1,0 +1,262 @@
+//! Turns a client session's streams into HTTP requests.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, Uri};
+
+use self::{
+    job::{Job, Kind},
+    responses::Open,
+};
+use crate::{CallError, ClientSession, Now, Revision, Session, StreamId, collections::Timers};
+
+mod job;
+mod opening;
+mod responses;
+
+/// How long an exchange that no call's timeout covers may take.
+const SIDE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A client's side of Streamable HTTP, for a session made with
+/// [`stream_per_message`](crate::ClientConfig::stream_per_message).
+///
+/// Carry out each [`Action`], and report what comes back. The transport keeps a legacy session and
+/// its GET stream, opens a new session after a 404, resumes broken streams, follows redirects within
+/// the origin, and falls back to the HTTP+SSE transport of 2024-11-05. It takes the session's output
+/// itself.
+#[derive(Debug)]
+pub struct Transport {
+    url: Uri,
+    mode: Mode,
+    /// The revision agreed on, which is needed still when the session has closed.
+    revision: Option<Revision>,
+    session_id: Option<HeaderValue>,
+    /// Counts legacy sessions, so that a 404 for an earlier one is not held against this one.
+    generation: u64,
+    /// The `initialize` request, to open another session with.
+    opening: Option<Job>,
+    state: State,
+    /// Whether the server has ever given us a GET stream.
+    has_listened: bool,
+
+    /// Jobs that wait for the session to be open.
+    held: VecDeque<Job>,
+    /// Jobs that wait to be tried again.
+    resting: BTreeMap<ExchangeId, Job>,
+    open: BTreeMap<ExchangeId, Open>,
+    by_stream: BTreeMap<StreamId, ExchangeId>,
+    last_id: u64,
+    actions: VecDeque<Action>,
+    timers: Timers<Timer>,
+}
+
+/// What a [`Transport`] wants done.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Action {
+    /// Send this request, without following redirects, and report its response under this id.
+    Send(ExchangeId, Box<Request<Vec<u8>>>),
+    /// Drop this exchange. Nothing more needs to be reported of it.
+    Abort(ExchangeId),
+}
+
+/// Names one HTTP request and its response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ExchangeId(u64);
+
+#[derive(Debug)]
+enum Mode {
+    Streamable,
+    /// The server refused `initialize` like this, so we are trying for HTTP+SSE.
+    Seeking(CallError),
+    /// HTTP+SSE: messages go to this URL, and everything comes back on one stream.
+    Old(Uri),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Open,
+    /// Requests must not overtake the handshake, or the opening of the GET stream.
+    Opening,
+    /// The server has forgotten the session.
+    Lost,
+    Renewing,
+    /// Our session has closed; what it had left to say goes first, and then DELETE.
+    Closing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Deadline(ExchangeId),
+    Rest(ExchangeId),
+    Release,
+    Renew,
+}
+
+impl Transport {
+    /// A transport for the endpoint at `url`.
+    pub fn new(url: Uri) -> Self {
+        Self {
+            url,
+            mode: Mode::Streamable,
+            revision: None,
+            session_id: None,
+            generation: 0,
+            opening: None,
+            state: State::Open,
+            has_listened: false,
+            held: VecDeque::new(),
+            resting: BTreeMap::new(),
+            open: BTreeMap::new(),
+            by_stream: BTreeMap::new(),
+            last_id: 0,
+            actions: VecDeque::new(),
+            timers: Timers::default(),
+        }
+    }
+
+    /// The next thing to do. Call it after anything has been done to the session or the transport.
+    pub fn poll_action(&mut self, session: &mut ClientSession, now: Now) -> Option<Action> {
+        if self.actions.is_empty() {
+            self.revision = session.server().map(|server| server.revision).or(self.revision);
+            self.take_output(session, now);
+            if session.is_closed() {
+                self.wind_down(now);
+            }
+        }
+        self.actions.pop_front()
+    }
+
+    /// When to call [`Self::handle_timeout`].
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.timers.next()
+    }
+
+    /// The time that [`Self::poll_timeout`] named has come.
+    pub fn handle_timeout(&mut self, session: &mut ClientSession, now: Now) {
+        while let Some(timer) = self.timers.pop_due(now.mono) {
+            match timer {
+                Timer::Deadline(id) => {
+                    if let Some(open) = self.abort(id) {
+                        self.conclude(
+                            session,
+                            now,
+                            open,
+                            Some("the server did not respond in time".into()),
+                        );
+                    }
+                }
+                Timer::Rest(id) => self
+                    .resting
+                    .remove(&id)
+                    .into_iter()
+                    .for_each(|job| self.submit(session, now, job)),
+                Timer::Release => self.release(session, now),
+                Timer::Renew => self.renew(now),
+            }
+        }
+    }
+
+    /// Whether the session has closed, and the server has been told all that it should be.
+    pub fn is_finished(&self) -> bool {
+        self.state == State::Closing
+            && self.open.is_empty()
+            && self.session_id.is_none()
+            && self.actions.is_empty()
+    }
+
+    fn take_output(&mut self, session: &mut ClientSession, now: Now) {
+        while let Some(stream) = session.poll_ready() {
+            let mut line = Vec::new();
+            let Some(transmit) = session.poll_transmit(stream, &mut line) else { continue };
+            if transmit.aborted {
+                self.by_stream.get(&stream).copied().and_then(|id| self.abort(id));
+            } else if line.pop().is_some() {
+                let job = Job::for_message(session, stream, line);
+                match job.kind {
+                    Kind::Initialize => self.opening = Some(job.clone()),
+                    Kind::Initialized => self.state = State::Opening,
+                    _ => {}
+                }
+                self.submit(session, now, job);
+            }
+        }
+    }
+
+    /// Sends a job, unless it is no longer wanted or has to wait.
+    fn submit(&mut self, session: &mut ClientSession, now: Now, job: Job) {
+        match (job.kind, self.state) {
+            (Kind::Probe | Kind::Initialize | Kind::Request, _) if !session.awaits(job.stream) => {}
+            (Kind::Answer | Kind::Listen, State::Lost | State::Renewing) => {}
+            (Kind::Request | Kind::Notice, State::Opening | State::Lost | State::Renewing) => {
+                let limits = session.limits();
+                // Each call is bounded by the session, but one that has ended leaves its job here.
+                if self.held.len() >= limits.max_waiting.saturating_mul(2) {
+                    self.held.retain(|job| job.kind == Kind::Request && session.awaits(job.stream));
+                }
+                let is_request = job.kind == Kind::Request;
+                self.held.push_back(job);
+                if is_request {
+                    self.renew(now);
+                }
+            }
+            // We always read, so a server that asks and never responds must not be owed without limit.
+            (Kind::Answer | Kind::Notice, _)
+                if self.open.len() >= session.limits().max_waiting.saturating_mul(2) => {}
+            _ => self.send(now, job),
+        }
+    }
+
+    fn send(&mut self, now: Now, mut job: Job) {
+        let id = self.next_id();
+        job.generation = self.generation;
+        let url = match &self.mode {
+            Mode::Old(endpoint) => endpoint,
+            _ => &self.url,
+        };
+        let session_id = self.session_id.as_ref();
+        self.actions
+            .push_back(Action::Send(id, Box::new(job.to_request(url, session_id, self.revision))));
+        match job.kind {
+            Kind::Probe | Kind::Initialize | Kind::Request => {
+                _ = self.by_stream.insert(job.stream, id)
+            }
+            Kind::Listen | Kind::OldStream => {}
+            _ => self.timers.set(Timer::Deadline(id), now.after(SIDE_TIMEOUT)),
+        }
+        self.open.insert(id, Open::new(job));
+    }
+
+    fn rest(&mut self, now: Now, job: Job) {
+        let id = self.next_id();
+        self.timers.set(Timer::Rest(id), now.after(job.pause()));
+        self.resting.insert(id, job);
+    }
+
+    fn abort(&mut self, id: ExchangeId) -> Option<Open> {
+        self.remove(id).inspect(|_| self.actions.push_back(Action::Abort(id)))
+    }
+
+    fn abort_all(&mut self, unwanted: impl Fn(Kind) -> bool) {
+        let ids = self.open.iter().filter(|(_, open)| unwanted(open.job.kind)).map(|(id, _)| *id);
+        for id in ids.collect::<Vec<_>>() {
+            self.abort(id);
+        }
+        self.resting.retain(|_, job| !unwanted(job.kind));
+    }
+
+    fn remove(&mut self, id: ExchangeId) -> Option<Open> {
+        let open = self.open.remove(&id)?;
+        self.timers.clear(&Timer::Deadline(id));
+        self.by_stream.remove(&open.job.stream);
+        Some(open)
+    }
+
+    fn next_id(&mut self) -> ExchangeId {
+        self.last_id += 1;
+        ExchangeId(self.last_id)
+    }
+}

@@ -1,0 +1,55 @@
+//! The rules of Streamable HTTP in both eras, for any HTTP stack.
+//!
+//! A server passes each request through a [`Gate`], which says which session it is for. Each
+//! [`ServerSession`](crate::ServerSession) has its [`Exchanges`], which turn its streams into
+//! responses. A client has a [`Transport`], which turns its session's streams into requests.
+
+use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
+
+pub use self::{
+    client::{Action, ExchangeId, Transport},
+    mirror::Mirrors,
+    server::{Exchange, Exchanges, Gate, Head, Refusal, Route, StreamOptions},
+};
+
+mod client;
+mod mirror;
+mod server;
+pub mod sse;
+
+/// The header that names a legacy session.
+pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+
+const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+
+const JSON: &str = "application/json";
+const EVENTS: &str = "text/event-stream";
+
+fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// A media type without its parameters.
+fn essence(media_type: &str) -> &str {
+    media_type.split(';').next().unwrap_or_default().trim()
+}
+
+fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
+    text(headers, &CONTENT_TYPE).is_some_and(|given| essence(given).eq_ignore_ascii_case(wanted))
+}
+
+fn response<B>(
+    status: http::StatusCode,
+    content_type: Option<&'static str>,
+    body: B,
+) -> http::Response<B> {
+    let mut response = http::Response::new(body);
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .extend(content_type.map(|kind| (CONTENT_TYPE, HeaderValue::from_static(kind))));
+    response
+}

@@ -1,0 +1,277 @@
+//! Checks a request, and finds the session that it is for.
+
+use std::borrow::Borrow;
+
+use http::{
+    HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, header::ACCEPT, request::Parts,
+};
+
+use super::{Refusal, origins::Origins};
+use crate::{
+    ErrorCode, Limits, Message, Method, Revision, Revisions, RpcError, ServerConfig,
+    http::{
+        EVENTS, JSON, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION, SESSION_ID, essence,
+        has_content_type, mirror, text,
+    },
+    method::Rule,
+    rpc::{Body, Frame, Key},
+    types::{CallTool, Initialize},
+};
+
+/// The front of an endpoint that serves both eras.
+///
+/// By default it lets in only requests for a loopback host, and no other site's pages.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Gate {
+    revisions: Revisions,
+    limits: Limits,
+    origins: Origins,
+}
+
+/// Where a request goes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Route {
+    /// To a new session that nobody will refer to again.
+    Stateless(Message),
+    /// To a new session. If it is [initialized](crate::ServerSession::is_initialized) by this, keep
+    /// it, and name it in the response's [`SESSION_ID`](crate::http::SESSION_ID) header.
+    Open(Message),
+    /// To [`Exchanges::post`](super::Exchanges::post) of the session with this id.
+    Post(String, Message),
+    /// To [`Exchanges::get`](super::Exchanges::get) of the session with this id, with the request's
+    /// `Last-Event-ID`.
+    Get(String, Option<String>),
+    /// The session with this id is to be closed.
+    Delete(String),
+}
+
+impl Gate {
+    /// A gate for sessions with this configuration.
+    pub fn new(config: &ServerConfig) -> Self {
+        let (revisions, limits) = (config.settings.revisions, config.settings.limits.clone());
+        Self { revisions, limits, origins: Origins::default() }
+    }
+
+    /// Also accepts this `Host`, such as `mcp.example.com`: on any port unless it names one.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.origins.hosts.push(host.into());
+        self
+    }
+
+    /// Accepts any `Host`, which leaves a local server open to DNS rebinding.
+    pub fn danger_allow_any_host(mut self) -> Self {
+        self.origins.any_host = true;
+        self
+    }
+
+    /// Lets pages from this origin, such as `https://app.example.com`, call the server.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.origins.push(origin.into());
+        self
+    }
+
+    /// Lets any web page call the server.
+    pub fn danger_allow_any_origin(mut self) -> Self {
+        self.origins.any_origin = true;
+        self
+    }
+
+    /// The most bytes of a body to read.
+    pub fn max_body_size(&self) -> usize {
+        self.limits.message_size()
+    }
+
+    /// Looks at a request before its body is read. Returns the response, if that settles it.
+    pub fn screen(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
+        let unacceptable = |wanted| {
+            Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, format!("`Accept` must allow {wanted}")))
+        };
+        let accepts = |wanted| accepts(&request.headers, wanted);
+        let verdict = self.origins.check(request).and_then(|()| match request.method {
+            Verb::POST if !has_content_type(&request.headers, JSON) => Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                format!("`Content-Type` must be {JSON}"),
+            )),
+            Verb::POST if !accepts(JSON) || !accepts(EVENTS) => {
+                unacceptable("both application/json and text/event-stream")
+            }
+            Verb::GET if request.headers.contains_key(SESSION_ID) && !accepts(EVENTS) => {
+                unacceptable(EVENTS)
+            }
+            Verb::POST | Verb::GET | Verb::DELETE | Verb::OPTIONS => Ok(()),
+            _ => Err(only_post()),
+        });
+        match verdict {
+            Ok(()) => (request.method == Verb::OPTIONS).then(|| Origins::preflight(request)),
+            Err(refusal) => Some(refusal.into_response()),
+        }
+    }
+
+    /// Routes a request that has passed [`Self::screen`]. `mirrors` is asked about a tool by name.
+    pub fn route<M: Borrow<Mirrors>>(
+        &self,
+        request: &Parts,
+        body: &[u8],
+        mirrors: impl FnOnce(&str) -> Option<M>,
+    ) -> Result<Route, Refusal> {
+        let headers = &request.headers;
+        if request.method != Verb::POST {
+            let is_legacy = self
+                .declared(headers)?
+                .map_or(headers.contains_key(SESSION_ID), |r| !r.is_modern());
+            if !is_legacy || !self.speaks(Revisions::LEGACY) {
+                return Err(only_post());
+            }
+            return Ok(match request.method {
+                Verb::GET => Route::Get(
+                    session_id(headers)?,
+                    text(headers, &LAST_EVENT_ID).map(str::to_owned),
+                ),
+                _ => Route::Delete(session_id(headers)?),
+            });
+        }
+
+        let message = Message::parse(body, &self.limits);
+        let id = match &message.frame {
+            Frame::Request { id, .. } => Some(id.clone()),
+            _ => None,
+        };
+        self.route_post(headers, message, mirrors).map_err(|refusal| refusal.of_request(id))
+    }
+
+    /// Adds to any response what lets a page from `origin`, the request's `Origin`, read it.
+    pub fn share(&self, origin: &HeaderValue, response: &mut HeaderMap) {
+        self.origins.share(origin, response);
+    }
+
+    fn route_post<M: Borrow<Mirrors>>(
+        &self,
+        headers: &HeaderMap,
+        message: Message,
+        mirrors: impl FnOnce(&str) -> Option<M>,
+    ) -> Result<Route, Refusal> {
+        if let Frame::Request { method, params, .. } = &message.frame {
+            if self.claims_modern(headers, params) {
+                self.check_modern(headers, method, params, mirrors)?;
+                return Ok(Route::Stateless(message));
+            }
+            if method == Initialize::NAME {
+                return Ok(Route::Open(message));
+            }
+        }
+
+        let is_modern = self.declared(headers)?.is_some_and(Revision::is_modern);
+        match &message.frame {
+            Frame::Request { .. } if is_modern => Err(lacks_meta(Key::Revision)),
+            Frame::Response { .. } if is_modern => Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "a modern client must not send responses",
+            )),
+            // The session says what is wrong with a bad one.
+            _ if is_modern => Ok(Route::Stateless(message)),
+            Frame::Invalid(_) if !headers.contains_key(SESSION_ID) => Ok(Route::Stateless(message)),
+            _ if !self.speaks(Revisions::LEGACY) => {
+                Err(mismatch(format!("the header `{PROTOCOL_VERSION}` is missing")))
+            }
+            _ => Ok(Route::Post(session_id(headers)?, message)),
+        }
+    }
+
+    fn claims_modern(&self, headers: &HeaderMap, params: &Body) -> bool {
+        let is_legacy =
+            |name: &str| name.parse::<Revision>().is_ok_and(|revision| !revision.is_modern());
+        let in_session = headers.contains_key(SESSION_ID)
+            && params.text(Key::Revision).is_some_and(|r| is_legacy(&r));
+        params.has(Key::Revision) && !in_session && self.speaks(Revisions::MODERN)
+    }
+
+    fn check_modern<M: Borrow<Mirrors>>(
+        &self,
+        headers: &HeaderMap,
+        method: &str,
+        params: &Body,
+        mirrors: impl FnOnce(&str) -> Option<M>,
+    ) -> Result<(), Refusal> {
+        let revision = params.text(Key::Revision).ok_or_else(|| lacks_meta(Key::Revision))?;
+        mirror::check(headers, &PROTOCOL_VERSION, Some(&revision)).map_err(mismatch)?;
+        self.declared(headers)?;
+        mirror::check(headers, &METHOD, Some(method)).map_err(mismatch)?;
+        if let Some(target) = Rule::mirrored_target(method, params) {
+            mirror::check(headers, &NAME, Some(&target)).map_err(mismatch)?;
+            if let Some(mirrors) = (method == CallTool::NAME).then(|| mirrors(&target)).flatten() {
+                mirrors
+                    .borrow()
+                    .check(params.get(Key::Arguments).as_ref(), headers)
+                    .map_err(mismatch)?;
+            }
+        }
+        match params.raw(Key::ClientCapabilities) {
+            Some(capabilities) if capabilities.starts_with('{') => Ok(()),
+            _ => Err(lacks_meta(Key::ClientCapabilities)),
+        }
+    }
+
+    /// The revision that the header names. Clients before 2025-06-18 send none.
+    fn declared(&self, headers: &HeaderMap) -> Result<Option<Revision>, Refusal> {
+        let Some(name) = headers.get(PROTOCOL_VERSION) else { return Ok(None) };
+        let name = name.to_str().unwrap_or_default();
+        let revision = name.parse().ok().filter(|revision| self.revisions.contains(*revision));
+        revision.map(Some).ok_or_else(|| {
+            let error = RpcError::unsupported_revision(name, self.revisions);
+            // Any modern error would keep a client from falling back to the handshake.
+            match self.speaks(Revisions::MODERN) {
+                true => Refusal::with(StatusCode::BAD_REQUEST, error),
+                false => Refusal::new(StatusCode::BAD_REQUEST, error.message),
+            }
+        })
+    }
+
+    fn speaks(&self, era: Revisions) -> bool {
+        self.revisions.and(era).newest().is_some()
+    }
+}
+
+fn accepts(headers: &HeaderMap, wanted: &str) -> bool {
+    let ranges = headers
+        .get_all(ACCEPT)
+        .iter()
+        .flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    let covers = |range: &str| {
+        range == "*/*"
+            || range.eq_ignore_ascii_case(wanted)
+            || range
+                .strip_suffix('*')
+                .is_some_and(|kind| kind.ends_with('/') && wanted.starts_with(kind))
+    };
+    !headers.contains_key(ACCEPT) || ranges.map(essence).any(covers)
+}
+
+fn session_id(headers: &HeaderMap) -> Result<String, Refusal> {
+    let id = headers.get(SESSION_ID).ok_or_else(|| {
+        Refusal::new(
+            StatusCode::BAD_REQUEST,
+            "the header `mcp-session-id` is missing; send `initialize` first",
+        )
+    })?;
+    id.to_str().map(str::to_owned).map_err(|_| Refusal::unknown_session())
+}
+
+fn only_post() -> Refusal {
+    Refusal::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "send messages by POST; GET and DELETE are for legacy sessions",
+    )
+}
+
+fn mismatch(why: String) -> Refusal {
+    Refusal::with(StatusCode::BAD_REQUEST, RpcError::new(ErrorCode::HEADER_MISMATCH, why))
+}
+
+fn lacks_meta(key: Key) -> Refusal {
+    Refusal::with(
+        StatusCode::BAD_REQUEST,
+        RpcError::invalid_params(format!("`_meta` needs `{}`", key.name())),
+    )
+}

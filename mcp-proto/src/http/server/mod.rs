@@ -1,0 +1,11 @@
+pub use self::{
+    exchanges::{Exchange, Exchanges, Head, StreamOptions},
+    gate::{Gate, Route},
+    refusal::Refusal,
+};
+
+mod exchanges;
+mod gate;
+mod origins;
+mod refusal;
+mod replay;

@@ -1,0 +1,83 @@
+use std::time::Duration;
+
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{ALLOW, RETRY_AFTER},
+};
+
+use crate::{
+    Json, RequestId, RpcError,
+    http::{JSON, response},
+};
+
+pub(super) const METHODS: HeaderValue = HeaderValue::from_static("GET, POST, DELETE, OPTIONS");
+
+/// Why an HTTP request did not reach a session.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("HTTP {status}: {}", error.message)]
+pub struct Refusal {
+    status: StatusCode,
+    id: Option<RequestId>,
+    error: RpcError,
+}
+
+impl Refusal {
+    /// The session has ended, never existed, or is someone else's.
+    pub fn unknown_session() -> Self {
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "this session has ended or never existed; send `initialize` for a new one",
+        )
+    }
+
+    /// The body is longer than `limit` bytes.
+    pub fn body_too_large(limit: usize) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"))
+    }
+
+    /// The body had not all come after `limit`.
+    pub fn body_too_slow(limit: Duration) -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {limit:?}"))
+    }
+
+    /// The body could not be read to its end.
+    pub fn body_broken() -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "the body was cut off")
+    }
+
+    /// The server cannot take the request now, for the reason given.
+    pub fn unavailable(why: &str) -> Self {
+        Self::with(
+            StatusCode::SERVICE_UNAVAILABLE,
+            RpcError::internal(format!("{why}; try again later")),
+        )
+    }
+
+    /// The response: its status, and a JSON-RPC error that says why.
+    pub fn into_response(self) -> Response<Vec<u8>> {
+        let body = Json::object(|message| {
+            message.put("jsonrpc", "2.0");
+            message.put("id", &self.id);
+            message.put("error", &self.error);
+        });
+        let mut response = response(self.status, Some(JSON), body.as_str().into());
+        response.headers_mut().extend(match self.status {
+            StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, METHODS)),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+
+    pub(super) fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Self::with(status, RpcError::invalid_request(why))
+    }
+
+    pub(super) fn with(status: StatusCode, error: RpcError) -> Self {
+        Self { status, id: None, error }
+    }
+
+    pub(super) fn of_request(self, id: Option<RequestId>) -> Self {
+        Self { id, ..self }
+    }
+}
