@@ -4,7 +4,7 @@ use mcp_proto::{Answer, Ask, CallError, Question, types::*};
 use serde::de::DeserializeOwned;
 
 use super::Context;
-use crate::{BoxFuture, future::block_on};
+use crate::{BoxFuture, future::block_on, schema::respell_integers};
 
 type Read<T> = fn(Answer) -> Result<T, CallError>;
 
@@ -38,7 +38,8 @@ impl<T> Asking<T> {
         block_on(self.run())
     }
 
-    /// Has a 2025-11-25 client run the question as a task, to be kept for `ttl`.
+    /// Has a 2025-11-25 client run the question as a task, to be kept for `ttl`, which takes the
+    /// place of [`Self::timeout`].
     pub async fn into_task(self, ttl: Option<Duration>) -> Result<ClientTask<T>, CallError> {
         let Self { cx, ask, read } = self;
         let question = ask?.question;
@@ -156,9 +157,11 @@ impl<T> ClientTask<T> {
 pub(super) fn read_elicited<T: DeserializeOwned>(answer: Answer) -> Result<Elicited<T>, CallError> {
     let ElicitResult { action, content, .. } = read_elicit_result(answer)?;
     Ok(match action {
-        ElicitAction::Accept => Elicited::Accept(
-            serde_json::from_value(content.unwrap_or_default()).map_err(malformed)?,
-        ),
+        ElicitAction::Accept => {
+            let mut content = content.unwrap_or_default();
+            respell_integers(&mut content);
+            Elicited::Accept(serde_json::from_value(content).map_err(malformed)?)
+        }
         ElicitAction::Decline => Elicited::Decline,
         ElicitAction::Cancel => Elicited::Cancel,
     })

@@ -54,7 +54,7 @@ impl Context {
         &self,
         message: impl Into<String>,
     ) -> Asking<Elicited<T>> {
-        let form = Form::from_schema(&schema::for_input::<T>().into());
+        let form = Form::from_schema(&schema::for_form::<T>().into());
         let question = form.map(|form| Elicit::form(message, form).into()).map_err(CallError::from);
         Asking::new(self, question, asking::read_elicited)
     }

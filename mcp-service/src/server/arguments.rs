@@ -30,23 +30,18 @@ impl Arguments {
 
     /// On failure, names the field.
     pub(super) fn read<A: DeserializeOwned>(&self, arguments: Option<&Json>) -> Result<A, String> {
-        let text = match arguments {
-            _ if self.is_unit => "null",
+        let mut value = match arguments {
+            _ if self.is_unit => Value::Null,
             Some(arguments) => match arguments.parse() {
                 Ok(arguments) => return Ok(arguments),
-                // Tracking the path costs time, so only a failure is read again with it.
-                Err(_) => arguments.as_str(),
+                // A `Value` and tracking the path cost time, so only a failure is read again.
+                Err(_) => arguments.parse().map_err(|error| error.to_string())?,
             },
-            None => "{}",
+            None => JsonObject::new().into(),
         };
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
-            |error| {
-                let message = error.to_string();
-                let message =
-                    message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-                message.chars().take(1000).collect()
-            },
-        )
+        schema::respell_integers(&mut value);
+        serde_path_to_error::deserialize(value)
+            .map_err(|error| error.to_string().chars().take(1000).collect())
     }
 
     /// Prompts and templates get only strings, so those for number and boolean fields are parsed.
