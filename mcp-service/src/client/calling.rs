@@ -32,7 +32,7 @@ pub(crate) struct Calling {
     pub(super) server: Option<Arc<Peer>>,
     pub(super) closed_by: Option<CallError>,
     /// The progress callbacks of detached tasks, for as long as their handles live.
-    pub(super) task_progress: HashMap<String, Weak<ProgressCallback>>,
+    task_progress: HashMap<String, Weak<ProgressCallback>>,
     callbacks: Arc<Callbacks>,
     mailboxes: BTreeMap<CallId, Mailbox>,
     /// What tells each running callback that its question has been withdrawn.
@@ -46,6 +46,7 @@ struct Mailbox {
     updates: VecDeque<Update>,
     done: Option<Result<Response, CallError>>,
     waker: Option<Waker>,
+    on_progress: Option<Weak<ProgressCallback>>,
 }
 
 pub(super) enum Update {
@@ -102,7 +103,12 @@ impl Calling {
         jobs: &mut Vec<Job>,
     ) -> Option<Job> {
         match event {
-            ClientEvent::Done { call, result, .. } => self.post(call, Update::Done(result)),
+            ClientEvent::Done { call, result, .. } => {
+                if let Some(task) = result.as_ref().ok().and_then(Response::task) {
+                    self.forward_progress(call, task);
+                }
+                self.post(call, Update::Done(result))
+            }
             ClientEvent::Progress { call, progress, .. } => {
                 self.post(call, Update::Progress(progress))
             }
@@ -143,8 +149,18 @@ impl Calling {
         }
     }
 
+    /// A task's first report can come in the same read as the task, before it has a handle.
+    fn forward_progress(&mut self, call: CallId, task: &Task) {
+        let mailbox = self.mailboxes.get_mut(&call);
+        let Some(callback) = mailbox.and_then(|mailbox| mailbox.on_progress.take()) else { return };
+        if self.task_progress.len() == self.task_progress.capacity() {
+            self.task_progress.retain(|_, callback| callback.strong_count() > 0);
+        }
+        self.task_progress.insert(task.task_id.clone(), callback);
+    }
+
     fn post(&mut self, call: CallId, update: Update) -> Option<Job> {
-        let Mailbox { updates, done, waker } = self.mailboxes.get_mut(&call)?;
+        let Mailbox { updates, done, waker, .. } = self.mailboxes.get_mut(&call)?;
         match update {
             Update::Done(result) => *done = Some(result),
             // A change that is still waiting to be seen need not be told twice.
@@ -198,10 +214,14 @@ pub(super) struct InFlight {
 }
 
 impl InFlight {
-    pub(super) fn start(hub: &Arc<Hub<Calling>>, request: Request) -> Self {
+    pub(super) fn start(
+        hub: &Arc<Hub<Calling>>,
+        request: Request,
+        on_progress: Option<Weak<ProgressCallback>>,
+    ) -> Self {
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling.mailboxes.insert(call, Mailbox::default());
+            calling.mailboxes.insert(call, Mailbox { on_progress, ..Mailbox::default() });
             call
         });
         Self { hub: hub.clone(), call: Some(call) }

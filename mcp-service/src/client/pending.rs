@@ -100,7 +100,8 @@ impl<T> PendingCall<T> {
             request = request.trace_context(context);
         }
 
-        let mut call = InFlight::start(client.hub(), request);
+        let mut call =
+            InFlight::start(client.hub(), request, on_progress.as_ref().map(Arc::downgrade));
         loop {
             match (poll_fn(|cx| call.poll_update(cx)).await, &on_progress, &on_task) {
                 (Some(Update::Done(result)), ..) => {

@@ -15,7 +15,7 @@ pub struct TaskHandle {
     client: Client,
     state: State,
     /// A 2025-11-25 task's progress goes on coming for as long as this is held.
-    on_progress: Option<Arc<ProgressCallback>>,
+    _on_progress: Option<Arc<ProgressCallback>>,
 }
 
 enum State {
@@ -29,19 +29,14 @@ impl TaskHandle {
             return Ok(Self {
                 client,
                 state: State::AnsweredDirectly(response),
-                on_progress: None,
+                _on_progress: None,
             });
         };
         let task_id = task.task_id.clone();
-        if let Some(callback) = &on_progress {
-            client.hub().peek(|calling| {
-                calling.task_progress.insert(task_id.clone(), Arc::downgrade(callback))
-            });
-        }
         Ok(Self {
             client,
             state: State::Started { task_id, created: Some(Box::new(task.clone())) },
-            on_progress,
+            _on_progress: on_progress,
         })
     }
 
@@ -49,7 +44,7 @@ impl TaskHandle {
         Self {
             client: client.clone(),
             state: State::Started { task_id, created: None },
-            on_progress: None,
+            _on_progress: None,
         }
     }
 
@@ -90,14 +85,6 @@ impl TaskHandle {
         match self.id() {
             Some(task_id) => self.client.cancel_task(task_id).await,
             None => Ok(()),
-        }
-    }
-}
-
-impl Drop for TaskHandle {
-    fn drop(&mut self) {
-        if let Some(task_id) = self.id().filter(|_| self.on_progress.is_some()) {
-            self.client.hub().peek(|calling| calling.task_progress.remove(task_id));
         }
     }
 }
