@@ -24,7 +24,14 @@ use crate::{
 };
 
 pub(super) fn start(hub: &Arc<Hub<Serving>>, server: Server, call: Call, inline: bool) {
-    let span = tracing::info_span!("mcp.serve", method = ?call.method(), target = Empty, traceparent = Empty);
+    // A queued call starts inside whichever call made room for it, and that is not its parent.
+    let span = tracing::info_span!(
+        parent: None,
+        "mcp.serve",
+        method = ?call.method(),
+        target = Empty,
+        traceparent = Empty,
+    );
     if !span.is_disabled() {
         span.record("target", call.target().as_deref());
         span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
@@ -69,12 +76,14 @@ impl Future for Running {
         *lock(&live.staged) = Some(Vec::new());
         let polled = guard("a handler", || {
             let start = || Next::new(live.server.clone(), Context::live(live.clone())).run();
-            handler.get_or_insert_with(start).as_mut().poll(task)
+            let polled = handler.get_or_insert_with(start).as_mut().poll(task);
+            // Printing an error runs the application's code too.
+            polled.map(|outcome| outcome.or_else(|error| live.report(error)))
         });
         let staged = lock(&live.staged).take().unwrap_or_default();
 
         let outcome = match polled {
-            Some(Poll::Ready(outcome)) => outcome.or_else(|error| live.report(error)),
+            Some(Poll::Ready(outcome)) => outcome,
             None => Err(RpcError::internal("the handler panicked; see the server's log")),
             Some(Poll::Pending) => {
                 live.pose(staged);

@@ -31,6 +31,8 @@ pub struct Tool {
     enforced: Option<JsonObject>,
     needs: Vec<Capability>,
     defers_task: bool,
+    /// Kept for [`Self::prepare`], so that the setters can be chained.
+    mistake: Option<&'static str>,
 }
 
 described!(Tool, types::Tool);
@@ -65,6 +67,7 @@ impl Tool {
             }),
             needs: Vec::new(),
             defers_task: false,
+            mistake: None,
         }
     }
 
@@ -76,6 +79,7 @@ impl Tool {
 
     /// Gives the output schema by hand.
     pub fn output_schema(mut self, schema: Value) -> Self {
+        self.mistake = (!schema.is_object()).then_some("its output schema must be an object");
         self.definition.output_schema = serde_json::from_value(schema).ok();
         self
     }
@@ -113,10 +117,12 @@ impl Tool {
     }
 
     pub(super) fn prepare(self, strict_output: bool) -> Result<ReadyTool, BuildError> {
-        let Self { definition, handler, enforced, needs, defers_task } = self;
+        let Self { definition, handler, enforced, needs, defers_task, mistake } = self;
         let (name, schema) = (&definition.name, &definition.input_schema);
-        if schema.get("type").is_none_or(|kind| kind != "object") {
-            let why = r#"its arguments must be a struct, or have a schema with "type": "object""#;
+        let not_object =
+            r#"its arguments must be a struct, or have a schema with "type": "object""#;
+        let takes_object = schema.get("type").is_some_and(|kind| kind == "object");
+        if let Some(why) = mistake.or((!takes_object).then_some(not_object)) {
             return Err(BuildError(format!("tool {name:?}: {why}")));
         }
         let input = (enforced.as_ref() != Some(schema)).then(|| Validator::new(schema)).transpose();
