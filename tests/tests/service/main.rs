@@ -1,0 +1,17 @@
+//! The async server and client, through their public API.
+//!
+//! Tests run on tokio's paused clock, where a sleep takes no time, unless they need a thread or a
+//! process.
+
+mod calls;
+mod catalog;
+mod handlers;
+#[cfg(unix)]
+mod processes;
+mod questions;
+mod requesters;
+mod runtime;
+mod schemas;
+mod shapes;
+mod support;
+mod tasks;
