@@ -11,6 +11,9 @@ pub use crate::{
     server::connection::serve,
 };
 
+#[cfg(feature = "http")]
+pub use crate::client::http::{HttpSettings, HttpStack, connect_http};
+
 /// The services of an async runtime.
 pub trait Runtime: Send + Sync + 'static {
     /// Runs a future in the background.
@@ -102,5 +105,16 @@ impl fmt::Debug for Child {
 pub(crate) type SharedRuntime = Arc<dyn Runtime>;
 
 pub(crate) fn system_entropy() -> Entropy {
-    Entropy::new(|bytes| getrandom::fill(bytes).expect("the system has no source of randomness"))
+    Entropy::new(fill_randomly)
+}
+
+#[cfg(feature = "http")]
+pub(crate) fn random_id() -> String {
+    let mut bytes = [0; 16];
+    fill_randomly(&mut bytes);
+    format!("{:032x}", u128::from_le_bytes(bytes))
+}
+
+fn fill_randomly(bytes: &mut [u8]) {
+    getrandom::fill(bytes).expect("the system has no source of randomness");
 }

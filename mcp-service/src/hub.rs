@@ -27,6 +27,19 @@ pub(crate) trait Role: Send + Sized + 'static {
     /// Takes the session's events.
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Self::Job>);
 
+    /// Like the session's own, but for a transport that has streams and timers too.
+    fn poll_ready(&mut self) -> Option<StreamId> {
+        self.session().poll_ready()
+    }
+
+    fn poll_timeout(&mut self) -> Option<Duration> {
+        self.session().poll_timeout()
+    }
+
+    fn handle_timeout(&mut self, now: Now) {
+        self.session().handle_timeout(now);
+    }
+
     /// `inline` says that the caller is a transport, on whose stack a handler may run.
     fn perform(hub: &Arc<Hub<Self>>, job: Self::Job, inline: bool);
 }
@@ -88,6 +101,23 @@ impl<R: Role> Hub<R> {
         }
     }
 
+    /// If `poll` has nothing yet, `cx` is woken when `stream` has news.
+    #[cfg(feature = "http")]
+    pub(crate) fn poll_stream<T>(
+        self: &Arc<Self>,
+        cx: &Context<'_>,
+        stream: StreamId,
+        poll: impl FnOnce(&mut R, Now) -> Option<T>,
+    ) -> Poll<T> {
+        self.enter(false, |state, now| {
+            let polled = poll(&mut state.role, now);
+            if polled.is_none() {
+                state.writers.insert(stream, cx.waker().clone());
+            }
+            polled.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
     fn enter<T>(self: &Arc<Self>, inline: bool, act: impl FnOnce(&mut State<R>, Now) -> T) -> T {
         let now = self.runtime.now();
         let (mut jobs, mut wakers) = (Vec::new(), Vec::new());
@@ -120,14 +150,14 @@ impl<R: Role> Hub<R> {
                 let wait = || hub.runtime.sleep(at.saturating_sub(hub.runtime.now().mono));
                 std::task::ready!(sleep.get_or_insert_with(|| (at, wait())).1.as_mut().poll(cx));
                 sleep = None;
-                hub.with(|role, now| role.session().handle_timeout(now));
+                hub.with(|role, now| role.handle_timeout(now));
             }
         })
         .await;
     }
 
     fn next_alarm(mut state: MutexGuard<'_, State<R>>, cx: &Context<'_>) -> Option<Duration> {
-        let at = state.role.session().poll_timeout();
+        let at = state.role.poll_timeout();
         state.alarm = at.map(|at| Alarm { at, waker: Some(cx.waker().clone()) });
         at
     }
@@ -135,7 +165,7 @@ impl<R: Role> Hub<R> {
 
 impl<R: Role> State<R> {
     fn wake_writers(&mut self, wakers: &mut Vec<Waker>) {
-        while let Some(stream) = self.role.session().poll_ready() {
+        while let Some(stream) = self.role.poll_ready() {
             wakers.extend(self.writers.remove(&stream));
         }
         if self.role.session().is_drained() {
@@ -146,7 +176,7 @@ impl<R: Role> State<R> {
     /// Returns whether the task must be started. One that would ring too early is left to do so:
     /// that is cheaper than moving it with every call.
     fn set_alarm(&mut self, wakers: &mut Vec<Waker>) -> bool {
-        let Some(at) = self.role.session().poll_timeout() else { return false };
+        let Some(at) = self.role.poll_timeout() else { return false };
         match &mut self.alarm {
             Some(alarm) if at < alarm.at => wakers.extend(alarm.waker.take()),
             Some(_) => {}

@@ -6,6 +6,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "http")]
+pub use http;
 pub use mcp_proto::{
     self as proto, Answer, Ask, Call, CallError, Capabilities, Capability, Change, Choice,
     ErrorCode, Field, FieldKind, Form, FormBuilder, FormError, Format, Json, JsonObject, Limits,
@@ -27,6 +29,12 @@ pub use crate::{
         IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
         ServerBuilder, Structured, Tool, blocking,
     },
+};
+
+#[cfg(feature = "http")]
+pub use crate::{
+    client::http::HttpTarget,
+    server::http::{HttpBody, HttpOptions, HttpService},
 };
 
 pub mod adapter;

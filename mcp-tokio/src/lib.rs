@@ -3,6 +3,12 @@
 //! This is the only crate that an application needs: it re-exports `mcp-service`, and the pure core
 //! as [`proto`]. Its functions need a tokio runtime with I/O and time enabled.
 //!
+//! | Feature | Adds |
+//! |---|---|
+//! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `http-server` | `serve_http` and `http_service` |
+//! | `http-client` | `connect_http`, with HTTPS and proxies |
+//!
 //! ```
 //! use mcp_tokio::{Client, Server, Tool};
 //!
@@ -28,10 +34,18 @@ use mcp_service::adapter::Pipe;
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+#[cfg(feature = "http-client")]
+pub use crate::http_client::connect_http;
+#[cfg(feature = "http-server")]
+pub use crate::http_server::{http_service, serve_http, serve_http_with};
 use crate::{compat::Compat, runtime::Tokio};
 
 mod child;
 mod compat;
+#[cfg(feature = "http-client")]
+mod http_client;
+#[cfg(feature = "http-server")]
+mod http_server;
 mod runtime;
 mod stdio;
 

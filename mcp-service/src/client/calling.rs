@@ -39,6 +39,8 @@ pub(crate) struct Calling {
     inputs: BTreeMap<InputId, Arc<Flag>>,
     notifications: Option<mpsc::Sender<Notification>>,
     signals: Arc<Signals>,
+    #[cfg(feature = "http")]
+    pub(super) http: Option<Box<super::http::Link>>,
 }
 
 #[derive(Default)]
@@ -81,6 +83,8 @@ impl Calling {
             inputs: BTreeMap::new(),
             notifications,
             signals,
+            #[cfg(feature = "http")]
+            http: None,
         }
     }
 
@@ -186,10 +190,28 @@ impl Role for Calling {
         &mut self.session
     }
 
-    fn drain(&mut self, hub: &Arc<Hub<Self>>, _: Now, jobs: &mut Vec<Job>) {
+    fn drain(&mut self, hub: &Arc<Hub<Self>>, _now: Now, jobs: &mut Vec<Job>) {
+        #[cfg(feature = "http")]
+        if let Some(link) = &mut self.http {
+            link.drain(hub, &mut self.session, _now, jobs);
+        }
         while let Some(event) = self.session.poll_event() {
             let job = self.take_event(hub, event, jobs);
             jobs.extend(job);
+        }
+    }
+
+    #[cfg(feature = "http")]
+    fn poll_timeout(&mut self) -> Option<std::time::Duration> {
+        let transport = self.http.as_ref().and_then(|link| link.transport.poll_timeout());
+        transport.into_iter().chain(self.session.poll_timeout()).min()
+    }
+
+    #[cfg(feature = "http")]
+    fn handle_timeout(&mut self, now: Now) {
+        self.session.handle_timeout(now);
+        if let Some(link) = &mut self.http {
+            link.transport.handle_timeout(&mut self.session, now);
         }
     }
 

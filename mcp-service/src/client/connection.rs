@@ -27,7 +27,7 @@ pub async fn connect(
     runtime: Arc<dyn Runtime>,
     pipe: Pipe,
 ) -> Result<Client, CallError> {
-    let owner = Owner::new(builder, builder.config(), runtime);
+    let owner = Owner::new(builder, builder.config(), runtime, |_| {});
     owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, None));
     owner.ready(builder).await.map_err(|failure| failure.error)
 }
@@ -44,7 +44,7 @@ pub async fn connect_child(
         let Child { pipe, stderr, process } =
             spawn().map_err(|error| CallError::Closed(error.to_string()))?;
         let child = Supervisor::new(process, stderr, runtime.clone());
-        let owner = Owner::new(builder, config, runtime.clone());
+        let owner = Owner::new(builder, config, runtime.clone(), |_| {});
         owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, Some(child)));
         match owner.ready(builder).await {
             Ok(client) => return Ok(client),
@@ -81,14 +81,15 @@ impl Owner {
         builder: &ClientBuilder,
         config: ClientConfig,
         runtime: SharedRuntime,
+        set_up: impl FnOnce(&mut Calling),
     ) -> Self {
         let (signals, callbacks) = (Arc::<Signals>::default(), Arc::new(builder.callbacks.clone()));
         let session = ClientSession::new(runtime.now(), config);
         let calling =
             Calling::new(session, callbacks.clone(), callbacks.listen(&*runtime), signals.clone());
         let hub = Hub::new(calling, runtime);
-        // Starts the handshake's timer.
-        hub.with(|_, _| {});
+        // This also starts the handshake's timer.
+        hub.with(|calling, _| set_up(calling));
         Self { hub, signals, callbacks }
     }
 

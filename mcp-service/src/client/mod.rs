@@ -18,6 +18,8 @@ mod builder;
 mod callbacks;
 mod calling;
 pub(crate) mod connection;
+#[cfg(feature = "http")]
+pub(crate) mod http;
 mod output;
 mod pending;
 mod subscription;

@@ -79,6 +79,14 @@ impl<T> PendingCall<T> {
         Self { is_traced: true, ..self }.edit(|request| request.trace_context(context))
     }
 
+    /// Lets the request be sent again if its HTTP stream breaks and cannot be resumed.
+    ///
+    /// Reads and lists always are. A tool call may have been run by then, so by default it fails
+    /// with [`CallError::Transport`] instead. Use this for a tool that is harmless to run twice.
+    pub fn repeatable(self) -> Self {
+        self.edit(Request::repeatable)
+    }
+
     /// Sets how long a 2025-11-25 server should keep the call's task. A modern one decides alone.
     pub fn ttl(self, ttl: Duration) -> Self {
         self.edit(|request| request.task_ttl(ttl))

@@ -206,6 +206,32 @@ impl Context {
         self.as_live().map(|live| &live.call)
     }
 
+    /// The head of the HTTP request that started the call: its headers, and the extensions that
+    /// layers in front of the service have added.
+    #[cfg(feature = "http")]
+    pub fn http_request(&self) -> Option<&http::request::Parts> {
+        self.call()?.attachment()
+    }
+
+    /// The `T` among the extensions of the [HTTP request](Self::http_request).
+    #[cfg(feature = "http")]
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+        self.http_request()?.extensions.get()
+    }
+
+    /// Closes the call's HTTP connection without ending the call, so that long work holds none. The
+    /// client comes back for the rest. Only one on 2025-11-25 does, so for any other this does
+    /// nothing and returns false.
+    #[cfg(feature = "http")]
+    pub fn disconnect(&self) -> bool {
+        let Some(live) = self.as_live() else { return false };
+        live.hub.with(|serving, _| {
+            serving
+                .http()
+                .is_some_and(|(exchanges, session)| exchanges.hang_up(session, &live.call))
+        })
+    }
+
     /// The server that runs the handler, unless the context is [detached](Self::detached).
     pub fn server(&self) -> Option<&Server> {
         self.as_live().map(|live| &live.server)

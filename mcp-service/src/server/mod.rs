@@ -32,6 +32,8 @@ mod catalog;
 pub(crate) mod connection;
 mod dispatch;
 mod handler;
+#[cfg(feature = "http")]
+pub(crate) mod http;
 mod prompt;
 mod resource;
 mod running;

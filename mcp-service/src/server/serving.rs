@@ -11,6 +11,9 @@ use mcp_proto::{
     store::StoreEvent,
 };
 
+#[cfg(feature = "http")]
+use mcp_proto::{StreamId, http::Exchanges};
+
 use super::{Server, running};
 use crate::{
     adapter::SharedRuntime,
@@ -27,6 +30,8 @@ pub(crate) struct Serving {
     pub(super) waiting: BTreeMap<CallId, Waiting>,
     /// Its key among the server's sessions.
     enrolled: Option<usize>,
+    #[cfg(feature = "http")]
+    pub(super) exchanges: Option<Box<Exchanges>>,
 }
 
 pub(crate) struct Waiting {
@@ -46,7 +51,14 @@ impl Serving {
     pub(crate) fn start(server: &Server, runtime: SharedRuntime) -> Arc<Hub<Self>> {
         let session = ServerSession::new(server.0.config.clone());
         Hub::new(
-            Self { session, server: server.clone(), waiting: BTreeMap::new(), enrolled: None },
+            Self {
+                session,
+                server: server.clone(),
+                waiting: BTreeMap::new(),
+                enrolled: None,
+                #[cfg(feature = "http")]
+                exchanges: None,
+            },
             runtime,
         )
     }
@@ -86,6 +98,17 @@ impl Serving {
     }
 }
 
+#[cfg(feature = "http")]
+impl Serving {
+    pub(crate) fn http(&mut self) -> Option<(&mut Exchanges, &mut ServerSession)> {
+        Some((self.exchanges.as_mut()?, &mut self.session))
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.session.is_idle() && self.exchanges.as_ref().is_none_or(|all| !all.has_connections())
+    }
+}
+
 impl Role for Serving {
     type Session = ServerSession;
     type Job = Job;
@@ -106,6 +129,28 @@ impl Role for Serving {
                 true => self.session.handle_store(now, event),
                 false => jobs.push(Job::Tell(to.clone(), event)),
             });
+        }
+    }
+
+    #[cfg(feature = "http")]
+    fn poll_ready(&mut self) -> Option<StreamId> {
+        match self.http() {
+            Some((exchanges, session)) => exchanges.poll_ready(session),
+            None => self.session.poll_ready(),
+        }
+    }
+
+    #[cfg(feature = "http")]
+    fn poll_timeout(&mut self) -> Option<std::time::Duration> {
+        let transport = self.exchanges.as_ref().and_then(|exchanges| exchanges.poll_timeout());
+        transport.into_iter().chain(self.session.poll_timeout()).min()
+    }
+
+    #[cfg(feature = "http")]
+    fn handle_timeout(&mut self, now: Now) {
+        self.session.handle_timeout(now);
+        if let Some((exchanges, session)) = self.http() {
+            exchanges.handle_timeout(session, now);
         }
     }
 

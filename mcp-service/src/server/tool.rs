@@ -1,5 +1,7 @@
 use std::{future::ready, sync::Arc};
 
+#[cfg(feature = "http")]
+use mcp_proto::http::Mirrors;
 use mcp_proto::{
     Capability, JsonObject, RpcError,
     types::{self, CallToolResult, Content, TaskSupport, ToolAnnotations, ToolExecution},
@@ -125,6 +127,9 @@ impl Tool {
         if let Some(why) = mistake.or((!takes_object).then_some(not_object)) {
             return Err(BuildError(format!("tool {name:?}: {why}")));
         }
+        #[cfg(feature = "http")]
+        let mirrors =
+            Mirrors::of(schema).map_err(|why| BuildError(format!("tool {name:?}: {why}")))?.into();
         let input = (enforced.as_ref() != Some(schema)).then(|| Validator::new(schema)).transpose();
         let input = input.map_err(|why| {
             BuildError(format!("tool {name:?}: its input schema cannot be checked: {why}"))
@@ -133,7 +138,16 @@ impl Tool {
             .output_schema
             .as_ref()
             .map(|schema| (Arc::new(OutputCheck::new(name, schema)), strict_output));
-        Ok(ReadyTool { definition, handler, input, output, needs, defers_task })
+        Ok(ReadyTool {
+            #[cfg(feature = "http")]
+            mirrors,
+            definition,
+            handler,
+            input,
+            output,
+            needs,
+            defers_task,
+        })
     }
 }
 
@@ -141,6 +155,8 @@ impl Tool {
 pub(super) struct ReadyTool {
     pub(super) definition: types::Tool,
     handler: Handler,
+    #[cfg(feature = "http")]
+    pub(super) mirrors: Arc<Mirrors>,
     input: Option<Validator>,
     output: Option<(Arc<OutputCheck>, bool)>,
     needs: Vec<Capability>,

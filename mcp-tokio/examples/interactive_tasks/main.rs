@@ -6,10 +6,11 @@ use std::{ffi::OsString, io::Write, process::Command};
 
 use clap::Parser;
 use mcp_tokio::{
-    Asker, Client, Error, Revision, Server,
+    Asker, Client, Error, HttpOptions, Revision, Server,
     types::{CreateMessage, Elicit, ElicitResult},
 };
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 mod tools;
 
@@ -21,10 +22,10 @@ struct Options {
     /// The protocol revision to speak, instead of the newest that the server has
     #[arg(long, value_name = "REV")]
     protocol: Option<Revision>,
-    /// Be the server, on standard input and output
-    #[arg(long)]
-    serve: bool,
-    /// Another server to start, with the tools confirm_delete and write_haiku
+    /// The URL of another server with the tools confirm_delete and write_haiku
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// The command of such a server, to start and to speak to over stdio
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -32,25 +33,34 @@ struct Options {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let options = Options::parse();
-    if options.serve {
-        return Ok(
-            mcp_tokio::serve_stdio(tools::add_to(Server::builder("files", "1.0")).build()?).await?
-        );
-    }
-
     let mut client = Client::builder("interactive-tasks", "1.0").on_form(confirm).on_sample(sample);
     if let Some(revision) = options.protocol {
         client = client.revisions(revision);
     }
-    let own_server = [std::env::current_exe()?.into(), "--serve".into()];
-    let words = if options.command.is_empty() { &own_server[..] } else { &options.command };
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    let client = mcp_tokio::connect_child(client, command).await?;
+    let client = match (options.command.split_first(), options.url) {
+        (Some((program, arguments)), _) => {
+            let mut command = Command::new(program);
+            command.args(arguments);
+            mcp_tokio::connect_child(client, command).await?
+        }
+        (None, Some(url)) => mcp_tokio::connect_http(client, url).await?,
+        (None, None) => mcp_tokio::connect_http(client, start_server().await?).await?,
+    };
 
     let outcome = run(&client).await;
     client.close().await;
     outcome
+}
+
+/// Returns its URL.
+async fn start_server() -> Result<String, Error> {
+    let server = tools::add_to(Server::builder("files", "1.0")).build()?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let service = mcp_tokio::http_service(server, HttpOptions::new());
+    tokio::spawn(mcp_tokio::serve_http_with(service, listener, std::future::pending()));
+    println!("Started a server at {url}");
+    Ok(url)
 }
 
 async fn run(client: &Client) -> Result<(), Error> {

@@ -78,9 +78,9 @@ impl Gate {
         self
     }
 
-    /// The most bytes of a body to read.
-    pub fn max_body_size(&self) -> usize {
-        self.limits.message_size()
+    /// The sessions' limits. Read no more of a body than their `max_message_size`.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// Looks at a request before its body is read. Returns the response, if that settles it.

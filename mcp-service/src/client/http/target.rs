@@ -1,0 +1,132 @@
+use std::{fmt, sync::Arc};
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, header::AUTHORIZATION};
+use mcp_proto::CallError;
+
+use crate::{BoxFuture, Error};
+
+pub(super) type Authorizer =
+    Arc<dyn Fn(HeaderMap) -> BoxFuture<'static, Result<String, Error>> + Send + Sync>;
+
+/// A server's URL, and how to reach it. A string converts to one.
+#[derive(Clone)]
+#[must_use]
+pub struct HttpTarget {
+    /// Or the first mistake, which is reported on connecting so that the calls can be chained.
+    url: Result<Uri, String>,
+    pub(super) headers: HeaderMap,
+    pub(super) authorizer: Option<Authorizer>,
+    settings: HttpSettings,
+}
+
+/// What a runtime crate sets its HTTP stack up with.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct HttpSettings {
+    /// The proxy that was asked for.
+    pub proxy: Option<String>,
+    /// Whether to use the system's proxy if none was. It could not reach our own loopback.
+    pub system_proxy: bool,
+    /// Certificates in PEM to trust beside the system's.
+    pub roots: Vec<Vec<u8>>,
+}
+
+impl HttpTarget {
+    /// The MCP endpoint at an `http` or `https` URL.
+    pub fn new(url: impl AsRef<str>) -> Self {
+        let is_web =
+            |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some();
+        let url = url.as_ref().trim().parse().ok().filter(is_web);
+        let host = url.as_ref().and_then(Uri::host).unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost"
+            || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        let settings = HttpSettings { system_proxy: !is_local, ..HttpSettings::default() };
+        // The URL is left out of the message, since it may hold a key.
+        let url =
+            url.ok_or_else(|| "the server's URL must look like https://example.com/mcp".into());
+        Self { url, headers: HeaderMap::new(), authorizer: None, settings }
+    }
+
+    /// Sends a header with every request. It cannot replace one that the protocol sets.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        match HeaderName::try_from(name).ok().zip(secret(value)) {
+            Some((name, value)) => _ = self.headers.append(name, value),
+            None => {
+                self.url = self
+                    .url
+                    .and(Err(format!("the header {name:?} has a character that is not allowed")))
+            }
+        }
+        self
+    }
+
+    /// Sends `Authorization: Bearer` with every request.
+    pub fn bearer_token(self, token: &str) -> Self {
+        self.header(AUTHORIZATION.as_str(), &format!("Bearer {token}"))
+    }
+
+    /// When a request gets 401, asks for a new bearer token, and sends the request once more with
+    /// that. The callback gets the response's headers. Later requests use the new token.
+    pub fn on_unauthorized<F, Fut>(self, callback: F) -> Self
+    where
+        F: Fn(HeaderMap) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, Error>> + Send + 'static,
+    {
+        Self { authorizer: Some(Arc::new(move |challenge| Box::pin(callback(challenge)))), ..self }
+    }
+
+    /// Goes through the proxy at this URL, instead of any that the environment names.
+    pub fn proxy(mut self, url: impl Into<String>) -> Self {
+        self.settings.proxy = Some(url.into());
+        self
+    }
+
+    /// Ignores any proxy that the environment names, as is always done for a loopback host.
+    pub fn no_proxy(mut self) -> Self {
+        self.settings.system_proxy = false;
+        self
+    }
+
+    /// Trusts the certificates in `pem` beside the system's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.settings.roots.push(pem.into());
+        self
+    }
+
+    /// What a runtime crate sets its HTTP stack up with.
+    pub fn settings(&self) -> &HttpSettings {
+        &self.settings
+    }
+
+    pub(super) fn url(&self) -> Result<Uri, CallError> {
+        self.url.clone().map_err(CallError::InvalidRequest)
+    }
+}
+
+pub(super) fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+impl<T: AsRef<str>> From<T> for HttpTarget {
+    fn from(url: T) -> Self {
+        Self::new(url)
+    }
+}
+
+impl fmt::Debug for HttpTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpTarget")
+            .field("host", &self.url.as_ref().map(Uri::host))
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for HttpSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpSettings")
+            .field("system_proxy", &self.system_proxy)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,48 @@
+//! One bound on all requests under way. Each modern request has a session to itself, so the
+//! sessions' own limits cannot provide it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use mcp_proto::http::Refusal;
+
+const REQUEST_BYTES: usize = 16 << 10;
+
+pub(super) struct Load {
+    held: AtomicUsize,
+    limit: usize,
+}
+
+impl Load {
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { held: AtomicUsize::new(0), limit })
+    }
+
+    pub(super) fn admit(self: &Arc<Self>) -> Result<Permit, Refusal> {
+        let mut permit = Permit { load: self.clone(), bytes: 0 };
+        permit.grow(REQUEST_BYTES).map(|()| permit)
+    }
+}
+
+pub(super) struct Permit {
+    load: Arc<Load>,
+    bytes: usize,
+}
+
+impl Permit {
+    pub(super) fn grow(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.bytes += bytes;
+        match self.load.held.fetch_add(bytes, Relaxed) + bytes <= self.load.limit {
+            true => Ok(()),
+            false => Err(Refusal::unavailable("the server is busy")),
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.load.held.fetch_sub(self.bytes, Relaxed);
+    }
+}

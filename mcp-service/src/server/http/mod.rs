@@ -1,0 +1,233 @@
+//! Streamable HTTP as a tower service.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    future::poll_fn,
+    pin::pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll},
+};
+
+use bytes::{Buf, BufMut};
+use http::{HeaderValue, Request, Response, header::ORIGIN, request::Parts};
+use http_body::Body;
+use mcp_proto::{
+    Message, Method, Principal, Session, StreamId,
+    http::{Gate, Refusal, Route, SESSION_ID},
+    types::Listen,
+};
+
+use self::{
+    load::{Load, Permit},
+    response::Responding,
+    sessions::Sessions,
+};
+pub use self::{options::HttpOptions, response::HttpBody};
+use super::{Server, Serving};
+use crate::{
+    BoxFuture,
+    adapter::{Runtime, SharedRuntime},
+    future::{lock, within},
+    hub::Hub,
+};
+
+mod load;
+mod options;
+mod response;
+mod sessions;
+
+/// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
+///
+/// It answers whatever path it is mounted on. A [`Principal`] in a request's extensions, put there
+/// by a layer that has verified the caller, owns that caller's sessions and tasks. Handlers see the
+/// request through [`Context::http_request`](crate::Context::http_request).
+#[derive(Clone)]
+pub struct HttpService(Arc<Endpoint>);
+
+struct Endpoint {
+    server: Server,
+    runtime: SharedRuntime,
+    gate: Gate,
+    options: HttpOptions,
+    load: Arc<Load>,
+    sessions: Mutex<Sessions>,
+    /// Spares a modern request the sessions' lock.
+    is_closed: AtomicBool,
+}
+
+impl HttpService {
+    /// A service on `runtime`. A runtime crate has a function that supplies that.
+    pub fn new(server: Server, runtime: Arc<dyn Runtime>, options: HttpOptions) -> Self {
+        let gate = options.gate(&server.0.config);
+        let (load, sessions) = (Load::new(options.max_held_bytes), Mutex::default());
+        Self(Arc::new(Endpoint {
+            server,
+            runtime,
+            gate,
+            options,
+            load,
+            sessions,
+            is_closed: false.into(),
+        }))
+    }
+
+    /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
+    /// under way have [`Limits::drain_timeout`](crate::Limits) to finish, and then get an error.
+    /// Returns that time.
+    pub fn close(&self) -> std::time::Duration {
+        self.0.is_closed.store(true, Ordering::Relaxed);
+        let sessions = lock(&self.0.sessions).close();
+        for hub in sessions {
+            hub.with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
+        }
+        self.0.gate.limits().drain_timeout
+    }
+
+    /// How many legacy sessions are open.
+    pub fn session_count(&self) -> usize {
+        lock(&self.0.sessions).len()
+    }
+}
+
+impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> for HttpService {
+    type Response = Response<HttpBody>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let endpoint = self.0.clone();
+        Box::pin(async move {
+            let origin = request.headers().get(ORIGIN).cloned();
+            let mut response = endpoint.respond(request).await.unwrap_or_else(|refusal| {
+                tracing::debug!("a request was refused: {refusal}");
+                refusal.into_response().map(HttpBody::from)
+            });
+            if let Some(origin) = origin {
+                endpoint.gate.share(&origin, response.headers_mut());
+            }
+            Ok(response)
+        })
+    }
+}
+
+impl Endpoint {
+    async fn respond(
+        self: &Arc<Self>,
+        request: Request<impl Body>,
+    ) -> Result<Response<HttpBody>, Refusal> {
+        let (head, body) = request.into_parts();
+        if let Some(response) = self.gate.screen(&head) {
+            return Ok(response.map(HttpBody::from));
+        }
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(sessions::shutting_down());
+        }
+        let mut permit = self.load.admit()?;
+        let timeout = self.options.body_timeout;
+        let body = within(&*self.runtime, timeout, self.read(body, &mut permit)).await;
+        let route = self.gate.route(
+            &head,
+            &body.ok_or_else(|| Refusal::body_too_slow(timeout))??,
+            |tool| self.server.catalog().tools.get(tool).map(|tool| tool.mirrors.clone()),
+        )?;
+
+        let principal = head.extensions.get::<Principal>().cloned();
+        let find =
+            |id: &str| lock(&self.sessions).find(id, principal.as_ref(), self.runtime.now().mono);
+        match route {
+            Route::Stateless(message) => {
+                let hub = self.new_session();
+                if message.method() == Some(Listen::NAME) {
+                    Serving::enrol(&hub);
+                }
+                Ok(Responding::post(self, hub, permit, describe(message, head))?.head().await)
+            }
+            Route::Open(message) => self.open(describe(message, head), principal, permit).await,
+            Route::Post(id, message) => {
+                Ok(Responding::post(self, find(&id)?, permit, describe(message, head))?
+                    .head()
+                    .await)
+            }
+            Route::Get(id, last_event_id) => {
+                Ok(Responding::get(self, find(&id)?, permit, last_event_id.as_deref())?
+                    .head()
+                    .await)
+            }
+            Route::Delete(id) => {
+                let hub = find(&id)?;
+                lock(&self.sessions).remove(&id);
+                hub.with(|serving, now| serving.session.close(now));
+                Ok(Response::new(Vec::new().into()))
+            }
+            _ => Err(Refusal::unavailable("this kind of request is not served")),
+        }
+    }
+
+    async fn open(
+        self: &Arc<Self>,
+        initialize: Message,
+        owner: Option<Principal>,
+        permit: Permit,
+    ) -> Result<Response<HttpBody>, Refusal> {
+        let hub = self.new_session();
+        let responding = Responding::post(self, hub.clone(), permit, initialize)?;
+        let id = hub
+            .peek(|serving| serving.session.is_initialized())
+            .then(|| self.keep(hub, owner))
+            .transpose()?;
+        let mut response = responding.head().await;
+        response
+            .headers_mut()
+            .extend(id.and_then(|id| HeaderValue::try_from(id).ok()).map(|id| (SESSION_ID, id)));
+        Ok(response)
+    }
+
+    async fn read(&self, body: impl Body, permit: &mut Permit) -> Result<Vec<u8>, Refusal> {
+        let limit = self.gate.limits().max_message_size;
+        if body.size_hint().lower() > limit as u64 {
+            return Err(Refusal::body_too_large(limit));
+        }
+        let (mut body, mut bytes) = (pin!(body), Vec::new());
+        loop {
+            let frame =
+                poll_fn(|cx| body.as_mut().poll_frame(cx).map_err(|_| Refusal::body_broken()));
+            let Some(frame) = frame.await.transpose()? else { return Ok(bytes) };
+            let Ok(data) = frame.into_data() else { continue };
+            if bytes.len() + data.remaining() > limit {
+                return Err(Refusal::body_too_large(limit));
+            }
+            permit.grow(data.remaining())?;
+            bytes.put(data);
+        }
+    }
+
+    fn new_session(&self) -> Arc<Hub<Serving>> {
+        let hub = Serving::start(&self.server, self.runtime.clone());
+        hub.peek(|serving| {
+            serving.exchanges =
+                Some(Box::new(mcp_proto::http::Exchanges::new(self.options.streams)))
+        });
+        hub
+    }
+}
+
+fn describe(message: Message, head: Parts) -> Message {
+    match head.extensions.get::<Principal>().cloned() {
+        Some(principal) => message.principal(principal).attach(head),
+        None => message.attach(head),
+    }
+}
+
+impl fmt::Debug for HttpService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpService").field("options", &self.0.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use mcp_service::{
+    CallError, Client, ClientBuilder, Error, HttpTarget,
+    adapter::{self, HttpSettings, HttpStack},
+    http::{Request, Response},
+};
+use reqwest::{Certificate, Proxy, redirect::Policy};
+
+use crate::runtime::Tokio;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Connects to a server over HTTP or HTTPS. `target` is a URL, or an [`HttpTarget`].
+///
+/// It finds out by itself whether the server is modern, legacy, or still on HTTP+SSE. Needs the
+/// `http-client` feature.
+pub async fn connect_http(
+    client: ClientBuilder,
+    target: impl Into<HttpTarget>,
+) -> Result<Client, CallError> {
+    let target = target.into();
+    let stack = Reqwest::new(target.settings()).map_err(|error| {
+        CallError::InvalidRequest(format!("the proxy or a certificate is not valid: {error}"))
+    })?;
+    adapter::connect_http(&client, Tokio::current(), target, stack).await
+}
+
+struct Reqwest(reqwest::Client);
+
+impl Reqwest {
+    fn new(settings: &HttpSettings) -> Result<Self, Error> {
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(Policy::none());
+        match &settings.proxy {
+            Some(url) => {
+                builder = builder.proxy(Proxy::all(url).map_err(reqwest::Error::without_url)?)
+            }
+            None if !settings.system_proxy => builder = builder.no_proxy(),
+            None => {}
+        }
+        for pem in &settings.roots {
+            let certificates =
+                Some(Certificate::from_pem_bundle(pem)?).filter(|found| !found.is_empty());
+            builder = builder
+                .tls_certs_merge(certificates.ok_or("no certificate was found in the PEM text")?);
+        }
+        Ok(Self(builder.build()?))
+    }
+}
+
+impl HttpStack for Reqwest {
+    type Body = reqwest::Body;
+
+    async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<Self::Body>, Error> {
+        // A URL may hold a key, so it stays out of errors.
+        let sent = async { self.0.execute(request.try_into()?).await };
+        Ok(sent.await.map_err(reqwest::Error::without_url)?.into())
+    }
+}
