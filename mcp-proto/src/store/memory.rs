@@ -8,6 +8,9 @@ use super::{Record, RecordId, StoreEvent, StoreOp};
 use crate::{Principal, collections::Timers};
 
 /// A store in memory, for any number of sessions, each named by a `W`.
+///
+/// When it is full, finished tasks that nobody watches make way for new records, even before they
+/// expire. Those that finished first go first.
 #[derive(Debug)]
 pub struct MemoryStore<W> {
     limits: MemoryLimits,
@@ -15,10 +18,19 @@ pub struct MemoryStore<W> {
     listed: BTreeSet<(Principal, RecordId)>,
     watchers: BTreeMap<RecordId, Vec<W>>,
     expiry: Timers<RecordId>,
-    /// The evictable records, oldest first.
-    cache: BTreeSet<(Duration, RecordId)>,
-    live_bytes: usize,
-    cache_bytes: usize,
+    unfinished: Group,
+    finished_tasks: Group,
+    /// The results of parked calls.
+    cache: Group,
+}
+
+/// The records of one kind.
+#[derive(Debug, Default)]
+struct Group {
+    len: usize,
+    bytes: usize,
+    /// Those that nobody watches, by the time of their last change.
+    unwatched: BTreeSet<(Duration, RecordId)>,
 }
 
 impl<W: Clone + PartialEq> MemoryStore<W> {
@@ -30,9 +42,9 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
             listed: BTreeSet::new(),
             watchers: BTreeMap::new(),
             expiry: Timers::default(),
-            cache: BTreeSet::new(),
-            live_bytes: 0,
-            cache_bytes: 0,
+            unfinished: Group::default(),
+            finished_tasks: Group::default(),
+            cache: Group::default(),
         }
     }
 
@@ -70,7 +82,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
                     return tell(session, StoreEvent::Conflict(op));
                 }
                 // Only a new record is refused: one that is under way must be able to finish.
-                if stored == 0 && self.is_full() {
+                if stored == 0 && !self.make_room() {
                     let reason = "it is full; try again later, or raise its `MemoryLimits`";
                     return tell(session, StoreEvent::Failed(op, reason.into()));
                 }
@@ -85,12 +97,16 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
                     tell(watcher, StoreEvent::Signal(id, payload.clone()));
                 }
             }
-            StoreOp::Watch(id) => self.watchers.entry(id).or_default().push(session.clone()),
+            StoreOp::Watch(id) => {
+                self.watchers.entry(id).or_default().push(session.clone());
+                self.set_watched(id, true);
+            }
             StoreOp::Unwatch(id) => {
                 let watchers = self.watchers.entry(id).or_default();
                 watchers.retain(|watcher| watcher != session);
                 if watchers.is_empty() {
                     self.watchers.remove(&id);
+                    self.set_watched(id, false);
                 }
             }
         }
@@ -106,9 +122,20 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         self.records.is_empty()
     }
 
-    fn is_full(&self) -> bool {
-        self.records.len() - self.cache.len() >= self.limits.max_records
-            || self.live_bytes >= self.limits.max_bytes
+    /// Returns false, and evicts nothing, if unfinished records alone fill the store.
+    fn make_room(&mut self) -> bool {
+        let Group { len, bytes, .. } = self.unfinished;
+        if self.limits.is_reached(len, bytes) {
+            return false;
+        }
+        while self
+            .limits
+            .is_reached(len + self.finished_tasks.len, bytes + self.finished_tasks.bytes)
+            && let Some(&(_, oldest)) = self.finished_tasks.unwatched.first()
+        {
+            self.remove(oldest);
+        }
+        true
     }
 
     fn watchers(&self, id: RecordId) -> impl Iterator<Item = &W> {
@@ -120,18 +147,15 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         self.remove(id);
         self.expiry.set(id, record.expires_at());
         self.listed.extend(record.listed_for().map(|owner| (owner.clone(), id)));
-        match record.is_evictable() {
-            true => {
-                self.cache.insert((record.expires_at(), id));
-                self.cache_bytes += record.weight();
-            }
-            false => self.live_bytes += record.weight(),
-        }
+        let group = self.group_of(&record);
+        group.len += 1;
+        group.bytes += record.weight();
         self.records.insert(id, record);
+        self.set_watched(id, self.watchers.contains_key(&id));
 
-        while self.cache_bytes > self.limits.max_cache_bytes {
-            let unwatched = |id: &RecordId| !self.watchers.contains_key(id);
-            let Some(oldest) = self.cache.iter().map(|(_, id)| *id).find(unwatched) else { break };
+        while self.cache.bytes > self.limits.max_cache_bytes
+            && let Some(&(_, oldest)) = self.cache.unwatched.first()
+        {
             self.remove(oldest);
         }
     }
@@ -142,9 +166,26 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         if let Some(owner) = record.listed_for() {
             self.listed.remove(&(owner.clone(), id));
         }
-        match self.cache.remove(&(record.expires_at(), id)) {
-            true => self.cache_bytes -= record.weight(),
-            false => self.live_bytes -= record.weight(),
+        let group = self.group_of(&record);
+        group.len -= 1;
+        group.bytes -= record.weight();
+        group.unwatched.remove(&(record.updated_at(), id));
+    }
+
+    fn set_watched(&mut self, id: RecordId, watched: bool) {
+        let Some(record) = self.records.get(&id).cloned() else { return };
+        let unwatched = &mut self.group_of(&record).unwatched;
+        match watched {
+            true => unwatched.remove(&(record.updated_at(), id)),
+            false => unwatched.insert((record.updated_at(), id)),
+        };
+    }
+
+    fn group_of(&mut self, record: &Record) -> &mut Group {
+        match record.outcome() {
+            None => &mut self.unfinished,
+            Some(_) if record.is_evictable() => &mut self.cache,
+            Some(_) => &mut self.finished_tasks,
         }
     }
 }
@@ -153,12 +194,19 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryLimits {
-    /// How many tasks and parked calls it holds before it refuses new ones: 131,072.
+    /// How many tasks and parked calls it holds: 131,072. At the limit a new one evicts a finished
+    /// task, and is refused only if all are unfinished.
     pub max_records: usize,
-    /// How many bytes they hold before it refuses new ones: 256 MiB.
+    /// How many bytes they hold before the same happens: 256 MiB.
     pub max_bytes: usize,
     /// How many bytes of parked calls' results it keeps for retries that are repeated: 8 MiB.
     pub max_cache_bytes: usize,
+}
+
+impl MemoryLimits {
+    fn is_reached(&self, records: usize, bytes: usize) -> bool {
+        records >= self.max_records || bytes >= self.max_bytes
+    }
 }
 
 impl Default for MemoryLimits {

@@ -125,6 +125,10 @@ impl Record {
         self.expires_at() <= now
     }
 
+    pub(super) fn updated_at(&self) -> Duration {
+        self.0.updated.into()
+    }
+
     pub(super) fn has_lapsed(&self, now: Duration) -> bool {
         self.0.lease.is_some_and(|lease| lease < now.into())
     }
