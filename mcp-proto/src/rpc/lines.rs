@@ -1,13 +1,28 @@
 //! Newline framing, as on stdio.
 
-use super::{Frame, Message};
+use std::mem;
+
+use super::{
+    Frame, Invalid, Message, Shape,
+    message::{HEAD, TAIL},
+};
 use crate::Limits;
 
 #[derive(Debug, Default)]
 pub(crate) struct Lines {
     partial: Vec<u8>,
-    /// The line was over the limit and has been refused; the rest of it is thrown away.
-    discarding: bool,
+    overflow: Option<Overflow>,
+}
+
+/// A line that is over the limit, and is being thrown away.
+#[derive(Debug)]
+enum Overflow {
+    Refused,
+    /// Its start does not say who waits on it, but its end may.
+    Unidentified {
+        head: Vec<u8>,
+        tail: Vec<u8>,
+    },
 }
 
 impl Lines {
@@ -16,22 +31,20 @@ impl Lines {
         while !input.is_empty() {
             let end = memchr::memchr(b'\n', input);
             let piece = &input[..end.unwrap_or(input.len())];
+            if self.overflow.is_none()
+                && self.partial.len() + piece.len() > limits.message_size()
+                && let Some(refusal) = self.begin_overflow(piece, limits)
+            {
+                return Some(refusal.into());
+            }
             *input = &input[end.map_or(input.len(), |end| end + 1)..];
-            if self.discarding {
-                self.discarding = end.is_none();
-                continue;
-            }
 
-            if self.partial.len() + piece.len() > limits.message_size() {
-                self.discarding = end.is_none();
-                let mut start = std::mem::take(&mut self.partial);
-                start.extend(piece.iter().take(4096));
-                return Some(Frame::too_large(&start, limits).into());
-            }
             let message = match end {
-                Some(_) if self.partial.is_empty() => parse(piece, limits),
+                Some(_) if self.partial.is_empty() && self.overflow.is_none() => {
+                    parse(piece, limits)
+                }
                 _ => {
-                    self.partial.extend_from_slice(piece);
+                    self.extend(piece);
                     end.and_then(|_| self.finish(limits))
                 }
             };
@@ -44,7 +57,43 @@ impl Lines {
 
     /// Ends the current line, as the end of input does.
     pub(crate) fn finish(&mut self, limits: &Limits) -> Option<Message> {
-        parse(&std::mem::take(&mut self.partial), limits)
+        match self.overflow.take() {
+            None => parse(&mem::take(&mut self.partial), limits),
+            Some(Overflow::Refused) => None,
+            Some(Overflow::Unidentified { head, tail }) => {
+                Some(Frame::too_large(&head, &tail, limits).into())
+            }
+        }
+    }
+
+    /// Refuses the line at once if it is clear whose it is, since it may never end.
+    fn begin_overflow(&mut self, piece: &[u8], limits: &Limits) -> Option<Frame> {
+        let partial = mem::take(&mut self.partial);
+        let head = partial.iter().chain(piece).take(HEAD).copied().collect::<Vec<_>>();
+        let refusal = Frame::too_large(&head, &[], limits);
+        if let Frame::Invalid(Invalid {
+            id: Some(_),
+            shape: Shape::Request | Shape::Response,
+            ..
+        }) = refusal
+        {
+            self.overflow = Some(Overflow::Refused);
+            return Some(refusal);
+        }
+        self.overflow = Some(Overflow::Unidentified { head, tail: Vec::new() });
+        self.extend(&partial);
+        None
+    }
+
+    fn extend(&mut self, piece: &[u8]) {
+        match &mut self.overflow {
+            None => self.partial.extend_from_slice(piece),
+            Some(Overflow::Refused) => {}
+            Some(Overflow::Unidentified { tail, .. }) => {
+                tail.extend_from_slice(&piece[piece.len().saturating_sub(TAIL)..]);
+                tail.drain(..tail.len().saturating_sub(TAIL));
+            }
+        }
     }
 }
 

@@ -12,6 +12,10 @@ use crate::{
 };
 
 const MAX_BATCH: usize = 1024;
+/// How much of the start of an oversized message is searched for its envelope.
+pub(super) const HEAD: usize = 4096;
+/// How much of its end.
+pub(super) const TAIL: usize = 512;
 
 /// What a peer sent in one piece, for transports that do their own framing.
 #[derive(Debug)]
@@ -25,7 +29,7 @@ impl Message {
     pub fn parse(bytes: &[u8], limits: &Limits) -> Self {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         let frame = match str::from_utf8(bytes) {
-            _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, limits),
+            _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, bytes, limits),
             Ok(text) => Frame::parse(text, limits.max_depth),
             Err(_) => Frame::salvage(
                 bytes,
@@ -201,10 +205,17 @@ impl Frame {
         Self::Batch(entries.into_iter().map(entry).collect())
     }
 
-    /// Stands for a message that is over the size limit, given its start.
-    pub(super) fn too_large(start: &[u8], limits: &Limits) -> Self {
+    /// Stands for a message that is over the size limit, given its start and its end.
+    pub(super) fn too_large(start: &[u8], end: &[u8], limits: &Limits) -> Self {
         let error = format!("the message is larger than {} bytes", limits.message_size());
-        Self::salvage(&start[..start.len().min(4096)], RpcError::invalid_request(error))
+        let mut start = start[..start.len().min(HEAD)].trim_ascii_start().to_vec();
+        // The TypeScript SDK writes the id last. Moved to the front, it is found like any other.
+        if start.starts_with(b"{")
+            && let Some(members) = last_members(&end[end.len().saturating_sub(TAIL)..])
+        {
+            start = [b"{", members, b",", &start[1..]].concat();
+        }
+        Self::salvage(&start, RpcError::invalid_request(error))
     }
 
     /// Finds what it can of an unusable message, so that whoever waits on it can be freed.
@@ -214,6 +225,17 @@ impl Frame {
         let _ = envelope.scan(&mut Scanner::trusted(&text));
         envelope.invalid(&text, error)
     }
+}
+
+/// The whole members at the end of an object. Only at its top level is a comma followed by members
+/// and one last brace.
+fn last_members(end: &[u8]) -> Option<&[u8]> {
+    let end = end.trim_ascii_end().strip_suffix(b"}")?;
+    memchr::memchr_iter(b',', end).map(|comma| &end[comma + 1..]).find(|members| {
+        let object = format!("{{{}}}", String::from_utf8_lossy(members));
+        let mut scanner = Scanner::trusted(&object);
+        scanner.value().is_ok() && scanner.peek().is_none()
+    })
 }
 
 fn not_json(text: &str) -> RpcError {
@@ -230,6 +252,7 @@ struct Envelope {
     error: Span,
     /// Set on meeting the key, in case its value is cut off.
     is_response: bool,
+    outcome_is_object: bool,
     params_index: Index,
     result_index: Index,
 }
@@ -240,7 +263,10 @@ impl Envelope {
             return scanner.value();
         }
         scanner.object(|scanner, key| {
-            self.is_response |= matches!(key, "result" | "error");
+            if matches!(key, "result" | "error") {
+                self.is_response = true;
+                self.outcome_is_object |= scanner.peek() == Some(b'{');
+            }
             match key {
                 "jsonrpc" => self.jsonrpc = scanner.value()?,
                 "id" => {
@@ -301,8 +327,10 @@ impl Envelope {
 
     fn invalid(&self, text: &str, error: RpcError) -> Frame {
         let has_method = self.has_method(text);
+        // A line of a log may have an `id` and an `error` too.
+        let is_rpc = !self.jsonrpc.is_empty() || self.outcome_is_object;
         let shape = match self.has_version(text) {
-            _ if self.is_response && !has_method => Shape::Response,
+            _ if self.is_response && is_rpc && !has_method => Shape::Response,
             true if has_method && !self.id.is_empty() => Shape::Request,
             true if has_method && self.params_are_the_fault(text) => Shape::Notification,
             true if !has_method
