@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use crate::{Capability, FormError, Revision, Revisions, RpcError, types::TaskStatus};
+use crate::{
+    Capability, FormError, Revision, Revisions, RpcError,
+    rpc::{Printable, Quoted},
+    types::TaskStatus,
+};
 
 /// Why a call or a question failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -12,10 +16,10 @@ pub enum CallError {
     #[error("the peer answered with an error: {0}")]
     Rpc(RpcError),
     /// The peer broke a rule of the protocol.
-    #[error("the peer broke the protocol: {0}")]
+    #[error("the peer broke the protocol: {}", Printable(.0))]
     PeerMisbehaved(String),
     /// A tool's structured result does not match its output schema, or cannot be checked.
-    #[error("{0}")]
+    #[error("{}", Printable(.0))]
     OutputMismatch(String),
 
     /// The peer did not declare what this needs. Nothing was sent.
@@ -41,7 +45,7 @@ pub enum CallError {
     },
 
     /// The request breaks a rule. Nothing was sent.
-    #[error("{0}")]
+    #[error("{}", Printable(.0))]
     InvalidRequest(String),
     /// The schema cannot be a form. Nothing was sent.
     #[error(transparent)]
@@ -58,13 +62,13 @@ pub enum CallError {
     #[error("the call was cancelled")]
     Cancelled,
     /// The connection ended, for the reason given.
-    #[error("the connection is closed: {0}")]
+    #[error("the connection is closed: {}", Printable(.0))]
     Closed(String),
     /// An HTTP exchange failed, or ended without its reply. The request may have been run.
-    #[error("the request got no reply, though it may have been run: {0}")]
+    #[error("the request got no reply, though it may have been run: {}", Printable(.0))]
     Transport(String),
     /// An HTTP server refused the request with this status.
-    #[error("the server answered with HTTP status {status}: {detail}")]
+    #[error("the server answered with HTTP status {status}: {}", Printable(.detail))]
     #[non_exhaustive]
     Http {
         /// The status code.
@@ -76,14 +80,14 @@ pub enum CallError {
     #[error("the limit `{0}` was reached; try again later, or raise it")]
     Limit(&'static str),
     /// The store of tasks failed.
-    #[error("the task store failed: {0}")]
+    #[error("the task store failed: {}", Printable(.0))]
     Store(String),
 
     /// The task with this id is unknown, has expired, or belongs to someone else.
-    #[error("task {0:?} was not found; it may have expired")]
+    #[error("task {} was not found; it may have expired", Quoted(.0))]
     TaskNotFound(String),
     /// The task cannot be cancelled, since it has already ended.
-    #[error("task {task_id:?} has already ended as {status}")]
+    #[error("task {} has already ended as {status}", Quoted(.task_id))]
     #[non_exhaustive]
     TaskFinished {
         /// The task's id.
@@ -92,7 +96,7 @@ pub enum CallError {
         status: TaskStatus,
     },
     /// The task ended in an error.
-    #[error("task {task_id:?} failed: {error}")]
+    #[error("task {} failed: {error}", Quoted(.task_id))]
     #[non_exhaustive]
     TaskFailed {
         /// The task's id.
@@ -101,7 +105,7 @@ pub enum CallError {
         error: RpcError,
     },
     /// The task with this id was cancelled.
-    #[error("task {0:?} was cancelled")]
+    #[error("task {} was cancelled", Quoted(.0))]
     TaskCancelled(String),
 }
 
@@ -118,6 +122,6 @@ impl CallError {
 fn offered(revisions: &[String]) -> String {
     match revisions {
         [] => "only legacy ones".into(),
-        _ => crate::rpc::Quoted(&revisions.join(", ")).to_string(),
+        _ => Quoted(&revisions.join(", ")).to_string(),
     }
 }

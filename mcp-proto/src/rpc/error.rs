@@ -1,4 +1,4 @@
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,12 +10,12 @@ use crate::{
 
 /// The `error` member of a JSON-RPC response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message} (code {code})")]
+#[error("{} (code {code})", Printable(.message))]
 #[non_exhaustive]
 pub struct RpcError {
     /// What kind of error it is.
     pub code: ErrorCode,
-    /// What went wrong, for a person.
+    /// What went wrong, for a person, as it was sent. `Display` makes it safe for a terminal.
     pub message: String,
     /// Details whose shape depends on the code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -159,5 +159,23 @@ impl fmt::Display for Quoted<'_> {
             Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
             None => write!(f, "{:?}", self.0),
         }
+    }
+}
+
+/// Text that a peer may have had a hand in, made safe for a terminal or a log, and cut short if it
+/// is long. Backslashes are left alone, so what was escaped before is not escaped again.
+pub(crate) struct Printable<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut chars = self.0.chars();
+        for c in chars.by_ref().take(2000) {
+            // These break the line, or reorder it.
+            match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+                true => write!(f, "{}", c.escape_default())?,
+                false => f.write_char(c)?,
+            }
+        }
+        chars.next().map_or(Ok(()), |_| f.write_str("..."))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 
 pub(crate) use self::{
     body::{Body, Key},
-    error::Quoted,
+    error::{Printable, Quoted},
     lines::Lines,
     message::{Frame, Invalid, Origin, Shape},
 };
