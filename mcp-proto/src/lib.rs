@@ -67,6 +67,7 @@ pub use crate::{
     rpc::{ErrorCode, Message, Notification, Principal, RequestId, RpcError},
     server::{Change, EndReason, ServerConfig, ServerEvent, ServerSession},
     session::{Peer, Session, StreamId, Transmit},
+    task_reply::TaskReply,
     uri_template::{InvalidTemplate, UriTemplate},
 };
 
@@ -92,4 +93,5 @@ mod revision;
 mod rpc;
 mod server;
 mod session;
+mod task_reply;
 mod uri_template;

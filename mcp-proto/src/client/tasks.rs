@@ -11,9 +11,10 @@ use super::{
     inputs::Source,
 };
 use crate::{
-    CallError, CallId, Capability, ErrorCode, Json, Peer, RpcError,
+    CallError, CallId, Capability, Json, Peer, RpcError, TaskReply,
     collections::Timers,
     rpc::{Body, Key},
+    task_reply::{parse_task, read_task},
     types::*,
 };
 
@@ -54,8 +55,7 @@ pub(super) struct Follow {
 /// A reply that several causes share. The next `tasks/get` tells them apart.
 #[derive(Debug)]
 enum Doubt {
-    Outcome(Result<Json, RpcError>),
-    Cancellation(RpcError),
+    Reply(TaskReply),
     Update(RpcError),
 }
 
@@ -114,7 +114,7 @@ impl ClientSession {
 
     pub(super) fn diagnose_cancellation(&mut self, call: CallId, task_id: String, error: RpcError) {
         self.follow(call, task_id, false);
-        self.diagnose(call, Doubt::Cancellation(error));
+        self.diagnose(call, TaskReply::Cancel(Err(CallError::Rpc(error))));
     }
 
     /// The answer may have been bad, or the task may have ended or expired since it asked.
@@ -132,62 +132,39 @@ impl ClientSession {
         let modern = self.is_modern();
         let Some(follow) = self.follow_of(call) else { return Ok(None) };
         let result = match result {
-            Ok(body) => Ok(body.into_json()),
-            Err(CallError::Rpc(error)) => Err(error),
+            Ok(_) | Err(CallError::Rpc(_)) => result.map(Body::into_json),
             Err(error) => return Err(error),
         };
+        let (task_id, doubt) = (follow.task_id.clone(), follow.doubt.take());
 
-        if !modern && follow.doubt.is_none() {
-            // For a cancelled task one SDK sends an error, and another a result with nothing in it.
-            return match result {
-                Ok(result) if has_substance(&result) => {
-                    self.task_ended(call);
-                    Ok(Some(Response::new(result)))
-                }
-                result => {
-                    self.diagnose(call, Doubt::Outcome(result));
-                    Ok(None)
-                }
-            };
+        if !modern && doubt.is_none() {
+            let reply = TaskReply::Result(result);
+            if reply.needs_follow_up() {
+                self.diagnose(call, reply);
+                return Ok(None);
+            }
+            self.task_ended(call);
+            return reply.resolve(&task_id, None).map(Response::new).map(Some);
         }
 
-        let (task_id, doubt) = (follow.task_id.clone(), follow.doubt.take());
-        let task = match result {
-            Err(error) if error.code == ErrorCode::INVALID_PARAMS => {
-                self.task_ended(call);
-                return Err(CallError::TaskNotFound(task_id));
-            }
-            result => result.map_err(CallError::Rpc).and_then(|json| parse_task(&json)),
+        let task = read_task(&task_id, result.clone());
+        let is_over = match &task {
+            Ok(task) => task.status.is_final(),
+            Err(error) => matches!(error, CallError::TaskNotFound(_)),
         };
-        let status = task.as_ref().ok().map(|task| task.status);
-        if status.is_some_and(TaskStatus::is_final) {
+        if is_over {
             self.task_ended(call);
         }
-        match (doubt, status) {
-            (None, _) => {
+        match doubt {
+            Some(Doubt::Reply(reply)) => {
+                reply.resolve(&task_id, Some(result)).map(Response::new).map(Some)
+            }
+            Some(Doubt::Update(error)) if !is_over => Err(CallError::Rpc(error)),
+            Some(Doubt::Update(_)) | None => {
                 let task = task?;
                 self.schedule_poll(call, &task);
                 self.task_seen(call, &task)
             }
-            (Some(Doubt::Update(_)), Some(status)) if status.is_final() => {
-                self.task_seen(call, &*task?)
-            }
-            (Some(Doubt::Cancellation(_)), Some(status)) if status.is_final() => {
-                Err(CallError::TaskFinished { task_id, status })
-            }
-            (Some(Doubt::Outcome(_)), Some(TaskStatus::Cancelled)) => {
-                Err(CallError::TaskCancelled(task_id))
-            }
-            (Some(Doubt::Outcome(Err(error))), Some(TaskStatus::Failed)) => {
-                Err(CallError::TaskFailed { task_id, error })
-            }
-            (Some(Doubt::Outcome(Ok(result))), _) => Ok(Some(Response::new(result))),
-            (
-                Some(
-                    Doubt::Outcome(Err(error)) | Doubt::Cancellation(error) | Doubt::Update(error),
-                ),
-                _,
-            ) => Err(CallError::Rpc(error)),
         }
     }
 
@@ -311,9 +288,9 @@ impl ClientSession {
         self.timers.set(Timer::Next(call), self.core.now.after(interval.max(MIN_POLL_INTERVAL)));
     }
 
-    fn diagnose(&mut self, call: CallId, doubt: Doubt) {
+    fn diagnose(&mut self, call: CallId, reply: TaskReply) {
         if let Some(follow) = self.follow_of(call) {
-            follow.doubt = Some(doubt);
+            follow.doubt = Some(Doubt::Reply(reply));
         }
         self.ask_after_task(call);
     }
@@ -360,14 +337,4 @@ impl ClientSession {
             self.tokens.remove(&token);
         }
     }
-}
-
-fn parse_task(json: &Json) -> Result<Box<Task>, CallError> {
-    json.parse().map_err(|error| CallError::malformed("a task", error))
-}
-
-fn has_substance(result: &Json) -> bool {
-    let mut found = false;
-    result.for_each_member(|key, _| found |= key != Key::Meta.name());
-    found
 }

@@ -133,3 +133,32 @@ fn a_client_that_runs_no_tasks_answers_as_if_none_was_asked_for() {
     assert_eq!(client.sent()["result"], yes_json());
     assert_eq!(client.rpc("tasks/list", json!({}))["error"]["code"], -32601);
 }
+
+#[test]
+fn replies_about_a_clients_task_resolve_to_typed_errors() {
+    use CallError::*;
+    let refused = || Err(Rpc(RpcError::invalid_params("no")));
+    let task = |status| Some(Ok(json!({ "taskId": "a", "status": status }).into()));
+    let resolve = |reply: TaskReply, follow_up: Option<_>| {
+        assert_eq!(reply.needs_follow_up(), follow_up.is_some());
+        reply.resolve("a", follow_up)
+    };
+
+    let (gone, cancelled) = (Err(TaskNotFound("a".into())), Err(TaskCancelled("a".into())));
+    let table = [
+        (TaskReply::Get(refused()), None, gone.clone()),
+        (TaskReply::Result(refused()), Some(refused()), gone.clone()),
+        (TaskReply::Cancel(refused()), Some(refused()), gone),
+        (TaskReply::Result(refused()), task("cancelled"), cancelled.clone()),
+        (TaskReply::Result(Ok(Json::default())), task("cancelled"), cancelled),
+        (TaskReply::Result(Ok(yes_json().into())), None, Ok(yes_json().into())),
+        (TaskReply::Result(Err(Cancelled)), None, Err(Cancelled)),
+        (TaskReply::Cancel(refused()), task("working"), refused()),
+    ];
+    cases(table, |(reply, follow_up, expected)| assert_eq!(resolve(reply, follow_up), expected));
+    assert_matches!(resolve(TaskReply::Result(refused()), task("failed")), Err(TaskFailed { error, .. }) if error.message == "no");
+    assert_matches!(
+        resolve(TaskReply::Cancel(refused()), task("failed")),
+        Err(TaskFinished { status: TaskStatus::Failed, .. })
+    );
+}
