@@ -24,7 +24,8 @@ pub struct Limits {
     /// subscriptions, and our own calls in flight: 16,384.
     pub max_waiting: usize,
     /// How many bytes of the peer's requests are held, queued or not, before the next is refused as
-    /// busy: 64 MiB.
+    /// busy: 64 MiB. Calls that have not started and reads of tasks are also refused while a stream
+    /// has this much unsent, counting the replies that wait for the rest of their batch.
     pub max_held_bytes: usize,
     /// How much unsent output counts as backed up: 1 MiB. Beyond it a server stops reading, progress
     /// and changes keep only their latest, and log messages are dropped.

@@ -80,8 +80,8 @@ impl Question {
         Ok(answer)
     }
 
-    /// On the server: checks that `client` can be asked this, and fits it to its revision.
-    pub(crate) fn prepare(&mut self, client: &Peer, entropy: &Entropy) -> Result<(), CallError> {
+    /// On the server: checks that `client` has declared all that this needs.
+    pub(crate) fn check_declared(&self, client: &Peer) -> Result<(), CallError> {
         let (revision, declared) = (client.revision, &client.capabilities);
         if let Some(missing) = self.needs(client).find(|capability| !declared.has(*capability)) {
             return Err(CallError::MissingCapability(missing));
@@ -95,8 +95,15 @@ impl Question {
                 false => CallError::not_in(revision, "tasks that the client runs"),
             });
         }
+        Ok(())
+    }
+
+    /// On the server: checks that `client` can be asked this, and fits it to its revision.
+    pub(crate) fn prepare(&mut self, client: &Peer, entropy: &Entropy) -> Result<(), CallError> {
+        self.check_declared(client)?;
         self.validate().map_err(CallError::InvalidRequest)?;
 
+        let revision = client.revision;
         match self {
             Self::Elicit(elicit) => {
                 elicit.names_mode = revision.has(Feature::RichForms);

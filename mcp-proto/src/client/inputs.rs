@@ -140,12 +140,12 @@ impl ClientSession {
     /// Where to reply to a server's request, unless it is to get no reply.
     pub(super) fn address_for(&mut self, id: RequestId, batch: Option<u64>) -> Option<Address> {
         if self.is_modern() {
-            self.misbehaved("a modern server must not send requests".into());
+            self.misbehaved("a modern server must not send requests");
             return None;
         }
         // We always read, so a server that asks and never reads must not be owed without limit.
         if self.core.outbox.backlog(StreamId::MAIN) > self.core.settings.limits.max_held_bytes {
-            self.misbehaved("the server sends requests but does not read our replies".into());
+            self.misbehaved("the server sends requests but does not read our replies");
             return None;
         }
         let stream = match batch {

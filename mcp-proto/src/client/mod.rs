@@ -23,7 +23,7 @@ use crate::{
     core::{Core, Outbox},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Key, Lines, Quoted, Shape},
+    rpc::{Body, Frame, Invalid, Key, Lines, Printable, Quoted, Shape},
     session::sealed::Sealed,
     types::*,
 };
@@ -181,8 +181,7 @@ enum Timer {
 impl ClientSession {
     /// A session whose first message is ready to be sent.
     pub fn new(now: Now, config: ClientConfig) -> Self {
-        let outbox =
-            Outbox::new(config.settings.limits.max_backlog_bytes, config.stream_per_message);
+        let outbox = Outbox::new(&config.settings.limits, config.stream_per_message);
         let mut session = Self {
             core: Core::new(config.settings.clone(), outbox),
             config,
@@ -295,7 +294,7 @@ impl ClientSession {
                 self.handle_batch(frames, stream);
             }
             Frame::Batch(_) => {
-                self.misbehaved("batches exist in protocol revision 2025-03-26 only".into())
+                self.misbehaved("batches exist in protocol revision 2025-03-26 only")
             }
             Frame::Invalid(Invalid { id, shape, error }) => {
                 match (shape, id) {
@@ -383,7 +382,7 @@ impl ClientSession {
             LogMessage::NAME => return params.parse::<LogMessage>().map(|_| true),
             ElicitationComplete::NAME => {
                 let ElicitationComplete { elicitation_id, .. } = params.parse()?;
-                return Ok(self.core.elicitations.clear(&elicitation_id));
+                return Ok(self.core.forget_elicitation(&elicitation_id));
             }
             ToolsChanged::NAME => {
                 self.tools.invalidate();
@@ -422,8 +421,8 @@ impl ClientSession {
         self.server().is_some_and(|server| server.revision.is_modern())
     }
 
-    fn misbehaved(&mut self, how: String) {
-        self.emit_lossy(ClientEvent::PeerMisbehaved(how));
+    fn misbehaved(&mut self, how: impl AsRef<str>) {
+        self.emit_lossy(ClientEvent::PeerMisbehaved(Printable(how.as_ref()).to_string()));
     }
 
     fn emit_lossy(&mut self, event: ClientEvent) {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Answer, Ask, CallError, Json, Question, ServerEvent,
+    collections::digest,
     rpc::Key,
     store::{Op, Posed, Record, RecordId},
 };
@@ -168,8 +169,13 @@ impl Core {
     pub(crate) fn note_elicitation(&mut self, id: Option<&str>) {
         let Some(id) = id else { return };
         let limits = &self.settings.limits;
-        self.elicitations.set(id.to_owned(), self.now.after(limits.max_task_ttl));
+        self.elicitations.set(digest(id), self.now.after(limits.max_task_ttl));
         while self.elicitations.pop_excess(self.now.mono, limits.max_questions).is_some() {}
+    }
+
+    /// Returns whether the elicitation had been noted.
+    pub(crate) fn forget_elicitation(&mut self, id: &str) -> bool {
+        self.elicitations.clear(&digest(id))
     }
 
     /// Stops a question's timer, and cancels its request if that is still open.

@@ -64,6 +64,7 @@ impl Core {
         if self.admission.held_bytes > self.settings.limits.max_held_bytes {
             return Err(busy("max_held_bytes"));
         }
+        self.outbox.check_room(request.address.stream)?;
         let call = CallId(self.calls.insert(Running {
             request: request.clone(),
             route: Route::Direct,
@@ -92,7 +93,10 @@ impl Core {
         }
     }
 
-    pub(crate) fn respond(&mut self, call: CallId, mut outcome: Result<Reply, RpcError>) {
+    pub(crate) fn respond(&mut self, call: CallId, outcome: Result<Reply, RpcError>) {
+        let Some(running) = self.calls.get(call.0) else { return };
+        // This comes first, since it can turn an error into a result.
+        let mut outcome = Reply::fit(outcome, &running.request);
         // An error may still refuse a request for a task outright; a result cannot.
         if outcome.is_ok()
             && let Err(error) = self.start_requested_task(call)
@@ -100,7 +104,6 @@ impl Core {
             outcome = Err(RpcError::internal(error.to_string()));
         }
         let Some(Running { request, route, .. }) = self.remove_call(call) else { return };
-        let outcome = Reply::fit(outcome, &request);
         if let Err(error) = &outcome {
             for elicit in error.url_elicitations() {
                 self.note_elicitation(elicit.elicitation_id());

@@ -88,9 +88,10 @@ pub(crate) struct Core {
     pub(crate) input_ended: bool,
     /// Legacy questions go on the main stream, not on that of their call.
     pub(crate) ask_on_main: bool,
-    /// URL elicitations whose completion may be announced, and when to forget each.
-    pub(crate) elicitations: Timers<String>,
 
+    /// URL elicitations whose completion may be announced, and when to forget each. An id can be
+    /// of any length, so its digest stands for it.
+    elicitations: Timers<u64>,
     /// Requests that the application handles.
     calls: Table<Running>,
     admission: Admission,
@@ -253,10 +254,21 @@ impl Core {
 
     /// Events come before the end of a round, so that questions which they prompt join it.
     pub(crate) fn poll_event(&mut self) -> Option<ServerEvent> {
-        if self.events.is_empty() {
-            self.flush();
+        loop {
+            if self.events.is_empty() {
+                self.flush();
+            }
+            let event = self.events.pop_front()?;
+            // Output may have piled up since a call came in. Once started, it cannot be refused.
+            if let ServerEvent::Call(call) = &event
+                && let Err(busy) = self.outbox.check_room(call.request.address.stream)
+                && self.is_open(call.id)
+            {
+                self.respond(call.id, Err(busy));
+                continue;
+            }
+            return Some(event);
         }
-        self.events.pop_front()
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {

@@ -5,8 +5,9 @@ use std::{
     mem,
 };
 
+use super::busy;
 use crate::{
-    CallError, ErrorCode, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
+    CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
     json::Object, types::Cancelled,
 };
 
@@ -20,11 +21,14 @@ pub(crate) struct Outbox {
     /// Of `others`, those with news.
     ready: BTreeSet<StreamId>,
     batches: BTreeMap<u64, Batch>,
+    /// The size of the replies that wait for the rest of their batch.
+    batched_bytes: usize,
     /// Numbers our requests. Where each message opens a stream, it numbers those too.
     last_id: i64,
     /// Whether each message opens a stream of its own, as an HTTP client's do.
     stream_per_message: bool,
     max_backlog: usize,
+    max_held: usize,
 }
 
 /// Where a reply goes.
@@ -40,6 +44,7 @@ struct Stream {
     lines: Vec<u8>,
     /// The latest message on each topic, from while the stream was backed up.
     deferred: BTreeMap<String, Vec<u8>>,
+    deferred_bytes: usize,
     owed: usize,
     error: Option<ErrorCode>,
     aborted: bool,
@@ -53,16 +58,18 @@ struct Batch {
 }
 
 impl Outbox {
-    pub(crate) fn new(max_backlog: usize, stream_per_message: bool) -> Self {
+    pub(crate) fn new(limits: &Limits, stream_per_message: bool) -> Self {
         Self {
             main: Stream::default(),
             others: BTreeMap::new(),
             main_touched: false,
             ready: BTreeSet::new(),
             batches: BTreeMap::new(),
+            batched_bytes: 0,
             last_id: 0,
             stream_per_message,
-            max_backlog,
+            max_backlog: limits.max_backlog_bytes,
+            max_held: limits.max_held_bytes,
         }
     }
 
@@ -86,8 +93,11 @@ impl Outbox {
     pub(crate) fn release_batch(&mut self, id: u64) {
         let Some(batch) = self.batches.get_mut(&id) else { return };
         batch.owed -= 1;
-        if batch.owed == 0
-            && let Some(Batch { stream, replies, .. }) = self.batches.remove(&id)
+        if batch.owed > 0 {
+            return;
+        }
+        self.batched_bytes -= batch.replies.len();
+        if let Some(Batch { stream, replies, .. }) = self.batches.remove(&id)
             && let Some(stream) = self.settle(stream)
             && let Some(replies) = replies.strip_suffix(b",")
         {
@@ -110,19 +120,17 @@ impl Outbox {
         batch: Option<u64>,
         error: &RpcError,
     ) {
-        let (out, end) = match batch.and_then(|batch| self.batches.get_mut(&batch)) {
-            Some(batch) => (&mut batch.replies, b','),
-            None => {
-                self.ready.extend((stream != StreamId::MAIN).then_some(stream));
-                let stream = self.open(stream);
-                stream.error = Some(error.code);
-                (&mut stream.lines, b'\n')
-            }
-        };
-        write_message(out, end, |response| {
+        let members = |response: &mut Object<'_>| {
             response.raw("id", "null");
             response.put("error", error);
-        });
+        };
+        if let Some(batch) = batch {
+            return self.add_to_batch(batch, members);
+        }
+        self.ready.extend((stream != StreamId::MAIN).then_some(stream));
+        let stream = self.open(stream);
+        stream.error = Some(error.code);
+        write_message(&mut stream.lines, b'\n', members);
     }
 
     /// Drops the debt to a request that was cancelled.
@@ -196,10 +204,12 @@ impl Outbox {
             return self.notify(stream, method, params);
         }
         let topic = topic();
-        if let Some(Stream { deferred, .. }) = self.writable(stream)
-            && (deferred.remove(&topic).is_some() || deferred.len() < MAX_DEFERRED)
-        {
-            write_notification(deferred.entry(topic).or_default(), method, params);
+        let Some(Stream { deferred, deferred_bytes, .. }) = self.writable(stream) else { return };
+        *deferred_bytes -= deferred.remove(&topic).map_or(0, |message| message.len());
+        if deferred.len() < MAX_DEFERRED {
+            let message = deferred.entry(topic).or_default();
+            write_notification(message, method, params);
+            *deferred_bytes += message.len();
         }
     }
 
@@ -237,6 +247,16 @@ impl Outbox {
 
     pub(crate) fn is_backed_up(&self, stream: StreamId) -> bool {
         self.backlog(stream) > self.max_backlog
+    }
+
+    /// Refuses work that would add to a stream's output, once too much is unsent. Reading less is
+    /// not enough: one read can ask for any amount, and a batch may wait for input still to come.
+    pub(crate) fn check_room(&self, stream: StreamId) -> Result<(), RpcError> {
+        let unsent = self.stream(stream).map_or(0, |s| s.lines.len() + s.deferred_bytes);
+        match unsent + self.batched_bytes > self.max_held {
+            true => Err(busy("max_held_bytes")),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn has_output(&self) -> bool {
@@ -290,14 +310,19 @@ impl Outbox {
             outcome(response);
         };
         if let Some(id) = to.batch {
-            if let Some(batch) = self.batches.get_mut(&id) {
-                write_message(&mut batch.replies, b',', members);
-            }
+            self.add_to_batch(id, members);
             self.release_batch(id);
         } else if let Some(stream) = self.settle(to.stream) {
             stream.error = error;
             write_message(&mut stream.lines, b'\n', members);
         }
+    }
+
+    fn add_to_batch(&mut self, id: u64, members: impl FnOnce(&mut Object<'_>)) {
+        let Some(Batch { replies, .. }) = self.batches.get_mut(&id) else { return };
+        let before = replies.len();
+        write_message(replies, b',', members);
+        self.batched_bytes += replies.len() - before;
     }
 
     /// Meets one debt on a stream, and returns the stream for its reply to be written to.
@@ -361,6 +386,7 @@ impl Outbox {
 
 impl Stream {
     fn flush_deferred(&mut self) {
+        self.deferred_bytes = 0;
         while let Some((_, mut message)) = self.deferred.pop_first() {
             self.lines.append(&mut message);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Core, Inbound, Reply, WaiterId, reply::Stamp, waiters::Wants};
 use crate::{
-    Capability, Json, Method, RpcError,
+    CallError, Capability, Json, Method, Notify, Question, RpcError,
     json::Object,
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId, Refusal},
@@ -56,7 +56,7 @@ impl Core {
 
     /// Pushes a task's changes to the subscription that `listen` opened.
     pub(crate) fn follow_task(&mut self, listen: &Arc<Inbound>, id: RecordId) -> Option<WaiterId> {
-        self.wait_on(id, listen, Op::Read(listen.access()), Wants::Updates { last: None }).ok()
+        self.wait_on(id, listen, Op::Read(listen.access()), Wants::Updates { shown: None }).ok()
     }
 
     fn list_tasks(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
@@ -90,6 +90,9 @@ impl Core {
         mut records: Vec<Record>,
         mut next: Option<RecordId>,
     ) {
+        if let Err(busy) = self.outbox.check_room(request.address.stream) {
+            return self.reply(request, Err(busy), None);
+        }
         if records.len() > PAGE_SIZE {
             records.truncate(PAGE_SIZE);
             next = records.last().map(Record::id);
@@ -114,6 +117,33 @@ impl Core {
         self.reply_with(request, "task", |out, Stamp { settings, .. }| match request.is_modern() {
             true => record.write_task(out, &settings.limits),
             false => out.nest("task", |task| record.write_task(task, &settings.limits)),
+        });
+    }
+
+    /// Replies with a round's questions. A retry may declare less than the request before it did.
+    pub(super) fn reply_with_round(&mut self, request: &Inbound, record: &Record) {
+        for (_, method, params) in record.open_questions() {
+            if let Ok(question) = Question::from_request(method, params)
+                && let Err(CallError::MissingCapability(needed)) =
+                    question.check_declared(&request.peer)
+            {
+                return self.reply(request, Err(RpcError::missing_capability(needed)), None);
+            }
+        }
+        self.reply_with(request, "input_required", |out, _| {
+            record.write_input_requests(out);
+            out.put(Key::RequestState.name(), &record.request_state());
+        });
+    }
+
+    /// Tells the subscription that `listen` opened how a task now stands.
+    pub(super) fn push_task(&mut self, listen: &Inbound, record: &Record) {
+        let stamp = Stamp { settings: &self.settings, request: listen, related_task: None };
+        let to = &listen.address;
+        let topic = || format!("task {} {}", record.id(), to.id);
+        self.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
+            write_detailed_task(out, record, stamp);
+            out.nest(Key::Meta.name(), |meta| meta.put(Key::SubscriptionId.name(), &to.id));
         });
     }
 
@@ -176,6 +206,6 @@ pub(super) fn refusal_error(request: &Inbound, refusal: Refusal) -> RpcError {
             RpcError::invalid_params(format!("the task has already ended as {status}"))
         }
         Refusal::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
-        Refusal::Store(why) => RpcError::internal(crate::CallError::Store(why).to_string()),
+        Refusal::Store(why) => RpcError::internal(CallError::Store(why).to_string()),
     }
 }

@@ -8,15 +8,14 @@ use std::sync::Arc;
 use super::{
     CallId, Core, Inbound, Owner, busy,
     relay::Relay,
-    reply::Stamp,
     tasks::{refusal_error, write_detailed_task},
 };
 use crate::{
-    EndReason, Json, Notify, RpcError, StreamId,
+    EndReason, Method, Notify, RpcError, StreamId,
     collections::Slot,
     rpc::Key,
     store::{Op, Outcome, Record, RecordEvent, RecordId, Refusal},
-    types::{TaskChanged, TaskStatus, TaskStatusChanged},
+    types::{GetTask, TaskStatus, TaskStatusChanged},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +48,8 @@ pub(super) enum Wants {
     Outcome,
     /// A subscription to the task. Its request is not ours to answer.
     Updates {
-        last: Option<Json>,
+        /// The [`Record::digest`] of the state that it was last told of.
+        shown: Option<u64>,
     },
 }
 
@@ -178,9 +178,7 @@ impl Core {
             RecordEvent::Observed(record) => {
                 self.update_home(&record);
                 self.update_relays(&record);
-                for waiter in self.watching(record.id()) {
-                    self.update_waiter(waiter, &record);
-                }
+                self.update_waiters(&record);
                 self.release(record.id());
             }
             RecordEvent::Gone(id, why) => {
@@ -228,6 +226,11 @@ impl Core {
         if watches {
             return;
         }
+        if request.method == GetTask::NAME
+            && let Err(busy) = self.outbox.check_room(request.address.stream)
+        {
+            return self.refuse_waiter(id, &busy);
+        }
         match self.remove_waiter(id).map(|waiter| waiter.wants) {
             Some(Wants::Announcement) => self.announce_task(&request, record),
             Some(Wants::Status) => {
@@ -272,41 +275,32 @@ impl Core {
         }
     }
 
-    fn update_waiter(&mut self, id: WaiterId, record: &Record) {
-        let Some(waiter) = self.waiters.get_mut(id.0) else { return };
-        let request = waiter.request.clone();
-        match (&mut waiter.wants, record.outcome()) {
-            (Wants::Round, _) if record.is_task() => self.announce_task(&request, record),
-            (Wants::Round | Wants::Outcome, Some(outcome)) => {
-                self.reply_with_outcome(&request, record, outcome)
-            }
-            (Wants::Round, None) if record.status() == TaskStatus::InputRequired => {
-                self.reply_with(&request, "input_required", |out, _| {
-                    record.write_input_requests(out);
-                    out.put(Key::RequestState.name(), &record.request_state());
-                });
-            }
-            (Wants::Updates { last }, outcome) => {
-                let stamp =
-                    Stamp { settings: &self.settings, request: &request, related_task: None };
-                let task = Json::object(|out| write_detailed_task(out, record, stamp));
-                if last.replace(task.clone()).is_none_or(|last| last.as_str() != task.as_str()) {
-                    let to = &request.address;
-                    let topic = || format!("task {} {}", record.id(), to.id);
-                    self.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
-                        out.spread_raw(&task, |_| true);
-                        out.nest(Key::Meta.name(), |meta| {
-                            meta.put(Key::SubscriptionId.name(), &to.id)
-                        });
-                    });
+    fn update_waiters(&mut self, record: &Record) {
+        let (status, digest) = (record.status(), record.digest());
+        for (nth, id) in self.watching(record.id()).into_iter().enumerate() {
+            let Some(waiter) = self.waiters.get_mut(id.0) else { continue };
+            let request = waiter.request.clone();
+            // A result always goes out once. Only its copies need room.
+            let room =
+                if nth == 0 { Ok(()) } else { self.outbox.check_room(request.address.stream) };
+            match (&mut waiter.wants, record.outcome(), room) {
+                (Wants::Updates { shown }, outcome, room) => {
+                    if room.is_ok() && shown.replace(digest) != Some(digest) {
+                        self.push_task(&request, record);
+                    }
+                    if outcome.is_none() {
+                        continue;
+                    }
                 }
-                if outcome.is_none() {
-                    return;
-                }
+                (Wants::Round, ..) if record.is_task() => self.announce_task(&request, record),
+                (Wants::Round, ..) if status == TaskStatus::Working => continue,
+                (Wants::Outcome, None, _) => continue,
+                (.., Err(busy)) => self.reply(&request, Err(busy), None),
+                (_, Some(outcome), _) => self.reply_with_outcome(&request, record, outcome),
+                (_, None, _) => self.reply_with_round(&request, record),
             }
-            _ => return,
+            self.remove_waiter(id);
         }
-        self.remove_waiter(id);
     }
 
     fn remove_waiter(&mut self, id: WaiterId) -> Option<Waiter> {

@@ -11,7 +11,7 @@ use crate::{
     core::{Core, Inbound, Outbox},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Lines, Origin, Shape},
+    rpc::{Body, Frame, Invalid, Lines, Origin, Printable, Shape},
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
@@ -88,7 +88,7 @@ pub enum EndReason {
 impl ServerSession {
     /// A session that waits for its first message.
     pub fn new(config: ServerConfig) -> Self {
-        let outbox = Outbox::new(config.settings.limits.max_backlog_bytes, false);
+        let outbox = Outbox::new(&config.settings.limits, false);
         Self {
             core: Core::new(config.settings, outbox),
             lines: Lines::default(),
@@ -208,7 +208,7 @@ impl ServerSession {
 
     /// Announces that the URL elicitation with this id is done, if it was sent to this client.
     pub fn complete_elicitation(&mut self, elicitation_id: &str) {
-        if self.core.elicitations.clear(&elicitation_id.to_owned()) {
+        if self.core.forget_elicitation(elicitation_id) {
             let params = ElicitationComplete::new(elicitation_id);
             self.core
                 .outbox
@@ -263,6 +263,12 @@ impl ServerSession {
         match frame {
             Frame::Request { id, method, params } => {
                 let address = self.core.outbox.owe(id, stream, batch);
+                // Any request that is let in could keep its batch from being sent.
+                if batch.is_some()
+                    && let Err(busy) = self.core.outbox.check_room(stream)
+                {
+                    return self.core.outbox.reply_error(&address, &busy);
+                }
                 match self.negotiate(address, method, params, origin) {
                     Ok(Some(request)) => self.dispatch(request),
                     Ok(None) => {}
@@ -316,7 +322,7 @@ impl ServerSession {
             Cancelled::NAME => match notification.parse::<Cancelled>() {
                 Some(cancelled) if self.cancel_subscription(&cancelled.request_id) => {}
                 Some(cancelled) => self.core.handle_cancelled(&cancelled.request_id),
-                None => self.misbehaved("a cancellation names no request".into()),
+                None => self.misbehaved("a cancellation names no request"),
             },
             // Our questions carry no progress token.
             Progress::NAME => {}
@@ -330,7 +336,7 @@ impl ServerSession {
         stream: StreamId,
         batch: Option<u64>,
     ) {
-        self.misbehaved(error.message.clone());
+        self.misbehaved(&error.message);
         match (shape, id) {
             (Shape::Response, id) => {
                 if let Some(id) = id.and_then(|id| id.as_i64()) {
@@ -355,9 +361,9 @@ impl ServerSession {
         }
     }
 
-    fn misbehaved(&mut self, how: String) {
+    fn misbehaved(&mut self, how: &str) {
         if self.core.events.len() < MAX_EVENTS {
-            self.core.events.push_back(ServerEvent::PeerMisbehaved(how));
+            self.core.events.push_back(ServerEvent::PeerMisbehaved(Printable(how).to_string()));
         }
     }
 }

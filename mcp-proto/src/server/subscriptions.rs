@@ -140,8 +140,10 @@ impl ServerSession {
         };
         let mut tasks = Vec::new();
         if let Some(ids) = &mut filter.task_ids {
+            let mut seen = BTreeSet::new();
             ids.retain(|id| {
-                let waiter = id.parse().ok().and_then(|id| self.core.follow_task(&request, id));
+                let id = id.parse().ok().filter(|id| seen.insert(*id));
+                let waiter = id.and_then(|id| self.core.follow_task(&request, id));
                 tasks.extend(waiter);
                 waiter.is_some()
             });

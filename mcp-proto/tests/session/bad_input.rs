@@ -255,3 +255,64 @@ fn a_client_answers_a_legacy_servers_bad_request_and_ignores_any_from_a_modern_o
     assert_matches!(&modern.events()[..], [ClientEvent::PeerMisbehaved(_)]);
     modern.expect_silence();
 }
+
+#[test]
+fn an_oversized_line_is_refused_under_an_id_that_comes_last() {
+    let small = limits(|limits| limits.max_message_size = 1000);
+    let large = format!(r#"{{"text":"{}","id":99}}"#, r#",\"id\":98}"#.repeat(1000));
+    let ends = [r#""jsonrpc":"2.0","id":2}"#, "\"id\" : 2, \"jsonrpc\":\"2.0\" }\r"];
+    cases(ends.into_iter().flat_map(|end| [(end, 7), (end, usize::MAX)]), |(end, piece)| {
+        let request = format!("{{\"method\":\"ping\",\"params\":{large},{end}\n");
+        let mut server = raw_server_with(server().limits(small.clone()), LEGACY);
+        request.as_bytes().chunks(piece).for_each(|bytes| server.write(bytes));
+        assert_has(&server.sent(), json!({ "id": 2, "error": { "code": -32600 } }));
+        expect_alive(&mut server);
+
+        let mut client = raw_client_with(client().limits(small.clone()), LEGACY);
+        let (call, _) = client.call(tool_call());
+        let both = format!("{request}{{\"result\":{large},{end}\n");
+        both.as_bytes().chunks(piece).for_each(|bytes| client.write(bytes));
+        assert_has(&client.sent(), json!({ "id": 2, "error": { "code": -32600 } }));
+        assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("1000 bytes"));
+    });
+}
+
+#[test]
+fn an_endless_line_is_not_kept_and_a_nested_id_is_not_its_own() {
+    let small = limits(|limits| limits.max_message_size = 1000);
+    let mut server = raw_server_with(server().limits(small), LEGACY);
+    server.write(r#"{"jsonrpc":"2.0","method":"ping","params":{"a":""#);
+    (0..1000).for_each(|_| server.write("x".repeat(1000)));
+    assert!(format!("{:?}", server.session).len() < 100_000);
+    server.write("\",\"id\":2}}\n");
+    assert_eq!(server.sent().get("id"), Some(&Value::Null));
+}
+
+#[test]
+fn a_log_line_with_an_id_and_an_error_is_no_response() {
+    let mut client = raw_client(LEGACY);
+    let (call, request) = client.call(tool_call());
+    for line in [json!({ "level": "error", "error": "retrying" }), json!({ "result": "ok" })] {
+        client.write(format!("{}\n", merged(line, json!({ "id": request["id"] }))));
+    }
+    assert!(client.all(pick::done(call)).is_empty());
+    client.write(format!("{}\n", json!({ "id": request["id"], "result": {} })));
+    assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(_)));
+}
+
+#[test]
+fn a_peers_text_is_shown_escaped_once_and_cut_short() {
+    let text = format!("é\x1b[2J\n\u{9b}{}", "x".repeat(100_000));
+    let mut client = raw_client(LEGACY);
+    let (call, request) = client.call(tool_call());
+    client.send(json!({ "id": request["id"], "error": { "code": 1, "message": text } }));
+    let error = client.done(call).unwrap_err();
+    assert_matches!(&error, CallError::Rpc(error) if error.message == text);
+    client.notify(LogMessage::NAME, json!({ "level": text, "data": 1 }));
+    let event = client.event(picker!(ClientEvent::PeerMisbehaved(how) => how.clone()));
+
+    let errors = [error, CallError::PeerMisbehaved(event.clone()), CallError::TaskNotFound(text)];
+    cases(errors.iter().map(CallError::to_string).chain([event]), |shown| {
+        assert!(shown.contains(r"é\u{1b}[2J\n\u{9b}x") && shown.len() < 2100);
+    });
+}

@@ -198,3 +198,89 @@ fn a_queued_question_is_put_as_soon_as_an_earlier_one_is_withdrawn() {
     client.session.cancel(START, call);
     assert_eq!(client.all(message), ["second"]);
 }
+
+/// Two large replies fill it.
+fn cramped(revision: Revision) -> (Raw<ServerSession>, String) {
+    (limited(revision, |limits| limits.max_held_bytes = 100_000), "x".repeat(60_000))
+}
+
+#[test]
+fn reads_of_a_task_are_refused_while_too_much_is_unsent() {
+    cases([(MODERN, GetTask::NAME), (LEGACY, GetTaskResult::NAME)], |(revision, method)| {
+        let (mut server, large) = cramped(revision);
+        let (id, call) = server.task();
+        server.respond(call, &large);
+        server.output();
+        (0..20).for_each(|n| server.request(n, method, id.clone()));
+        let replies = server.output();
+        assert_eq!(replies.len(), 20);
+        assert!(replies[..2].iter().all(|reply| reply["error"].is_null()));
+        replies[2..].iter().for_each(|reply| assert_busy(reply, "max_held_bytes"));
+        assert!(server.rpc(method, id)["error"].is_null());
+    });
+}
+
+#[test]
+fn subscriptions_to_a_task_do_not_multiply_it_without_limit() {
+    let small = |l: &mut Limits| (l.max_held_bytes, l.max_backlog_bytes) = (100_000, 1);
+    let mut server = limited(MODERN, small);
+    let (id, call) = server.task();
+    server.session.set_task_message(START, call, "x".repeat(60_000));
+    server.output();
+    let filter = json!({ "notifications": { "taskIds": [id["taskId"]] } });
+    (0..20).for_each(|n| server.request(n, Listen::NAME, filter.clone()));
+    assert_eq!(server.output().iter().filter(|m| m["method"] == TaskChanged::NAME).count(), 2);
+}
+
+#[test]
+fn too_much_unsent_stops_new_calls_but_no_result_or_cancellation() {
+    let (mut server, large) = cramped(LEGACY);
+    let [(done, task), (unwanted, _)] = [(); 2].map(|()| server.task());
+    server.request(0, "tasks/result", done);
+    let calls = [1, 2, 3].map(|id| server.call(id, json!({})));
+    server.request(4, "tools/call", work());
+    calls.into_iter().chain([task]).for_each(|call| server.respond(call, &large));
+    server.request(5, "tasks/cancel", unwanted);
+    assert!(server.all(pick::call).is_empty());
+
+    let mut replies = server.output();
+    replies.retain(|message| message["method"].is_null());
+    replies.sort_by_key(|reply| reply["id"].as_i64());
+    assert!(replies[..4].iter().all(|reply| reply["result"]["content"][0]["text"] == large));
+    assert_busy(&replies[4], "max_held_bytes");
+    assert_eq!(replies[5]["result"]["status"], "cancelled");
+}
+
+#[test]
+fn replies_that_wait_for_their_batch_count_as_held() {
+    let (mut server, large) = cramped(Revision::V2025_03_26);
+    let batch = |ids: &[i64]| {
+        let call =
+            |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": work() });
+        format!("{}\n", ids.iter().map(call).collect::<Value>())
+    };
+    server.write(batch(&[1, 2, 3]));
+    server.all(pick::call)[1..].iter().for_each(|call| server.respond(call.id(), &large));
+    assert!(server.session.wants_read());
+    server.write(batch(&[4]));
+    assert_busy(&server.sent()[0], "max_held_bytes");
+    server.cancel(1);
+    assert_has(&server.sent(), json!([{ "id": 2 }, { "id": 3 }]));
+    server.call(5, json!({}));
+}
+
+#[test]
+fn an_elicitation_id_is_recognized_without_being_kept() {
+    let mut client = raw_client(LEGACY);
+    let id = "x".repeat(100_000);
+    let url =
+        json!({ "mode": "url", "message": "Go", "url": "https://a.example", "elicitationId": id });
+    client.request(1, Elicit::NAME, url);
+    client.answer(Answer::Other(json!({ "action": "accept" }).into()));
+    client.sent();
+    assert!(format!("{:?}", client.session).len() < id.len());
+    for (id, heard) in [(&id[1..], 0), (&id, 1)] {
+        client.notify(ElicitationComplete::NAME, json!({ "elicitationId": id }));
+        assert_eq!(client.all(pick::notification).len(), heard);
+    }
+}

@@ -245,3 +245,12 @@ fn a_result_that_cannot_be_followed_ends_the_call_at_once() {
         assert!(client.session.is_idle());
     });
 }
+
+#[test]
+fn a_retry_is_shown_no_question_that_it_did_not_declare() {
+    let (mut server, _, _, state) = parked();
+    let bare = merged(retry(&state, json!({})), modern_meta(MODERN.as_str(), json!({})));
+    let data = json!({ "requiredCapabilities": { "elicitation": {} } });
+    assert_has(&server.rpc("tools/call", bare)["error"], json!({ "code": -32021, "data": data }));
+    assert_eq!(keys(&server.rpc("tools/call", retry(&state, json!({})))), ["confirm"]);
+}

@@ -500,6 +500,38 @@ fn a_full_store_refuses_new_records_and_evicts_only_parked_results() {
     c.finish();
 }
 
+#[test]
+fn a_full_store_evicts_the_tasks_that_finished_first() {
+    let mut c = Cluster::new(MODERN, Faults::default());
+    let mut limits = MemoryLimits::default();
+    limits.max_records = 3;
+    c.store = MemoryStore::new(limits);
+    let tasks = [(); 3].map(|()| c.task(json!({})));
+    for (id, call) in [&tasks[2], &tasks[1]] {
+        c.nodes[0].respond(*call, "ok");
+        c.poll(id, "completed");
+    }
+    for expected in [[true, true, false], [true, false, false]] {
+        c.task(json!({}));
+        let kept = tasks.each_ref().map(|(id, _)| c.rpc(1, "tasks/get", id)["error"].is_null());
+        assert_eq!(kept, expected);
+    }
+}
+
+#[test]
+fn a_subscriber_hears_of_each_change_once_and_of_no_lease() {
+    let mut c = Cluster::new(MODERN, Faults::default());
+    let (id, call) = c.task(json!({}));
+    let filter = |times| json!({ "notifications": { "taskIds": vec![&id["taskId"]; times] } });
+    c.request(1, "listen", Listen::NAME, &filter(100));
+    assert_has(&c.message(1, "method", ListenAcknowledged::NAME)["params"], filter(1));
+    c.run(2 * LEASE);
+    c.nodes[0].session.set_task_message(c.now, call, "Half way");
+    c.run(2 * LEASE);
+    let shown = |message| json!({ "params": { "status": "working", "statusMessage": message } });
+    assert_has(&json!(c.sent[1]), json!([shown(None), shown(Some("Half way"))]));
+}
+
 /// What is in users' stores. Never edit it: a new layout needs a new `format`.
 const FORMAT_1: &str = r#"{"format":1,"id":"000102030405060708090a0b0c0d0e0f","revision":4,
     "owner":"ada","protocol":"2026-07-28",

@@ -568,3 +568,13 @@ fn a_finished_modern_task_without_its_outcome_ends_the_call() {
         client.expect_silence();
     });
 }
+
+#[test]
+fn a_request_for_a_task_gets_one_when_its_error_becomes_a_result() {
+    let mut server = raw_server(LEGACY);
+    let call = server.call(1, json!({ "task": {} }));
+    server.session.respond(START, call, Err(RpcError::missing_capability(Capability::Roots)));
+    let reply = server.output().into_iter().find(|message| message["id"] == 1).unwrap();
+    let id = json!({ "taskId": reply["result"]["task"]["taskId"].as_str().unwrap() });
+    assert_eq!(server.rpc("tasks/result", id)["result"]["isError"], true);
+}

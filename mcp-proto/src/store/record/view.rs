@@ -3,6 +3,7 @@
 use super::{Outcome, Record, Slot, State};
 use crate::{
     Json, Limits, RpcError,
+    collections::digest,
     json::Object,
     types::{Millis, TaskStatus},
 };
@@ -50,6 +51,13 @@ impl Record {
     /// The id and the random value of the latest round. See [`super::RecordId::from_request_state`].
     pub(crate) fn request_state(&self) -> String {
         format!("{}.{:016x}", self.0.id, self.0.questions.last().map_or(0, |slot| slot.nonce))
+    }
+
+    /// Changes with what `tasks/get` shows, and unlike the revision not with the lease.
+    pub(crate) fn digest(&self) -> u64 {
+        // Questions are only added and closed, so two counts tell their states apart.
+        let questions = (self.0.questions.len(), self.open_questions().count());
+        digest((self.0.updated.0, &self.0.message, questions, self.0.outcome.is_some()))
     }
 
     /// Writes the members of a task, in its own dialect.
