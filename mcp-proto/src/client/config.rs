@@ -84,6 +84,9 @@ impl ClientConfig {
 
     /// Whether to list the tools before the first call of one, which is the default. Without their
     /// definitions a call's arguments and its result cannot be checked.
+    ///
+    /// They are listed again after a change, and a minute after the list went stale or a listing
+    /// failed. A stale list is also renewed before it refuses a call, or when it lacks a new name.
     pub fn look_up_tools(self, look_up_tools: bool) -> Self {
         Self { look_up_tools, ..self }
     }

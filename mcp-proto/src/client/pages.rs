@@ -6,7 +6,7 @@ use super::{ClientEvent, ClientSession, MAX_EVENTS, Response, calls::Step};
 use crate::{
     CallError, CallId, Json, Method,
     http::Mirrors,
-    rpc::Quoted,
+    rpc::{Printable, Quoted},
     types::{ListTools, Tool},
 };
 
@@ -33,7 +33,8 @@ impl ClientSession {
         call: CallId,
         page: Json,
     ) -> Result<Option<Response>, CallError> {
-        let mirrors_headers = self.config.stream_per_message && self.is_modern();
+        let modern = self.is_modern();
+        let mirrors_headers = self.config.stream_per_message && modern;
         let limits = &self.core.settings.limits;
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
         let (Step::Paging(pages), Some(key)) = (&mut outgoing.step, outgoing.rule.items) else {
@@ -94,7 +95,7 @@ impl ClientSession {
             let from_start =
                 outgoing.request.params.json().get("cursor").is_none_or(|c| c.as_str() == "null");
             let complete = (from_start && next.is_none()).then_some(&whole);
-            self.tools.learn(self.core.now, &pages.items, complete, limits);
+            self.tools.learn(self.core.now, &pages.items, complete, modern, limits);
         }
         Ok(Some(Response::new(whole)))
     }
@@ -104,5 +105,5 @@ impl ClientSession {
 fn header_complaint(tool: &Json) -> Option<String> {
     let tool = tool.parse::<Tool>().ok()?;
     let why = Mirrors::of(&tool.input_schema).err()?;
-    Some(format!("tool {} was left out of the list: {why}", Quoted(&tool.name)))
+    Some(format!("tool {} was left out of the list: {}", Quoted(&tool.name), Printable(&why)))
 }

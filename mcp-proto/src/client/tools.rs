@@ -1,6 +1,10 @@
 //! The server's tools as last listed, and what they say about a call before it is sent.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::Value;
 
@@ -10,19 +14,29 @@ use super::{
 };
 use crate::{
     CallError, CallId, Capability, Json, Limits, Now, Peer,
+    collections::digest,
     rpc::{Key, Quoted},
     types::{ListTools, Millis, TaskSupport, Tool},
 };
+
+/// How long we make do with a stale listing, or with none after a failure. Many servers' listings
+/// are stale at once, and a lookup before each call would double the traffic.
+const GRACE: Duration = Duration::from_secs(60);
+const MAX_UNLISTED: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct Tools {
     by_name: BTreeMap<String, Arc<Tool>>,
     /// Counts the server's notices of a change, so that a listing which crossed one is not kept.
     pub(super) generation: u64,
-    /// Whether listing them again would tell us nothing new.
+    /// Whether all have been listed since the last notice of a change.
     known: bool,
     /// A modern server may change its tools unannounced after this.
     fresh_until: Option<Duration>,
+    /// When to try again, if the last lookup failed.
+    retry_at: Option<Duration>,
+    /// The digests of names that a lookup did not find, and that are not worth another.
+    unlisted: BTreeSet<u64>,
     /// The generation in which the lookup that is under way began.
     looking_up: Option<u64>,
     pub(super) waiting: Vec<CallId>,
@@ -32,7 +46,7 @@ impl Tools {
     pub(super) fn invalidate(&mut self) {
         self.by_name.clear();
         self.generation += 1;
-        self.known = false;
+        (self.known, self.retry_at) = (false, None);
     }
 
     /// `complete` is the result, if `items` are all the tools that there are.
@@ -41,19 +55,41 @@ impl Tools {
         now: Now,
         items: &[Json],
         complete: Option<&Json>,
+        modern: bool,
         limits: &Limits,
     ) {
         if let Some(result) = complete {
             let ttl = result.get("ttlMs").and_then(|ttl| ttl.parse::<Millis>().ok());
-            self.fresh_until = ttl.map(|ttl| now.after(ttl.into()));
+            self.fresh_until = ttl.or(modern.then_some(Millis(0))).map(|ttl| now.after(ttl.into()));
             self.by_name.clear();
-            self.known = true;
+            (self.known, self.retry_at) = (true, None);
         }
         for tool in items.iter().filter_map(|item| item.parse::<Tool>().ok()) {
             if self.by_name.len() < limits.max_list_items {
                 self.by_name.insert(tool.name.clone(), Arc::new(tool));
             }
         }
+    }
+
+    fn has_been_stale_for(&self, time: Duration, now: Now) -> bool {
+        self.fresh_until.is_some_and(|until| until.saturating_add(time) <= now.mono)
+    }
+
+    /// Whether to list the tools before calling `name`, which its definition may have `refused`.
+    fn needs_lookup(&self, now: Now, name: &str, refused: bool) -> bool {
+        if let Some(at) = self.retry_at {
+            return at <= now.mono;
+        }
+        let is_new = !self.by_name.contains_key(name) && !self.unlisted.contains(&digest(name));
+        let grace = if refused || is_new { Duration::ZERO } else { GRACE };
+        !self.known || self.has_been_stale_for(grace, now)
+    }
+
+    fn note_unlisted(&mut self, name: &str) {
+        if self.unlisted.len() >= MAX_UNLISTED {
+            self.unlisted.clear();
+        }
+        self.unlisted.insert(digest(name));
     }
 }
 
@@ -79,13 +115,11 @@ impl ClientSession {
             }
         }
 
-        let tool = self.tools.by_name.get(&*name);
-        let verdict = tool.map_or(Ok(()), |tool| check(tool, request, server));
-        // A call is not refused on the word of a stale definition.
-        let is_stale = self.tools.fresh_until.is_some_and(|until| until <= self.core.now.mono);
+        let (now, tool) = (self.core.now, self.tools.by_name.get(&*name).cloned());
+        let verdict = tool.as_ref().map_or(Ok(()), |tool| check(tool, request, server));
         if self.config.look_up_tools
             && !looked_up
-            && (!self.tools.known || (is_stale && verdict.is_err()))
+            && self.tools.needs_lookup(now, &name, verdict.is_err())
         {
             self.tools.waiting.push(call);
             if self.tools.looking_up.is_none() {
@@ -98,17 +132,24 @@ impl ClientSession {
             return Ok(());
         }
 
-        verdict?;
-        outgoing.tool = tool.cloned();
+        if looked_up && tool.is_none() {
+            self.tools.note_unlisted(&name);
+        }
+        // A call is not refused on the word of a definition that could not be renewed.
+        if self.tools.retry_at.is_none() {
+            verdict?;
+        }
+        outgoing.tool = tool;
         outgoing.step = Step::Sending(Round::default());
         self.send_own_request(call);
         Ok(())
     }
 
-    /// Sends the calls that waited. If the listing failed they go unchecked, as later ones will
-    /// until the tools change.
-    pub(super) fn tools_looked_up(&mut self) {
-        self.tools.known |= self.tools.looking_up.take() == Some(self.tools.generation);
+    /// Sends the calls that waited, even if the listing failed.
+    pub(super) fn tools_looked_up(&mut self, succeeded: bool) {
+        if self.tools.looking_up.take() == Some(self.tools.generation) && !succeeded {
+            self.tools.retry_at = Some(self.core.now.after(GRACE));
+        }
         let Some(server) = self.server().cloned() else { return };
         for call in std::mem::take(&mut self.tools.waiting) {
             if let Err(error) = self.start_tool_call(call, &server, true) {

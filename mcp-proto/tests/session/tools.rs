@@ -227,3 +227,51 @@ fn what_is_not_an_object_is_never_sent_as_one() {
         assert_matches!(w.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32603);
     });
 }
+
+/// Calls the tool `name`, and returns whether that took a lookup. With no `listing` one fails.
+fn looks_up(client: &mut Raw<ClientSession>, name: &str, listing: Option<&Value>) -> bool {
+    let (call, mut request) = client.call(Request::new(&CallTool::new(name)));
+    let looked_up = request["method"] == "tools/list";
+    if looked_up {
+        match listing {
+            Some(listing) => client.reply(&request, listing.clone()),
+            None => client.reply_error(&request, -32603),
+        }
+        request = client.expect("tools/call");
+    }
+    client.reply(&request, text_result("ok"));
+    assert_eq!(text_of(client.done(call)), "ok");
+    looked_up
+}
+
+#[test]
+fn a_failed_lookup_is_tried_again_after_a_minute() {
+    cases([LEGACY, MODERN], |revision| {
+        let mut client = raw_client_with(looking(), revision);
+        for (wait, expected) in [(0, true), (59, false), (1, true), (0, false)] {
+            client.advance(secs(wait));
+            assert_eq!(looks_up(&mut client, "work", None), expected);
+        }
+    });
+}
+
+#[test]
+fn a_stale_listing_is_renewed_for_a_new_name_or_after_a_minute() {
+    cases([json!({ "ttlMs": 0 }), json!({})], |ttl| {
+        let listing = merged(json!({ "tools": [tool("work", json!({}))] }), ttl);
+        let mut client = raw_client_with(looking(), MODERN);
+        let steps = [
+            (0, "work", true),
+            (0, "work", false),
+            (0, "other", true),
+            (0, "other", false),
+            (59, "work", false),
+            (1, "work", true),
+            (60, "other", true),
+        ];
+        for (wait, name, expected) in steps {
+            client.advance(secs(wait));
+            assert_eq!(looks_up(&mut client, name, Some(&listing)), expected, "{wait} {name}");
+        }
+    });
+}
