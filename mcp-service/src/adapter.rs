@@ -83,6 +83,9 @@ pub trait Process: Send + 'static {
     /// Waits for the child to exit. It may be dropped midway, and called again afterwards.
     fn wait(&mut self) -> BoxFuture<'_, io::Result<ExitStatus>>;
 
+    /// Whether any of them is left, once the child itself has exited.
+    fn has_survivors(&self) -> bool;
+
     /// Asks them all to exit.
     fn terminate(&mut self);
 

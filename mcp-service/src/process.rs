@@ -18,6 +18,7 @@ use crate::{
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// How long to wait for the last output and the exit status of a child that is going.
 pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
+const SURVIVOR_POLL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: usize = 1024;
 
 pub(crate) struct Supervisor {
@@ -62,7 +63,14 @@ impl Supervisor {
     pub(crate) async fn stop(mut self) {
         within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
         self.process.terminate();
-        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+        within(&*self.runtime, EXIT_GRACE, async {
+            // The child may be a wrapper, such as `npx`, that exits before the server does.
+            let _ = self.process.wait().await;
+            while self.process.has_survivors() {
+                self.runtime.sleep(SURVIVOR_POLL).await;
+            }
+        })
+        .await;
         self.process.kill();
         within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
     }

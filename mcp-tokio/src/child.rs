@@ -45,6 +45,13 @@ impl Process for Group {
         Box::pin(self.leader.wait())
     }
 
+    fn has_survivors(&self) -> bool {
+        #[cfg(unix)]
+        return signal(self.id, 0);
+        #[cfg(not(unix))]
+        false
+    }
+
     fn terminate(&mut self) {
         #[cfg(unix)]
         signal(self.id, libc::SIGTERM);
@@ -64,11 +71,11 @@ impl Drop for Group {
     }
 }
 
+/// Returns whether the group had any process to get the signal.
 #[cfg(unix)]
 #[expect(unsafe_code, reason = "std cannot signal a process group")]
-fn signal(group: Option<u32>, signal: libc::c_int) {
-    if let Some(group) = group.and_then(|group| libc::pid_t::try_from(group).ok()) {
-        // SAFETY: the call takes no pointer. If the group is empty it fails, which is as good.
-        unsafe { libc::killpg(group, signal) };
-    }
+fn signal(group: Option<u32>, signal: libc::c_int) -> bool {
+    let group = group.and_then(|group| libc::pid_t::try_from(group).ok());
+    // SAFETY: the call takes no pointer.
+    group.is_some_and(|group| unsafe { libc::killpg(group, signal) } == 0)
 }

@@ -81,8 +81,8 @@ wire! {
     pub struct RootsChanged: meta {}
 }
 
-impl From<f64> for Progress {
-    fn from(progress: f64) -> Self {
+impl<T: Into<f64>> From<T> for Progress {
+    fn from(progress: T) -> Self {
         Self::new(progress)
     }
 }

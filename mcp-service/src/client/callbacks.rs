@@ -87,8 +87,10 @@ impl Callbacks {
                     }
                 }
             });
-            if let Some((outcome, hub)) = outcome.await.zip(hub.upgrade()) {
-                hub.with(|calling, now| calling.settle(now, input, outcome));
+            if let Some((outcome, hub)) = outcome.await.zip(hub.upgrade())
+                && let Some(error) = hub.with(|calling, now| calling.settle(now, input, outcome))
+            {
+                tracing::warn!("{error}");
             }
         })
     }

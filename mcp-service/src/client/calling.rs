@@ -63,6 +63,8 @@ pub(crate) enum Job {
     Wake(Waker),
     Spawn(BoxFuture<'static, ()>),
     Raise(Arc<Flag>),
+    /// A `tracing` subscriber is the application's code too.
+    Warn(String),
     Progress(Weak<ProgressCallback>, Box<Progress>),
 }
 
@@ -88,16 +90,19 @@ impl Calling {
         }
     }
 
-    pub(super) fn settle(&mut self, now: Now, input: InputId, outcome: Result<Answer, RpcError>) {
+    /// Returns what was wrong with an answer that could not be sent.
+    pub(super) fn settle(
+        &mut self,
+        now: Now,
+        input: InputId,
+        outcome: Result<Answer, RpcError>,
+    ) -> Option<RpcError> {
         self.inputs.remove(&input);
         match outcome {
-            Ok(answer) => {
-                if let Err(error) = self.session.answer(now, input, answer) {
-                    tracing::warn!("{}", error.message);
-                }
-            }
+            Ok(answer) => return self.session.answer(now, input, answer).err(),
             Err(error) => self.session.refuse(now, input, error),
         }
+        None
     }
 
     fn take_event(
@@ -131,10 +136,8 @@ impl Calling {
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
             ClientEvent::Notification(notification) => {
-                if self.notifications.as_mut()?.try_send(notification).is_err() {
-                    tracing::warn!("a notification was dropped: the listeners are too slow");
-                }
-                None
+                self.notifications.as_mut()?.try_send(notification).err()?;
+                Some(Job::Warn("a notification was dropped: the listeners are too slow".into()))
             }
             ClientEvent::Ready(server) => {
                 self.server = Some(server);
@@ -146,8 +149,7 @@ impl Calling {
                 Some(Job::Raise(self.signals.closed.clone()))
             }
             ClientEvent::PeerMisbehaved(how) => {
-                tracing::warn!("the server broke the protocol: {how}");
-                None
+                Some(Job::Warn(format!("the server broke the protocol: {how}")))
             }
             _ => None,
         }
@@ -220,6 +222,7 @@ impl Role for Calling {
             Job::Wake(waker) => waker.wake(),
             Job::Spawn(future) => hub.runtime.spawn(future),
             Job::Raise(flag) => flag.set(),
+            Job::Warn(message) => tracing::warn!("{message}"),
             Job::Progress(callback, progress) => {
                 callback
                     .upgrade()

@@ -10,7 +10,10 @@ use mcp_proto::{
     types::{CallToolResult, Tool},
 };
 
-use crate::{future::lock, schema::OutputCheck};
+use crate::{
+    future::lock,
+    schema::{OutputCheck, unverified},
+};
 
 const CAPACITY: usize = 1024;
 
@@ -31,6 +34,11 @@ impl OutputChecks {
         tool: Option<&Arc<Tool>>,
         result: &CallToolResult,
     ) -> Result<(), CallError> {
+        if tool.is_none() && result.structured_content.is_some() && !result.failed() {
+            let problem = "a structured result cannot be checked, since its tool's definition is not known; \
+                list the tools, or for a task that was attached use `TaskHandle::for_tool`";
+            return unverified(problem.into(), self.strict);
+        }
         let Some((tool, schema)) = tool.and_then(|tool| Some((tool, tool.output_schema.as_ref()?)))
         else {
             return Ok(());

@@ -2,7 +2,7 @@ use std::{fmt, future::poll_fn, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, Request, Response, TaskMode, TraceContext,
-    types::{CallToolResult, Progress, Task},
+    types::{CallToolResult, Progress, Task, Tool},
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub struct PendingCall<T> {
     request: Request,
     /// The result, if the call need not be made.
     known: Option<Response>,
+    /// The tool that the result is of, if the session cannot know.
+    tool: Option<Arc<Tool>>,
     on_progress: Option<Arc<ProgressCallback>>,
     on_task: Option<Box<TaskCallback>>,
     is_traced: bool,
@@ -37,6 +39,7 @@ impl<T> PendingCall<T> {
             client: client.clone(),
             request,
             known: None,
+            tool: None,
             on_progress: None,
             on_task: None,
             is_traced: false,
@@ -46,6 +49,10 @@ impl<T> PendingCall<T> {
 
     pub(super) fn known(self, known: Option<Response>) -> Self {
         Self { known, ..self }
+    }
+
+    pub(super) fn of_tool(self, tool: Option<Arc<Tool>>) -> Self {
+        Self { tool, ..self }
     }
 
     /// Sets how long the call may take. The clock stops while a question is being answered.
@@ -97,9 +104,9 @@ impl<T> PendingCall<T> {
     }
 
     async fn run(self) -> Result<T, CallError> {
-        let Self { client, mut request, known, on_progress, on_task, is_traced, read } = self;
+        let Self { client, mut request, known, tool, on_progress, on_task, is_traced, read } = self;
         if let Some(response) = known {
-            return read(Done { client, response, on_progress });
+            return read(Done { client, response, tool, on_progress });
         }
         if let Some(current) =
             client.0.connection.callbacks.trace_context.as_ref().filter(|_| !is_traced)
@@ -113,7 +120,7 @@ impl<T> PendingCall<T> {
         loop {
             match (poll_fn(|cx| call.poll_update(cx)).await, &on_progress, &on_task) {
                 (Some(Update::Done(result)), ..) => {
-                    return read(Done { client, response: result?, on_progress });
+                    return read(Done { client, response: result?, tool, on_progress });
                 }
                 (Some(Update::Progress(progress)), Some(callback), _) => {
                     guard("a progress callback", || callback(progress));
@@ -172,6 +179,7 @@ impl<T> fmt::Debug for PendingCall<T> {
 pub(super) struct Done {
     pub(super) client: Client,
     pub(super) response: Response,
+    tool: Option<Arc<Tool>>,
     pub(super) on_progress: Option<Arc<ProgressCallback>>,
 }
 
@@ -182,7 +190,7 @@ impl Done {
 
     pub(super) fn tool_result(&self) -> Result<CallToolResult, CallError> {
         let result = self.response.parse()?;
-        self.client.0.outputs.apply(self.response.tool(), &result)?;
+        self.client.0.outputs.apply(self.tool.as_ref().or(self.response.tool()), &result)?;
         Ok(result)
     }
 

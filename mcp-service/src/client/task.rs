@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use mcp_proto::{
     CallError, Response,
-    types::{CallToolResult, Task},
+    types::{CallToolResult, Task, Tool},
 };
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
 pub struct TaskHandle {
     client: Client,
     state: State,
+    tool: Option<Arc<Tool>>,
     /// A 2025-11-25 task's progress goes on coming for as long as this is held.
     _on_progress: Option<Arc<ProgressCallback>>,
 }
@@ -24,11 +25,14 @@ enum State {
 }
 
 impl TaskHandle {
-    pub(super) fn created(Done { client, response, on_progress }: Done) -> Result<Self, CallError> {
+    pub(super) fn created(
+        Done { client, response, on_progress, .. }: Done,
+    ) -> Result<Self, CallError> {
         let Some(task) = response.task() else {
             return Ok(Self {
                 client,
                 state: State::AnsweredDirectly(response),
+                tool: None,
                 _on_progress: None,
             });
         };
@@ -36,6 +40,7 @@ impl TaskHandle {
         Ok(Self {
             client,
             state: State::Started { task_id, created: Some(Box::new(task.clone())) },
+            tool: response.tool().cloned(),
             _on_progress: on_progress,
         })
     }
@@ -44,8 +49,15 @@ impl TaskHandle {
         Self {
             client: client.clone(),
             state: State::Started { task_id, created: None },
+            tool: None,
             _on_progress: None,
         }
+    }
+
+    /// Says which tool an attached task runs, so that its result can be held to the output schema.
+    #[must_use]
+    pub fn for_tool(self, tool: Tool) -> Self {
+        Self { tool: Some(Arc::new(tool)), ..self }
     }
 
     /// The task's id, or `None` if a modern server answered directly and there is no task.
@@ -73,7 +85,9 @@ impl TaskHandle {
     /// running, and it can be waited for again.
     pub fn result(&self) -> PendingCall<CallToolResult> {
         match &self.state {
-            State::Started { task_id, .. } => self.client.get_task_result(task_id),
+            State::Started { task_id, .. } => {
+                self.client.get_task_result(task_id).of_tool(self.tool.clone())
+            }
             State::AnsweredDirectly(response) => {
                 self.client.get_task_result("").known(Some(response.clone()))
             }

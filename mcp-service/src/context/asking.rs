@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_proto::{Answer, Ask, CallError, Question, types::*};
+use mcp_proto::{Answer, Ask, CallError, Method, Question, TaskReply, types::*};
 use serde::de::DeserializeOwned;
 
 use super::Context;
@@ -38,11 +38,11 @@ impl<T> Asking<T> {
         block_on(self.run())
     }
 
-    /// Has a 2025-11-25 client run the question as a task, to be kept for `ttl`, which takes the
-    /// place of [`Self::timeout`].
+    /// Has a 2025-11-25 client run the question as a task, to be kept for `ttl`. The wait for its
+    /// result lasts as long, unless [`Self::timeout`] says otherwise.
     pub async fn into_task(self, ttl: Option<Duration>) -> Result<ClientTask<T>, CallError> {
         let Self { cx, ask, read } = self;
-        let question = ask?.question;
+        let Ask { question, timeout, .. } = ask?;
         let (mut as_task, mut params) = (question.clone(), TaskParams::new());
         params.ttl = ttl.map(Millis::from);
         match &mut as_task {
@@ -56,7 +56,13 @@ impl<T> Asking<T> {
         }
         let created = cx.requester().request(as_task.method(), as_task.params()).await?;
         match as_task.read_answer(&created)? {
-            Answer::Task(task) => Ok(ClientTask { cx, task: *task, question, read }),
+            Answer::Task(task) => Ok(ClientTask {
+                cx,
+                timeout: timeout.or(task.ttl.map(Duration::from)),
+                task: *task,
+                question,
+                read,
+            }),
             _ => {
                 Err(CallError::PeerMisbehaved("it answered directly when asked for a task".into()))
             }
@@ -133,6 +139,7 @@ pub struct ClientTask<T> {
     cx: Context,
     task: Task,
     question: Question,
+    timeout: Option<Duration>,
     read: Read<T>,
 }
 
@@ -149,7 +156,10 @@ impl<T> ClientTask<T> {
 
     /// Waits for the answer, and checks it against the question.
     pub async fn result(&self) -> Result<T, CallError> {
-        let result = self.cx.get_task_result(self.id()).await?;
+        let result = self
+            .cx
+            .ask_about_task(GetTaskResult::NAME, TaskReply::Result, self.id(), self.timeout)
+            .await?;
         (self.read)(self.question.read_answer(&result)?)
     }
 }
@@ -188,6 +198,6 @@ pub(super) fn read_roots(answer: Answer) -> Result<Vec<Root>, CallError> {
     }
 }
 
-fn malformed(why: impl std::fmt::Display) -> CallError {
+pub(super) fn malformed(why: impl std::fmt::Display) -> CallError {
     CallError::PeerMisbehaved(format!("the answer is malformed: {why}"))
 }

@@ -1,14 +1,14 @@
 //! What a handler can do besides returning.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
-    Answer, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
-    Notification, Peer, Principal, Question, Revision, RpcError, TraceContext, types::*,
+    Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
+    Notification, Peer, Principal, Question, Revision, RpcError, TaskReply, TraceContext, types::*,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::{
     asking::{Asking, ClientTask, Elicited},
@@ -96,21 +96,21 @@ impl Context {
     pub async fn request<M: Method>(&self, params: &M) -> Result<M::Result, CallError> {
         let params =
             Json::new(params).map_err(|error| CallError::InvalidRequest(error.to_string()))?;
-        let result = self.requester().request(M::NAME, params).await?;
-        result
-            .parse()
-            .map_err(|error| CallError::PeerMisbehaved(format!("the result is malformed: {error}")))
+        self.requester().request(M::NAME, params).await?.parse().map_err(asking::malformed)
     }
 
     /// The state of a task that the client runs: see [`Asking::into_task`].
     pub async fn get_task_info(&self, task_id: &str) -> Result<Task, CallError> {
-        self.request(&GetTask::new(task_id)).await
+        self.ask_about_task(GetTask::NAME, TaskReply::Get, task_id, None)
+            .await?
+            .parse()
+            .map_err(asking::malformed)
     }
 
     /// Waits for a task that the client runs. Unlike [`ClientTask::result`], this cannot check the
     /// result against its question.
     pub async fn get_task_result(&self, task_id: &str) -> Result<Json, CallError> {
-        self.request(&GetTaskResult::new(task_id)).await
+        self.ask_about_task(GetTaskResult::NAME, TaskReply::Result, task_id, None).await
     }
 
     /// One page of the tasks that the client runs.
@@ -122,7 +122,7 @@ impl Context {
 
     /// Cancels a task that the client runs.
     pub async fn cancel_task(&self, task_id: &str) -> Result<(), CallError> {
-        self.request(&CancelTask::new(task_id)).await.map(drop)
+        self.ask_about_task(CancelTask::NAME, TaskReply::Cancel, task_id, None).await.map(drop)
     }
 
     /// Makes the call a task from here on, and returns its id. If the caller cannot follow one this
@@ -261,6 +261,25 @@ impl Context {
 
     pub(crate) fn runtime(&self) -> Option<SharedRuntime> {
         self.as_live().map(|live| live.hub.runtime.clone())
+    }
+
+    async fn ask_about_task(
+        &self,
+        method: &str,
+        reply: fn(Result<Json, CallError>) -> TaskReply,
+        task_id: &str,
+        timeout: Option<Duration>,
+    ) -> Result<Json, CallError> {
+        let params = json!({ "taskId": task_id }).into();
+        let send = async |method| {
+            let mut ask = Ask::new(Question::from_request(method, &params)?);
+            ask.timeout = timeout;
+            Ok(self.requester().ask(ask).await?.to_json())
+        };
+        let reply = reply(send(method).await);
+        let follow_up =
+            if reply.needs_follow_up() { Some(send(GetTask::NAME).await) } else { None };
+        reply.resolve(task_id, follow_up)
     }
 
     fn as_live(&self) -> Option<&Live> {

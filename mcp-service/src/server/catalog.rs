@@ -9,6 +9,8 @@ use mcp_proto::RpcError;
 
 use super::{Prompt, Resource, ResourceTemplate, tool::ReadyTool};
 
+const CURSOR: &str = "from-";
+
 #[derive(Default)]
 pub(super) struct Catalog {
     pub(super) tools: Shelf<ReadyTool>,
@@ -17,7 +19,7 @@ pub(super) struct Catalog {
     pub(super) templates: Shelf<ResourceTemplate>,
 }
 
-/// Each item keeps its number, and a cursor is a number, so edits cannot shift a listing's pages.
+/// Each item keeps its number, and a cursor names one, so edits cannot shift a listing's pages.
 pub(super) struct Shelf<T> {
     by_key: HashMap<String, (u64, Arc<T>)>,
     in_order: BTreeMap<u64, Arc<T>>,
@@ -53,15 +55,16 @@ impl<T> Shelf<T> {
         size: usize,
         show: impl Fn(&T) -> &U,
     ) -> Result<(Vec<U>, Option<String>), RpcError> {
-        let given_out =
-            |cursor: &str| cursor.parse().ok().filter(|start| (1..self.next).contains(start));
+        let given_out = |cursor: &str| {
+            cursor.strip_prefix(CURSOR)?.parse().ok().filter(|start| (1..self.next).contains(start))
+        };
         let start = cursor.map_or(Some(0), given_out);
         let start = start.ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
         })?;
         let mut rest = self.in_order.range(start..);
         let items = rest.by_ref().take(size).map(|(_, item)| show(item).clone()).collect();
-        Ok((items, rest.next().map(|(number, _)| number.to_string())))
+        Ok((items, rest.next().map(|(number, _)| format!("{CURSOR}{number}"))))
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn start(hub: &Arc<Hub<Serving>>, server: Server, call: Call, inline:
     if !inline {
         live.ended();
     }
-    let mut running = Running { live, handler: None, span };
+    let mut running = Running { live, handler: None, span, is_over: false };
     // Spawning costs more than a quick handler does. The task polls again, with a real waker.
     if !inline
         || Pin::new(&mut running).poll(&mut task::Context::from_waker(Waker::noop())).is_pending()
@@ -60,16 +60,18 @@ struct Running {
     live: Arc<Live>,
     handler: Option<Replying>,
     span: Span,
+    is_over: bool,
 }
 
 impl Future for Running {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
-        let Self { live, handler, span } = self.get_mut();
+        let Self { live, handler, span, is_over } = self.get_mut();
         let _entered = span.enter();
         if live.ended.get().is_some_and(|ended| ended.is_set()) {
             guard("a handler", || handler.take().map(drop));
+            *is_over = true;
             return Poll::Ready(());
         }
 
@@ -90,12 +92,21 @@ impl Future for Running {
                 return live.ended().poll(task);
             }
         };
-        let waiting = live.hub.with(|serving, now| {
-            serving.session.respond(now, live.call.id(), outcome);
-            serving.waiting.remove(&live.call.id())
-        });
-        waiting.inspect(|waiting| waiting.ended.set());
+        *is_over = true;
+        live.respond(outcome);
         Poll::Ready(())
+    }
+}
+
+/// A runtime that shuts down drops its tasks, and then waits for its blocking threads. One of those
+/// may be waiting for this call's answer, or for its end.
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !self.is_over {
+            self.live.respond(Err(RpcError::internal(
+                "the server shut down before the call had finished",
+            )));
+        }
     }
 }
 
@@ -148,6 +159,14 @@ impl Live {
         let answer = (&mut open.receiver).await;
         open.answered = true;
         answer.unwrap_or(Err(CallError::Cancelled))
+    }
+
+    fn respond(&self, outcome: Result<Reply, RpcError>) {
+        let waiting = self.hub.with(|serving, now| {
+            serving.session.respond(now, self.call.id(), outcome);
+            serving.waiting.remove(&self.call.id())
+        });
+        waiting.inspect(|waiting| waiting.ended.set());
     }
 
     fn pose(&self, questions: Vec<Staged>) {

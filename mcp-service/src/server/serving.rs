@@ -7,8 +7,8 @@ use std::{
 
 use futures_channel::oneshot;
 use mcp_proto::{
-    Answer, AskId, Call, CallError, CallId, Notification, Now, ServerEvent, ServerSession, Session,
-    store::StoreEvent,
+    Answer, AskId, Call, CallError, CallId, EndReason, Notification, Now, ServerEvent,
+    ServerSession, Session, store::StoreEvent,
 };
 
 #[cfg(feature = "http")]
@@ -42,7 +42,8 @@ pub(crate) struct Waiting {
 pub(crate) enum Job {
     Start(Server, Call),
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
-    End(Waiting),
+    End(Waiting, EndReason),
+    Complain(String),
     Notify(Server, Notification),
     Tell(Watcher, StoreEvent),
 }
@@ -83,16 +84,12 @@ impl Serving {
                 Some(Job::Answer(sender, Box::new(answer)))
             }
             ServerEvent::Ended { call, reason, .. } => {
-                tracing::debug!(%call, ?reason, "a call ended without a response");
-                self.waiting.remove(&call).map(Job::End)
+                self.waiting.remove(&call).map(|waiting| Job::End(waiting, reason))
             }
             ServerEvent::Notification(notification) => {
                 Some(Job::Notify(self.server.clone(), notification))
             }
-            ServerEvent::PeerMisbehaved(how) => {
-                tracing::warn!("the client broke the protocol: {how}");
-                None
-            }
+            ServerEvent::PeerMisbehaved(how) => Some(Job::Complain(how)),
             _ => None,
         }
     }
@@ -158,7 +155,11 @@ impl Role for Serving {
         match job {
             Job::Start(server, call) => running::start(hub, server, call, inline),
             Job::Answer(sender, answer) => drop(sender.send(*answer)),
-            Job::End(waiting) => waiting.ended.set(),
+            Job::End(waiting, reason) => {
+                tracing::debug!(?reason, "a call ended without a response");
+                waiting.ended.set();
+            }
+            Job::Complain(how) => tracing::warn!("the client broke the protocol: {how}"),
             Job::Notify(server, notification) => {
                 for listener in &server.0.listeners {
                     guard("a notification listener", || listener(&notification));

@@ -3,7 +3,7 @@ use std::{future::ready, sync::Arc};
 #[cfg(feature = "http")]
 use mcp_proto::http::Mirrors;
 use mcp_proto::{
-    Capability, JsonObject, RpcError,
+    CallError, Capability, JsonObject, RpcError,
     types::{self, CallToolResult, Content, TaskSupport, ToolAnnotations, ToolExecution},
 };
 use schemars::JsonSchema;
@@ -53,7 +53,7 @@ impl Tool {
         definition.output_schema = R::output_schema();
         Self {
             definition,
-            enforced: Some(arguments.schema.clone()).filter(schema::serde_checks_all_of),
+            enforced: schema::serde_checks_all_of::<A>().then(|| arguments.schema.clone()),
             handler: Box::new(move |cx, check| {
                 let arguments = arguments.read(cx.served().arguments().as_ref())?;
                 let handling = handler(cx, arguments);
@@ -174,6 +174,10 @@ impl ReadyTool {
         let support = self.definition.task_support();
         if cx.served().wants_task() || (*support != TaskSupport::Forbidden && !self.defers_task) {
             cx.apply_task_support(support)?;
+            // If its task could not be stored, the client has been told to try again.
+            if cx.is_cancelled() {
+                return Err(CallError::Cancelled.into());
+            }
         }
 
         let checked = self.input.as_ref().map_or(Ok(()), |validator| {

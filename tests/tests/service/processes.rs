@@ -236,3 +236,21 @@ fn standard_streams_may_be_pipes_sockets_or_files() {
         assert_eq!(replies[1]["result"]["content"][0]["text"], "slept");
     }
 }
+
+#[tokio::test]
+async fn a_server_under_a_wrapper_has_time_to_clean_up() {
+    let scratch = Scratch::new("wrapped");
+    let server =
+        "trap 'sleep 0.2; echo tidy > log; exit' TERM; handshake a; while :; do sleep 1; done";
+    let client =
+        connect_child(client(LEGACY), scratch.script(&format!("({server}); true"))).await.unwrap();
+    client.close().await;
+    assert_eq!(scratch.read("log"), "tidy\n");
+}
+
+#[tokio::test]
+async fn a_last_reply_without_its_newline_counts() {
+    let body = r#"handshake a; next; printf '{"jsonrpc":"2.0","id":%s,"result":{}}' "$id""#;
+    let client = connect_child(client(LEGACY), script(body)).await.unwrap();
+    assert_eq!(client.ping().await, Ok(()));
+}

@@ -131,3 +131,29 @@ fn a_client_that_outlives_its_runtime_fails_instead_of_hanging() {
     let outcome = runtime().block_on(client.list_tools().into_future());
     assert_eq!(outcome, Err(CallError::Closed("the runtime has shut down".into())));
 }
+
+#[test]
+fn a_runtime_can_shut_down_while_a_blocking_handler_waits_for_its_answer() {
+    let outcomes = Notes::new();
+    let keep = outcomes.of(|outcome: Result<Elicited<Confirm>, CallError>| outcome);
+    let tool = Tool::new(
+        "ask",
+        blocking(move |cx, ()| {
+            keep(cx.elicit("Sure?").wait());
+            Ok(())
+        }),
+    );
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let (asked, mut questions) = mpsc::unbounded_channel();
+        let client = client(MODERN).on_form(move |_, _| {
+            asked.send(()).unwrap();
+            pending()
+        });
+        let client = connect_in_process(client, serving(tool)).await.unwrap();
+        tokio::spawn(client.call_tool("ask", ()).into_future());
+        questions.recv().await;
+    });
+    drop(runtime);
+    assert_eq!(outcomes.take(), [Err(CallError::Cancelled)]);
+}

@@ -261,3 +261,34 @@ async fn a_wrong_result_is_a_warning_or_in_strict_mode_an_error() {
         }
     }
 }
+
+#[tokio::test]
+async fn choices_that_only_the_schema_knows_are_enforced() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Open {
+        #[schemars(extend("enum" = ["read", "write"]))]
+        mode: String,
+    }
+
+    let tool = Tool::new("open", |_, Open { mode }| async { Ok(mode) });
+    let client = link(client(MODERN), &serving(tool)).await;
+    assert_eq!(client.call_tool("open", json!({ "mode": "read" })).await.unwrap().text(), "read");
+    assert_has(failure(client.call_tool("open", json!({ "mode": "erase" })).await), "mode");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attached_tasks_result_is_checked_or_said_not_to_be() {
+    let tool =
+        Tool::new("count", |_, ()| async { Ok(CallToolResult::structured(json!({ "n": 1 }))) });
+    let schema = json!({ "type": "object", "required": ["total"] });
+    let server = serving(tool.output_schema(schema).task_optional());
+    for revision in ERAS {
+        let started =
+            link(client(revision), &server).await.call_tool_as_task("count", ()).await.unwrap();
+        let strict = link(client(revision).strict_output(), &server).await;
+        let attached = strict.attach_task(started.id().unwrap());
+        assert_has(attached.result().await.unwrap_err(), "cannot be checked");
+        let attached = attached.for_tool(strict.list_tools().await.unwrap().remove(0));
+        assert_has(attached.result().await.unwrap_err(), "total");
+    }
+}

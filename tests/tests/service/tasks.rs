@@ -235,7 +235,11 @@ async fn cancelling_a_clients_task_withdraws_its_question() {
     cx.cancel_task(form.id()).await.unwrap();
     assert!(askers.take()[0].is_withdrawn());
     assert_eq!(cx.get_task_info(form.id()).await.unwrap().status, TaskStatus::Cancelled);
-    assert!(form.result().await.is_err());
+    assert_eq!(form.result().await, Err(CallError::TaskCancelled(form.id().into())));
+    assert!(matches!(cx.cancel_task(form.id()).await, Err(CallError::TaskFinished { .. })));
+    let unknown = CallError::TaskNotFound("other".into());
+    assert_eq!(cx.get_task_info("other").await, Err(unknown.clone()));
+    assert_eq!(cx.cancel_task("other").await, Err(unknown));
 }
 
 #[tokio::test(start_paused = true)]
@@ -248,4 +252,22 @@ async fn a_client_that_runs_no_tasks_is_not_asked_to() {
         ask(confirming(MODERN).run_tasks()).await,
         Err(CallError::NotInRevision { .. })
     ));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_does_not_run_if_its_task_cannot_be_stored() {
+    for revision in ERAS {
+        let runs = Notes::new();
+        let ran = runs.of(|()| ());
+        let tool = Tool::new("charge", move |_, ()| {
+            ran(());
+            async { Ok(()) }
+        });
+        let mut limits = proto::store::MemoryLimits::default();
+        limits.max_records = 0;
+        let server = server().store_limits(limits).tool(tool.task_optional()).build().unwrap();
+        let refused = link(client(revision), &server).await.call_tool_as_task("charge", ()).await;
+        assert_has(refused.unwrap_err(), "full");
+        assert_eq!(runs.take(), []);
+    }
 }
