@@ -5,12 +5,13 @@ use mcp_tokio::{Server, ServerBuilder};
 mod fixtures;
 #[path = "../../mcp-tokio/examples/interactive_tasks/tools.rs"]
 mod interactive;
+mod peer_tools;
 mod tools;
 
 /// A server with the reference tools, `echo` first, and the conformance suite's fixtures.
 pub fn reference_server() -> ServerBuilder {
     let server = Server::builder("reference-server", env!("CARGO_PKG_VERSION"));
-    fixtures::add_to(interactive::add_to(tools::add_to(server)))
+    fixtures::add_to(peer_tools::add_to(interactive::add_to(tools::add_to(server))))
 }
 
 #[cfg(doctest)]
