@@ -105,6 +105,8 @@ impl Decoder {
         let value = value.strip_prefix(b": ").or(value.strip_prefix(b":")).unwrap_or(value);
         let text = || Some(String::from_utf8_lossy(value).into_owned());
         match field {
+            // Part of an id or of a time is not one.
+            _ if overflowed && field != b"data" => {}
             b"event" => self.event.get_or_insert_default().name = text(),
             b"id" if !value.contains(&0) => self.event.get_or_insert_default().id = text(),
             b"retry" if value.iter().all(u8::is_ascii_digit) => {
