@@ -30,7 +30,8 @@ pub(super) struct Job {
     pub(super) retry: Duration,
     /// Attempts in a row that got no stream.
     pub(super) failures: u32,
-    pub(super) redirects: u8,
+    /// Where this attempt has been sent on to.
+    pub(super) redirects: Vec<Uri>,
     /// Whether it has been refused once already, for a session that was lost.
     pub(super) repeated: bool,
     pub(super) generation: u64,
@@ -66,7 +67,7 @@ impl Job {
             last_event_id: None,
             retry: Duration::from_secs(1),
             failures: 0,
-            redirects: 0,
+            redirects: Vec::new(),
             repeated: false,
             generation: 0,
         }

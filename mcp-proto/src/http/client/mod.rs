@@ -9,7 +9,7 @@ use http::{HeaderValue, Request, Uri};
 
 use self::{
     job::{Job, Kind},
-    responses::Open,
+    responses::{Open, not_resumed},
 };
 use crate::{CallError, ClientSession, Now, Revision, Session, StreamId, collections::Timers};
 
@@ -39,13 +39,13 @@ pub struct Transport {
     /// The `initialize` request, to open another session with.
     opening: Option<Job>,
     state: State,
-    /// Whether the server has ever given us a GET stream.
+    /// Whether the latest session has had a GET stream.
     has_listened: bool,
 
     /// Jobs that wait for the session to be open.
     held: VecDeque<Job>,
     /// Jobs that wait to be tried again.
-    resting: BTreeMap<ExchangeId, Job>,
+    resting: BTreeMap<StreamId, Job>,
     open: BTreeMap<ExchangeId, Open>,
     by_stream: BTreeMap<StreamId, ExchangeId>,
     last_id: u64,
@@ -91,7 +91,7 @@ enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Deadline(ExchangeId),
-    Rest(ExchangeId),
+    Rest(StreamId),
     Release,
     Renew,
 }
@@ -149,9 +149,9 @@ impl Transport {
                         );
                     }
                 }
-                Timer::Rest(id) => self
+                Timer::Rest(stream) => self
                     .resting
-                    .remove(&id)
+                    .remove(&stream)
                     .into_iter()
                     .for_each(|job| self.submit(session, now, job)),
                 Timer::Release => self.release(session, now),
@@ -174,6 +174,8 @@ impl Transport {
             let Some(transmit) = session.poll_transmit(stream, &mut line) else { continue };
             if transmit.aborted {
                 self.by_stream.get(&stream).copied().and_then(|id| self.abort(id));
+                self.resting.remove(&stream);
+                self.timers.clear(&Timer::Rest(stream));
             } else if line.pop().is_some() {
                 let job = Job::for_message(session, stream, line);
                 match job.kind {
@@ -190,6 +192,12 @@ impl Transport {
     fn submit(&mut self, session: &mut ClientSession, now: Now, job: Job) {
         match (job.kind, self.state) {
             (Kind::Probe | Kind::Initialize | Kind::Request, _) if !session.awaits(job.stream) => {}
+            // In another session the event's id could name another call's stream.
+            (Kind::Request, _)
+                if job.last_event_id.is_some() && job.generation < self.generation =>
+            {
+                session.fail_stream(now, job.stream, not_resumed("the session has ended"))
+            }
             (Kind::Answer | Kind::Listen, State::Lost | State::Renewing) => {}
             (Kind::Request | Kind::Notice, State::Opening | State::Lost | State::Renewing) => {
                 let limits = session.limits();
@@ -211,15 +219,11 @@ impl Transport {
     }
 
     fn send(&mut self, now: Now, mut job: Job) {
-        let id = self.next_id();
+        self.last_id += 1;
+        let id = ExchangeId(self.last_id);
         job.generation = self.generation;
-        let url = match &self.mode {
-            Mode::Old(endpoint) => endpoint,
-            _ => &self.url,
-        };
-        let session_id = self.session_id.as_ref();
-        self.actions
-            .push_back(Action::Send(id, Box::new(job.to_request(url, session_id, self.revision))));
+        let request = job.to_request(self.url_of(&job), self.session_id.as_ref(), self.revision);
+        self.actions.push_back(Action::Send(id, Box::new(request)));
         match job.kind {
             Kind::Probe | Kind::Initialize | Kind::Request => {
                 _ = self.by_stream.insert(job.stream, id)
@@ -230,10 +234,17 @@ impl Transport {
         self.open.insert(id, Open::new(job));
     }
 
-    fn rest(&mut self, now: Now, job: Job) {
-        let id = self.next_id();
-        self.timers.set(Timer::Rest(id), now.after(job.pause()));
-        self.resting.insert(id, job);
+    fn url_of<'a>(&'a self, job: &'a Job) -> &'a Uri {
+        job.redirects.last().unwrap_or(match &self.mode {
+            Mode::Old(endpoint) => endpoint,
+            _ => &self.url,
+        })
+    }
+
+    fn rest(&mut self, now: Now, mut job: Job) {
+        job.redirects.clear();
+        self.timers.set(Timer::Rest(job.stream), now.after(job.pause()));
+        self.resting.insert(job.stream, job);
     }
 
     fn abort(&mut self, id: ExchangeId) -> Option<Open> {
@@ -253,10 +264,5 @@ impl Transport {
         self.timers.clear(&Timer::Deadline(id));
         self.by_stream.remove(&open.job.stream);
         Some(open)
-    }
-
-    fn next_id(&mut self) -> ExchangeId {
-        self.last_id += 1;
-        ExchangeId(self.last_id)
     }
 }

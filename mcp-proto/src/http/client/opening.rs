@@ -7,7 +7,6 @@ use http::Uri;
 use super::{
     Mode, State, Timer, Transport,
     job::{Job, Kind},
-    responses::not_resumed,
 };
 use crate::{CallError, ClientSession, Now, RpcError, rpc::Body, types::InitializeResult};
 
@@ -54,10 +53,9 @@ impl Transport {
             session.forget_questions(now);
         }
         match job.kind {
-            Kind::Request if job.last_event_id.is_some() => {
-                session.fail_stream(now, job.stream, not_resumed(&error))
-            }
-            Kind::Request if mem::replace(&mut job.repeated, true) => {
+            Kind::Request
+                if job.last_event_id.is_none() && mem::replace(&mut job.repeated, true) =>
+            {
                 session.fail_stream(now, job.stream, error)
             }
             Kind::Request => self.submit(session, now, job),
@@ -88,9 +86,13 @@ impl Transport {
         });
         match result {
             Ok(result) if result.protocol_version.parse().ok() == self.revision => {
-                self.state = State::Opening;
+                (self.state, self.has_listened) = (State::Opening, false);
                 self.send(now, Job::initialized());
+                // The calls that wait may log, or change what was subscribed to.
+                let waiting = mem::take(&mut self.held);
                 session.restore(now);
+                self.take_output(session, now);
+                self.held.extend(waiting);
             }
             Ok(_) => {
                 session.close(now, "the server has restarted with another revision; connect again")
@@ -166,7 +168,6 @@ impl Transport {
             self.timers = Default::default();
             if self.session_id.is_some() {
                 self.send(now, Job::new(Kind::Delete));
-                self.session_id = None;
             }
         }
     }

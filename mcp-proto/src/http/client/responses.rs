@@ -1,6 +1,6 @@
 //! What each response means for its job.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use fluent_uri::UriRef;
 use http::{HeaderMap, HeaderValue, StatusCode, Uri, header::LOCATION};
@@ -10,7 +10,7 @@ use super::{
     job::{Job, Kind},
 };
 use crate::{
-    CallError, ClientSession, Message, Now, RpcError, Session, StreamId,
+    CallError, ClientSession, ErrorCode, Message, Now, RpcError, Session, StreamId,
     http::{
         EVENTS, SESSION_ID, has_content_type,
         sse::{Decoder, Event},
@@ -19,7 +19,7 @@ use crate::{
     rpc::{Frame, Quoted, Shape},
 };
 
-const MAX_REDIRECTS: u8 = 3;
+const MAX_REDIRECTS: usize = 3;
 const MAX_RESUME_FAILURES: u32 = 3;
 /// How long a stream may stay open after its reply. Dropping it at once would waste the connection.
 const LINGER: Duration = Duration::from_secs(1);
@@ -50,24 +50,19 @@ impl Transport {
         status: StatusCode,
         headers: &HeaderMap,
     ) {
+        if matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
+            && self.redirect(now, id, headers).is_some()
+        {
+            return;
+        }
         let Some(open) = self.open.get_mut(&id) else { return };
         open.status = Some(status);
-        if matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
-            && let Some(url) =
-                text(headers, &LOCATION).and_then(|location| within_origin(&self.url, location))
-            && open.job.redirects < MAX_REDIRECTS
-            && let Some(Open { mut job, .. }) = self.abort(id)
-        {
-            *(if let Mode::Old(endpoint) = &mut self.mode { endpoint } else { &mut self.url }) =
-                url;
-            job.redirects += 1;
-            return self.send(now, job);
+        if !status.is_success() {
+            return;
         }
-
-        let Some(open) = self.open.get_mut(&id).filter(|_| status.is_success()) else { return };
         if has_content_type(headers, EVENTS) {
             open.decoder = Some(Box::new(Decoder::new(session.limits().message_size())));
-            (open.job.failures, open.job.redirects) = (0, 0);
+            open.job.failures = 0;
         }
         match open.job.kind {
             // Some servers put a session's id on other responses too, where it means nothing.
@@ -153,6 +148,23 @@ impl Transport {
         }
     }
 
+    /// Returns `None` if the redirect is not one to follow.
+    fn redirect(&mut self, now: Now, id: ExchangeId, headers: &HeaderMap) -> Option<()> {
+        let job =
+            Some(&self.open.get(&id)?.job).filter(|job| job.redirects.len() < MAX_REDIRECTS)?;
+        let url = within_origin(self.url_of(job), text(headers, &LOCATION)?)?;
+        let mut job = self.abort(id)?.job;
+        // Where the handshake is sent on to is the endpoint. A later redirect may be a passing one.
+        match (job.kind, &mut self.mode) {
+            (Kind::Initialize, Mode::Old(endpoint)) => endpoint.clone_from(&url),
+            (Kind::Probe | Kind::Initialize | Kind::OldStream, _) => self.url.clone_from(&url),
+            _ => {}
+        }
+        job.redirects.push(url);
+        self.send(now, job);
+        Some(())
+    }
+
     /// The job got no further. That may not matter, if it had done all that it was for.
     fn failed(&mut self, session: &mut ClientSession, now: Now, job: Job, error: CallError) {
         match job.kind {
@@ -166,7 +178,8 @@ impl Transport {
                 self.rest(now, job);
             }
             Kind::OldStream => self.old_stream_ended(session, now),
-            Kind::Notice | Kind::Answer | Kind::Delete => {}
+            Kind::Delete => self.session_id = None,
+            Kind::Notice | Kind::Answer => {}
         }
     }
 
@@ -178,9 +191,15 @@ impl Transport {
         status: StatusCode,
         body: &[u8],
     ) {
-        let (reply, is_addressed) = match Message::parse(body, session.limits()).frame {
+        // Whether it is the server's own word on the request, rather than a router's.
+        let (reply, is_understood) = match Message::parse(body, session.limits()).frame {
             Frame::Response { id, result: Err(error) } => {
-                (Some(error), id.and_then(|id| id.as_i64()).is_some())
+                let is_addressed = id.and_then(|id| id.as_i64()).is_some();
+                let is_modern = matches!(
+                    error.code,
+                    ErrorCode::UNSUPPORTED_REVISION | ErrorCode::HEADER_MISMATCH
+                );
+                (Some(error), is_addressed || is_modern)
             }
             _ => (None, false),
         };
@@ -197,16 +216,20 @@ impl Transport {
             Kind::Request | Kind::Notice | Kind::Answer | Kind::Listen if is_lost => {
                 self.session_lost(session, now, job, error)
             }
-            Kind::Listen if !is_passing => self.release(session, now),
+            // A server that cannot resume the stream may still give a new one.
+            Kind::Listen if !is_passing => match job.last_event_id.take() {
+                Some(_) => self.rest(now, job),
+                None => self.release(session, now),
+            },
             Kind::Initialize | Kind::Request if job.last_event_id.is_some() => {
                 match is_passing && job.failures <= MAX_RESUME_FAILURES {
                     true => self.rest(now, job),
-                    false => self.failed(session, now, job, not_resumed(&error)),
+                    false => self.failed(session, now, job, not_resumed(error)),
                 }
             }
             Kind::Initialize
                 if matches!(status.as_u16(), 400 | 404 | 405)
-                    && !is_addressed
+                    && !is_understood
                     && matches!(self.mode, Mode::Streamable) =>
             {
                 self.mode = Mode::Seeking(error);
@@ -274,7 +297,8 @@ impl Transport {
             }
             // The exchange is the request's own, so what is wrong with its body is wrong with the reply.
             Frame::Invalid(invalid)
-                if invalid.shape != Shape::Request && session.awaits(stream) =>
+                if !matches!(invalid.shape, Shape::Request | Shape::Notification)
+                    && session.awaits(stream) =>
             {
                 session.fail_stream(
                     now,
@@ -299,8 +323,8 @@ impl Transport {
     }
 }
 
-pub(super) fn not_resumed(error: &CallError) -> CallError {
-    CallError::Transport(format!("the stream broke and could not be resumed: {error}"))
+pub(super) fn not_resumed(why: impl Display) -> CallError {
+    CallError::Transport(format!("the stream broke and could not be resumed: {why}"))
 }
 
 fn http_error(status: StatusCode, reply: Option<&RpcError>, body: &[u8]) -> CallError {
