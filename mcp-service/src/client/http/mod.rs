@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_channel::oneshot;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header::AUTHORIZATION};
 use http_body::Body;
 use mcp_proto::{
@@ -55,7 +56,8 @@ pub async fn connect_http(
     stack: impl HttpStack,
 ) -> Result<Client, CallError> {
     let transport = Transport::new(target.url()?);
-    let sender = Arc::new(Sender { stack, target, token: Mutex::new(None) });
+    let sender =
+        Arc::new(Sender { stack, target, token: Mutex::new(None), last_turn: Mutex::new(None) });
     let finished = Arc::<Flag>::default();
     let start = Box::new(move |exchange, request| -> BoxFuture<'static, ()> {
         Box::pin(sender.clone().run(exchange, request))
@@ -134,6 +136,8 @@ struct Sender<S> {
     target: HttpTarget,
     /// The latest from the authorizer.
     token: Mutex<Option<HeaderValue>>,
+    /// Ends when the latest request to get 401 has had its turn at the authorizer.
+    last_turn: Mutex<Option<oneshot::Receiver<()>>>,
 }
 
 impl<S: HttpStack> Sender<S> {
@@ -179,14 +183,8 @@ impl<S: HttpStack> Sender<S> {
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
-        let newer = lock(&self.token).clone().filter(|token| Some(token) != sent.as_ref());
-        let token = match newer {
-            Some(token) => Ok(token),
-            None => authorize(authorizer, response.headers().clone()).await,
-        };
-        match token {
+        match self.renew(authorizer, sent, response.headers().clone()).await {
             Ok(token) => {
-                *lock(&self.token) = Some(token.clone());
                 request.headers_mut().insert(AUTHORIZATION, token);
                 self.stack.send(request).await
             }
@@ -195,6 +193,25 @@ impl<S: HttpStack> Sender<S> {
                 Ok(response)
             }
         }
+    }
+
+    /// Requests take turns, and so share a new token: getting another may revoke the first.
+    async fn renew(
+        &self,
+        authorizer: &target::Authorizer,
+        refused: Option<HeaderValue>,
+        challenge: HeaderMap,
+    ) -> Result<HeaderValue, Error> {
+        let (_turn, over) = oneshot::channel();
+        let before = lock(&self.last_turn).replace(over);
+        if let Some(before) = before {
+            let _ = before.await;
+        }
+        if let Some(newer) = lock(&self.token).clone().filter(|new| Some(new) != refused.as_ref()) {
+            return Ok(newer);
+        }
+        let token = authorize(authorizer, challenge).await?;
+        Ok(lock(&self.token).insert(token).clone())
     }
 }
 
