@@ -8,14 +8,14 @@ use http::{
 
 use super::{Refusal, origins::Origins};
 use crate::{
-    ErrorCode, Limits, Message, Method, Revision, Revisions, RpcError, ServerConfig,
+    ErrorCode, Limits, Message, Method, Notify, Revision, Revisions, RpcError, ServerConfig,
     http::{
         EVENTS, JSON, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION, SESSION_ID, essence,
         has_content_type, mirror, text,
     },
     method::Rule,
     rpc::{Body, Frame, Key},
-    types::{CallTool, Initialize},
+    types::{CallTool, Cancelled, Initialize},
 };
 
 /// The front of an endpoint that serves both eras.
@@ -45,6 +45,19 @@ pub enum Route {
     Get(String, Option<String>),
     /// The session with this id is to be closed.
     Delete(String),
+}
+
+impl Route {
+    /// Whether calls under way may be waiting for this to end, so that a busy server must take it.
+    pub fn ends_work(&self) -> bool {
+        match self {
+            Self::Post(_, message) => match &message.frame {
+                Frame::Notification { method, .. } => method == Cancelled::NAME,
+                frame => matches!(frame, Frame::Response { .. }),
+            },
+            route => matches!(route, Self::Delete(_)),
+        }
+    }
 }
 
 impl Gate {
@@ -118,10 +131,11 @@ impl Gate {
     ) -> Result<Route, Refusal> {
         let headers = &request.headers;
         if request.method != Verb::POST {
-            let is_legacy = self
-                .declared(headers)?
-                .map_or(headers.contains_key(SESSION_ID), |r| !r.is_modern());
-            if !is_legacy || !self.speaks(Revisions::LEGACY) {
+            let is_legacy = self.speaks(Revisions::LEGACY)
+                && self
+                    .declared(headers)?
+                    .map_or(headers.contains_key(SESSION_ID), |r| !r.is_modern());
+            if !is_legacy {
                 return Err(only_post());
             }
             return Ok(match request.method {

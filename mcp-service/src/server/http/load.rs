@@ -9,6 +9,8 @@ use std::sync::{
 use mcp_proto::http::Refusal;
 
 const REQUEST_BYTES: usize = 16 << 10;
+/// Room beyond the limit, in which to read the answers and cancellations that calls are waiting for.
+const RESERVE: usize = 1 << 20;
 
 pub(super) struct Load {
     held: AtomicUsize,
@@ -34,7 +36,17 @@ pub(super) struct Permit {
 impl Permit {
     pub(super) fn grow(&mut self, bytes: usize) -> Result<(), Refusal> {
         self.bytes += bytes;
-        match self.load.held.fetch_add(bytes, Relaxed) + bytes <= self.load.limit {
+        self.load.held.fetch_add(bytes, Relaxed);
+        self.check(RESERVE)
+    }
+
+    /// New work gets none of the reserve.
+    pub(super) fn start_work(&self) -> Result<(), Refusal> {
+        self.check(0)
+    }
+
+    fn check(&self, reserve: usize) -> Result<(), Refusal> {
+        match self.load.held.load(Relaxed).saturating_sub(reserve) <= self.load.limit {
             true => Ok(()),
             false => Err(Refusal::unavailable("the server is busy")),
         }

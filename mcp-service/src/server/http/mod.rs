@@ -138,6 +138,9 @@ impl Endpoint {
             &body.ok_or_else(|| Refusal::body_too_slow(timeout))??,
             |tool| self.server.catalog().tools.get(tool).map(|tool| tool.mirrors.clone()),
         )?;
+        if !route.ends_work() {
+            permit.start_work()?;
+        }
 
         let principal = head.extensions.get::<Principal>().cloned();
         let find =
@@ -152,14 +155,14 @@ impl Endpoint {
             }
             Route::Open(message) => self.open(describe(message, head), principal, permit).await,
             Route::Post(id, message) => {
-                Ok(Responding::post(self, find(&id)?, permit, describe(message, head))?
-                    .head()
-                    .await)
+                let responding =
+                    Responding::post(self, find(&id)?, permit, describe(message, head));
+                Ok(responding?.in_session(id).head().await)
             }
             Route::Get(id, last_event_id) => {
-                Ok(Responding::get(self, find(&id)?, permit, last_event_id.as_deref())?
-                    .head()
-                    .await)
+                let responding =
+                    Responding::get(self, find(&id)?, permit, last_event_id.as_deref());
+                Ok(responding?.in_session(id).head().await)
             }
             Route::Delete(id) => {
                 let hub = find(&id)?;

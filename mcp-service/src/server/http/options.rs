@@ -67,7 +67,7 @@ impl HttpOptions {
     }
 
     /// Sets how many bytes the requests under way may hold before others get 503: 512 MiB by
-    /// default. Each counts as its body and 16 KiB.
+    /// default. Each counts as its body and 16 KiB. Answers and cancellations get 1 MiB more.
     pub fn max_held_bytes(self, max_held_bytes: usize) -> Self {
         Self { max_held_bytes, ..self }
     }

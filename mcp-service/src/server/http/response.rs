@@ -26,6 +26,7 @@ pub(super) struct Responding {
     exchange: Exchange,
     /// Whether the endpoint knows of it, to tell it of a shutdown. A quick response never needs that.
     is_watched: bool,
+    session_id: Option<String>,
     _permit: Permit,
 }
 
@@ -53,6 +54,12 @@ impl Responding {
             serving.http().map(|(exchanges, session)| exchanges.get(session, last_event_id))
         });
         Self::new(endpoint, hub, permit, exchange)
+    }
+
+    /// The session's idle time is to count from the end of this response.
+    pub(super) fn in_session(mut self, id: String) -> Self {
+        self.session_id = Some(id);
+        self
     }
 
     pub(super) async fn head(mut self) -> Response<HttpBody> {
@@ -91,7 +98,14 @@ impl Responding {
         exchange: Option<Result<Exchange, Refusal>>,
     ) -> Result<Self, Refusal> {
         let exchange = exchange.ok_or_else(Refusal::unknown_session)??;
-        Ok(Self { endpoint: endpoint.clone(), hub, exchange, is_watched: false, _permit: permit })
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            hub,
+            exchange,
+            is_watched: false,
+            session_id: None,
+            _permit: permit,
+        })
     }
 
     fn poll<T>(
@@ -118,6 +132,9 @@ impl Responding {
 
 impl Drop for Responding {
     fn drop(&mut self) {
+        if let Some(id) = &self.session_id {
+            lock(&self.endpoint.sessions).touch(id, self.hub.runtime.now().mono);
+        }
         self.hub.with(|serving, now| {
             serving
                 .http()

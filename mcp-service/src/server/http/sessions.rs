@@ -87,7 +87,7 @@ impl Sessions {
         legacy.chain(self.stateless.values().filter_map(Weak::upgrade)).collect()
     }
 
-    fn touch(&mut self, id: &str, now: Duration) {
+    pub(super) fn touch(&mut self, id: &str, now: Duration) {
         let Some(id) = self.by_id.get_key_value(id).map(|(id, _)| id.clone()) else { return };
         if let Some(entry) = self.by_id.get_mut(&id) {
             self.by_use.remove(&(std::mem::replace(&mut entry.last_used, now), id.clone()));
