@@ -1,0 +1,12 @@
+//! The rules of Streamable HTTP, on a fake clock and with the peer played by hand.
+
+mod exchanges;
+mod gate;
+mod mirrors;
+mod script;
+mod sessions;
+mod sse;
+#[allow(dead_code, unused_imports, reason = "it is shared with the tests of the sessions")]
+#[path = "../session/support/mod.rs"]
+mod support;
+mod transport;
