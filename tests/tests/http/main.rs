@@ -1,0 +1,8 @@
+//! Streamable HTTP: the tower service on tokio's paused clock, and both sides over loopback.
+
+mod service;
+mod sockets;
+mod stacks;
+#[allow(dead_code, reason = "it is shared with the tests of the service")]
+#[path = "../service/support.rs"]
+mod support;

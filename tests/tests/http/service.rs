@@ -1,0 +1,359 @@
+//! The tower service, called in memory.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{self, Poll},
+};
+
+use http_body_util::BodyExt;
+use hyper::{
+    body::{Body, Bytes, Frame},
+    service::Service,
+};
+use hyper_util::service::TowerToHyperService;
+use mcp_tokio::{
+    Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server, Tool,
+    http::{Request, Response, request::Builder},
+    http_service,
+    proto::http::sse::Decoder,
+};
+use serde_json::{Value, json};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep},
+};
+
+use crate::support::*;
+
+/// A client played by hand.
+#[derive(Clone)]
+struct Caller {
+    service: HttpService,
+    /// A caller without one is modern.
+    session: Option<String>,
+    principal: Option<&'static str>,
+}
+
+impl Caller {
+    fn new(server: Server, options: HttpOptions) -> Self {
+        Self { service: http_service(server, options), session: None, principal: None }
+    }
+
+    async fn in_era(&self, revision: Revision) -> Self {
+        if revision.is_modern() { self.clone() } else { self.open().await.unwrap() }
+    }
+
+    /// Opens a legacy session, a moment later than any other.
+    async fn open(&self) -> Result<Self, u16> {
+        settle().await;
+        let info = json!({ "name": "raw", "version": "1" });
+        let capabilities = json!({ "elicitation": {} });
+        let params =
+            json!({ "protocolVersion": LEGACY, "capabilities": capabilities, "clientInfo": info });
+        let response =
+            self.post(json!({ "id": 0, "method": "initialize", "params": params })).await;
+        let id = response.headers().get("mcp-session-id").ok_or(response.status().as_u16())?;
+        Ok(Self { session: Some(id.to_str().unwrap().into()), ..self.clone() })
+    }
+
+    fn head(&self, verb: &str) -> Builder {
+        let head = Request::builder().method(verb).header("host", "localhost");
+        let head = head.header("content-type", "application/json");
+        let head = self.session.iter().fold(head, |head, id| head.header("mcp-session-id", id));
+        self.principal.into_iter().map(Principal::new).fold(head, Builder::extension)
+    }
+
+    async fn send(
+        &self,
+        head: Builder,
+        body: impl Body<Data: Send> + Send + 'static,
+    ) -> Response<HttpBody> {
+        TowerToHyperService::new(self.service.clone()).call(head.body(body).unwrap()).await.unwrap()
+    }
+
+    async fn bare(&self, verb: &str) -> Response<HttpBody> {
+        self.send(self.head(verb), String::new()).await
+    }
+
+    async fn post(&self, mut message: Value) -> Response<HttpBody> {
+        message["jsonrpc"] = "2.0".into();
+        self.send(self.head("POST"), message.to_string()).await
+    }
+
+    async fn request(&self, method: &str, mut params: Value) -> Response<HttpBody> {
+        let mut head = self.head("POST");
+        if self.session.is_none() {
+            let tasks = json!({ "io.modelcontextprotocol/tasks": {} });
+            let tasks = params.get("task").or(params.get("taskId")).map_or(json!({}), |_| tasks);
+            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!(MODERN);
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+                json!({ "elicitation": {}, "extensions": tasks });
+            head =
+                head.header("mcp-protocol-version", MODERN.as_str()).header("mcp-method", method);
+            let name = params["name"].as_str().or(params["taskId"].as_str());
+            head = name.into_iter().fold(head, |head, name| head.header("mcp-name", name));
+        }
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        self.send(head, message.to_string()).await
+    }
+
+    async fn rpc(&self, method: &str, params: Value) -> Value {
+        messages(self.request(method, params).await).await.pop().unwrap()
+    }
+
+    async fn status(&self) -> u16 {
+        self.request("tools/list", json!({})).await.status().as_u16()
+    }
+
+    async fn sleep(&self, seconds: u64) -> Response<HttpBody> {
+        let params = json!({ "name": "sleep", "arguments": { "ms": seconds * 1000 } });
+        self.request("tools/call", params).await
+    }
+
+    /// Starts a task that sleeps, and returns the parameters that name it.
+    async fn task(&self, seconds: u64) -> Value {
+        let params = json!({ "name": "sleep", "arguments": { "ms": seconds * 1000 }, "task": {} });
+        let result = &self.rpc("tools/call", params).await["result"];
+        json!({ "taskId": result.get("task").unwrap_or(result)["taskId"].as_str().unwrap() })
+    }
+
+    /// Opens the stream on which changes come.
+    async fn listen(&self) -> Response<HttpBody> {
+        let filter = json!({ "notifications": { "toolsListChanged": true } });
+        match self.session {
+            Some(_) => self.bare("GET").await,
+            None => self.request("subscriptions/listen", filter).await,
+        }
+    }
+}
+
+/// Reads a response to its end.
+async fn messages(response: Response<HttpBody>) -> Vec<Value> {
+    let is_json = response.headers()["content-type"] == "application/json";
+    let body = response.collect().await.unwrap().to_bytes();
+    if is_json {
+        return vec![serde_json::from_slice(&body).unwrap()];
+    }
+    let (mut decoder, mut body) = (Decoder::new(usize::MAX), &body[..]);
+    let events = std::iter::from_fn(|| decoder.next(&mut body)).filter(|e| !e.data.is_empty());
+    events.map(|event| serde_json::from_slice(&event.data).unwrap()).collect()
+}
+
+async fn frame(response: &mut Response<HttpBody>) -> String {
+    let data = response.frame().await.unwrap().unwrap().into_data().unwrap();
+    String::from_utf8(data.into()).unwrap()
+}
+
+fn text(reply: &Value) -> &Value {
+    &reply["result"]["content"][0]["text"]
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_session_evicts_the_longest_idle_or_is_refused() {
+    let modern = Caller::new(reference(), HttpOptions::new().max_sessions(2));
+    let (first, second) = (modern.open().await.unwrap(), modern.open().await.unwrap());
+    settle().await;
+    first.status().await;
+    let third = modern.open().await.unwrap();
+    assert_eq!(
+        [first.status().await, second.status().await, third.status().await],
+        [200, 404, 200]
+    );
+
+    let _busy = (first.listen().await, third.task(60).await);
+    assert_eq!(modern.open().await.err(), Some(503));
+    assert_eq!((modern.status().await, modern.service.session_count()), (200, 2));
+
+    assert_eq!(first.bare("DELETE").await.status(), 200);
+    assert_eq!(first.bare("DELETE").await.status(), 404);
+    assert!(modern.open().await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_expires_only_after_being_idle_for_its_whole_timeout() {
+    let caller = Caller::new(reference(), HttpOptions::new().session_timeout(60 * SECOND));
+    let open = async || caller.open().await.unwrap();
+    let (idle, used, listening, working) = (open().await, open().await, open().await, open().await);
+    let stream = listening.listen().await;
+    working.task(150).await;
+    sleep(59 * SECOND).await;
+    assert_eq!((caller.service.session_count(), used.status().await), (4, 200));
+    drop(stream);
+
+    for (wait, count) in [(2, 3), (57, 3), (2, 1), (29, 1), (62, 0)] {
+        sleep(wait * SECOND).await;
+        assert_eq!(caller.service.session_count(), count, "after {wait} more");
+    }
+    assert_eq!(idle.status().await, 404);
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Upload {
+    Stalled,
+    Endless,
+    Broken,
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        _: &mut task::Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        match *self {
+            Self::Stalled => Poll::Pending,
+            Self::Endless => Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(&[b' '; 100]))))),
+            Self::Broken => Poll::Ready(Some(Err(io::ErrorKind::ConnectionReset.into()))),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_never_ends_is_refused_and_the_session_goes_on() {
+    let mut limits = Limits::default();
+    limits.max_message_size = 1000;
+    let server = mcp_tests::reference_server().limits(limits).build().unwrap();
+    let caller = Caller::new(server, HttpOptions::new()).in_era(LEGACY).await;
+    for (body, status, seconds) in
+        [(Upload::Stalled, 408, 30), (Upload::Endless, 413, 0), (Upload::Broken, 400, 0)]
+    {
+        let start = Instant::now();
+        let response = caller.send(caller.head("POST"), body).await;
+        assert_eq!((response.status().as_u16(), start.elapsed().as_secs()), (status, seconds));
+        assert_eq!(messages(response).await[0]["error"]["code"], -32600);
+        assert_eq!(caller.status().await, 200, "{body:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_server_refuses_work_but_takes_what_ends_some() {
+    let modern = Caller::new(reference(), HttpOptions::new().max_held_bytes(20 << 10));
+    let legacy = modern.in_era(LEGACY).await;
+    let accept = json!({ "action": "accept", "content": { "confirm": true } });
+    let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    for (ending, outcome) in
+        [(json!({ "id": 1, "result": accept }), json!("Deleted 'a'")), (cancel, json!(null))]
+    {
+        let params = json!({ "name": "confirm_delete", "arguments": { "filename": "a" } });
+        let asking = legacy.request("tools/call", params).await;
+        let refused = modern.sleep(0).await;
+        assert_eq!(refused.headers()["retry-after"], "1");
+        assert_eq!([refused.status().as_u16(), legacy.status().await], [503; 2]);
+        assert_eq!(modern.send(modern.head("POST"), Upload::Endless).await.status(), 503);
+
+        assert_eq!(legacy.post(ending).await.status(), 202);
+        assert_eq!(text(messages(asking).await.last().unwrap()), &outcome);
+        assert_eq!(modern.status().await, 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_call_gets_its_head_after_a_second_and_then_comments() {
+    for revision in ERAS {
+        let caller = Caller::new(reference(), HttpOptions::new()).in_era(revision).await;
+        let start = Instant::now();
+        let mut response = caller.sleep(40).await;
+        assert_eq!(start.elapsed(), SECOND);
+        if revision == LEGACY {
+            assert_has(frame(&mut response).await, "retry: 1000");
+        }
+        for seconds in [16, 31] {
+            assert_eq!(frame(&mut response).await, ":\n\n");
+            assert_eq!(start.elapsed(), seconds * SECOND);
+        }
+        assert_eq!(text(&messages(response).await[0]), "slept");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_principal_owns_its_sessions_and_tasks() {
+    for revision in ERAS {
+        let anyone = Caller::new(reference(), HttpOptions::new());
+        let owner = Caller { principal: Some("ada"), ..anyone.clone() }.in_era(revision).await;
+        let task = owner.task(60).await;
+        for principal in [Some("bob"), None] {
+            let other = Caller { principal, ..anyone.clone() }.in_era(revision).await;
+            for method in ["tasks/get", "tasks/cancel"] {
+                assert_eq!(other.rpc(method, task.clone()).await["error"]["code"], -32602);
+            }
+            let other = Caller { principal, ..owner.clone() };
+            if revision == LEGACY {
+                assert_eq!(other.status().await, 404);
+                assert_eq!(other.bare("GET").await.status(), 404);
+                assert_eq!(other.bare("DELETE").await.status(), 404);
+            }
+        }
+        assert_eq!(owner.rpc("tasks/get", task).await["result"]["status"], "working");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_request_with_an_id_in_flight_leaves_the_first_its_reply() {
+    let caller = Caller::new(reference(), HttpOptions::new()).in_era(LEGACY).await;
+    let first = caller.sleep(8).await;
+    assert_eq!(caller.rpc("ping", json!({})).await["id"], 1);
+    assert_eq!(text(&messages(first).await[0]), "slept");
+    assert_eq!(text(&messages(caller.sleep(0).await).await[0]), "slept");
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_ends_streams_and_gives_calls_time_to_finish() {
+    for revision in ERAS {
+        let caller = Caller::new(reference(), HttpOptions::new()).in_era(revision).await;
+        let (stream, slow) = (caller.listen().await, caller.sleep(600).await);
+        let (quick, start) = (caller.sleep(4).await, Instant::now());
+        assert_eq!(caller.service.close(), 5 * SECOND);
+        assert_eq!((caller.status().await, caller.open().await.err()), (503, Some(503)));
+
+        messages(stream).await;
+        assert_eq!(start.elapsed().as_secs(), 0);
+        assert_eq!(text(&messages(quick).await[0]), "slept");
+        assert_eq!(messages(slow).await[0]["error"]["code"], -32603);
+        assert_eq!(start.elapsed().as_secs(), 5);
+        settle().await;
+        assert_eq!(Handle::current().metrics().num_alive_tasks(), 0, "{revision}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_finds_its_parked_call_and_gets_its_progress_or_cancels_it() {
+    for is_dropped in [false, true] {
+        let notes = Notes::new();
+        let tool = Tool::new("work", {
+            let notes = notes.clone();
+            move |cx: Context, ()| {
+                let stopped = notes.on_drop("stopped");
+                async move {
+                    let _stopped = stopped;
+                    cx.progress(1);
+                    cx.elicit::<Confirm>("Sure?").key("sure").await?;
+                    cx.progress(2);
+                    sleep(10 * SECOND).await;
+                    Ok("done")
+                }
+            }
+        });
+        let caller = Caller::new(serving(tool), HttpOptions::new());
+        let mut params = json!({ "name": "work", "_meta": { "progressToken": "first" } });
+        let round = messages(caller.request("tools/call", params.clone()).await).await;
+        assert_eq!(round[0]["params"], json!({ "progressToken": "first", "progress": 1.0 }));
+
+        params["_meta"]["progressToken"] = "second".into();
+        params["requestState"] = round[1]["result"]["requestState"].clone();
+        params["inputResponses"]["sure"] =
+            json!({ "action": "accept", "content": { "confirm": true } });
+        let retry = caller.request("tools/call", params).await;
+        if is_dropped {
+            drop(retry);
+        } else {
+            let retry = messages(retry).await;
+            assert_eq!(retry[0]["params"], json!({ "progressToken": "second", "progress": 2.0 }));
+            assert_eq!(text(&retry[1]), "done");
+        }
+        settle().await;
+        assert_eq!(notes.take(), ["stopped"]);
+    }
+}
