@@ -64,6 +64,9 @@ pub enum CallError {
     /// The connection ended, for the reason given.
     #[error("the connection is closed: {}", Printable(.0))]
     Closed(String),
+    /// Connecting to an HTTP server brought no response.
+    #[error("the server could not be reached; check its URL, and that it is running: {}", Printable(.0))]
+    Unreachable(String),
     /// An HTTP exchange failed, or ended without its reply. The request may have been run.
     #[error("the request got no reply, though it may have been run: {}", Printable(.0))]
     Transport(String),
@@ -107,6 +110,13 @@ pub enum CallError {
     /// The task with this id was cancelled.
     #[error("task {} was cancelled", Quoted(.0))]
     TaskCancelled(String),
+}
+
+/// The connection could not be made, or has failed.
+impl From<std::io::Error> for CallError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Closed(error.to_string())
+    }
 }
 
 impl CallError {

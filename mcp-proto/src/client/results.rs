@@ -69,6 +69,7 @@ impl ClientSession {
         }
         let (modern, revision) =
             (self.is_modern(), self.server().map(|server| server.revision.as_str()));
+        let mirrors_headers = self.config.stream_per_message && modern;
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
 
         let is_new_tool_call = outgoing.request.method == CallTool::NAME
@@ -88,7 +89,10 @@ impl ClientSession {
             && !outgoing.repeated
         {
             outgoing.repeated = true;
-        } else if error.code == ErrorCode::HEADER_MISMATCH && is_new_tool_call && !outgoing.repeated
+        } else if mirrors_headers
+            && error.code == ErrorCode::HEADER_MISMATCH
+            && is_new_tool_call
+            && !outgoing.repeated
         {
             // The tool's schema may have come to mirror other arguments.
             (outgoing.repeated, outgoing.step) = (true, Step::Queued);

@@ -234,6 +234,8 @@ impl Core {
         match self.remove_waiter(id).map(|waiter| waiter.wants) {
             Some(Wants::Announcement) => self.announce_task(&request, record),
             Some(Wants::Status) => {
+                // A client takes the reply to `tasks/cancel` for the last word on its task.
+                self.update_home(record);
                 self.reply_with(&request, "complete", |out, stamp| {
                     write_detailed_task(out, record, stamp)
                 });

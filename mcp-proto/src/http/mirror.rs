@@ -1,6 +1,6 @@
 //! Parts of a modern request's body that are repeated in its headers, for load balancers to read.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -13,7 +13,10 @@ const MAX_SAFE_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
 
 /// The arguments of a tool that its schema marks with `x-mcp-header`.
 #[derive(Clone, Debug, Default)]
-pub struct Mirrors(Vec<(HeaderName, Vec<String>)>);
+pub struct Mirrors(Vec<(HeaderName, Vec<Name>)>);
+
+/// Shared, since a peer chooses how long a property's name is and how many paths lead through it.
+type Name = Arc<str>;
 
 impl Mirrors {
     /// Fails, with the reason, if an annotation breaks the rules. Such a tool must not be used.
@@ -62,7 +65,7 @@ impl Mirrors {
     }
 
     /// `path` is `None` once the way from the root has led through anything but `properties`.
-    fn gather(&mut self, schema: &JsonObject, path: Option<&[String]>) -> Result<(), String> {
+    fn gather(&mut self, schema: &JsonObject, path: Option<&[Name]>) -> Result<(), String> {
         if let Some(annotation) = schema.get(ANNOTATION) {
             self.add(annotation, schema, path)?;
         }
@@ -77,7 +80,7 @@ impl Mirrors {
                         named.iter().filter_map(|(name, inner)| Some((name, inner.as_object()?)))
                     {
                         let path = path.filter(|_| keyword == "properties");
-                        let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
+                        let path = path.map(|path| [path, &[name.as_str().into()]].concat());
                         self.gather(inner, path.as_deref())?;
                     }
                 }
@@ -97,7 +100,7 @@ impl Mirrors {
         &mut self,
         annotation: &Value,
         schema: &JsonObject,
-        path: Option<&[String]>,
+        path: Option<&[Name]>,
     ) -> Result<(), String> {
         let refuse = |why| Err(format!("`{ANNOTATION}` {} {why}", Quoted(&annotation.to_string())));
         let name = annotation.as_str().filter(|name| !name.is_empty());

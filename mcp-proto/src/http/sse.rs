@@ -17,7 +17,7 @@ pub struct Event {
     pub retry: Option<Duration>,
     /// Its lines of data, joined by newlines.
     pub data: Vec<u8>,
-    /// It was over the decoder's limit, so its data has been thrown away.
+    /// It was over the decoder's limit, so `data` is only its start.
     pub too_large: bool,
 }
 
@@ -116,10 +116,8 @@ impl Decoder {
             b"data" => {
                 let event = self.event.get_or_insert_default();
                 event.too_large |= overflowed || event.data.len() + value.len() > self.max_size;
-                match event.too_large {
-                    true => event.data = Vec::new(),
-                    false => event.data.extend(value.iter().chain(b"\n")),
-                }
+                event.data.extend(value.iter().chain(b"\n"));
+                event.data.truncate(self.max_size.saturating_add(1));
             }
             _ => {}
         }

@@ -206,7 +206,7 @@ impl Frame {
     }
 
     /// Stands for a message that is over the size limit, given its start and its end.
-    pub(super) fn too_large(start: &[u8], end: &[u8], limits: &Limits) -> Self {
+    pub(crate) fn too_large(start: &[u8], end: &[u8], limits: &Limits) -> Self {
         let error = format!("the message is larger than {} bytes", limits.message_size());
         let mut start = start[..start.len().min(HEAD)].trim_ascii_start().to_vec();
         // The TypeScript SDK writes the id last. Moved to the front, it is found like any other.

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 pub use self::{config::ServerConfig, subscriptions::Change};
 use self::{negotiation::Negotiation, subscriptions::Subscriptions};
 use crate::{
-    Answer, Ask, AskId, Call, CallError, CallId, Message, Method, Notification, Notify, Now, Reply,
-    RpcError, Session, StreamId, Transmit,
+    Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
+    Now, Reply, RpcError, Session, StreamId, Transmit,
     collections::earliest,
     core::{Core, Inbound, Outbox},
     method::{Rule, Side},
@@ -253,6 +253,10 @@ impl ServerSession {
 
     pub(crate) fn legacy_has(&self, feature: Feature) -> bool {
         self.negotiation.legacy.as_ref().is_some_and(|client| client.revision.has(feature))
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.core.settings.limits
     }
 
     pub(crate) fn ask_on_main(&mut self, on: bool) {

@@ -245,8 +245,10 @@ fn resumption_is_bounded_in_time_bytes_and_streams() {
     let resumed = served.open(Some("1-2"));
     assert_eq!(served.body(resumed), ["1-3 notifications/progress"]);
 
-    let mut served = Served::new(LEGACY);
-    for id in 1..=257 {
+    let (mut served, mut limits) = (Served::new(LEGACY), Limits::default());
+    limits.max_waiting = 300;
+    served.server = raw_server_with(server().limits(limits), LEGACY);
+    for id in 1..=301 {
         let (exchange, _) = served.streaming(id);
         served.release(exchange);
     }

@@ -112,3 +112,12 @@ fn a_mismatch_has_the_tools_listed_again_once() {
     assert_matches!(script.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32020);
     script.assert_at_rest();
 }
+
+#[test]
+fn a_legacy_error_with_the_code_of_a_mismatch_repeats_nothing() {
+    let mut script = Script::ready(LEGACY);
+    let (call, sent) = script.call(tool_call());
+    script.respond(&sent, 200, &[JSON], error(sent.body["id"].clone(), -32020));
+    assert_matches!(script.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32020);
+    script.assert_at_rest();
+}

@@ -186,3 +186,55 @@ fn closing_cancels_then_deletes_and_leaves_nothing() {
     script.assert_at_rest();
     assert!(script.transport.is_finished());
 }
+
+/// A client that has just answered a question, and the POST of its answer.
+fn answering() -> (Script, Sent) {
+    let (mut script, get) = Script::listening();
+    script.data(&get, question());
+    let input = script.client.event(picker!(ClientEvent::Input { input, .. } => *input));
+    script.client.session.answer(START, input, yes()).unwrap();
+    let [answer] = script.expect(["POST"]);
+    (script, answer)
+}
+
+#[test]
+fn an_answer_that_does_not_arrive_is_sent_again_a_few_times() {
+    cases([None, Some(429), Some(503)], |status| {
+        let (mut script, mut answer) = answering();
+        for pause in [Some(1), Some(1), Some(2), None] {
+            match status {
+                Some(status) => script.respond(&answer, status, &[], ""),
+                None => script.cut(&answer),
+            }
+            if let Some(pause) = pause {
+                answer = script.expect_after(secs(pause), "POST");
+                assert_eq!(answer.body["result"], yes_json());
+            }
+        }
+        script.advance(secs(600));
+        script.expect([]);
+    });
+}
+
+#[test]
+fn an_answer_is_not_carried_into_the_next_session() {
+    let (mut script, answer) = answering();
+    script.cut(&answer);
+    let (_, refused) = script.call(tool_call());
+    script.respond(&refused, 404, &[], "");
+    let get = script.handshake("two");
+    script.respond(&get, 405, &[], "");
+    script.serve("tools/call", text_result("done"));
+    script.advance(secs(600));
+    script.assert_at_rest();
+}
+
+#[test]
+fn a_get_stream_outlasts_credentials_that_lapse() {
+    let (mut script, get) = Script::listening();
+    script.cut(&get);
+    for pause in [1, 1, 1, 2] {
+        let get = script.expect_after(secs(pause), "GET");
+        script.respond(&get, 401, &[], "");
+    }
+}

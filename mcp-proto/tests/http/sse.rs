@@ -27,7 +27,7 @@ fn data(data: &str) -> Event {
 
 #[test]
 fn any_cut_of_a_stream_gives_the_same_events() {
-    let too_large = || event("", |e| e.too_large = true);
+    let too_large = |start| event(start, |e| e.too_large = true);
     let table = [
         ("data: a\n\ndata: b\r\rdata: c\r\n\r\n", vec![data("a"), data("b"), data("c")]),
         ("data: a\r\ndata: b\rdata\ndata: c\n\r\n", vec![data("a\nb\n\nc")]),
@@ -41,9 +41,12 @@ fn any_cut_of_a_stream_gives_the_same_events() {
         ("retry: 250\n\n", vec![event("", |e| e.retry = Some(millis(250)))]),
         ("retry: +1\nretry:\nretry: 1s\nretry: 99999999999999999999\ndata: a\n\n", vec![data("a")]),
         ("\u{feff}data: 0123456789abcdef\n\n", vec![data("0123456789abcdef")]),
-        ("data: 0123456789abcdefg\n\ndata: a\n\n", vec![too_large(), data("a")]),
-        ("data: 01234567\ndata: 89abcdef\ndata: x\n\n", vec![too_large()]),
-        ("data: 0123456789abcdef0123456789abcdef\n\ndata: a\n\n", vec![too_large(), data("a")]),
+        ("data: 0123456789abcdefg\n\ndata: a\n\n", vec![too_large("0123456789abcdef"), data("a")]),
+        ("data: 01234567\ndata: 89abcdef\ndata: x\n\n", vec![too_large("01234567\n89abcde")]),
+        (
+            "data: 0123456789abcdef0123456789abcdef\n\ndata: a\n\n",
+            vec![too_large("0123456789abcdef"), data("a")],
+        ),
         (": 0123456789abcdef0123456789abcdef\ndata: a\n\n", vec![data("a")]),
     ];
     cases(table, |(stream, events)| {

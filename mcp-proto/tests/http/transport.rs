@@ -320,3 +320,27 @@ fn a_modern_server_is_not_taken_for_one_on_http_with_sse() {
         assert_matches!(script.closed(), CallError::NoCommonRevision { .. });
     });
 }
+
+#[test]
+fn a_server_that_never_responds_is_unreachable() {
+    cases([(MODERN, "server/discover"), (LEGACY, "initialize")], |(revision, method)| {
+        let mut script = Script::new(client().revisions(revision));
+        let [sent] = script.expect([method]);
+        script.cut(&sent);
+        assert_eq!(script.closed(), CallError::Unreachable("reset".into()));
+        script.assert_at_rest();
+    });
+}
+
+#[test]
+fn an_oversized_reply_on_a_shared_stream_fails_its_call_only() {
+    let mut limits = Limits::default();
+    limits.max_message_size = 1000;
+    let mut script = Script::new(client().revisions(LEGACY).limits(limits));
+    let get = script.handshake("one");
+    script.stream(&get, "");
+    let (call, sent) = script.call(tool_call());
+    script.data(&get, format!("data: {}\n\n", sent.result(text_result(&"x".repeat(2000)))));
+    assert!(script.done(call).unwrap_err().to_string().contains("larger than 1000 bytes"));
+    assert!(script.is_open(&get));
+}

@@ -125,6 +125,15 @@ fn cancellation_is_final_whatever_the_handler_does_later() {
 }
 
 #[test]
+fn the_reply_to_a_cancellation_is_the_last_word_on_a_legacy_task() {
+    let mut server = raw_server(LEGACY);
+    let (task, _) = server.task();
+    server.request("cancel", "tasks/cancel", task);
+    let [notice, reply] = server.output().try_into().unwrap();
+    assert_eq!([&notice["params"]["status"], &reply["result"]["status"]], ["cancelled"; 2]);
+}
+
+#[test]
 fn cancelling_a_finished_task_is_an_error_in_legacy_and_acknowledged_in_modern() {
     each(as_task, |w| {
         let (id, job) = w.detach(tool_call());

@@ -14,7 +14,7 @@ use crate::{
     },
     method::Rule,
     rpc::{Frame, Key},
-    types::{Discover, Initialize, Initialized},
+    types::{CancelTask, Cancelled, Discover, Initialize, Initialized, SetLevel, Subscribe},
 };
 
 #[derive(Clone, Debug)]
@@ -34,6 +34,8 @@ pub(super) struct Job {
     pub(super) redirects: Vec<Uri>,
     /// Whether it has been refused once already, for a session that was lost.
     pub(super) repeated: bool,
+    /// The server must hear it, no call would report its loss, and it is harmless twice.
+    pub(super) is_owed: bool,
     pub(super) generation: u64,
 }
 
@@ -69,6 +71,7 @@ impl Job {
             failures: 0,
             redirects: Vec::new(),
             repeated: false,
+            is_owed: false,
             generation: 0,
         }
     }
@@ -85,7 +88,7 @@ impl Job {
             Frame::Request { method, params, .. } | Frame::Notification { method, params } => {
                 (method, params)
             }
-            _ => return Self { stream, body, ..Self::new(Kind::Answer) },
+            _ => return Self { stream, body, is_owed: true, ..Self::new(Kind::Answer) },
         };
         let kind = match (&*method, session.server()) {
             (Discover::NAME, None) => Kind::Probe,
@@ -113,7 +116,9 @@ impl Job {
                 mirrors.write(params.get(Key::Arguments).as_ref(), &mut mirrored);
             }
         }
-        Self { stream, body, mirrored, ..Self::new(kind) }
+        let owed = [Cancelled::NAME, CancelTask::NAME, SetLevel::NAME, Subscribe::NAME];
+        let is_owed = kind == Kind::Notice && owed.contains(&&*method);
+        Self { stream, body, mirrored, is_owed, ..Self::new(kind) }
     }
 
     pub(super) fn to_request(

@@ -213,7 +213,8 @@ impl Transport {
             }
             // We always read, so a server that asks and never responds must not be owed without limit.
             (Kind::Answer | Kind::Notice, _)
-                if self.open.len() >= session.limits().max_waiting.saturating_mul(2) => {}
+                if self.open.len() + self.resting.len()
+                    >= session.limits().max_waiting.saturating_mul(2) => {}
             _ => self.send(now, job),
         }
     }

@@ -49,7 +49,7 @@ impl Transport {
             (self.state, self.session_id) = (State::Lost, None);
             self.generation += 1;
             self.timers.clear(&Timer::Release);
-            self.abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized));
+            self.abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized | Kind::Answer));
             session.forget_questions(now);
         }
         match job.kind {

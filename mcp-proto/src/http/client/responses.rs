@@ -20,7 +20,7 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 3;
-const MAX_RESUME_FAILURES: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 /// How long a stream may stay open after its reply. Dropping it at once would waste the connection.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -130,11 +130,17 @@ impl Transport {
         }
 
         job.failures += u32::from(decoder.is_none());
-        let can_resume = job.last_event_id.is_some() && job.failures <= MAX_RESUME_FAILURES;
+        let can_resume = job.last_event_id.is_some() && job.failures <= MAX_FAILURES;
         let ended = || CallError::Transport("the response ended without a reply".into());
         match (job.kind, broke) {
             (Kind::Initialize | Kind::Request, None) if is_old => {}
             (Kind::Initialize | Kind::Request, _) if can_resume && session.awaits(job.stream) => {
+                self.rest(now, job)
+            }
+            (Kind::Probe | Kind::Initialize, Some(why)) if status.is_none() => {
+                session.fail_stream(now, job.stream, CallError::Unreachable(why))
+            }
+            (_, Some(_)) if status.is_none() && job.is_owed && job.failures <= MAX_FAILURES => {
                 self.rest(now, job)
             }
             (Kind::Probe, None) => {
@@ -216,13 +222,18 @@ impl Transport {
             Kind::Request | Kind::Notice | Kind::Answer | Kind::Listen if is_lost => {
                 self.session_lost(session, now, job, error)
             }
+            _ if is_passing && job.is_owed && job.failures <= MAX_FAILURES => self.rest(now, job),
+            // Credentials that once opened the stream may be renewed.
+            Kind::Listen if self.has_listened && matches!(status.as_u16(), 401 | 403 | 407) => {
+                self.rest(now, job)
+            }
             // A server that cannot resume the stream may still give a new one.
             Kind::Listen if !is_passing => match job.last_event_id.take() {
                 Some(_) => self.rest(now, job),
                 None => self.release(session, now),
             },
             Kind::Initialize | Kind::Request if job.last_event_id.is_some() => {
-                match is_passing && job.failures <= MAX_RESUME_FAILURES {
+                match is_passing && job.failures <= MAX_FAILURES {
                     true => self.rest(now, job),
                     false => self.failed(session, now, job, not_resumed(error)),
                 }
@@ -259,6 +270,11 @@ impl Transport {
 
         let (kind, stream, was_answered) = (job.kind, job.stream, *answered);
         match event.name.as_deref() {
+            // The streams that calls share go on, and the session fails the call if it can tell which.
+            _ if event.too_large && matches!(kind, Kind::Listen | Kind::OldStream) => {
+                let message = Frame::too_large(&event.data, &[], session.limits()).into();
+                session.handle_message(now, stream, message);
+            }
             _ if event.too_large => return self.overflow(session, now, id),
             Some("endpoint") if kind == Kind::OldStream => {
                 let endpoint =
@@ -310,14 +326,8 @@ impl Transport {
         }
     }
 
-    /// The streams that calls share go on without the message.
     fn overflow(&mut self, session: &mut ClientSession, now: Now, id: ExchangeId) {
-        let is_shared = |open: &Open| {
-            open.decoder.is_some() && matches!(open.job.kind, Kind::Listen | Kind::OldStream)
-        };
-        if !self.open.get(&id).is_some_and(is_shared)
-            && let Some(open) = self.abort(id)
-        {
+        if let Some(open) = self.abort(id) {
             self.failed(session, now, open.job, CallError::Limit("max_message_size"));
         }
     }

@@ -16,8 +16,8 @@ use crate::{
     rpc::Frame,
 };
 
-/// How many streams wait to be resumed: this many unfinished ones, and as many finished.
-const MAX_DETACHED: usize = 256;
+/// How many streams that were sent in full can still be resumed, in case their end was lost.
+const MAX_DELIVERED: usize = 256;
 
 /// How a legacy session's streams behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,8 +153,7 @@ impl Exchanges {
         let missed = last.and_then(|last| self.replay.after(last, self.streams.get(&id)?.events));
         // The GET stream carries no replies, so it is of use even with a gap.
         if missed.is_none() && id != StreamId::MAIN {
-            let why =
-                "the events after this `Last-Event-ID` are no longer kept; send the request again";
+            let why = "the events after this `Last-Event-ID` are no longer kept; the request may have been run";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, why));
         }
 
@@ -305,8 +304,10 @@ impl Exchanges {
     /// Gives up on streams that have not been resumed in time.
     pub fn handle_timeout(&mut self, session: &mut ServerSession, now: Now) {
         self.replay.expire(now.mono);
-        while let Some(id) =
-            self.detached.iter_mut().find_map(|timers| timers.pop_excess(now.mono, MAX_DETACHED))
+        let [unfinished, delivered] = [session.limits().max_waiting, MAX_DELIVERED];
+        while let Some(id) = self.detached[0]
+            .pop_excess(now.mono, unfinished)
+            .or_else(|| self.detached[1].pop_excess(now.mono, delivered))
         {
             self.forget(session, now, id);
         }

@@ -57,7 +57,7 @@ impl Refusal {
     pub fn into_response(self) -> Response<Vec<u8>> {
         let body = Json::object(|message| {
             message.put("jsonrpc", "2.0");
-            message.put("id", &self.id);
+            message.put_some("id", self.id.as_ref());
             message.put("error", &self.error);
         });
         let mut response = response(self.status, Some(JSON), body.as_str().into());
