@@ -176,7 +176,13 @@ impl<R: Role> State<R> {
     /// Returns whether the task must be started. One that would ring too early is left to do so:
     /// that is cheaper than moving it with every call.
     fn set_alarm(&mut self, wakers: &mut Vec<Waker>) -> bool {
-        let Some(at) = self.role.poll_timeout() else { return false };
+        let Some(at) = self.role.poll_timeout() else {
+            // A handle may keep a closed session for long, and must not keep its task too.
+            if self.role.session().is_drained() {
+                wakers.extend(self.alarm.as_mut().and_then(|alarm| alarm.waker.take()));
+            }
+            return false;
+        };
         match &mut self.alarm {
             Some(alarm) if at < alarm.at => wakers.extend(alarm.waker.take()),
             Some(_) => {}

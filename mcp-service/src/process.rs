@@ -10,7 +10,7 @@ use std::{
 use futures_io::AsyncRead;
 
 use crate::{
-    adapter::{Process, Reader, SharedRuntime},
+    adapter::{Process, Reader, SharedRuntime, Signal},
     future::{Flag, lock, race, within},
 };
 
@@ -22,7 +22,7 @@ const SURVIVOR_POLL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: usize = 1024;
 
 pub(crate) struct Supervisor {
-    process: Box<dyn Process>,
+    group: Group,
     stderr: Arc<Stderr>,
     runtime: SharedRuntime,
 }
@@ -34,23 +34,23 @@ struct Stderr {
 }
 
 impl Supervisor {
-    pub(crate) fn new(process: Box<dyn Process>, reader: Reader, runtime: SharedRuntime) -> Self {
+    pub(crate) fn new(group: Group, reader: Reader, runtime: SharedRuntime) -> Self {
         let stderr = Arc::new(Stderr::default());
         let drained = stderr.clone();
         runtime.spawn(Box::pin(async move {
             race(drained.ended.wait(), drained.drain(reader)).await;
             drained.ended.set();
         }));
-        Self { process, stderr, runtime }
+        Self { group, stderr, runtime }
     }
 
     pub(crate) async fn exited(&mut self) {
-        let _ = self.process.wait().await;
+        let _ = self.group.leader.wait().await;
     }
 
     /// How the child ended and what it last wrote, if it has ended.
     pub(crate) async fn obituary(&mut self) -> Option<String> {
-        let status = within(&*self.runtime, LAST_WORDS, self.process.wait()).await?.ok()?;
+        let status = within(&*self.runtime, LAST_WORDS, self.group.leader.wait()).await?.ok()?;
         within(&*self.runtime, LAST_WORDS, self.stderr.ended.wait()).await;
         let tail = lock(&self.stderr.tail);
         Some(match String::from_utf8_lossy(&tail).trim() {
@@ -61,24 +61,53 @@ impl Supervisor {
 
     /// The child's input must be closed already. Whatever it started ends too, even if it exits first.
     pub(crate) async fn stop(mut self) {
-        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
-        self.process.terminate();
+        within(&*self.runtime, EXIT_GRACE, self.group.leader.wait()).await;
+        self.group.signal(Signal::Terminate);
         within(&*self.runtime, EXIT_GRACE, async {
             // The child may be a wrapper, such as `npx`, that exits before the server does.
-            let _ = self.process.wait().await;
-            while self.process.has_survivors() {
+            let _ = self.group.leader.wait().await;
+            while self.group.signal(Signal::Probe) {
                 self.runtime.sleep(SURVIVOR_POLL).await;
             }
         })
         .await;
-        self.process.kill();
-        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+        self.group.kill();
+        within(&*self.runtime, EXIT_GRACE, self.group.leader.wait()).await;
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
         self.stderr.ended.set();
+    }
+}
+
+/// A child and whatever it has started. Dropping it kills them all.
+pub(crate) struct Group {
+    leader: Box<dyn Process>,
+    /// `None` once it has been killed, since the number may then be given to another.
+    id: Option<i32>,
+}
+
+impl Group {
+    pub(crate) fn new(id: Option<u32>, leader: Box<dyn Process>) -> Self {
+        Self { leader, id: id.and_then(|id| id.try_into().ok()).filter(|id| *id > 1) }
+    }
+
+    fn signal(&self, signal: Signal) -> bool {
+        self.id.is_some_and(|id| self.leader.signal_group(id, signal))
+    }
+
+    fn kill(&mut self) {
+        self.signal(Signal::Kill);
+        self.id = None;
+        self.leader.kill();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
     }
 }
 

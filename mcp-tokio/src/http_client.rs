@@ -19,11 +19,7 @@ pub async fn connect_http(
     client: ClientBuilder,
     target: impl Into<HttpTarget>,
 ) -> Result<Client, CallError> {
-    let target = target.into();
-    let stack = Reqwest::new(target.settings()).map_err(|error| {
-        CallError::InvalidRequest(format!("the proxy or a certificate is not valid: {error}"))
-    })?;
-    adapter::connect_http(&client, Tokio::current(), target, stack).await
+    adapter::connect_http(&client, Tokio::current(), target.into(), Reqwest::new).await
 }
 
 struct Reqwest(reqwest::Client);

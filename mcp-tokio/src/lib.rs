@@ -40,20 +40,19 @@ pub use crate::http_client::connect_http;
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
 use crate::{compat::Compat, runtime::Tokio};
 
-mod child;
 mod compat;
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
 mod http_server;
+mod os;
 mod runtime;
-mod stdio;
 
 /// Serves on standard input and output, until input has ended and the last reply is written.
 ///
 /// Nothing else may write to standard output meanwhile.
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
-    adapter::serve(&server, Tokio::current(), stdio::open()?).await
+    adapter::serve(&server, Tokio::current(), os::stdio()?).await
 }
 
 /// Serves one connection, such as a socket. For two halves, use [`tokio::io::join`].
@@ -71,8 +70,7 @@ pub async fn serve(
 /// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
 /// and two seconds after that `SIGKILL`.
 pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
-    let mut command = child::prepare(command);
-    adapter::connect_child(&client, Tokio::current(), || child::spawn(&mut command)).await
+    adapter::connect_child(&client, Tokio::current(), command, os::spawner).await
 }
 
 /// Connects to a server over any connection. For two halves, use [`tokio::io::join`].
@@ -85,8 +83,7 @@ pub async fn connect(
 
 /// Connects to a server at the other end of this process's standard input and output.
 pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
-    let pipe = stdio::open().map_err(|error| CallError::Closed(error.to_string()))?;
-    adapter::connect(&client, Tokio::current(), pipe).await
+    adapter::connect(&client, Tokio::current(), os::stdio()?).await
 }
 
 /// Connects to a server in this process, through a pipe in memory.

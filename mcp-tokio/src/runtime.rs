@@ -1,9 +1,6 @@
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
-use mcp_service::{BoxFuture, adapter::Runtime, proto::Now};
+use mcp_service::{BoxFuture, adapter::Runtime};
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
     time::Instant,
@@ -34,11 +31,8 @@ impl Runtime for Tokio {
         Box::pin(tokio::time::sleep(duration))
     }
 
-    fn now(&self) -> Now {
-        Now {
-            mono: self.start.elapsed(),
-            unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-        }
+    fn elapsed(&self) -> Duration {
+        self.start.elapsed()
     }
 
     fn is_single_threaded(&self) -> bool {

@@ -1,4 +1,7 @@
-"""A 2025-11-25 client on the 1.x Python SDK. Its argument is a URL, or a server's program."""
+"""A 2025-11-25 client on the 1.x Python SDK.
+
+Its argument is a URL, or a server's program. `--task-only` is for one with only `confirm_delete`.
+"""
 
 import sys
 
@@ -30,7 +33,8 @@ async def main(target: str) -> None:
         ClientSession(read, write, elicitation_callback=elicit, sampling_callback=sample) as client,
     ):
         report("revision", (await client.initialize()).protocolVersion)
-        await calls(client.call_tool)
+        if "--task-only" not in sys.argv:
+            await calls(client.call_tool)
         tasks = client.experimental
         created = await tasks.call_tool_as_task("confirm_delete", {"filename": "b"})
         report("task", text(await tasks.get_task_result(created.task.taskId, types.CallToolResult)))

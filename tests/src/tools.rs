@@ -50,7 +50,7 @@ async fn sleep(cx: Context, Sleep { ms }: Sleep) -> Result<&'static str, Error> 
     const STEPS: u32 = 4;
     for step in 0..STEPS {
         cx.progress(Progress::new(step).total(STEPS));
-        tokio::time::sleep(Duration::from_millis(ms) / STEPS).await;
+        cx.sleep(Duration::from_millis(ms) / STEPS).await;
     }
     Ok("slept")
 }

@@ -1,6 +1,6 @@
 //! Opens a client's connection, drives it, and takes it down.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::{future::pending, io, process::Command, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, ClientConfig, ClientSession, Request, Session, StreamId,
@@ -32,18 +32,26 @@ pub async fn connect(
     owner.ready(builder).await.map_err(|failure| failure.error)
 }
 
-/// Connects to the child process that `spawn` starts. It is called a second time if the first child
-/// exits on being asked for its era.
-pub async fn connect_child(
+/// Starts `command` in a process group of its own, and connects to it.
+///
+/// `spawner` makes the function that spawns it with its standard streams piped. That is called a
+/// second time if the first child exits on being asked for its era.
+pub async fn connect_child<S: FnMut() -> io::Result<Child>>(
     builder: &ClientBuilder,
     runtime: Arc<dyn Runtime>,
-    mut spawn: impl FnMut() -> io::Result<Child>,
+    #[cfg_attr(not(unix), expect(unused_mut))] mut command: Command,
+    spawner: impl FnOnce(Command) -> S,
 ) -> Result<Client, CallError> {
-    let mut config = builder.config();
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let place = command.get_current_dir().map(|directory| format!(" in {directory:?}"));
+    let cannot_start =
+        format!("cannot start {:?}{}", command.get_program(), place.unwrap_or_default());
+    let (mut spawn, mut config) = (spawner(command), builder.config());
     loop {
-        let Child { pipe, stderr, process } =
-            spawn().map_err(|error| CallError::Closed(error.to_string()))?;
-        let child = Supervisor::new(process, stderr, runtime.clone());
+        let Child { pipe, stderr, group } =
+            spawn().map_err(|error| CallError::Closed(format!("{cannot_start}: {error}")))?;
+        let child = Supervisor::new(group, stderr, runtime.clone());
         let owner = Owner::new(builder, config, runtime.clone(), |_| {});
         owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, Some(child)));
         match owner.ready(builder).await {

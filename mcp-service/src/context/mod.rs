@@ -170,6 +170,13 @@ impl Context {
         live.with(|session, _| session.notify(Some(live.call.id()), notification))
     }
 
+    /// Waits, on whichever runtime serves the call. A [detached](Self::detached) context does not wait.
+    pub async fn sleep(&self, duration: Duration) {
+        if let Some(runtime) = self.runtime() {
+            runtime.sleep(duration).await;
+        }
+    }
+
     /// Whether the call is over, for work that runs outside the handler's future.
     pub fn is_cancelled(&self) -> bool {
         self.as_live().is_some_and(|live| live.ended().is_set())

@@ -1,6 +1,7 @@
 //! The tower service, called in memory.
 
 use std::{
+    future::pending,
     io,
     pin::Pin,
     task::{self, Poll},
@@ -11,15 +12,17 @@ use hyper::{
     body::{Body, Bytes, Frame},
     service::Service,
 };
-use hyper_util::service::TowerToHyperService;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use mcp_tokio::{
     Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server, Tool,
+    adapter,
     http::{Request, Response, request::Builder},
     http_service,
     proto::http::sse::Decoder,
 };
 use serde_json::{Value, json};
 use tokio::{
+    io::{AsyncWriteExt, duplex},
     runtime::Handle,
     time::{Instant, sleep},
 };
@@ -247,6 +250,31 @@ async fn a_busy_server_refuses_work_but_takes_what_ends_some() {
         assert_eq!(legacy.post(ending).await.status(), 202);
         assert_eq!(text(messages(asking).await.last().unwrap()), &outcome);
         assert_eq!(modern.status().await, 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_is_not_read_counts_until_its_connection_is_closed() {
+    let tool = Tool::new("large", |_, ()| async { Ok("x".repeat(1 << 20)) });
+    let caller = Caller::new(serving(tool), HttpOptions::new().max_held_bytes(512 << 10));
+    let legacy = caller.in_era(LEGACY).await;
+    let (mut near, far) = duplex(1024);
+    let mut far = Some(TokioIo::new(far));
+    let accept =
+        move |_: &mut task::Context<'_>| far.take().map_or(Poll::Pending, |io| Ok(io).into());
+    tokio::spawn(adapter::serve_http(caller.service.clone(), accept, pending()));
+
+    let body = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"large"}}"#;
+    let request = format!(
+        "POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: */*\r\ncontent-type: application/json\r\n\
+         mcp-session-id: {}\r\ncontent-length: {}\r\n\r\n{body}",
+        legacy.session.as_ref().unwrap(),
+        body.len()
+    );
+    near.write_all(request.as_bytes()).await.unwrap();
+    for (wait, status) in [(59, 503), (2, 200)] {
+        sleep(wait * SECOND).await;
+        assert_eq!(legacy.status().await, status);
     }
 }
 

@@ -179,7 +179,6 @@ async fn a_subscription_brings_changes_and_nothing_is_left_after_closing() {
             }
             client.close().await;
             running.stop().await;
-            drop((client, changes));
             while Handle::current().metrics().num_alive_tasks() > 0 {
                 yield_now().await;
             }

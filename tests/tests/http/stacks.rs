@@ -1,4 +1,4 @@
-//! What stands between the two sides: frameworks, credentials, pools, proxies and TLS.
+//! What stands between the two sides: frameworks, credentials and pools.
 
 use std::{
     future::ready,
@@ -15,13 +15,7 @@ use axum::{
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use mcp_tokio::*;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader, copy_bidirectional},
-    net::TcpStream,
-    sync::watch,
-    task::yield_now,
-};
-use tokio_rustls::{TlsAcceptor, rustls};
+use tokio::{net::TcpStream, sync::watch, task::yield_now};
 
 use crate::{sockets::*, support::*};
 
@@ -39,9 +33,9 @@ where
     address
 }
 
-async fn with_hyper(service: HttpService, io: impl AsyncRead + AsyncWrite + Unpin) {
+async fn with_hyper(service: HttpService, socket: TcpStream) {
     let service = TowerToHyperService::new(service);
-    _ = http1::Builder::new().serve_connection(TokioIo::new(io), service).await;
+    _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).await;
 }
 
 async fn with_axum(server: Server, layers: impl FnOnce(Router) -> Router) -> HttpTarget {
@@ -147,63 +141,6 @@ async fn calls_to_plain_hyper_share_connections() {
             // One for the GET stream, and some for calls that overtake the end of a response.
             let count = connections.take().len();
             assert!(count <= 5, "{count} connections in {revision}");
-        }
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_proxy_carries_the_requests() {
-    patiently(async {
-        let (server, lines) = (Running::start(reference()).await, Notes::new());
-        let (upstream, noted) = (server.address, lines.clone());
-        let proxy = accept(move |socket| {
-            let (mut socket, noted) = (BufReader::new(socket), noted.clone());
-            async move {
-                noted.push(String::from_utf8_lossy(socket.fill_buf().await?).into_owned());
-                copy_bidirectional(&mut socket, &mut TcpStream::connect(upstream).await?).await
-            }
-        });
-        let target = HttpTarget::new(url(upstream)).proxy(format!("http://a:b@{}", proxy.await));
-        echo(&connect_http(client(MODERN), target).await.unwrap()).await.unwrap();
-        let first = &lines.take()[0];
-        assert_has(first, &format!("POST {} HTTP/1.1", url(upstream)));
-        assert_has(first, "proxy-authorization: Basic YTpi");
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn https_needs_a_trusted_certificate_for_the_host() {
-    patiently(async {
-        for (name, is_trusted) in [("127.0.0.1", true), ("127.0.0.1", false), ("other.test", true)]
-        {
-            let made = rcgen::generate_simple_self_signed([name.into()]).unwrap();
-            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-            let config = rustls::ServerConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_no_client_auth()
-                .with_single_cert(vec![made.cert.der().clone()], made.signing_key.into());
-            let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
-            let service = http_service(reference(), HttpOptions::new());
-            let address = accept(move |socket| {
-                let (handshake, service) = (tls.accept(socket), service.clone());
-                async move {
-                    if let Ok(stream) = handshake.await {
-                        with_hyper(service, stream).await;
-                    }
-                }
-            });
-
-            let target = HttpTarget::new(format!("https://{}/mcp", address.await));
-            let target =
-                if is_trusted { target.root_certificates(made.cert.pem()) } else { target };
-            let connected = connect_http(Client::builder("any", "1"), target).await;
-            match is_trusted && name == "127.0.0.1" {
-                true => echo(&connected.unwrap()).await.unwrap(),
-                false => assert_has(connected.unwrap_err(), "invalid peer certificate"),
-            }
         }
     })
     .await;

@@ -231,6 +231,10 @@ impl Runtime for Paused {
         Box::pin(sleep(duration))
     }
 
+    fn elapsed(&self) -> Duration {
+        self.now().mono
+    }
+
     fn now(&self) -> Now {
         let mono = self.0.elapsed();
         Now { mono, unix: Duration::from_secs(1_800_000_000) + mono }

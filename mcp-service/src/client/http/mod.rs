@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_channel::oneshot;
+
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header::AUTHORIZATION};
 use http_body::Body;
 use mcp_proto::{
@@ -48,16 +48,23 @@ pub trait HttpStack: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Response<Self::Body>, Error>> + Send;
 }
 
-/// Connects to the server at `target` through `stack`.
-pub async fn connect_http(
+/// Connects to the server at `target`, through the stack that `set_up` makes for its settings.
+pub async fn connect_http<S: HttpStack>(
     builder: &ClientBuilder,
     runtime: Arc<dyn Runtime>,
     target: HttpTarget,
-    stack: impl HttpStack,
+    set_up: impl FnOnce(&HttpSettings) -> Result<S, Error>,
 ) -> Result<Client, CallError> {
     let transport = Transport::new(target.url()?);
-    let sender =
-        Arc::new(Sender { stack, target, token: Mutex::new(None), last_turn: Mutex::new(None) });
+    let stack = set_up(target.settings()).map_err(|error| {
+        CallError::InvalidRequest(format!("the proxy or a certificate is not valid: {error}"))
+    })?;
+    let sender = Arc::new(Sender {
+        stack,
+        target,
+        token: Mutex::new(None),
+        authorizing: Default::default(),
+    });
     let finished = Arc::<Flag>::default();
     let start = Box::new(move |exchange, request| -> BoxFuture<'static, ()> {
         Box::pin(sender.clone().run(exchange, request))
@@ -136,8 +143,7 @@ struct Sender<S> {
     target: HttpTarget,
     /// The latest from the authorizer.
     token: Mutex<Option<HeaderValue>>,
-    /// Ends when the latest request to get 401 has had its turn at the authorizer.
-    last_turn: Mutex<Option<oneshot::Receiver<()>>>,
+    authorizing: futures_util::lock::Mutex<()>,
 }
 
 impl<S: HttpStack> Sender<S> {
@@ -202,11 +208,7 @@ impl<S: HttpStack> Sender<S> {
         refused: Option<HeaderValue>,
         challenge: HeaderMap,
     ) -> Result<HeaderValue, Error> {
-        let (_turn, over) = oneshot::channel();
-        let before = lock(&self.last_turn).replace(over);
-        if let Some(before) = before {
-            let _ = before.await;
-        }
+        let _turn = self.authorizing.lock().await;
         if let Some(newer) = lock(&self.token).clone().filter(|new| Some(new) != refused.as_ref()) {
             return Ok(newer);
         }

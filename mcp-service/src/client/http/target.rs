@@ -67,6 +67,9 @@ impl HttpTarget {
 
     /// When a request gets 401, asks for a new bearer token, and sends the request once more with
     /// that. The callback gets the response's headers. Later requests use the new token.
+    ///
+    /// The request's timeout runs meanwhile, and while connecting that is the short one of the
+    /// probe. So do a sign-in that needs a person first.
     pub fn on_unauthorized<F, Fut>(self, callback: F) -> Self
     where
         F: Fn(HeaderMap) -> Fut + Send + Sync + 'static,
@@ -93,8 +96,7 @@ impl HttpTarget {
         self
     }
 
-    /// What a runtime crate sets its HTTP stack up with.
-    pub fn settings(&self) -> &HttpSettings {
+    pub(super) fn settings(&self) -> &HttpSettings {
         &self.settings
     }
 

@@ -6,6 +6,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use bytes::Bytes;
 use mcp_proto::http::Refusal;
 
 const REQUEST_BYTES: usize = 16 << 10;
@@ -40,6 +41,13 @@ impl Permit {
         self.check(RESERVE)
     }
 
+    /// A reply is never refused, but it counts until it has been written.
+    pub(super) fn hold(&self, reply: Vec<u8>) -> Bytes {
+        self.load.held.fetch_add(reply.len(), Relaxed);
+        let _permit = Self { load: self.load.clone(), bytes: reply.len() };
+        Bytes::from_owner(Held { reply, _permit })
+    }
+
     /// New work gets none of the reserve.
     pub(super) fn start_work(&self) -> Result<(), Refusal> {
         self.check(0)
@@ -56,5 +64,16 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.load.held.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+struct Held {
+    reply: Vec<u8>,
+    _permit: Permit,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.reply
     }
 }

@@ -87,6 +87,11 @@ impl HttpService {
         self.0.gate.limits().drain_timeout
     }
 
+    #[cfg(feature = "hyper")]
+    pub(crate) fn runtime(&self) -> SharedRuntime {
+        self.0.runtime.clone()
+    }
+
     /// How many legacy sessions are open.
     pub fn session_count(&self) -> usize {
         lock(&self.0.sessions).len()

@@ -27,7 +27,7 @@ pub(super) struct Responding {
     /// Whether the endpoint knows of it, to tell it of a shutdown. A quick response never needs that.
     is_watched: bool,
     session_id: Option<String>,
-    _permit: Permit,
+    permit: Permit,
 }
 
 impl Responding {
@@ -84,7 +84,7 @@ impl Responding {
             }
         });
         match head.await {
-            Head::Whole(response) => response.map(HttpBody::from),
+            Head::Whole(response) => response.map(|body| HttpBody::whole(self.permit.hold(body))),
             Head::Stream(response) => {
                 response.map(|()| HttpBody(Kind::Events { responding: self, quiet: None }))
             }
@@ -104,7 +104,7 @@ impl Responding {
             exchange,
             is_watched: false,
             session_id: None,
-            _permit: permit,
+            permit,
         })
     }
 
@@ -154,9 +154,15 @@ enum Kind {
     Events { responding: Responding, quiet: Option<BoxFuture<'static, ()>> },
 }
 
+impl HttpBody {
+    fn whole(bytes: Bytes) -> Self {
+        Self(Kind::Whole((!bytes.is_empty()).then_some(bytes)))
+    }
+}
+
 impl From<Vec<u8>> for HttpBody {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Kind::Whole((!bytes.is_empty()).then(|| bytes.into())))
+        Self::whole(bytes.into())
     }
 }
 
@@ -181,7 +187,7 @@ impl Body for HttpBody {
         });
         match ended {
             Poll::Ready(true) => {
-                *self = bytes.into();
+                *self = Self::whole(responding.permit.hold(bytes));
                 return self.poll_frame(cx);
             }
             Poll::Ready(false) => {}
@@ -197,7 +203,7 @@ impl Body for HttpBody {
             }
         }
         *quiet = None;
-        Poll::Ready(Some(Ok(Frame::data(bytes.into()))))
+        Poll::Ready(Some(Ok(Frame::data(responding.permit.hold(bytes)))))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,11 +1,19 @@
 //! What a runtime crate provides, and the entry points that it wraps. Applications need none of it.
 
-use std::{fmt, io, process::ExitStatus, sync::Arc, time::Duration};
+use std::{
+    fmt, io,
+    process::ExitStatus,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures_io::{AsyncRead, AsyncWrite};
 use mcp_proto::{Entropy, Now};
 
-use crate::BoxFuture;
+#[cfg(feature = "hyper")]
+pub use self::listener::serve_http;
+pub use self::stdio::stdio;
+use crate::{BoxFuture, process::Group};
 pub use crate::{
     client::connection::{connect, connect_child},
     server::connection::serve,
@@ -13,6 +21,12 @@ pub use crate::{
 
 #[cfg(feature = "http")]
 pub use crate::client::http::{HttpSettings, HttpStack, connect_http};
+
+#[cfg(feature = "hyper")]
+mod listener;
+#[cfg(feature = "hyper")]
+mod stall;
+mod stdio;
 
 /// The services of an async runtime.
 pub trait Runtime: Send + Sync + 'static {
@@ -25,8 +39,13 @@ pub trait Runtime: Send + Sync + 'static {
     /// Completes after `duration`.
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
 
+    /// The time since any fixed moment, on the clock that [`Self::sleep`] uses.
+    fn elapsed(&self) -> Duration;
+
     /// The current time.
-    fn now(&self) -> Now;
+    fn now(&self) -> Now {
+        Now { mono: self.elapsed(), unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() }
+    }
 
     /// Whether all futures share one thread. If so, a handler is spawned only once it has to wait:
     /// that is cheaper, and one that blocks would stall the others in any case.
@@ -52,45 +71,57 @@ impl Pipe {
     ) -> Self {
         Self { reader: Box::new(reader), writer: Box::new(writer), _held: None }
     }
-
-    /// Drops `guard` once the pipe is no longer in use.
-    #[must_use]
-    pub fn holding(self, guard: impl Send + 'static) -> Self {
-        Self { _held: Some(Box::new(guard)), ..self }
-    }
 }
 
 /// A server that runs as a child process.
 pub struct Child {
     pub(crate) pipe: Pipe,
     pub(crate) stderr: Reader,
-    pub(crate) process: Box<dyn Process>,
+    pub(crate) group: Group,
 }
 
 impl Child {
-    /// Takes the pipe to its standard input and output, its standard error, and the process.
+    /// Takes a process that has just been spawned, with its id and its three pipes.
     pub fn new(
-        pipe: Pipe,
-        stderr: impl AsyncRead + Send + Unpin + 'static,
+        id: Option<u32>,
+        stdin: Option<impl AsyncWrite + Send + Unpin + 'static>,
+        stdout: Option<impl AsyncRead + Send + Unpin + 'static>,
+        stderr: Option<impl AsyncRead + Send + Unpin + 'static>,
         process: impl Process,
-    ) -> Self {
-        Self { pipe, stderr: Box::new(stderr), process: Box::new(process) }
+    ) -> io::Result<Self> {
+        let group = Group::new(id, Box::new(process));
+        let pipes = stdin.zip(stdout).zip(stderr);
+        let ((stdin, stdout), stderr) =
+            pipes.ok_or_else(|| io::Error::other("its standard streams are not piped"))?;
+        Ok(Self { pipe: Pipe::new(stdout, stdin), stderr: Box::new(stderr), group })
     }
 }
 
-/// A child process and whatever it has started. Dropping it must kill them all.
+/// A child process.
 pub trait Process: Send + 'static {
-    /// Waits for the child to exit. It may be dropped midway, and called again afterwards.
+    /// Waits for it to exit. The future may be dropped, and this called again afterwards.
     fn wait(&mut self) -> BoxFuture<'_, io::Result<ExitStatus>>;
 
-    /// Whether any of them is left, once the child itself has exited.
-    fn has_survivors(&self) -> bool;
-
-    /// Asks them all to exit.
-    fn terminate(&mut self);
-
-    /// Makes them all exit.
+    /// Kills it.
     fn kill(&mut self);
+
+    /// Signals the process group that it leads, and returns whether any process was in that.
+    /// Where there are no process groups there is nothing to implement.
+    fn signal_group(&self, group: i32, signal: Signal) -> bool {
+        let _ = (group, signal);
+        false
+    }
+}
+
+/// What is sent to a child's process group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// Nothing, to learn whether it is empty.
+    Probe,
+    /// `SIGTERM`.
+    Terminate,
+    /// `SIGKILL`.
+    Kill,
 }
 
 impl fmt::Debug for Pipe {

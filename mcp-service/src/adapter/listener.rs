@@ -1,0 +1,154 @@
+//! Serves an [`HttpService`] with hyper, on the connections of any runtime's listener.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    future::poll_fn,
+    io,
+    pin::{Pin, pin},
+    sync::{Arc, Mutex, OnceLock},
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use futures_channel::mpsc;
+use futures_core::Stream;
+use http::{Request, Response, StatusCode};
+use hyper::{
+    body::Incoming,
+    rt::{Read, Sleep, Timer, Write},
+    server::conn::http1,
+    service::service_fn,
+};
+use tower_service::Service;
+
+use super::{SharedRuntime, stall::FailsOnStall};
+use crate::{
+    BoxFuture, HttpBody, HttpService,
+    future::{Flag, lock, race, within},
+};
+
+const PATH: &str = "/mcp";
+const MAX_CONNECTIONS: usize = 32_768;
+/// How long a connection may be idle, or take over a request's head.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long clients get to read their last responses, once calls have had their time to finish.
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// Serves `service` at `/mcp` on each connection that `accept` gives, until `shutdown` completes.
+/// Calls under way then finish as [`HttpService::close`] describes.
+///
+/// Dropping the future drops the connections.
+pub async fn serve_http<Io>(
+    service: HttpService,
+    mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<Io>>,
+    shutdown: impl Future<Output = ()>,
+) where
+    Io: Read + Write + Send + Unpin + 'static,
+{
+    let runtime = service.runtime();
+    let connections = StopOnDrop(Arc::default());
+    // Each connection holds a sender, so the receiver ends when the last has gone.
+    let (alive, mut all_gone) = mpsc::channel::<Infallible>(0);
+    let accepting = async {
+        for id in 0_u64.. {
+            let has_room = lock(&connections.0.stops).len() < MAX_CONNECTIONS;
+            // Accepting most likely fails for want of descriptors, until some connection ends.
+            let Some(io) = (if has_room { poll_fn(&mut accept).await.ok() } else { None }) else {
+                runtime.sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            let stop = lock(&connections.0.stops).entry(id).or_default().clone();
+            let (service, connections, alive) =
+                (service.clone(), connections.0.clone(), alive.clone());
+            runtime.spawn(Box::pin(async move {
+                converse(service, io, &stop, &connections.grace).await;
+                lock(&connections.stops).remove(&id);
+                drop(alive);
+            }));
+        }
+    };
+    race(shutdown, accepting).await;
+
+    drop((accept, alive));
+    connections.0.grace.get_or_init(|| service.close().saturating_add(CLOSE_GRACE));
+    drop(connections);
+    poll_fn(|cx| Pin::new(&mut all_gone).poll_next(cx)).await;
+}
+
+#[derive(Default)]
+struct Connections {
+    stops: Mutex<HashMap<u64, Arc<Flag>>>,
+    /// How long each has to finish once it is told to stop. Without this it has no time at all.
+    grace: OnceLock<Duration>,
+}
+
+struct StopOnDrop(Arc<Connections>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        let stops = std::mem::take(&mut *lock(&self.0.stops));
+        stops.into_values().for_each(|stop| stop.set());
+    }
+}
+
+async fn converse(
+    service: HttpService,
+    io: impl Read + Write + Unpin + 'static,
+    stop: &Flag,
+    grace: &OnceLock<Duration>,
+) {
+    let runtime = service.runtime();
+    let io = FailsOnStall::new(io, runtime.clone());
+    let mut http = http1::Builder::new();
+    http.timer(RuntimeTimer(runtime.clone())).header_read_timeout(HEAD_TIMEOUT);
+    let mut connection =
+        pin!(http.serve_connection(io, service_fn(move |request| route(service.clone(), request))));
+
+    let stopped = async {
+        stop.wait().await;
+        grace.get()
+    };
+    if let Some(grace) = race(async { connection.as_mut().await.ok().and(None) }, stopped).await {
+        connection.as_mut().graceful_shutdown();
+        within(&*runtime, *grace, connection).await;
+    }
+}
+
+async fn route(
+    mut service: HttpService,
+    request: Request<Incoming>,
+) -> Result<Response<HttpBody>, Infallible> {
+    if request.uri().path().trim_end_matches('/') == PATH {
+        return service.call(request).await;
+    }
+    let mut response = Response::new(format!("the MCP endpoint is {PATH}\n").into_bytes().into());
+    *response.status_mut() = StatusCode::NOT_FOUND;
+    Ok(response)
+}
+
+struct RuntimeTimer(SharedRuntime);
+
+impl Timer for RuntimeTimer {
+    fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
+        Box::pin(SyncSleep(Mutex::new(self.0.sleep(duration))))
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn Sleep>> {
+        self.sleep(deadline.saturating_duration_since(self.now()))
+    }
+}
+
+/// hyper wants a sleep to be `Sync`, though it never shares one.
+struct SyncSleep(Mutex<BoxFuture<'static, ()>>);
+
+impl Sleep for SyncSleep {}
+
+impl Future for SyncSleep {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        lock(&self.0).as_mut().poll(cx)
+    }
+}

@@ -1,0 +1,147 @@
+//! Model Context Protocol servers and clients on smol and async-std.
+//!
+//! It has the functions of `mcp-tokio` under the same names, and never starts a tokio runtime. They
+//! spawn on smol's global executor; a [`Spawner`] has the same functions for another.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `async-std` | `Spawner::async_std` |
+//! | `http-server` | `serve_http` and `http_service` |
+//! | `http-client` | `connect_http`, with HTTPS and proxies |
+//!
+//! ```
+//! use mcp_smol::{Client, Error, Server, Tool};
+//!
+//! smol::block_on(async {
+//!     let tool = Tool::new("ring", |_, ()| async { Ok("Ding") });
+//!     let server = Server::builder("bell", "1.0").tool(tool).build()?;
+//!     let client = mcp_smol::connect_in_process(Client::builder("test", "1.0"), server).await?;
+//!     assert_eq!(client.call_tool("ring", ()).await?.text(), "Ding");
+//!     Ok::<_, Error>(())
+//! })?;
+//! # Ok::<_, Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+use std::{io, process::Command};
+
+use mcp_service::adapter::Pipe;
+pub use mcp_service::*;
+use smol::io::{AsyncRead, AsyncWrite};
+
+#[cfg(feature = "http-client")]
+pub use crate::http_client::connect_http;
+#[cfg(feature = "http-server")]
+pub use crate::http_server::{http_service, serve_http, serve_http_with};
+pub use crate::spawner::Spawner;
+
+#[cfg(feature = "http-client")]
+mod http_client;
+#[cfg(feature = "http-server")]
+mod http_server;
+mod os;
+mod spawner;
+
+/// Serves on standard input and output, until input has ended and the last reply is written.
+///
+/// Nothing else may write to standard output meanwhile.
+pub async fn serve_stdio(server: Server) -> io::Result<()> {
+    Spawner::global().serve_stdio(server).await
+}
+
+/// Serves one connection, such as a socket.
+pub async fn serve(
+    server: Server,
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> io::Result<()> {
+    Spawner::global().serve(server, io).await
+}
+
+/// Starts a server as a child process, and connects to it.
+///
+/// `command` gives the program, its arguments, its environment and its directory. The child's
+/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
+/// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
+/// and two seconds after that `SIGKILL`. An executor that never shuts down, as the global one does
+/// not, drops nothing at exit: call [`Client::close`] before returning from `main`.
+pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
+    Spawner::global().connect_child(client, command).await
+}
+
+/// Connects to a server over any connection.
+pub async fn connect(
+    client: ClientBuilder,
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<Client, CallError> {
+    Spawner::global().connect(client, io).await
+}
+
+/// Connects to a server at the other end of this process's standard input and output.
+pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
+    Spawner::global().connect_stdio(client).await
+}
+
+/// Connects to a server in this process, through a pipe in memory.
+pub async fn connect_in_process(
+    client: ClientBuilder,
+    server: Server,
+) -> Result<Client, CallError> {
+    Spawner::global().connect_in_process(client, server).await
+}
+
+impl Spawner {
+    /// [`serve_stdio`] on this executor.
+    pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
+        adapter::serve(&server, self.runtime(), os::stdio()?).await
+    }
+
+    /// [`serve`] on this executor.
+    pub async fn serve(
+        &self,
+        server: Server,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
+        let (reader, writer) = smol::io::split(io);
+        adapter::serve(&server, self.runtime(), Pipe::new(reader, writer)).await
+    }
+
+    /// [`connect_child`] on this executor.
+    pub async fn connect_child(
+        &self,
+        client: ClientBuilder,
+        command: Command,
+    ) -> Result<Client, CallError> {
+        adapter::connect_child(&client, self.runtime(), command, os::spawner).await
+    }
+
+    /// [`connect`] on this executor.
+    pub async fn connect(
+        &self,
+        client: ClientBuilder,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<Client, CallError> {
+        let (reader, writer) = smol::io::split(io);
+        adapter::connect(&client, self.runtime(), Pipe::new(reader, writer)).await
+    }
+
+    /// [`connect_stdio`] on this executor.
+    pub async fn connect_stdio(&self, client: ClientBuilder) -> Result<Client, CallError> {
+        adapter::connect(&client, self.runtime(), os::stdio()?).await
+    }
+
+    /// [`connect_in_process`] on this executor.
+    pub async fn connect_in_process(
+        &self,
+        client: ClientBuilder,
+        server: Server,
+    ) -> Result<Client, CallError> {
+        let [(requests, to_server), (replies, to_client)] = [(); 2].map(|()| piper::pipe(64 << 10));
+        let runtime = self.runtime();
+        self.runtime().spawn(Box::pin(async move {
+            let _ = adapter::serve(&server, runtime, Pipe::new(requests, to_client)).await;
+        }));
+        adapter::connect(&client, self.runtime(), Pipe::new(replies, to_server)).await
+    }
+}

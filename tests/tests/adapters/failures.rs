@@ -1,0 +1,184 @@
+//! Each failure ends in the same typed error on every runtime, and leaves nothing behind.
+
+use std::{fs, net::Shutdown, process::Command};
+
+use mcp_tokio::{CallError, Context, Error, ErrorCode, Tool, blocking, types::ElicitResult};
+use serde_json::json;
+use smol::future::{FutureExt, zip};
+
+use crate::hosts::*;
+
+/// A legacy server that gives its own process id as its name, and its `$!` as its version.
+fn script(before: &str, after: &str) -> Command {
+    let info = r#"{"name":"'$$'","version":"'$!'"}"#;
+    let result =
+        format!(r#"{{"protocolVersion":"2025-11-25","capabilities":{{}},"serverInfo":{info}}}"#);
+    let handshake =
+        format!(r#"read -r _; echo '{{"jsonrpc":"2.0","id":1,"result":{result}}}'; read -r _"#);
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(format!("{before}\n{handshake}\n{after}"));
+    command
+}
+
+fn why_closed<T: std::fmt::Debug>(outcome: Result<T, CallError>) -> String {
+    match outcome {
+        Err(CallError::Closed(why)) => why,
+        other => panic!("not closed: {other:?}"),
+    }
+}
+
+/// A process whose parent has gone may stay a zombie, if nothing on the machine reaps those.
+fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[test]
+fn a_program_that_is_missing() {
+    on_each(async |host| {
+        let missing = host.connect_child(host.client(ERAS[0]), Command::new("no-such-server"));
+        assert!(why_closed(missing.await).starts_with(r#"cannot start "no-such-server""#));
+    });
+}
+
+#[test]
+fn a_child_that_dies() {
+    on_each(async |host| {
+        let command = script("", "read -r _; echo 'out of cheese' >&2; exit 7");
+        let client = host.connect_child(host.client(ERAS[0]), command).await.unwrap();
+        let why = why_closed(client.ping().await);
+        assert!(why.contains("exit status: 7") && why.contains("out of cheese"), "{why}");
+        assert_eq!(client.closed().await, CallError::Closed(why));
+    });
+}
+
+#[test]
+fn a_child_that_never_exits() {
+    on_each(async |host| {
+        let command = script("trap '' TERM; sleep 600 &", "exec sleep 600");
+        let client = host.connect_child(host.client(ERAS[0]), command).await.unwrap();
+        let info = client.server().info.clone().unwrap();
+        assert_eq!(
+            [is_running(&info.name), is_running(&info.version)],
+            [cfg!(target_os = "linux"); 2]
+        );
+
+        let (ping, ()) = zip(client.ping().into_future(), client.close()).await;
+        assert_eq!(why_closed(ping), "the client was closed");
+        assert!(!fs::exists(format!("/proc/{}", info.name)).unwrap(), "the child was not reaped");
+        eventually("its own child has gone", || !is_running(&info.version));
+    });
+}
+
+#[test]
+fn a_pipe_that_closes() {
+    on_each(async |host| {
+        for revision in ERAS {
+            let ((near, far), (tool, running)) = (socket_pair(), endless());
+            let plug = near.try_clone().unwrap();
+            let serving = host.serve(host.server().tool(tool).build().unwrap(), far);
+            let client = host.connect(host.client(revision), near).await.unwrap();
+            let (outcome, ()) = zip(client.call_tool("endless", ()).into_future(), async {
+                assert_eq!(running.recv().await, Ok(true));
+                plug.shutdown(Shutdown::Both).unwrap();
+            })
+            .await;
+            why_closed(outcome);
+            drop(serving);
+            assert_eq!(running.recv().await, Ok(false));
+        }
+    });
+}
+
+#[test]
+fn a_handler_or_a_callback_that_panics() {
+    fn crash(_: Context, (): ()) -> Result<(), Error> {
+        panic!("on a blocking thread")
+    }
+
+    on_each(async |host| {
+        for revision in ERAS {
+            let server =
+                host.server().tool(Tool::new("crash_blocking", blocking(crash))).build().unwrap();
+            let client = host
+                .client(revision)
+                .on_form(|_, _| async { panic!("in a callback") as Result<ElicitResult, _> });
+            let client = host.connect_in_process(client, server).await.unwrap();
+            for tool in ["crash", "crash_blocking"] {
+                let failed = client.call_tool(tool, ()).await;
+                assert!(
+                    matches!(failed, Err(CallError::Rpc(e)) if e.code == ErrorCode::INTERNAL_ERROR)
+                );
+            }
+            match client.call_tool("confirm_delete", json!({ "filename": "a" })).await {
+                Ok(result) => assert!(
+                    !revision.is_modern() && result.failed() && result.text().contains("panicked")
+                ),
+                Err(error) => {
+                    assert!(revision.is_modern() && matches!(error, CallError::Unanswered(_)))
+                }
+            }
+            assert_eq!(
+                client.call_tool("echo", json!({ "text": "well" })).await.unwrap().text(),
+                "well"
+            );
+            client.close().await;
+        }
+    });
+}
+
+#[test]
+fn a_call_that_is_dropped() {
+    on_each(async |host| {
+        let (tool, running) = endless();
+        let server = host.server().tool(tool).build().unwrap();
+        let (address, _stop, _serving) = host.serve_http(server.clone());
+        for revision in ERAS {
+            let piped = host.connect_in_process(host.client(revision), server.clone());
+            for client in
+                [piped, host.connect_http(host.client(revision), format!("http://{address}/mcp"))]
+            {
+                let client = client.await.unwrap();
+                let call = async { client.call_tool("endless", ()).await.is_err() };
+                assert!(call.or(async { running.recv().await.unwrap() }).await);
+                assert_eq!(running.recv().await, Ok(false));
+                client.close().await;
+            }
+        }
+    });
+}
+
+#[test]
+fn a_server_that_is_dropped() {
+    on_each(async |host| {
+        for revision in ERAS {
+            let (tool, running) = endless();
+            let (address, _stop, serving) =
+                host.serve_http(host.server().tool(tool).build().unwrap());
+            let client = host
+                .connect_http(host.client(revision), format!("http://{address}/mcp"))
+                .await
+                .unwrap();
+            let (outcome, ()) = zip(client.call_tool("endless", ()).into_future(), async {
+                assert_eq!(running.recv().await, Ok(true));
+                drop(serving);
+            })
+            .await;
+            assert!(matches!(outcome, Err(CallError::Transport(_))), "{outcome:?}");
+            assert_eq!(running.recv().await, Ok(false));
+        }
+    });
+}
+
+#[test]
+fn connecting_that_is_dropped() {
+    on_each(async |host| {
+        let (near, far) = socket_pair();
+        let (connecting, mut far) =
+            (host.connect(host.client(ERAS[0]), near), smol::Async::new(far).unwrap());
+        far.readable().await.unwrap();
+        drop(connecting);
+        let mut sent = String::new();
+        smol::io::AsyncReadExt::read_to_string(&mut far, &mut sent).await.unwrap();
+        assert_eq!(sent.lines().count(), 1, "only the handshake, and then the end: {sent}");
+    });
+}
