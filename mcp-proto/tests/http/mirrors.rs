@@ -121,3 +121,11 @@ fn a_legacy_error_with_the_code_of_a_mismatch_repeats_nothing() {
     assert_matches!(script.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32020);
     script.assert_at_rest();
 }
+
+#[test]
+fn a_long_name_is_not_copied_for_each_property_below_it() {
+    let mut below = JsonObject::from_iter((0..50_000).map(|n| (n.to_string(), json!({}))));
+    below.insert("a".into(), marked("string", "A"));
+    let schema = json!({ "properties": { "x".repeat(8 << 20): { "properties": below } } });
+    assert!(mirrors(&schema).is_ok());
+}
