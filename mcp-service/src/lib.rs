@@ -24,6 +24,7 @@ pub use crate::{
         PendingQuestion, Questions,
     },
     error::{BuildError, Error},
+    export::{Exportable, Functions, Provider},
     future::BoxFuture,
     server::{
         IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
@@ -42,6 +43,7 @@ pub mod adapter;
 mod client;
 mod context;
 mod error;
+mod export;
 mod future;
 mod hub;
 mod process;
