@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    Capability, FormError, Revision, Revisions, RpcError,
+    Capability, ErrorCode, FormError, Revision, Revisions, RpcError,
     rpc::{Printable, Quoted},
     types::TaskStatus,
 };
@@ -120,6 +120,20 @@ impl From<std::io::Error> for CallError {
 }
 
 impl CallError {
+    /// Whether an HTTP server may have gone, or have been replaced by one that does not know us.
+    /// If a ping fails like this too, connect again.
+    pub fn suggests_loss(&self) -> bool {
+        // Servers answer a session that they have lost with these codes, as well as with 404.
+        const STRANGER: [ErrorCode; 3] =
+            [ErrorCode(-32000), ErrorCode::INVALID_REQUEST, ErrorCode::UNSUPPORTED_REVISION];
+        match self {
+            Self::Transport(_) | Self::Unreachable(_) => true,
+            Self::Http { status, .. } => matches!(status, 400 | 404 | 500..),
+            Self::Rpc(error) => STRANGER.contains(&error.code),
+            _ => false,
+        }
+    }
+
     pub(crate) fn not_in(revision: Revision, feature: impl Into<String>) -> Self {
         Self::NotInRevision { feature: feature.into(), revision }
     }

@@ -55,7 +55,9 @@
 pub use crate::{
     ambient::{Entropy, Now},
     capability::{Capabilities, Capability},
-    client::{ClientConfig, ClientEvent, ClientSession, InputId, Request, Response, TaskMode},
+    client::{
+        ClientConfig, ClientEvent, ClientSession, Freshness, InputId, Request, Response, TaskMode,
+    },
     core::{AskId, Call, CallId, Reply, TraceContext},
     error::CallError,
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},

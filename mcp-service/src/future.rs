@@ -5,7 +5,7 @@ use std::{
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     task::{Context, Poll, Wake, Waker},
     thread::Thread,
     time::Duration,
@@ -45,6 +45,15 @@ pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
         .ok()
 }
 
+/// As [`guard`], for a future.
+pub(crate) async fn guarded<F: Future>(what: &str, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    poll_fn(|cx| {
+        guard(what, || future.as_mut().poll(cx)).map_or(Poll::Ready(None), |p| p.map(Some))
+    })
+    .await
+}
+
 fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
@@ -66,47 +75,5 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
             Poll::Ready(output) => return output,
             Poll::Pending => std::thread::park(),
         }
-    }
-}
-
-/// No user code runs under our locks, so a poisoned one holds nothing half done by the application.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Something that happens once, which any number of futures may wait for.
-#[derive(Debug, Default)]
-pub(crate) struct Flag(Mutex<FlagState>);
-
-#[derive(Debug, Default)]
-struct FlagState {
-    is_set: bool,
-    wakers: Vec<Waker>,
-}
-
-impl Flag {
-    pub(crate) fn set(&self) {
-        let before =
-            std::mem::replace(&mut *lock(&self.0), FlagState { is_set: true, wakers: Vec::new() });
-        before.wakers.into_iter().for_each(Waker::wake);
-    }
-
-    pub(crate) fn is_set(&self) -> bool {
-        lock(&self.0).is_set
-    }
-
-    pub(crate) fn poll(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut state = lock(&self.0);
-        if state.is_set {
-            return Poll::Ready(());
-        }
-        if !state.wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
-            state.wakers.push(cx.waker().clone());
-        }
-        Poll::Pending
-    }
-
-    pub(crate) async fn wait(&self) {
-        poll_fn(|cx| self.poll(cx)).await;
     }
 }

@@ -14,7 +14,7 @@ use std::{
 
 use mcp_proto::{Now, Session, StreamId, Transmit};
 
-use crate::{BoxFuture, adapter::SharedRuntime, future::lock};
+use crate::{BoxFuture, adapter::SharedRuntime, sync::lock};
 
 /// A session, and the futures that wait on it.
 pub(crate) trait Role: Send + Sized + 'static {

@@ -18,7 +18,9 @@ pub use schemars;
 pub use serde_json;
 
 pub use crate::{
-    client::{Asker, Client, ClientBuilder, PendingCall, Subscription, TaskHandle},
+    client::{
+        Asker, CallEvent, CallStream, Client, ClientBuilder, PendingCall, Subscription, TaskHandle,
+    },
     context::{
         Asking, ChannelClientRequester, ClientRequester, ClientTask, Context, Elicited,
         PendingQuestion, Questions,
@@ -26,6 +28,10 @@ pub use crate::{
     error::{BuildError, Error},
     export::{Exportable, Functions, Provider},
     future::BoxFuture,
+    host::{
+        Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
+        ItemKind, Listing, ServerKey, ServerState,
+    },
     server::{
         IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
         ServerBuilder, Structured, Tool, blocking,
@@ -38,6 +44,9 @@ pub use crate::{
     server::http::{HttpBody, HttpOptions, HttpService},
 };
 
+#[cfg(feature = "config")]
+pub use crate::host::config::{ConfigError, HostConfig};
+
 pub mod adapter;
 
 mod client;
@@ -45,8 +54,11 @@ mod context;
 mod error;
 mod export;
 mod future;
+mod host;
 mod hub;
 mod process;
 mod pump;
 mod schema;
 mod server;
+mod sync;
+mod trace;

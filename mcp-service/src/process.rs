@@ -11,7 +11,8 @@ use futures_io::AsyncRead;
 
 use crate::{
     adapter::{Process, Reader, SharedRuntime, Signal},
-    future::{Flag, lock, race, within},
+    future::{race, within},
+    sync::{Flag, lock},
 };
 
 /// How long a child gets to exit after its input is closed, and again after it is asked to.

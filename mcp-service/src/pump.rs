@@ -14,6 +14,7 @@ use mcp_proto::{Session, StreamId};
 use crate::{
     adapter::Pipe,
     hub::{Hub, Role},
+    trace::Tap,
 };
 
 const READ_SIZE: usize = 64 << 10;
@@ -24,6 +25,7 @@ pub(crate) struct Pump<R> {
     hub: Arc<Hub<R>>,
     pipe: Pipe,
     input: Box<[u8]>,
+    received: Tap,
     output: Vec<u8>,
     written: usize,
     needs_flush: bool,
@@ -45,6 +47,7 @@ impl<R: Role> Pump<R> {
             hub,
             pipe,
             input: vec![0; READ_SIZE].into(),
+            received: Tap::RECEIVED,
             output: Vec::new(),
             written: 0,
             needs_flush: false,
@@ -85,6 +88,7 @@ impl<R: Role> Pump<R> {
         let ended = match ready!(Pin::new(&mut self.pipe.reader).poll_read(cx, &mut self.input)) {
             Ok(0) => Ok(()),
             Ok(read) => {
+                self.received.feed(&self.input[..read]);
                 self.hub.receive(|role, now| role.session().handle_bytes(now, &self.input[..read]));
                 return Poll::Ready(None);
             }
@@ -110,6 +114,7 @@ impl<R: Role> Pump<R> {
             self.output.clear();
             self.written = 0;
             let transmit = ready!(self.hub.poll_transmit(cx, StreamId::MAIN, &mut self.output));
+            Tap::SENT.whole(&self.output);
             return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
         };
         let error = result.err().filter(|error| error.kind() != io::ErrorKind::Interrupted);

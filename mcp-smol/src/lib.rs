@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
 //! | `async-std` | `Spawner::async_std` |
+//! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
 //!
@@ -27,7 +28,7 @@
 
 use std::{io, process::Command};
 
-use mcp_service::adapter::Pipe;
+use mcp_service::adapter::{Endpoint, Pipe};
 pub use mcp_service::*;
 use smol::io::{AsyncRead, AsyncWrite};
 
@@ -91,7 +92,28 @@ pub async fn connect_in_process(
     Spawner::global().connect_in_process(client, server).await
 }
 
+/// Starts a host, which connects to its servers in the background.
+pub fn start_host(host: HostBuilder) -> Host {
+    Spawner::global().start_host(host)
+}
+
 impl Spawner {
+    /// [`start_host`] on this executor.
+    pub fn start_host(&self, host: HostBuilder) -> Host {
+        let spawner = self.clone();
+        adapter::start_host(host, self.runtime(), move |client, endpoint| {
+            let spawner = spawner.clone();
+            async move {
+                match endpoint {
+                    Endpoint::Child(command) => spawner.connect_child(client, *command).await,
+                    #[cfg(feature = "http-client")]
+                    Endpoint::Http(target) => spawner.connect_http(client, *target).await,
+                    _ => Err(Endpoint::no_http_client()),
+                }
+            }
+        })
+    }
+
     /// [`serve_stdio`] on this executor.
     pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
         adapter::serve(&server, self.runtime(), os::stdio()?).await

@@ -6,6 +6,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
 //!
@@ -30,7 +31,7 @@
 
 use std::{io, process::Command};
 
-use mcp_service::adapter::Pipe;
+use mcp_service::adapter::{Endpoint, Pipe};
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -94,6 +95,18 @@ pub async fn connect_in_process(
     let (ours, theirs) = tokio::io::duplex(64 << 10);
     tokio::spawn(serve(server, theirs));
     connect(client, ours).await
+}
+
+/// Starts a host, which connects to its servers in the background.
+pub fn start_host(host: HostBuilder) -> Host {
+    adapter::start_host(host, Tokio::current(), |client, endpoint| async {
+        match endpoint {
+            Endpoint::Child(command) => connect_child(client, *command).await,
+            #[cfg(feature = "http-client")]
+            Endpoint::Http(target) => connect_http(client, *target).await,
+            _ => Err(Endpoint::no_http_client()),
+        }
+    })
 }
 
 fn split(io: impl AsyncRead + AsyncWrite + Send + 'static) -> Pipe {

@@ -148,7 +148,7 @@ impl ClientSession {
         let method = &outgoing.request.method;
         outgoing.rule = Rule::check(method, Side::Client, server.revision, &server.capabilities)?;
         if outgoing.rule.items.is_some() {
-            outgoing.step = Step::Paging(Box::new(Pages::new(self.tools.generation)));
+            outgoing.step = Step::Paging(Box::new(Pages::new(self.changes.mark(method))));
         } else if *method == CallTool::NAME {
             return self.start_tool_call(call, &server, false);
         } else {

@@ -98,6 +98,11 @@ impl ClientConfig {
         Self { stream_per_message: true, ..self }
     }
 
+    /// The timeout of calls that name none.
+    pub fn call_timeout(&self) -> Duration {
+        self.timeout
+    }
+
     fn edit(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
         edit(Arc::make_mut(&mut self.settings));
         self

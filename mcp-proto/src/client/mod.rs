@@ -8,11 +8,18 @@ use std::{
 };
 
 use self::{
-    calls::Outgoing, clock::Stopwatch, handshake::Phase, inputs::Inputs,
-    subscriptions::Subscriptions, tasks::Tasks, tools::Tools,
+    calls::Outgoing,
+    clock::Stopwatch,
+    freshness::{Changes, List},
+    handshake::Phase,
+    inputs::Inputs,
+    subscriptions::Subscriptions,
+    tasks::Tasks,
+    tools::Tools,
 };
 pub use self::{
     config::ClientConfig,
+    freshness::Freshness,
     inputs::InputId,
     request::{Request, Response, TaskMode},
 };
@@ -31,6 +38,7 @@ use crate::{
 mod calls;
 mod clock;
 mod config;
+mod freshness;
 mod handshake;
 mod inputs;
 mod pages;
@@ -67,6 +75,7 @@ pub struct ClientSession {
     inputs: Inputs,
     tasks: Tasks,
     tools: Tools,
+    changes: Changes,
     subscriptions: Subscriptions,
     /// What each modern request asks for, or a new legacy session must be told.
     log_level: Option<LogLevel>,
@@ -196,6 +205,7 @@ impl ClientSession {
             inputs: Inputs::default(),
             tasks: Tasks::default(),
             tools: Tools::default(),
+            changes: Changes::default(),
             subscriptions: Subscriptions::default(),
             log_level: None,
         };
@@ -385,11 +395,17 @@ impl ClientSession {
                 return Ok(self.core.forget_elicitation(&elicitation_id));
             }
             ToolsChanged::NAME => {
-                self.tools.invalidate();
+                self.list_changed(List::Tools);
                 Change::Tools
             }
-            PromptsChanged::NAME => Change::Prompts,
-            ResourcesChanged::NAME => Change::Resources,
+            PromptsChanged::NAME => {
+                self.list_changed(List::Prompts);
+                Change::Prompts
+            }
+            ResourcesChanged::NAME => {
+                self.list_changed(List::Resources);
+                Change::Resources
+            }
             ResourceUpdated::NAME => Change::Resource(params.parse::<ResourceUpdated>()?.uri),
             TaskStatusChanged::NAME | TaskChanged::NAME => {
                 let task = params.parse::<Box<Task>>()?;

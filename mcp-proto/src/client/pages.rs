@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ClientEvent, ClientSession, MAX_EVENTS, Response, calls::Step};
+use super::{ClientEvent, ClientSession, Freshness, MAX_EVENTS, Response, calls::Step};
 use crate::{
     CallError, CallId, Json, Method,
     http::Mirrors,
@@ -17,13 +17,12 @@ pub(super) struct Pages {
     seen: BTreeSet<String>,
     items: Vec<Json>,
     bytes: usize,
-    /// That of the tools when the listing began.
-    generation: u64,
+    freshness: Option<Freshness>,
 }
 
 impl Pages {
-    pub(super) fn new(generation: u64) -> Self {
-        Self { cursor: None, seen: BTreeSet::new(), items: Vec::new(), bytes: 0, generation }
+    pub(super) fn new(freshness: Option<Freshness>) -> Self {
+        Self { cursor: None, seen: BTreeSet::new(), items: Vec::new(), bytes: 0, freshness }
     }
 }
 
@@ -47,6 +46,9 @@ impl ClientSession {
             page.get("nextCursor").map(|cursor| cursor.parse::<Option<String>>()).transpose();
         let next = next.map_err(|error| CallError::malformed("`nextCursor`", error))?.flatten();
 
+        if let Some(freshness) = &mut pages.freshness {
+            freshness.add_page(self.core.now, &page, modern);
+        }
         pages.bytes += page.held_bytes();
         items.for_each_item(|item| {
             if pages.items.len() <= limits.max_list_items {
@@ -91,13 +93,15 @@ impl ClientSession {
                 whole.put_some("nextCursor", next.as_ref());
             }),
         };
-        if outgoing.request.method == ListTools::NAME && pages.generation == self.tools.generation {
+        // A listing that crossed a notice of a change is not kept.
+        let current = pages.freshness.filter(|freshness| !self.changes.since(freshness));
+        if let Some(freshness) = current.filter(|_| outgoing.request.method == ListTools::NAME) {
             let from_start =
                 outgoing.request.params.json().get("cursor").is_none_or(|c| c.as_str() == "null");
-            let complete = (from_start && next.is_none()).then_some(&whole);
-            self.tools.learn(self.core.now, &pages.items, complete, modern, limits);
+            let complete = (from_start && next.is_none()).then_some(freshness);
+            self.tools.learn(&pages.items, complete, limits);
         }
-        Ok(Some(Response::new(whole)))
+        Ok(Some(Response { freshness: pages.freshness, ..Response::new(whole) }))
     }
 }
 

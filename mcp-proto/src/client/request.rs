@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Freshness;
 use crate::{
     CallError, Json, JsonObject, Method, TraceContext,
     rpc::{Body, Key},
@@ -147,11 +148,12 @@ pub struct Response {
     pub(super) json: Json,
     pub(super) task: Option<Box<Task>>,
     pub(super) tool: Option<Arc<Tool>>,
+    pub(super) freshness: Option<Freshness>,
 }
 
 impl Response {
     pub(super) fn new(json: Json) -> Self {
-        Self { json, task: None, tool: None }
+        Self { json, task: None, tool: None, freshness: None }
     }
 
     /// The result as the server wrote it.
@@ -173,5 +175,11 @@ impl Response {
     /// The definition of the tool that this is the result of, if it is known.
     pub fn tool(&self) -> Option<&Arc<Tool>> {
         self.tool.as_ref()
+    }
+
+    /// For a list of tools, prompts or resources, what to give
+    /// [`ClientSession::is_fresh`](crate::ClientSession::is_fresh).
+    pub fn freshness(&self) -> Option<Freshness> {
+        self.freshness
     }
 }

@@ -3,6 +3,7 @@
 use super::{
     ClientSession, Response, TaskMode,
     calls::{Round, Step},
+    freshness::List,
     inputs::Source,
 };
 use crate::{
@@ -96,7 +97,7 @@ impl ClientSession {
         {
             // The tool's schema may have come to mirror other arguments.
             (outgoing.repeated, outgoing.step) = (true, Step::Queued);
-            self.tools.invalidate();
+            self.list_changed(List::Tools);
             self.start(call);
             return Ok(None);
         } else {

@@ -44,7 +44,7 @@ impl ClientSession {
     /// Tells a new legacy session what the old one knew.
     pub(crate) fn restore(&mut self, now: Now) {
         self.core.set_time(now);
-        self.tools.invalidate();
+        self.forget_lists();
         if let Some(level) = self.log_level {
             self.send(None, &SetLevel::new(level));
         }

@@ -102,6 +102,9 @@ impl ClientSession {
             *acknowledged = true;
             self.timers.clear(&Timer::Deadline(call));
             self.events.push_back(ClientEvent::Listening { call, filter: Box::new(honoured) });
+        } else {
+            // The stream had broken, and changes may have been missed meanwhile.
+            self.forget_lists();
         }
     }
 

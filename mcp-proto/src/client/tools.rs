@@ -9,14 +9,14 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    ClientSession, Request,
+    ClientSession, Freshness, Request,
     calls::{Round, Step},
 };
 use crate::{
-    CallError, CallId, Capability, Json, Limits, Now, Peer,
+    CallError, CallId, Capability, Json, Limits, Method, Now, Peer,
     collections::digest,
     rpc::{Key, Quoted},
-    types::{ListTools, Millis, TaskSupport, Tool},
+    types::{ListTools, TaskSupport, Tool},
 };
 
 /// How long we make do with a stale listing, or with none after a failure. Many servers' listings
@@ -27,8 +27,6 @@ const MAX_UNLISTED: usize = 1024;
 #[derive(Debug, Default)]
 pub(super) struct Tools {
     by_name: BTreeMap<String, Arc<Tool>>,
-    /// Counts the server's notices of a change, so that a listing which crossed one is not kept.
-    pub(super) generation: u64,
     /// Whether all have been listed since the last notice of a change.
     known: bool,
     /// A modern server may change its tools unannounced after this.
@@ -37,30 +35,21 @@ pub(super) struct Tools {
     retry_at: Option<Duration>,
     /// The digests of names that a lookup did not find, and that are not worth another.
     unlisted: BTreeSet<u64>,
-    /// The generation in which the lookup that is under way began.
-    looking_up: Option<u64>,
+    /// The lookup that is under way.
+    looking_up: Option<Freshness>,
     pub(super) waiting: Vec<CallId>,
 }
 
 impl Tools {
     pub(super) fn invalidate(&mut self) {
         self.by_name.clear();
-        self.generation += 1;
         (self.known, self.retry_at) = (false, None);
     }
 
-    /// `complete` is the result, if `items` are all the tools that there are.
-    pub(super) fn learn(
-        &mut self,
-        now: Now,
-        items: &[Json],
-        complete: Option<&Json>,
-        modern: bool,
-        limits: &Limits,
-    ) {
-        if let Some(result) = complete {
-            let ttl = result.get("ttlMs").and_then(|ttl| ttl.parse::<Millis>().ok());
-            self.fresh_until = ttl.or(modern.then_some(Millis(0))).map(|ttl| now.after(ttl.into()));
+    /// `complete` is given if `items` are all the tools that there are.
+    pub(super) fn learn(&mut self, items: &[Json], complete: Option<Freshness>, limits: &Limits) {
+        if let Some(freshness) = complete {
+            self.fresh_until = freshness.until;
             self.by_name.clear();
             (self.known, self.retry_at) = (true, None);
         }
@@ -123,7 +112,7 @@ impl ClientSession {
         {
             self.tools.waiting.push(call);
             if self.tools.looking_up.is_none() {
-                self.tools.looking_up = Some(self.tools.generation);
+                self.tools.looking_up = self.changes.mark(ListTools::NAME);
                 let request =
                     Request::new(&ListTools::new()).all_pages().timeout(self.config.probe_timeout);
                 let lookup = self.add_call(request, true);
@@ -147,7 +136,8 @@ impl ClientSession {
 
     /// Sends the calls that waited, even if the listing failed.
     pub(super) fn tools_looked_up(&mut self, succeeded: bool) {
-        if self.tools.looking_up.take() == Some(self.tools.generation) && !succeeded {
+        let is_current = self.tools.looking_up.take().is_some_and(|at| !self.changes.since(&at));
+        if is_current && !succeeded {
             self.tools.retry_at = Some(self.core.now.after(GRACE));
         }
         let Some(server) = self.server().cloned() else { return };

@@ -25,7 +25,8 @@ use tower_service::Service;
 use super::{SharedRuntime, stall::FailsOnStall};
 use crate::{
     BoxFuture, HttpBody, HttpService,
-    future::{Flag, lock, race, within},
+    future::{race, within},
+    sync::{Flag, lock},
 };
 
 const PATH: &str = "/mcp";

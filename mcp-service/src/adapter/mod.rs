@@ -16,6 +16,7 @@ pub use self::stdio::stdio;
 use crate::{BoxFuture, process::Group};
 pub use crate::{
     client::connection::{connect, connect_child},
+    host::{Endpoint, start_host},
     server::connection::serve,
 };
 
@@ -149,6 +150,6 @@ pub(crate) fn random_id() -> String {
     format!("{:032x}", u128::from_le_bytes(bytes))
 }
 
-fn fill_randomly(bytes: &mut [u8]) {
+pub(crate) fn fill_randomly(bytes: &mut [u8]) {
     getrandom::fill(bytes).expect("the system has no source of randomness");
 }

@@ -6,7 +6,12 @@ use mcp_proto::{
 };
 
 use super::callbacks::{Asker, Callbacks, Slot};
-use crate::{Error, adapter::system_entropy};
+use crate::{
+    Error,
+    adapter::{SharedRuntime, system_entropy},
+    sync::Tether,
+    trace,
+};
 
 /// Builds a [`Client`](crate::Client), whose capabilities follow from its callbacks. A runtime crate
 /// connects it.
@@ -173,6 +178,24 @@ impl ClientBuilder {
     /// Sets the session's limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { config: self.config.limits(limits), ..self }
+    }
+
+    /// For one server of a host, which subscribes to changes by itself.
+    pub(crate) fn hosted(mut self, name: Arc<str>, host: Arc<Tether>) -> Self {
+        (self.callbacks.server_name, self.callbacks.host) = (Some(name), Some(host));
+        self
+    }
+
+    /// `runtime`, made to name a host's server in whatever the connection logs.
+    pub(crate) fn runtime(&self, runtime: SharedRuntime) -> SharedRuntime {
+        match &self.callbacks.server_name {
+            Some(name) => trace::in_server_span(runtime, name),
+            None => runtime,
+        }
+    }
+
+    pub(crate) fn call_timeout(&self) -> Duration {
+        self.config.call_timeout()
     }
 
     pub(crate) fn config(&self) -> ClientConfig {

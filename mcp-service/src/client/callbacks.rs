@@ -18,8 +18,9 @@ use super::calling::Calling;
 use crate::{
     BoxFuture, Error,
     adapter::Runtime,
-    future::{Flag, guard},
+    future::guard,
     hub::Hub,
+    sync::{Flag, Tether},
 };
 
 const NOTIFICATION_BACKLOG: usize = 4096;
@@ -32,6 +33,9 @@ type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
 pub(super) struct Callbacks {
     pub(super) answerers: HashMap<Slot, Answerer>,
     pub(super) listeners: Vec<Listener>,
+    /// What a host calls the server.
+    pub(super) server_name: Option<Arc<str>>,
+    pub(super) host: Option<Arc<Tether>>,
     pub(super) trace_context: Option<Arc<dyn Fn() -> Option<TraceContext> + Send + Sync>>,
 }
 
@@ -115,6 +119,7 @@ impl Callbacks {
 #[derive(Clone, Debug)]
 pub struct Asker {
     pub(super) server: Arc<Peer>,
+    pub(super) name: Option<Arc<str>>,
     pub(super) withdrawn: Arc<Flag>,
 }
 
@@ -122,6 +127,12 @@ impl Asker {
     /// Which server it is. Show the person who is asking.
     pub fn server(&self) -> &Peer {
         &self.server
+    }
+
+    /// The name that a [`Host`](crate::Host) knows the server by. Unlike the one in
+    /// [`Self::server`], the server has no say in it.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// Whether an answer is no longer wanted.

@@ -14,14 +14,15 @@ use mcp_proto::{
 };
 
 use super::{
+    call::ProgressCallback,
     callbacks::{Asker, Callbacks},
     connection::Signals,
-    pending::ProgressCallback,
 };
 use crate::{
     BoxFuture,
-    future::{Flag, guard},
+    future::guard,
     hub::{Hub, Role},
+    sync::Flag,
 };
 
 /// How many updates wait for a caller that is not looking, before the oldest is dropped.
@@ -131,7 +132,11 @@ impl Calling {
             }
             ClientEvent::Input { input, question, .. } => {
                 let withdrawn = self.inputs.entry(input).or_default().clone();
-                let asker = Asker { server: self.server.clone()?, withdrawn };
+                let asker = Asker {
+                    server: self.server.clone()?,
+                    name: self.callbacks.server_name.clone(),
+                    withdrawn,
+                };
                 Some(Job::Spawn(self.callbacks.answer(Arc::downgrade(hub), input, asker, question)))
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),

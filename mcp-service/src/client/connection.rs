@@ -12,10 +12,11 @@ use super::{
 };
 use crate::{
     adapter::{Child, Pipe, Runtime, SharedRuntime},
-    future::{Flag, race, within},
+    future::{race, within},
     hub::Hub,
     process::{LAST_WORDS, Supervisor},
     pump::{Pump, Stop},
+    sync::Flag,
 };
 
 /// How long a closed session gets to send its last cancellations.
@@ -27,7 +28,7 @@ pub async fn connect(
     runtime: Arc<dyn Runtime>,
     pipe: Pipe,
 ) -> Result<Client, CallError> {
-    let owner = Owner::new(builder, builder.config(), runtime, |_| {});
+    let owner = Owner::new(builder, builder.config(), builder.runtime(runtime), |_| {});
     owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, None));
     owner.ready(builder).await.map_err(|failure| failure.error)
 }
@@ -47,6 +48,7 @@ pub async fn connect_child<S: FnMut() -> io::Result<Child>>(
     let place = command.get_current_dir().map(|directory| format!(" in {directory:?}"));
     let cannot_start =
         format!("cannot start {:?}{}", command.get_program(), place.unwrap_or_default());
+    let runtime = builder.runtime(runtime);
     let (mut spawn, mut config) = (spawner(command), builder.config());
     loop {
         let Child { pipe, stderr, group } =
@@ -113,9 +115,17 @@ impl Owner {
         }
 
         let finish = Finish(self.hub.clone(), self.signals.clone());
+        let host = self.callbacks.host.clone().map(|host| (host.hold(), host));
         self.hub.runtime.spawn(Box::pin(async move {
-            let _finish = finish;
-            transport.await;
+            let finish = finish;
+            let close_with_host = async {
+                if let Some((_, host)) = &host {
+                    host.was_cut().await;
+                    finish.0.with(|calling, now| calling.session.close(now, "the host was closed"));
+                }
+                pending().await
+            };
+            race(close_with_host, transport).await;
         }));
     }
 
@@ -126,7 +136,7 @@ impl Owner {
                 let error = calling.closed_by.clone().unwrap_or(CallError::Cancelled);
                 return Err(Failure { error, fallback: calling.session.fallback().map(Box::new) });
             };
-            if !self.callbacks.listeners.is_empty() {
+            if !self.callbacks.listeners.is_empty() && self.callbacks.host.is_none() {
                 calling
                     .session
                     .request(now, Request::new(&Listen::new(SubscriptionFilter::lists())));

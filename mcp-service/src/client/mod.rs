@@ -1,20 +1,26 @@
 //! A client: calls as futures, and the server's questions as callbacks.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use mcp_proto::{
-    CallError, Json, Method, Notification, Peer, Request, Response, TaskMode, types::*,
+    CallError, ClientSession, Json, Method, Notification, Now, Peer, Request, Response, types::*,
 };
 use serde::Serialize;
 
+pub(crate) use self::call::{Call, Done};
 pub use self::{
-    builder::ClientBuilder, callbacks::Asker, pending::PendingCall, subscription::Subscription,
+    builder::ClientBuilder,
+    callbacks::Asker,
+    pending::PendingCall,
+    stream::{CallEvent, CallStream},
+    subscription::Subscription,
     task::TaskHandle,
 };
 use self::{calling::Calling, output::OutputChecks};
-use crate::{future::Flag, hub::Hub};
+use crate::{hub::Hub, sync::Flag};
 
 mod builder;
+mod call;
 mod callbacks;
 mod calling;
 pub(crate) mod connection;
@@ -22,6 +28,7 @@ pub(crate) mod connection;
 pub(crate) mod http;
 mod output;
 mod pending;
+mod stream;
 mod subscription;
 mod task;
 
@@ -52,9 +59,7 @@ impl Client {
 
     /// Lists all tools.
     pub fn list_tools(&self) -> PendingCall<Vec<Tool>> {
-        self.call(Request::new(&ListTools::new()).all_pages(), |done| {
-            Ok(done.parse::<ListToolsResult>()?.tools)
-        })
+        self.call(Call::list::<ListTools>(), |done| Ok(done.parse::<ListToolsResult>()?.tools))
     }
 
     /// Calls a tool, and follows whatever that takes to its result: rounds of questions, or a task.
@@ -66,7 +71,7 @@ impl Client {
         name: impl Into<String>,
         arguments: impl Serialize,
     ) -> PendingCall<CallToolResult> {
-        self.call(tool_call(name.into(), &arguments), |done| done.tool_result())
+        self.call(Call::tool(name.into(), &arguments), |done| done.tool_result())
     }
 
     /// Starts a tool as a task, and returns its handle without waiting for the work.
@@ -77,7 +82,7 @@ impl Client {
         name: impl Into<String>,
         arguments: impl Serialize,
     ) -> PendingCall<TaskHandle> {
-        self.call(tool_call(name.into(), &arguments).task(TaskMode::Detach), TaskHandle::created)
+        self.call(Call::tool(name.into(), &arguments).detached(), TaskHandle::created)
     }
 
     /// A handle to a task that was started earlier, perhaps on another connection.
@@ -92,14 +97,12 @@ impl Client {
 
     /// Waits for a task's result, answering its questions meanwhile. Giving up leaves it running.
     pub fn get_task_result(&self, task_id: &str) -> PendingCall<CallToolResult> {
-        self.call(Request::new(&GetTaskResult::new(task_id)), |done| done.tool_result())
+        self.call(Call::of(&GetTaskResult::new(task_id)), |done| done.tool_result())
     }
 
     /// Lists the tasks that this client may see. Only 2025-11-25 has this.
     pub fn list_tasks(&self) -> PendingCall<Vec<Task>> {
-        self.call(Request::new(&ListTasks::new()).all_pages(), |done| {
-            Ok(done.parse::<ListTasksResult>()?.tasks)
-        })
+        self.call(Call::list::<ListTasks>(), |done| Ok(done.parse::<ListTasksResult>()?.tasks))
     }
 
     /// Cancels a task. A modern server acknowledges this even if the task has already ended.
@@ -109,14 +112,14 @@ impl Client {
 
     /// Lists all resources.
     pub fn list_resources(&self) -> PendingCall<Vec<Resource>> {
-        self.call(Request::new(&ListResources::new()).all_pages(), |done| {
+        self.call(Call::list::<ListResources>(), |done| {
             Ok(done.parse::<ListResourcesResult>()?.resources)
         })
     }
 
     /// Lists all resource templates.
     pub fn list_resource_templates(&self) -> PendingCall<Vec<ResourceTemplate>> {
-        self.call(Request::new(&ListResourceTemplates::new()).all_pages(), |done| {
+        self.call(Call::list::<ListResourceTemplates>(), |done| {
             Ok(done.parse::<ListResourceTemplatesResult>()?.resource_templates)
         })
     }
@@ -128,7 +131,7 @@ impl Client {
 
     /// Lists all prompts.
     pub fn list_prompts(&self) -> PendingCall<Vec<Prompt>> {
-        self.call(Request::new(&ListPrompts::new()).all_pages(), |done| {
+        self.call(Call::list::<ListPrompts>(), |done| {
             Ok(done.parse::<ListPromptsResult>()?.prompts)
         })
     }
@@ -139,8 +142,7 @@ impl Client {
         name: impl Into<String>,
         arguments: &[(&str, &str)],
     ) -> PendingCall<GetPromptResult> {
-        let arguments = arguments.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
-        self.request(&GetPrompt::new(name).arguments(arguments.collect::<BTreeMap<_, _>>()))
+        self.call(Call::prompt(name.into(), arguments), |done| done.parse())
     }
 
     /// Asks for values of `argument` that follow from what has been `typed`.
@@ -150,8 +152,7 @@ impl Client {
         argument: &str,
         typed: &str,
     ) -> PendingCall<Completion> {
-        let request = Complete::new(reference, CompletionArgument::new(argument, typed));
-        self.call(Request::new(&request), |done| Ok(done.parse::<CompleteResult>()?.completion))
+        self.call(Call::completion(reference, argument, typed), |done| done.completion())
     }
 
     /// Chooses the least severe log messages to get. They reach
@@ -171,8 +172,8 @@ impl Client {
     }
 
     /// Calls any method.
-    pub fn request<M: Method>(&self, params: &M) -> PendingCall<M::Result> {
-        self.call(Request::new(params), |done| done.parse())
+    pub fn request<M: Method<Result: 'static>>(&self, params: &M) -> PendingCall<M::Result> {
+        self.call(Call::of(params), |done| done.parse())
     }
 
     /// Calls any method, and gives the result as the server wrote it.
@@ -181,7 +182,7 @@ impl Client {
         method: impl Into<Cow<'static, str>>,
         params: impl Into<Json>,
     ) -> PendingCall<Response> {
-        self.call(Request::raw(method, params), |done| done.checked().cloned())
+        self.call(Call::new(Request::raw(method, params)), |done| done.checked().cloned())
     }
 
     /// Sends a notification of the application's own.
@@ -208,15 +209,33 @@ impl Client {
     /// Waits until the connection has ended, and says why it did.
     pub async fn closed(&self) -> CallError {
         self.finished().wait().await;
-        self.hub().peek(|calling| calling.closed_by.clone()).unwrap_or(CallError::Cancelled)
+        self.closed_by().unwrap_or(CallError::Cancelled)
     }
 
     fn command<M: Method>(&self, params: &M) -> PendingCall<()> {
-        self.call(Request::new(params), |_| Ok(()))
+        self.call(Call::of(params), |_| Ok(()))
     }
 
-    fn call<T>(&self, request: Request, read: pending::Read<T>) -> PendingCall<T> {
-        PendingCall::new(self, request, read)
+    fn call<T: 'static>(
+        &self,
+        call: Call,
+        read: fn(Done) -> Result<T, CallError>,
+    ) -> PendingCall<T> {
+        let client = self.clone();
+        PendingCall::new(call, move |call| async move { read(call.start(client).await?) })
+    }
+
+    pub(crate) fn with_session<T>(&self, act: impl FnOnce(&mut ClientSession, Now) -> T) -> T {
+        self.hub().with(|calling, now| act(&mut calling.session, now))
+    }
+
+    pub(crate) fn peer(&self) -> Arc<Peer> {
+        self.0.server.clone()
+    }
+
+    /// Why the session has ended, if it has. A child process may take longer to go.
+    pub(crate) fn closed_by(&self) -> Option<CallError> {
+        self.hub().peek(|calling| calling.closed_by.clone())
     }
 
     fn hub(&self) -> &Arc<Hub<Calling>> {
@@ -231,16 +250,5 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("server", &self.0.server).finish_non_exhaustive()
-    }
-}
-
-fn tool_call(name: String, arguments: &impl Serialize) -> Request {
-    let mut call = CallTool::new(name);
-    match Json::new(arguments) {
-        Ok(arguments) => {
-            call.arguments = Some(arguments).filter(|arguments| arguments.as_str() != "null");
-            Request::new(&call)
-        }
-        Err(error) => Request::new(&call).invalid(error),
     }
 }

@@ -11,8 +11,8 @@ use mcp_proto::{
 };
 
 use crate::{
-    future::lock,
     schema::{OutputCheck, unverified},
+    sync::lock,
 };
 
 const CAPACITY: usize = 1024;

@@ -2,12 +2,12 @@ use std::{fmt, sync::Arc};
 
 use mcp_proto::{
     CallError, Response,
-    types::{CallToolResult, Task, Tool},
+    types::{CallToolResult, GetTaskResult, Task, Tool},
 };
 
 use super::{
     Client, PendingCall,
-    pending::{Done, ProgressCallback},
+    call::{Call, Done, ProgressCallback},
 };
 
 /// A tool call that runs as a task. Dropping the handle leaves the task running.
@@ -25,7 +25,7 @@ enum State {
 }
 
 impl TaskHandle {
-    pub(super) fn created(
+    pub(crate) fn created(
         Done { client, response, on_progress, .. }: Done,
     ) -> Result<Self, CallError> {
         let Some(task) = response.task() else {
@@ -84,14 +84,7 @@ impl TaskHandle {
     /// Waits for the result, answering the task's questions meanwhile. Giving up leaves the task
     /// running, and it can be waited for again.
     pub fn result(&self) -> PendingCall<CallToolResult> {
-        match &self.state {
-            State::Started { task_id, .. } => {
-                self.client.get_task_result(task_id).of_tool(self.tool.clone())
-            }
-            State::AnsweredDirectly(response) => {
-                self.client.get_task_result("").known(Some(response.clone()))
-            }
-        }
+        self.client.call(self.result_call(), |done| done.tool_result())
     }
 
     /// Cancels the task, if there is one.
@@ -100,6 +93,15 @@ impl TaskHandle {
             Some(task_id) => self.client.cancel_task(task_id).await,
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn result_call(&self) -> Call {
+        let mut call = Call::of(&GetTaskResult::new(self.id().unwrap_or_default()));
+        call.tool.clone_from(&self.tool);
+        if let State::AnsweredDirectly(response) = &self.state {
+            call.known = Some(response.clone());
+        }
+        call
     }
 }
 

@@ -4,7 +4,7 @@ use futures_channel::{mpsc, oneshot};
 use futures_core::Stream;
 use mcp_proto::{Answer, Ask, CallError, Question, RpcError};
 
-use crate::future::lock;
+use crate::sync::lock;
 
 const CAPACITY: usize = 1024;
 

@@ -24,7 +24,7 @@ use self::{
     serving::Watcher,
 };
 pub(crate) use self::{running::Live, serving::Serving};
-use crate::{BoxFuture, BuildError, Context, Error, future::lock, hub::Hub};
+use crate::{BoxFuture, BuildError, Context, Error, hub::Hub, sync::lock};
 
 mod arguments;
 mod builder;

@@ -19,8 +19,9 @@ use super::{
 };
 use crate::{
     Context, Error,
-    future::{Flag, guard, lock},
+    future::guard,
     hub::Hub,
+    sync::{Flag, lock},
 };
 
 pub(super) fn start(hub: &Arc<Hub<Serving>>, server: Server, call: Call, inline: bool) {

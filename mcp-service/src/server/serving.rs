@@ -17,8 +17,9 @@ use mcp_proto::{StreamId, http::Exchanges};
 use super::{Server, running};
 use crate::{
     adapter::SharedRuntime,
-    future::{Flag, guard, lock},
+    future::guard,
     hub::{Hub, Role},
+    sync::{Flag, lock},
 };
 
 pub(super) type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;

@@ -6,7 +6,7 @@ use mcp_tokio::{CallError, Context, Error, ErrorCode, Tool, blocking, types::Eli
 use serde_json::json;
 use smol::future::{FutureExt, zip};
 
-use crate::hosts::*;
+use crate::runners::*;
 
 /// A legacy server that gives its own process id as its name, and its `$!` as its version.
 fn script(before: &str, after: &str) -> Command {
@@ -34,17 +34,17 @@ fn is_running(pid: &str) -> bool {
 
 #[test]
 fn a_program_that_is_missing() {
-    on_each(async |host| {
-        let missing = host.connect_child(host.client(ERAS[0]), Command::new("no-such-server"));
+    on_each(async |runner| {
+        let missing = runner.connect_child(runner.client(ERAS[0]), Command::new("no-such-server"));
         assert!(why_closed(missing.await).starts_with(r#"cannot start "no-such-server""#));
     });
 }
 
 #[test]
 fn a_child_that_dies() {
-    on_each(async |host| {
+    on_each(async |runner| {
         let command = script("", "read -r _; echo 'out of cheese' >&2; exit 7");
-        let client = host.connect_child(host.client(ERAS[0]), command).await.unwrap();
+        let client = runner.connect_child(runner.client(ERAS[0]), command).await.unwrap();
         let why = why_closed(client.ping().await);
         assert!(why.contains("exit status: 7") && why.contains("out of cheese"), "{why}");
         assert_eq!(client.closed().await, CallError::Closed(why));
@@ -53,9 +53,9 @@ fn a_child_that_dies() {
 
 #[test]
 fn a_child_that_never_exits() {
-    on_each(async |host| {
+    on_each(async |runner| {
         let command = script("trap '' TERM; sleep 600 &", "exec sleep 600");
-        let client = host.connect_child(host.client(ERAS[0]), command).await.unwrap();
+        let client = runner.connect_child(runner.client(ERAS[0]), command).await.unwrap();
         let info = client.server().info.clone().unwrap();
         assert_eq!(
             [is_running(&info.name), is_running(&info.version)],
@@ -71,12 +71,12 @@ fn a_child_that_never_exits() {
 
 #[test]
 fn a_pipe_that_closes() {
-    on_each(async |host| {
+    on_each(async |runner| {
         for revision in ERAS {
             let ((near, far), (tool, running)) = (socket_pair(), endless());
             let plug = near.try_clone().unwrap();
-            let serving = host.serve(host.server().tool(tool).build().unwrap(), far);
-            let client = host.connect(host.client(revision), near).await.unwrap();
+            let serving = runner.serve(runner.server().tool(tool).build().unwrap(), far);
+            let client = runner.connect(runner.client(revision), near).await.unwrap();
             let (outcome, ()) = zip(client.call_tool("endless", ()).into_future(), async {
                 assert_eq!(running.recv().await, Ok(true));
                 plug.shutdown(Shutdown::Both).unwrap();
@@ -95,14 +95,14 @@ fn a_handler_or_a_callback_that_panics() {
         panic!("on a blocking thread")
     }
 
-    on_each(async |host| {
+    on_each(async |runner| {
         for revision in ERAS {
             let server =
-                host.server().tool(Tool::new("crash_blocking", blocking(crash))).build().unwrap();
-            let client = host
+                runner.server().tool(Tool::new("crash_blocking", blocking(crash))).build().unwrap();
+            let client = runner
                 .client(revision)
                 .on_form(|_, _| async { panic!("in a callback") as Result<ElicitResult, _> });
-            let client = host.connect_in_process(client, server).await.unwrap();
+            let client = runner.connect_in_process(client, server).await.unwrap();
             for tool in ["crash", "crash_blocking"] {
                 let failed = client.call_tool(tool, ()).await;
                 assert!(
@@ -128,15 +128,16 @@ fn a_handler_or_a_callback_that_panics() {
 
 #[test]
 fn a_call_that_is_dropped() {
-    on_each(async |host| {
+    on_each(async |runner| {
         let (tool, running) = endless();
-        let server = host.server().tool(tool).build().unwrap();
-        let (address, _stop, _serving) = host.serve_http(server.clone());
+        let server = runner.server().tool(tool).build().unwrap();
+        let (address, _stop, _serving) = runner.serve_http(server.clone());
         for revision in ERAS {
-            let piped = host.connect_in_process(host.client(revision), server.clone());
-            for client in
-                [piped, host.connect_http(host.client(revision), format!("http://{address}/mcp"))]
-            {
+            let piped = runner.connect_in_process(runner.client(revision), server.clone());
+            for client in [
+                piped,
+                runner.connect_http(runner.client(revision), format!("http://{address}/mcp")),
+            ] {
                 let client = client.await.unwrap();
                 let call = async { client.call_tool("endless", ()).await.is_err() };
                 assert!(call.or(async { running.recv().await.unwrap() }).await);
@@ -149,13 +150,13 @@ fn a_call_that_is_dropped() {
 
 #[test]
 fn a_server_that_is_dropped() {
-    on_each(async |host| {
+    on_each(async |runner| {
         for revision in ERAS {
             let (tool, running) = endless();
             let (address, _stop, serving) =
-                host.serve_http(host.server().tool(tool).build().unwrap());
-            let client = host
-                .connect_http(host.client(revision), format!("http://{address}/mcp"))
+                runner.serve_http(runner.server().tool(tool).build().unwrap());
+            let client = runner
+                .connect_http(runner.client(revision), format!("http://{address}/mcp"))
                 .await
                 .unwrap();
             let (outcome, ()) = zip(client.call_tool("endless", ()).into_future(), async {
@@ -171,10 +172,10 @@ fn a_server_that_is_dropped() {
 
 #[test]
 fn connecting_that_is_dropped() {
-    on_each(async |host| {
+    on_each(async |runner| {
         let (near, far) = socket_pair();
         let (connecting, mut far) =
-            (host.connect(host.client(ERAS[0]), near), smol::Async::new(far).unwrap());
+            (runner.connect(runner.client(ERAS[0]), near), smol::Async::new(far).unwrap());
         far.readable().await.unwrap();
         drop(connecting);
         let mut sent = String::new();

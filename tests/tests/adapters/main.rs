@@ -5,6 +5,6 @@
 #![cfg(unix)]
 
 mod failures;
-mod hosts;
+mod runners;
 mod secure;
 mod transports;

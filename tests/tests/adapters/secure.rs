@@ -12,7 +12,7 @@ use smol::{
     net::{TcpListener, TcpStream},
 };
 
-use crate::hosts::*;
+use crate::runners::*;
 
 /// Runs `serve` on each connection to a new port, until the task is dropped.
 async fn accept<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> (SocketAddr, Task<()>)
@@ -56,22 +56,22 @@ async fn tls_front(name: &str, upstream: SocketAddr) -> (SocketAddr, String, Tas
     (address, made.cert.pem(), task)
 }
 
-async fn echo(host: &Host, target: HttpTarget) -> Result<(), CallError> {
-    let client = host.connect_http(host.client(ERAS[1]), target).await?;
+async fn echo(runner: &Runner, target: HttpTarget) -> Result<(), CallError> {
+    let client = runner.connect_http(runner.client(ERAS[1]), target).await?;
     assert_eq!(client.call_tool("echo", json!({ "text": "hi" })).await?.text(), "hi");
     Ok(())
 }
 
 #[test]
 fn https_needs_a_trusted_certificate_for_the_host() {
-    on_each(async |host| {
-        let (upstream, _stop, _serving) = host.serve_http(host.server().build().unwrap());
+    on_each(async |runner| {
+        let (upstream, _stop, _serving) = runner.serve_http(runner.server().build().unwrap());
         for (name, is_trusted) in [("127.0.0.1", true), ("127.0.0.1", false), ("other.test", true)]
         {
             let (address, certificate, _front) = tls_front(name, upstream).await;
             let target = HttpTarget::new(format!("https://{address}/mcp"));
             let target = if is_trusted { target.root_certificates(certificate) } else { target };
-            match (echo(host, target).await, is_trusted && name == "127.0.0.1") {
+            match (echo(runner, target).await, is_trusted && name == "127.0.0.1") {
                 (Err(CallError::Unreachable(why)), false) => {
                     assert!(why.contains("certificate"), "{why}")
                 }
@@ -83,8 +83,8 @@ fn https_needs_a_trusted_certificate_for_the_host() {
 
 #[test]
 fn a_proxy_forwards_http_and_tunnels_https() {
-    on_each(async |host| {
-        let (plain, _stop, _serving) = host.serve_http(host.server().build().unwrap());
+    on_each(async |runner| {
+        let (plain, _stop, _serving) = runner.serve_http(runner.server().build().unwrap());
         let (secure, certificate, _front) = tls_front("127.0.0.1", plain).await;
         let cases = [
             (format!("http://{plain}/mcp"), format!("POST http://{plain}/mcp ")),
@@ -111,7 +111,7 @@ fn a_proxy_forwards_http_and_tunnels_https() {
             .await;
 
             let target = HttpTarget::new(url).root_certificates(&*certificate);
-            echo(host, target.proxy(format!("http://a:b@{proxy}"))).await.unwrap();
+            echo(runner, target.proxy(format!("http://a:b@{proxy}"))).await.unwrap();
             let head = heads.try_recv().unwrap();
             assert!(head.starts_with(&expected) && head.contains("Basic YTpi"), "{head}");
         }
@@ -120,15 +120,15 @@ fn a_proxy_forwards_http_and_tunnels_https() {
 
 #[test]
 fn settings_that_cannot_be_used_are_refused() {
-    on_each(async |host| {
-        let (address, _stop, _serving) = host.serve_http(host.server().build().unwrap());
+    on_each(async |runner| {
+        let (address, _stop, _serving) = runner.serve_http(runner.server().build().unwrap());
         let target = HttpTarget::new(format!("http://{address}/mcp"));
         for target in [
             target.clone().proxy("http://["),
             target.root_certificates("not PEM"),
             "ftp://a".into(),
         ] {
-            assert!(matches!(echo(host, target).await, Err(CallError::InvalidRequest(_))));
+            assert!(matches!(echo(runner, target).await, Err(CallError::InvalidRequest(_))));
         }
     });
 }

@@ -6,14 +6,14 @@ use mcp_tokio::{Change, Client, Limits, Server, Tool, blocking, types::Subscript
 use serde_json::json;
 use smol::future::zip;
 
-use crate::hosts::*;
+use crate::runners::*;
 
 /// Polls quickly, since these tests run in real time.
-fn build(host: &Host) -> Server {
+fn build(runner: &Runner) -> Server {
     let mut limits = Limits::default();
     limits.poll_interval = std::time::Duration::from_millis(10);
     let wait = Tool::new("wait", blocking(|cx, ()| Ok(cx.sample("Write").wait()?.text())));
-    host.server().limits(limits).tool(wait).build().unwrap()
+    runner.server().limits(limits).tool(wait).build().unwrap()
 }
 
 async fn work(client: &Client) {
@@ -38,7 +38,7 @@ async fn work(client: &Client) {
     assert_eq!(changes.next().await, Some(Ok(Change::Prompts)));
 }
 
-async fn work_and_close(client: Client, server: &Host) {
+async fn work_and_close(client: Client, server: &Runner) {
     work(&client).await;
     assert_eq!(client.call_tool("wait", ()).await.unwrap().text(), "Snow");
     assert_eq!(client.call_tool("runtime", ()).await.unwrap().text(), server.name());
@@ -47,11 +47,11 @@ async fn work_and_close(client: Client, server: &Host) {
 
 #[test]
 fn in_process() {
-    on_each(async |host| {
+    on_each(async |runner| {
         for revision in ERAS {
             work_and_close(
-                host.connect_in_process(host.client(revision), build(host)).await.unwrap(),
-                host,
+                runner.connect_in_process(runner.client(revision), build(runner)).await.unwrap(),
+                runner,
             )
             .await;
         }
@@ -87,11 +87,11 @@ fn http_between_any_two_runtimes() {
 
 #[test]
 fn a_child_on_any_runtime() {
-    on_each(async |host| {
+    on_each(async |runner| {
         for runtime in ["tokio", "smol", "async-std"] {
             let mut command = Command::new(env!("CARGO_BIN_EXE_reference-server"));
             command.args(["--runtime", runtime]);
-            let client = host.connect_child(host.client(ERAS[0]), command).await.unwrap();
+            let client = runner.connect_child(runner.client(ERAS[0]), command).await.unwrap();
             work(&client).await;
             client.close().await;
         }

@@ -26,8 +26,10 @@ use super::{
 use crate::{
     BoxFuture, Error,
     adapter::Runtime,
-    future::{Flag, guard, lock, race, within},
+    future::{guarded, race, within},
     hub::Hub,
+    sync::{Flag, lock},
+    trace::Tap,
 };
 
 mod target;
@@ -71,9 +73,12 @@ pub async fn connect_http<S: HttpStack>(
     });
     let link = Link { transport, start, running: BTreeMap::new(), finished: finished.clone() };
 
-    let owner = Owner::new(builder, builder.config().stream_per_message(), runtime, |calling| {
-        calling.http = Some(Box::new(link))
-    });
+    let owner = Owner::new(
+        builder,
+        builder.config().stream_per_message(),
+        builder.runtime(runtime),
+        |calling| calling.http = Some(Box::new(link)),
+    );
     let (hub, closed) = (owner.hub.clone(), owner.signals.closed.clone());
     owner.drive(async move {
         closed.wait().await;
@@ -156,7 +161,11 @@ impl<S: HttpStack> Sender<S> {
     }
 
     async fn carry(&self, exchange: &Exchange, request: Request<Vec<u8>>) -> Result<(), Error> {
+        Tap::SENT.note(request.method());
+        Tap::SENT.whole(request.body());
         let (head, mut body) = self.send(request).await?.into_parts();
+        let mut received = Tap::RECEIVED;
+        received.note(head.status);
         let id = exchange.id;
         exchange.report(|link, session, now| {
             link.transport.handle_head(session, now, id, head.status, &head.headers)
@@ -165,6 +174,7 @@ impl<S: HttpStack> Sender<S> {
             poll_fn(|cx| Pin::new(&mut body).poll_frame(cx).map_err(Into::into)).await
         {
             if let Ok(data) = frame?.into_data() {
+                received.feed(&data);
                 exchange.report(|link, session, now| {
                     link.transport.handle_data(session, now, id, &data)
                 });
@@ -221,11 +231,7 @@ async fn authorize(
     authorizer: &target::Authorizer,
     challenge: HeaderMap,
 ) -> Result<HeaderValue, Error> {
-    let mut authorizing = Box::pin(async { authorizer(challenge).await });
-    let token = poll_fn(|cx| {
-        guard("the callback for tokens", || authorizing.as_mut().poll(cx))
-            .unwrap_or_else(|| Err("it panicked".into()).into())
-    });
-    Ok(target::secret(&format!("Bearer {}", token.await?))
+    let token = guarded("the callback for tokens", async { authorizer(challenge).await }).await;
+    Ok(target::secret(&format!("Bearer {}", token.ok_or("it panicked")??))
         .ok_or("it has a character that is not allowed")?)
 }

@@ -31,8 +31,9 @@ use super::{Server, Serving};
 use crate::{
     BoxFuture,
     adapter::{Runtime, SharedRuntime},
-    future::{lock, within},
+    future::within,
     hub::Hub,
+    sync::lock,
 };
 
 mod load;

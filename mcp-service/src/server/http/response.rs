@@ -18,7 +18,7 @@ use mcp_proto::{
 };
 
 use super::{Endpoint, load::Permit};
-use crate::{BoxFuture, future::lock, hub::Hub, server::Serving};
+use crate::{BoxFuture, hub::Hub, server::Serving, sync::lock};
 
 pub(super) struct Responding {
     endpoint: Arc<Endpoint>,

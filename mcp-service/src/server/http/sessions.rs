@@ -11,12 +11,7 @@ use std::{
 use mcp_proto::{Principal, http::Refusal};
 
 use super::Endpoint;
-use crate::{
-    adapter::random_id,
-    future::{lock, race},
-    hub::Hub,
-    server::Serving,
-};
+use crate::{adapter::random_id, future::race, hub::Hub, server::Serving, sync::lock};
 
 /// How many of the least recently used are looked at for one that is idle.
 const EVICTION_TRIES: usize = 64;

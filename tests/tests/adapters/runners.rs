@@ -34,29 +34,32 @@ const KINDS: [Kind; 5] =
     [Kind::Tokio, Kind::TokioPool, Kind::Smol, Kind::SmolGlobal, Kind::AsyncStd];
 
 /// Runs `test` on each runtime, and checks that it leaves no task or thread behind.
-pub(crate) fn on_each(test: impl AsyncFn(&Host)) {
-    run(KINDS.map(|kind| [kind]), async |[host]| test(host).await);
+pub(crate) fn on_each(test: impl AsyncFn(&Runner)) {
+    run(KINDS.map(|kind| [kind]), async |[runner]| test(runner).await);
 }
 
 /// The same for each pair of a client's runtime and a server's.
-pub(crate) fn on_each_pair(test: impl AsyncFn(&Host, &Host)) {
+pub(crate) fn on_each_pair(test: impl AsyncFn(&Runner, &Runner)) {
     let pairs = KINDS.into_iter().flat_map(|client| KINDS.map(|server| [client, server]));
     run(pairs, async |[client, server]| test(client, server).await);
 }
 
-fn run<const N: usize>(cases: impl IntoIterator<Item = [Kind; N]>, test: impl AsyncFn(&[Host; N])) {
+fn run<const N: usize>(
+    cases: impl IntoIterator<Item = [Kind; N]>,
+    test: impl AsyncFn(&[Runner; N]),
+) {
     // Threads are counted for the whole process.
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
     for kinds in cases {
         eprintln!("on {kinds:?}");
-        let hosts = kinds.map(Host::start);
-        smol::block_on(test(&hosts).or(async {
+        let runners = kinds.map(Runner::start);
+        smol::block_on(test(&runners).or(async {
             Timer::after(PATIENCE).await;
             panic!("the test hangs");
         }));
-        for host in &hosts {
-            eventually("every task ends", || host.is_quiet());
+        for runner in &runners {
+            eventually("every task ends", || runner.is_quiet());
         }
     }
     eventually("every thread ends", || stray_threads().is_empty());
@@ -79,13 +82,13 @@ fn stray_threads() -> Vec<String> {
     names.filter(|name| !ours.iter().any(|prefix| name.starts_with(prefix))).collect()
 }
 
-pub(crate) struct Host {
+pub(crate) struct Runner {
     pub(crate) kind: Kind,
     on: On,
     /// Every server and client made here holds one, and so does any task that holds those. The
     /// global executors have no other way to count their tasks.
     witness: Arc<()>,
-    runner: Option<(channel::Sender<()>, JoinHandle<()>)>,
+    thread: Option<(channel::Sender<()>, JoinHandle<()>)>,
 }
 
 #[derive(Clone)]
@@ -94,23 +97,23 @@ enum On {
     Smol(Spawner, Option<Arc<smol::Executor<'static>>>),
 }
 
-/// Runs on the host whichever of two expressions is for its adapter.
+/// Runs on the runner whichever of two expressions is for its adapter.
 macro_rules! either {
-    ($host:expr, $tokio:expr, |$spawner:ident| $smol:expr) => {
-        match $host.on.clone() {
-            On::Tokio(_) => $host.spawn(async move { $tokio }),
-            On::Smol($spawner, _) => $host.spawn(async move { $smol }),
+    ($runner:expr, $tokio:expr, |$spawner:ident| $smol:expr) => {
+        match $runner.on.clone() {
+            On::Tokio(_) => $runner.spawn(async move { $tokio }),
+            On::Smol($spawner, _) => $runner.spawn(async move { $smol }),
         }
     };
 }
 
-impl Host {
+impl Runner {
     fn start(kind: Kind) -> Self {
         let (stop, stopped) = channel::bounded::<()>(1);
-        let runner = |run: Box<dyn FnOnce() + Send>| {
+        let run_on_thread = |run: Box<dyn FnOnce() + Send>| {
             Some((stop, thread::Builder::new().name("runner".into()).spawn(run).unwrap()))
         };
-        let (on, runner) = match kind {
+        let (on, thread) = match kind {
             Kind::Tokio | Kind::TokioPool => {
                 let mut builder = if kind == Kind::Tokio {
                     Builder::new_current_thread()
@@ -120,7 +123,7 @@ impl Host {
                 let runtime = builder.worker_threads(3).enable_all().build().unwrap();
                 (
                     On::Tokio(runtime.handle().clone()),
-                    runner(Box::new(move || _ = runtime.block_on(stopped.recv()))),
+                    run_on_thread(Box::new(move || _ = runtime.block_on(stopped.recv()))),
                 )
             }
             Kind::Smol => {
@@ -129,12 +132,17 @@ impl Host {
                     Spawner::executor(&executor).single_threaded(),
                     Some(executor.clone()),
                 );
-                (on, runner(Box::new(move || _ = smol::block_on(executor.run(stopped.recv())))))
+                (
+                    on,
+                    run_on_thread(Box::new(move || {
+                        _ = smol::block_on(executor.run(stopped.recv()))
+                    })),
+                )
             }
             Kind::SmolGlobal => (On::Smol(Spawner::global(), None), None),
             Kind::AsyncStd => (On::Smol(Spawner::async_std(), None), None),
         };
-        Self { kind, on, witness: Arc::default(), runner }
+        Self { kind, on, witness: Arc::default(), thread }
     }
 
     /// The reference server, with a tool `runtime` that says where it runs.
@@ -259,16 +267,16 @@ impl Host {
     }
 }
 
-impl Drop for Host {
+impl Drop for Runner {
     fn drop(&mut self) {
-        if let Some((stop, runner)) = self.runner.take() {
+        if let Some((stop, thread)) = self.thread.take() {
             drop(stop);
-            runner.join().unwrap();
+            thread.join().unwrap();
         }
     }
 }
 
-/// A future that runs on a host from the start, and is dropped there if this is.
+/// A future that runs on a runner from the start, and is dropped there if this is.
 pub(crate) type Job<T> = BoxFuture<'static, T>;
 pub(crate) type Connected = Result<Client, CallError>;
 

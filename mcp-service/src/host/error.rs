@@ -1,0 +1,128 @@
+use std::fmt;
+
+use mcp_proto::CallError;
+
+/// Why a host's call failed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum HostError {
+    /// The host has no such server.
+    #[non_exhaustive]
+    UnknownServer {
+        /// The name or the index that was asked for.
+        key: String,
+        /// The servers that there are.
+        servers: Vec<String>,
+    },
+    /// No server lists this name.
+    #[non_exhaustive]
+    NotFound {
+        /// What was looked for.
+        kind: ItemKind,
+        /// Its name or URI.
+        name: String,
+        /// Why any server, which may have it, could not be asked.
+        failures: Vec<HostError>,
+    },
+    /// Several servers list this name.
+    #[non_exhaustive]
+    Ambiguous {
+        /// What was looked for.
+        kind: ItemKind,
+        /// Its name or URI.
+        name: String,
+        /// The candidates.
+        servers: Vec<String>,
+    },
+    /// The server is not connected, or is too slow to wait for. Nothing was run.
+    #[non_exhaustive]
+    Unavailable {
+        /// Its name.
+        server: String,
+        /// Why.
+        error: CallError,
+    },
+    /// The call failed at this server.
+    #[non_exhaustive]
+    Call {
+        /// Its name.
+        server: String,
+        /// Why.
+        error: CallError,
+    },
+}
+
+impl HostError {
+    /// The server that the error is of, if it is of one.
+    pub fn server(&self) -> Option<&str> {
+        self.at_server().map(|(server, _)| server)
+    }
+
+    /// What went wrong with that server.
+    pub fn call_error(&self) -> Option<&CallError> {
+        self.at_server().map(|(_, error)| error)
+    }
+
+    fn at_server(&self) -> Option<(&str, &CallError)> {
+        match self {
+            Self::Unavailable { server, error } | Self::Call { server, error } => {
+                Some((server, error))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for HostError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownServer { key, servers } => {
+                write!(f, "there is no server {key:?}; the servers are {servers:?}")
+            }
+            Self::NotFound { kind, name, failures } => {
+                write!(f, "no server lists the {kind} {name:?}")?;
+                failures.iter().try_for_each(|failure| write!(f, "; {failure}"))
+            }
+            Self::Ambiguous { kind, name, servers } => {
+                write!(f, "the {kind} {name:?} is on several servers; choose one of {servers:?}")
+            }
+            Self::Unavailable { server, error } => {
+                write!(f, "server {server:?} is not available: {error}")
+            }
+            Self::Call { server, error } => write!(f, "server {server:?}: {error}"),
+        }
+    }
+}
+
+impl std::error::Error for HostError {}
+
+/// What a host can look for among its servers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ItemKind {
+    /// A tool.
+    Tool,
+    /// A prompt.
+    Prompt,
+    /// A resource.
+    Resource,
+    /// A resource template.
+    ResourceTemplate,
+}
+
+impl ItemKind {
+    pub(super) fn takes_prefix(self) -> bool {
+        matches!(self, Self::Tool | Self::Prompt)
+    }
+}
+
+impl fmt::Display for ItemKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tool => "tool",
+            Self::Prompt => "prompt",
+            Self::Resource => "resource",
+            Self::ResourceTemplate => "resource template",
+        })
+    }
+}

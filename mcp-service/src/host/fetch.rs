@@ -1,0 +1,158 @@
+//! Fetches a server's list on a task of its own, which any number of callers may wait for.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use mcp_proto::{CallError, ErrorCode, Freshness, Method, types::*};
+
+use super::{HostError, ItemKind, catalog::Entry, fleet::Fleet, member::Member};
+use crate::{Client, client::Call};
+
+/// How often a list is fetched in a row, if it keeps changing meanwhile.
+const MAX_FETCHES: usize = 3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Fetch {
+    kind: ItemKind,
+    pub(super) server: usize,
+    pub(super) began: Duration,
+    /// Nobody waits for it beyond this.
+    pub(super) deadline: Duration,
+    number: u64,
+}
+
+/// Which lists are worth fetching again.
+#[derive(Clone, Copy)]
+pub(super) enum Unless {
+    Fresh,
+    Unchanged,
+}
+
+impl Fetch {
+    /// Starts one, or joins the one that is under way. `None` if there is no need.
+    pub(super) fn start(
+        fleet: &Arc<Fleet>,
+        kind: ItemKind,
+        server: usize,
+        unless: Unless,
+    ) -> Option<Self> {
+        let (member, began) = (&fleet.members[server], fleet.now());
+        let stamp = fleet.catalog(kind).lists[server].stamp;
+        if member.is_disabled() || stamp.is_some_and(|stamp| stamp.holds(member, unless)) {
+            return None;
+        }
+
+        let since = member.connecting_since().unwrap_or(began);
+        let mut catalog = fleet.catalog(kind);
+        let list = &mut catalog.lists[server];
+        if list.fetch.is_some() {
+            return list.fetch;
+        }
+        // A server that hangs is waited for once, and then no more until it has answered.
+        let deadline = match list.error {
+            Some(HostError::Call { error: CallError::Timeout(_), .. }) => began,
+            _ => since.saturating_add(fleet.patience),
+        };
+        let fetch =
+            *list.fetch.insert(Self { kind, server, began, deadline, number: list.fetched });
+        catalog.firsts.extend((fetch.number == 0).then_some((server, fetch)));
+        drop(catalog);
+
+        let shared = fleet.clone();
+        fleet.runtime.spawn(Box::pin(async move {
+            let outcome = download(&shared.members[server], kind).await;
+            shared.catalog(kind).store(server, outcome);
+            shared.fetched.tell();
+        }));
+        Some(fetch)
+    }
+
+    /// Waits for each of `fetches` to end, or to pass its deadline.
+    pub(super) async fn wait_for(fetches: &[Self], fleet: &Fleet) {
+        for fetch in fetches.iter().filter(|fetch| fetch.deadline > fleet.now()) {
+            let ended = fleet.fetched.until(|| fetch.has_ended(fleet).then_some(()));
+            fleet.until(fetch.deadline, ended).await;
+        }
+    }
+
+    /// Why it has brought no list, if it has not.
+    pub(super) fn failure(&self, fleet: &Fleet) -> Option<HostError> {
+        match self.has_ended(fleet) {
+            true => fleet.catalog(self.kind).lists[self.server].error.clone(),
+            false => Some(fleet.members[self.server].unavailable(fleet.impatience())),
+        }
+    }
+
+    fn has_ended(&self, fleet: &Fleet) -> bool {
+        fleet.catalog(self.kind).lists[self.server].fetched > self.number
+    }
+}
+
+/// Where a list came from, and when.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    connection: u64,
+    /// `None` if the server has no such list.
+    freshness: Option<Freshness>,
+}
+
+impl Stamp {
+    fn holds(&self, member: &Member, unless: Unless) -> bool {
+        let current = member.current().filter(|current| current.number == self.connection);
+        current.is_some_and(|current| {
+            current.client.with_session(|session, now| match (&self.freshness, unless) {
+                (None, _) => true,
+                (Some(list), Unless::Fresh) => session.is_fresh(now, list),
+                (Some(list), Unless::Unchanged) => !session.has_changed(list),
+            })
+        })
+    }
+}
+
+async fn download(member: &Member, kind: ItemKind) -> Result<(Vec<Entry>, Stamp), HostError> {
+    let connection = member.connection().await.map_err(|error| member.unavailable(error))?;
+    let mut fetches = 1..;
+    loop {
+        let (entries, freshness) = match list(&connection.client, kind).await {
+            Ok(listed) => listed,
+            Err(CallError::MissingCapability(_)) => (Vec::new(), None),
+            // Templates have no capability of their own, and many servers lack the method.
+            Err(CallError::Rpc(error))
+                if kind == ItemKind::ResourceTemplate
+                    && error.code == ErrorCode::METHOD_NOT_FOUND =>
+            {
+                (Vec::new(), None)
+            }
+            Err(error) => return Err(member.failed(error)),
+        };
+        let stamp = Stamp { connection: connection.number, freshness };
+        if stamp.holds(member, Unless::Unchanged) || fetches.next() == Some(MAX_FETCHES) {
+            return Ok((entries, stamp));
+        }
+    }
+}
+
+type Listed = Result<(Vec<Entry>, Option<Freshness>), CallError>;
+
+async fn list(client: &Client, kind: ItemKind) -> Listed {
+    match kind {
+        ItemKind::Tool => list_of::<ListTools, _>(client, |r| r.tools, |t| &t.name).await,
+        ItemKind::Prompt => list_of::<ListPrompts, _>(client, |r| r.prompts, |p| &p.name).await,
+        ItemKind::Resource => {
+            list_of::<ListResources, _>(client, |r| r.resources, |r| &r.uri).await
+        }
+        ItemKind::ResourceTemplate => {
+            let templates = |result: ListResourceTemplatesResult| result.resource_templates;
+            list_of::<ListResourceTemplates, _>(client, templates, |t| &t.uri_template).await
+        }
+    }
+}
+
+async fn list_of<M: Method + Default, T: Any + Send + Sync>(
+    client: &Client,
+    items: fn(M::Result) -> Vec<T>,
+    key: fn(&T) -> &String,
+) -> Listed {
+    let done = Call::list::<M>().start(client.clone()).await?;
+    let entry = |item| Entry { key: key(&item).clone(), item: Arc::new(item) };
+    Ok((items(done.parse()?).into_iter().map(entry).collect(), done.response.freshness()))
+}

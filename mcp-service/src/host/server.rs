@@ -1,0 +1,291 @@
+//! Calls to one chosen server.
+
+use std::{any::Any, borrow::Cow, fmt, sync::Arc, time::Duration};
+
+use mcp_proto::{CallError, Json, Method, Request, Response, types::*};
+use serde::Serialize;
+
+use super::{
+    Host, HostError, Hosted, HostedSubscription, ItemKind, Listing, ServerState,
+    fleet::Fleet,
+    member::{Connection, Member},
+    route::Route,
+};
+use crate::{
+    Client, PendingCall, TaskHandle,
+    client::{Call, Done},
+    future::within,
+};
+
+/// One of a host's servers. Its calls are those of [`Client`], and take names without a prefix.
+///
+/// A call made while the server is connecting first waits for that, for up to its own timeout. One
+/// that was under way when the connection was lost fails, and is not made again: it may have run.
+#[derive(Clone)]
+pub struct HostedServer {
+    host: Host,
+    index: usize,
+}
+
+impl HostedServer {
+    pub(super) fn new(host: &Host, index: usize) -> Self {
+        Self { host: host.clone(), index }
+    }
+
+    /// The name that it was added under.
+    pub fn name(&self) -> &str {
+        &self.member().name
+    }
+
+    /// Its place among the host's servers.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Where its connection stands.
+    pub fn state(&self) -> ServerState {
+        self.member().state()
+    }
+
+    /// Its present connection. Unlike this handle, that is of no use after a reconnection.
+    pub async fn client(&self) -> Result<Client, HostError> {
+        Ok(self.connection(None).await?.client)
+    }
+
+    /// Lists its tools, through the host's cache.
+    pub async fn list_tools(&self) -> Result<Vec<Hosted<Tool>>, HostError> {
+        self.list(ItemKind::Tool).await
+    }
+
+    /// Lists its prompts.
+    pub async fn list_prompts(&self) -> Result<Vec<Hosted<Prompt>>, HostError> {
+        self.list(ItemKind::Prompt).await
+    }
+
+    /// Lists its resources.
+    pub async fn list_resources(&self) -> Result<Vec<Hosted<Resource>>, HostError> {
+        self.list(ItemKind::Resource).await
+    }
+
+    /// Lists its resource templates.
+    pub async fn list_resource_templates(
+        &self,
+    ) -> Result<Vec<Hosted<ResourceTemplate>>, HostError> {
+        self.list(ItemKind::ResourceTemplate).await
+    }
+
+    /// Has its lists fetched again when next needed, for a server that changes them unannounced.
+    pub fn forget_lists(&self) {
+        if let Some(connection) = self.member().current() {
+            connection.client.with_session(|session, _| session.forget_lists());
+        }
+    }
+
+    /// Calls a tool, listed or not.
+    pub fn call_tool(
+        &self,
+        name: impl Into<String>,
+        arguments: impl Serialize,
+    ) -> PendingCall<CallToolResult, HostError> {
+        self.call(Call::tool(name.into(), &arguments), |_, done| done.tool_result())
+    }
+
+    /// Starts a tool as a task.
+    pub fn call_tool_as_task(
+        &self,
+        name: impl Into<String>,
+        arguments: impl Serialize,
+    ) -> PendingCall<HostedTask, HostError> {
+        self.call(Call::tool(name.into(), &arguments).detached(), HostedTask::created)
+    }
+
+    /// Reads a task's state.
+    pub fn get_task(&self, task_id: &str) -> PendingCall<Task, HostError> {
+        self.request(&GetTask::new(task_id))
+    }
+
+    /// Waits for a task's result, answering its questions meanwhile. Giving up leaves it running.
+    pub fn get_task_result(&self, task_id: &str) -> PendingCall<CallToolResult, HostError> {
+        self.call(Call::of(&GetTaskResult::new(task_id)), |_, done| done.tool_result())
+    }
+
+    /// Lists the tasks that this host may see. Only 2025-11-25 has this.
+    pub fn list_tasks(&self) -> PendingCall<Vec<Task>, HostError> {
+        self.call(Call::list::<ListTasks>(), |_, done| Ok(done.parse::<ListTasksResult>()?.tasks))
+    }
+
+    /// Cancels a task.
+    pub fn cancel_task(&self, task_id: &str) -> PendingCall<(), HostError> {
+        self.call(Call::of(&CancelTask::new(task_id)), |_, _| Ok(()))
+    }
+
+    /// Reads a resource, listed or not.
+    pub fn read_resource(
+        &self,
+        uri: impl Into<String>,
+    ) -> PendingCall<ReadResourceResult, HostError> {
+        self.request(&ReadResource::new(uri))
+    }
+
+    /// Fills in a prompt.
+    pub fn get_prompt(
+        &self,
+        name: impl Into<String>,
+        arguments: &[(&str, &str)],
+    ) -> PendingCall<GetPromptResult, HostError> {
+        self.call(Call::prompt(name.into(), arguments), |_, done| done.parse())
+    }
+
+    /// Asks for values of `argument` that follow from what has been `typed`.
+    pub fn complete(
+        &self,
+        reference: Reference,
+        argument: &str,
+        typed: &str,
+    ) -> PendingCall<Completion, HostError> {
+        self.call(Call::completion(reference, argument, typed), |_, done| done.completion())
+    }
+
+    /// Subscribes to changes, across reconnections, until the subscription is dropped.
+    pub async fn subscribe(
+        &self,
+        filter: SubscriptionFilter,
+    ) -> Result<HostedSubscription, HostError> {
+        HostedSubscription::open(self.clone(), filter).await
+    }
+
+    /// Calls any method.
+    pub fn request<M: Method<Result: 'static>>(
+        &self,
+        params: &M,
+    ) -> PendingCall<M::Result, HostError> {
+        self.call(Call::of(params), |_, done| done.parse())
+    }
+
+    /// Calls any method, and gives the result as the server wrote it.
+    pub fn request_raw(
+        &self,
+        method: impl Into<Cow<'static, str>>,
+        params: impl Into<Json>,
+    ) -> PendingCall<Response, HostError> {
+        self.call(Call::new(Request::raw(method, params)), |_, done| done.checked().cloned())
+    }
+
+    pub(super) async fn connection(
+        &self,
+        timeout: Option<Duration>,
+    ) -> Result<Connection, HostError> {
+        let (fleet, member) = (self.fleet(), self.member());
+        let timeout = timeout.unwrap_or(fleet.call_timeout);
+        let connection = within(&*fleet.runtime, timeout, member.connection()).await;
+        connection.unwrap_or(Err(CallError::Timeout(timeout))).map_err(|e| member.unavailable(e))
+    }
+
+    pub(super) fn fleet(&self) -> &Arc<Fleet> {
+        self.host.fleet()
+    }
+
+    pub(super) fn member(&self) -> &Member {
+        &self.fleet().members[self.index]
+    }
+
+    async fn list<T: Any + Send + Sync>(
+        &self,
+        kind: ItemKind,
+    ) -> Result<Vec<Hosted<T>>, HostError> {
+        self.connection(None).await?;
+        Listing::of(&self.host, kind, self.index..self.index + 1).await.or_failure()
+    }
+
+    fn call<T: 'static>(
+        &self,
+        call: Call,
+        read: fn(Self, Done) -> Result<T, CallError>,
+    ) -> PendingCall<T, HostError> {
+        Route::To(self.index).call(&self.host, call, read)
+    }
+}
+
+impl fmt::Debug for HostedServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HostedServer").field(&self.name()).finish()
+    }
+}
+
+/// A [`TaskHandle`] that goes on working after a reconnection, if the server has kept the task.
+#[derive(Debug)]
+pub struct HostedTask {
+    server: HostedServer,
+    handle: TaskHandle,
+}
+
+impl HostedTask {
+    pub(super) fn created(server: HostedServer, done: Done) -> Result<Self, CallError> {
+        Ok(Self { server, handle: TaskHandle::created(done)? })
+    }
+
+    /// The server that runs it.
+    pub fn server(&self) -> &HostedServer {
+        &self.server
+    }
+
+    /// The task's id, or `None` if a modern server answered directly and there is no task.
+    pub fn id(&self) -> Option<&str> {
+        self.handle.id()
+    }
+
+    /// The task as the server announced it.
+    pub fn task(&self) -> Option<&Task> {
+        self.handle.task()
+    }
+
+    /// Whether the call was over when the handle was made.
+    pub fn is_finished(&self) -> bool {
+        self.handle.is_finished()
+    }
+
+    /// Waits for the result, answering the task's questions meanwhile. Giving up leaves the task
+    /// running, and it can be waited for again.
+    pub fn result(&self) -> PendingCall<CallToolResult, HostError> {
+        self.server.call(self.handle.result_call(), |_, done| done.tool_result())
+    }
+
+    /// Cancels the task, if there is one.
+    pub async fn cancel(&self) -> Result<(), HostError> {
+        match self.id() {
+            Some(task_id) => self.server.cancel_task(task_id).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// How a server is chosen. A name or an index converts to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ServerKey<'a> {
+    /// By the name that it was added under.
+    Name(&'a str),
+    /// By its place, from 0.
+    Index(usize),
+}
+
+impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for ServerKey<'a> {
+    fn from(name: &'a T) -> Self {
+        Self::Name(name.as_ref())
+    }
+}
+
+impl From<usize> for ServerKey<'_> {
+    fn from(index: usize) -> Self {
+        Self::Index(index)
+    }
+}
+
+impl fmt::Display for ServerKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Index(index) => index.fmt(f),
+        }
+    }
+}

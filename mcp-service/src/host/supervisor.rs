@@ -1,0 +1,137 @@
+//! The task that keeps one server connected.
+
+use std::{future::pending, sync::Arc};
+
+use mcp_proto::{CallError, Capability, Request, types::*};
+
+use super::{
+    backoff::Backoff,
+    builder::Connect,
+    fleet::Fleet,
+    member::{Connection, Link, Member},
+    subscription::{Heard, Keeper},
+};
+use crate::{
+    Client, ClientBuilder,
+    future::{guarded, race},
+    sync::{Held, lock},
+};
+
+pub(super) struct Supervisor {
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) index: usize,
+    pub(super) client: ClientBuilder,
+    pub(super) connect: Connect,
+    pub(super) reconnects: bool,
+    pub(super) _held: Held,
+}
+
+impl Supervisor {
+    pub(super) async fn run(self) {
+        race(self.fleet.tether.was_cut(), self.keep_connected()).await;
+    }
+
+    async fn keep_connected(&self) {
+        let (member, mut backoff) = (self.member(), Backoff::new());
+        for number in 0.. {
+            let (error, had_connected) = match self.attempt(number).await {
+                Ok(client) => {
+                    let since = self.fleet.now();
+                    let error = self.watch(&client).await;
+                    backoff.lasted(self.fleet.now() - since);
+                    (error, true)
+                }
+                Err(error) => (error, false),
+            };
+            tracing::warn!(server = &*member.name, "{error}");
+            // A mistake in the configuration will be the same next time.
+            let is_final = !self.reconnects || matches!(error, CallError::InvalidRequest(_));
+            member.set(match had_connected && !is_final {
+                true => Link::Connecting { since: self.fleet.now() },
+                false => Link::Failed { error, is_final },
+            });
+            match is_final {
+                true => pending().await,
+                false => backoff.pause(&*self.fleet.runtime).await,
+            }
+        }
+    }
+
+    async fn attempt(&self, number: u64) -> Result<Client, CallError> {
+        let roots = lock(&self.fleet.settings).roots.clone();
+        let builder = match &roots {
+            Some(roots) => self.client.clone().roots(roots.to_vec()),
+            None => self.client.clone(),
+        };
+        let connecting = guarded("connecting", async { (self.connect)(builder).await });
+        let panicked = || CallError::Closed("the function that connects panicked".into());
+        let client = connecting.await.ok_or_else(panicked)??;
+
+        // Under the lock, a change of settings either is seen here or sees the connection.
+        let settings = lock(&self.fleet.settings);
+        if let Some(newer) = settings.roots.as_ref().filter(|_| settings.roots != roots) {
+            client.set_roots(newer.to_vec());
+        }
+        if let Some(level) = settings.log_level {
+            client.with_session(|session, now| {
+                session.request(now, Request::new(&SetLevel::new(level)))
+            });
+        }
+        self.member().set(Link::Connected(Connection { client: client.clone(), number }));
+        Ok(client)
+    }
+
+    /// Returns why the connection is of no more use. Calls that are under way on it may go on.
+    async fn watch(&self, client: &Client) -> CallError {
+        race(client.closed(), race(self.check_doubts(client), self.hear_of_changes(client))).await
+    }
+
+    /// Over HTTP there is no connection to end with the server, so a suspect one is asked.
+    async fn check_doubts(&self, client: &Client) -> CallError {
+        if !self.reconnects {
+            return pending().await;
+        }
+        loop {
+            self.member().doubted().await;
+            let answer = match client.ping().await {
+                Err(CallError::NotInRevision { .. }) => {
+                    client.request(&Discover::new()).await.map(drop)
+                }
+                answer => answer,
+            };
+            if let Some(error) = answer.err().filter(CallError::suggests_loss) {
+                return error;
+            }
+        }
+    }
+
+    /// The session makes its lists stale by itself, once the server tells it of changes.
+    async fn hear_of_changes(&self, client: &Client) -> CallError {
+        use Capability::*;
+        let announces = |capability| client.server().capabilities.has(capability);
+        if [ToolsListChanged, PromptsListChanged, ResourcesListChanged].into_iter().any(announces) {
+            let filter = SubscriptionFilter::lists();
+            let first = client.subscribe(filter.clone()).await;
+            let keeper = Keeper { fleet: &self.fleet, member: self.member(), filter: &filter };
+            let on_news = |heard| {
+                if let Heard::Restored = heard {
+                    client.with_session(|session, _| session.forget_lists());
+                }
+            };
+            let error = keeper.keep(client, Some(first), on_news).await;
+            tracing::warn!(server = &*self.member().name, "changes will not be heard of: {error}");
+        }
+        pending().await
+    }
+
+    fn member(&self) -> &Member {
+        &self.fleet.members[self.index]
+    }
+}
+
+/// This runs even if the runtime drops the task, so that no call waits for ever.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.member().set(Link::Closed);
+    }
+}

@@ -1,0 +1,101 @@
+//! What connections give to `tracing`: the wire, and which server they are to.
+
+use std::{sync::Arc, time::Duration};
+
+use mcp_proto::Now;
+use tracing::{Instrument, Level, Span};
+
+use crate::{
+    BoxFuture,
+    adapter::{Runtime, SharedRuntime},
+};
+
+const WIRE: &str = "mcp::wire";
+
+/// Logs one direction of the wire, a line to an event. Headers and URLs may hold secrets, and are
+/// never given to it.
+pub(crate) struct Tap {
+    direction: &'static str,
+    line: Vec<u8>,
+}
+
+impl Tap {
+    pub(crate) const SENT: Self = Self { direction: "sent", line: Vec::new() };
+    pub(crate) const RECEIVED: Self = Self { direction: "received", line: Vec::new() };
+    const MAX_LINE: usize = 1 << 20;
+
+    /// Takes bytes that may be cut anywhere.
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        if !tracing::enabled!(target: WIRE, Level::TRACE) {
+            return;
+        }
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.line.len() >= Self::MAX_LINE {
+                self.flush();
+            }
+        }
+    }
+
+    pub(crate) fn whole(mut self, bytes: &[u8]) {
+        self.feed(bytes);
+    }
+
+    /// Takes an HTTP method or status.
+    #[cfg(feature = "http")]
+    pub(crate) fn note(&self, what: impl std::fmt::Display) {
+        tracing::trace!(target: WIRE, direction = self.direction, line = format!("HTTP {what}"));
+    }
+
+    fn flush(&mut self) {
+        if !self.line.trim_ascii().is_empty() {
+            let line = String::from_utf8_lossy(self.line.trim_ascii_end());
+            tracing::trace!(target: WIRE, direction = self.direction, line = &*line);
+        }
+        self.line.clear();
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+/// `runtime`, with all that it spawns in a span that names a server.
+pub(crate) fn in_server_span(runtime: SharedRuntime, name: &str) -> SharedRuntime {
+    // At this level it is there for whichever events are let through.
+    let span = tracing::error_span!(parent: None, "mcp.server", name);
+    Arc::new(InSpan { runtime, span })
+}
+
+struct InSpan {
+    runtime: SharedRuntime,
+    span: Span,
+}
+
+impl Runtime for InSpan {
+    fn spawn(&self, future: BoxFuture<'static, ()>) {
+        self.runtime.spawn(Box::pin(future.instrument(self.span.clone())));
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.runtime.spawn_blocking(work);
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        self.runtime.sleep(duration)
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.runtime.elapsed()
+    }
+
+    fn now(&self) -> Now {
+        self.runtime.now()
+    }
+
+    fn is_single_threaded(&self) -> bool {
+        self.runtime.is_single_threaded()
+    }
+}
