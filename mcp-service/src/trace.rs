@@ -62,10 +62,13 @@ impl Drop for Tap {
     }
 }
 
-/// `runtime`, with all that it spawns in a span that names a server.
-pub(crate) fn in_server_span(runtime: SharedRuntime, name: &str) -> SharedRuntime {
-    // At this level it is there for whichever events are let through.
-    let span = tracing::error_span!(parent: None, "mcp.server", name);
+/// Names a host's server. At this level it is there for whichever events are let through.
+pub(crate) fn server_span(name: &str) -> Span {
+    tracing::error_span!("mcp.server", name)
+}
+
+/// `runtime`, with all that it spawns in `span`.
+pub(crate) fn in_span(runtime: SharedRuntime, span: Span) -> SharedRuntime {
     Arc::new(InSpan { runtime, span })
 }
 

@@ -17,3 +17,7 @@ pub fn reference_server() -> ServerBuilder {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/host.md")]
+struct HostPage;

@@ -4,6 +4,7 @@ mod bad_input;
 mod client_tasks;
 mod correlation;
 mod elicitation;
+mod freshness;
 mod limits;
 mod negotiation;
 mod rounds;

@@ -189,7 +189,7 @@ impl ClientBuilder {
     /// `runtime`, made to name a host's server in whatever the connection logs.
     pub(crate) fn runtime(&self, runtime: SharedRuntime) -> SharedRuntime {
         match &self.callbacks.server_name {
-            Some(name) => trace::in_server_span(runtime, name),
+            Some(name) => trace::in_span(runtime, trace::server_span(name)),
             None => runtime,
         }
     }

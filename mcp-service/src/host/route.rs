@@ -14,6 +14,7 @@ use crate::{
     PendingCall,
     client::{Call, Done},
     future::race,
+    trace::server_span,
 };
 
 /// How long a connected server gets for its first list, once another is known to have a name.
@@ -57,6 +58,7 @@ impl Route {
             let server = self.resolve(&host).await?;
             let connection = server.connection(call.timeout).await?;
             let done = call.start(connection.client).await;
+            let _span = server_span(server.name()).entered();
             done.and_then(|done| read(server.clone(), done)).map_err(|e| server.member().failed(e))
         })
     }

@@ -5,6 +5,7 @@
 #![cfg(unix)]
 
 mod failures;
+mod host;
 mod runners;
 mod secure;
 mod transports;

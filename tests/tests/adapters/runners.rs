@@ -75,8 +75,16 @@ pub(crate) fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 /// Threads other than the test harness's, and the global pools that smol and async-std keep.
 fn stray_threads() -> Vec<String> {
-    let ours =
-        ["adapters", "failures::", "secure::", "transports::", "async-", "smol-", "blocking-"];
+    let ours = [
+        "adapters",
+        "failures::",
+        "host::",
+        "secure::",
+        "transports::",
+        "async-",
+        "smol-",
+        "blocking-",
+    ];
     let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
     names.filter(|name| !ours.iter().any(|prefix| name.starts_with(prefix))).collect()
@@ -217,6 +225,20 @@ impl Runner {
         either!(self, connect_http(client, target).await, |spawner| spawner
             .connect_http(client, target)
             .await)
+    }
+
+    pub(crate) fn start_host(&self, host: HostBuilder) -> Job<Host> {
+        either!(self, start_host(host), |spawner| spawner.start_host(host))
+    }
+
+    /// `connect_in_process`, for code that is on the runtime already.
+    pub(crate) fn connector(&self) -> impl Fn(ClientBuilder, Server) -> Job<Connected> + use<> {
+        let spawner =
+            if let On::Smol(spawner, _) = &self.on { Some(spawner.clone()) } else { None };
+        move |client, server| match spawner.clone() {
+            Some(smol) => Box::pin(async move { smol.connect_in_process(client, server).await }),
+            None => Box::pin(connect_in_process(client, server)),
+        }
     }
 
     /// Serves until the job is dropped, or gracefully until the sender is.

@@ -6,6 +6,7 @@
 mod calls;
 mod catalog;
 mod handlers;
+mod host;
 #[cfg(unix)]
 mod processes;
 mod questions;
