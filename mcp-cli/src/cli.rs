@@ -1,0 +1,175 @@
+//! The command line. The comments on its types are the text of `--help`.
+
+use std::{env, time::Duration};
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+use mcp_tokio::{JsonObject, Revision};
+use serde::de::DeserializeOwned;
+
+use crate::{arguments::Arguments, target::Target};
+
+const TARGET_HELP: &str = "\
+Say which server with --url URL, with --config FILE, or by ending with -- COMMAND ARGS...
+
+  mcpctl tools --url http://127.0.0.1:8000/mcp
+  mcpctl call add a=40 b=2 -- ./server --quiet";
+
+/// Look at and call Model Context Protocol servers
+#[derive(Parser)]
+#[command(name = "mcpctl", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) action: Action,
+    #[command(flatten, next_help_heading = "Server")]
+    pub(crate) target: Target,
+    #[command(flatten, next_help_heading = "General")]
+    pub(crate) options: Options,
+}
+
+impl Cli {
+    /// Exits on a mistake, or after giving help.
+    pub(crate) fn from_args() -> Self {
+        // clap has no global positional arguments, so the server's command is split off first.
+        let mut args = env::args_os();
+        let ours = args.by_ref().take_while(|arg| arg != "--");
+        let matches = explain_target(Self::command()).get_matches_from(ours);
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.target.command = args.collect();
+        cli
+    }
+
+    pub(crate) fn completions(shell: Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "mcpctl", &mut script);
+        script
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Action {
+    #[command(flatten)]
+    Server(Command),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show the server's name, protocol revision and capabilities
+    Info,
+    /// List the tools
+    Tools,
+    /// Call a tool
+    Call(Call),
+    /// List the resources
+    Resources {
+        /// List the resource templates instead
+        #[arg(long)]
+        templates: bool,
+    },
+    /// Read a resource
+    Read { uri: String },
+    /// List the prompts
+    Prompts,
+    /// Fill in a prompt
+    Prompt {
+        name: String,
+        #[arg(value_name = "KEY=VALUE", value_parser = pair)]
+        pairs: Vec<(String, String)>,
+    },
+    /// Look after tasks that were started earlier
+    #[command(subcommand)]
+    Task(TaskCommand),
+}
+
+impl Command {
+    pub(crate) fn when_interrupted(&self) -> &'static str {
+        match self {
+            Self::Task(TaskCommand::Result(_)) => "stopped waiting; `task cancel` stops the task",
+            _ => "cancelled",
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Call {
+    pub(crate) tool: String,
+    /// Arguments, typed by the tool's schema. Repeat a key to make a list
+    #[arg(value_name = "KEY=VALUE", value_parser = pair)]
+    pub(crate) pairs: Vec<(String, String)>,
+    /// Arguments as a JSON object, to which KEY=VALUE adds
+    #[arg(long, value_name = "JSON", value_parser = json::<Arguments>)]
+    pub(crate) args: Option<Arguments>,
+    /// Run the call as a task, and follow it to its result
+    #[arg(long)]
+    pub(crate) task: bool,
+    /// Start the call as a task, print the task's id, and exit
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TaskCommand {
+    /// Show a task's status
+    Get(TaskId),
+    /// Wait for a task's result, answering its questions
+    Result(TaskId),
+    /// List the tasks (2025-11-25 only)
+    List,
+    /// Cancel a task
+    Cancel(TaskId),
+}
+
+#[derive(Args)]
+pub(crate) struct TaskId {
+    #[arg(allow_hyphen_values = true)]
+    pub(crate) id: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Print the server's JSON unchanged
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Speak only this revision, such as 2025-11-25 [default: the server's best]
+    #[arg(long, global = true, value_name = "REV")]
+    pub(crate) protocol: Option<Revision>,
+    /// Give up on a request after this long [default: 60 without progress; none for a task]
+    #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
+    pub(crate) timeout: Option<Duration>,
+    /// Fail if a result does not match its tool's output schema
+    #[arg(long, global = true)]
+    pub(crate) strict: bool,
+    /// Show the wire and the server's logs on standard error
+    #[arg(long, global = true)]
+    pub(crate) trace: bool,
+    /// Accept the next form with this content. May be repeated
+    #[arg(long = "answer", global = true, value_name = "JSON", value_parser = json::<JsonObject>)]
+    pub(crate) answers: Vec<JsonObject>,
+    /// Answer every sampling request with this text
+    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) sample_text: Option<String>,
+}
+
+fn explain_target(command: clap::Command) -> clap::Command {
+    match command.get_name() {
+        "completions" => command,
+        _ => command.after_help(TARGET_HELP).mut_subcommands(explain_target),
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = pair.ok_or("expected KEY=VALUE; a server's command goes after `--`")?;
+    Ok((key.into(), value.into()))
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+}

@@ -1,0 +1,78 @@
+//! `call`.
+
+use mcp_tokio::{
+    HostError, Hosted, Json, PendingCall, Response, TaskMode,
+    types::{CallTool, CallToolResult, Task, TaskSupport},
+};
+use serde_json::{Value, json};
+
+use super::{FOREVER, Session, request};
+use crate::{
+    arguments,
+    cli::Call,
+    exit::{Failure, Status},
+    output::{Report, content, screen, text::one_line},
+};
+
+impl Session {
+    pub(super) async fn call(&self, call: Call) -> Result<Report, Failure> {
+        let server = self.route(self.host.list_tools(), self.host.find_tool(&call.tool)).await?;
+        // A tool that cannot be looked up can still be called, with its arguments' types guessed.
+        let tools = match server.list_tools().await {
+            Err(error @ HostError::Unavailable { .. }) => return Err(error.into()),
+            tools => tools.unwrap_or_default(),
+        };
+        let tool = tools.iter().map(Hosted::item).find(|tool| tool.name == call.tool);
+        let schema = tool.map_or(Value::Null, |tool| json!(tool.input_schema));
+        let mut arguments = call.args.unwrap_or_default();
+        arguments.extend(arguments::typed(&call.pairs, &schema).map_err(Failure::usage)?);
+
+        let needs_task = tool.is_some_and(|tool| *tool.task_support() == TaskSupport::Required);
+        let pending =
+            request(&server, &CallTool::new(call.tool).arguments(Json::new(&arguments)?))?;
+        let pending = if call.detach {
+            pending.task_mode(TaskMode::Detach)
+        } else if call.task || needs_task {
+            self.follow(pending.task_mode(TaskMode::Follow).on_progress(screen::progress))
+        } else {
+            let pending = pending.on_progress(screen::progress).on_task(note_status);
+            pending.extend_on_progress(self.timeout.unwrap_or(FOREVER))
+        };
+
+        let response = pending.await?;
+        if let Some(task) = response.task() {
+            if self.may_be_child {
+                screen::note("mcpctl: a stdio server exits with mcpctl, and the task dies with it");
+            }
+            return self.show(&response, |_: Json| Report::text(&task.task_id));
+        }
+        if call.detach {
+            screen::note("mcpctl: the server answered at once, so there is no task");
+        }
+        self.tool_result(&response)
+    }
+
+    /// Waits for a task, which is expected to be slow.
+    pub(super) fn follow(
+        &self,
+        pending: PendingCall<Response, HostError>,
+    ) -> PendingCall<Response, HostError> {
+        pending.timeout(self.timeout.unwrap_or(FOREVER)).on_task(note_status)
+    }
+
+    pub(super) fn tool_result(&self, response: &Response) -> Result<Report, Failure> {
+        let report =
+            self.show(response, |result: CallToolResult| match result.structured_content {
+                Some(data) if result.content.is_empty() => Report::text(&format!("{data:#}")),
+                _ => Report::text(&content::blocks(&result.content)),
+            })?;
+        let failed = response.json().get("isError").is_some_and(|flag| flag.as_str() == "true");
+        Ok(report.status(if failed { Status::ToolFailed } else { Status::Success }))
+    }
+}
+
+fn note_status(task: &Task) {
+    let detail = task.status_message.as_ref().map(|message| format!(": {message}"));
+    let Task { task_id, status, .. } = task;
+    screen::note(one_line(&format!("task {task_id} {status}{}", detail.unwrap_or_default())));
+}

@@ -1,0 +1,130 @@
+//! `tools`, `resources`, `prompts` and `task list`.
+
+use console::Term;
+use mcp_tokio::{Capability, HostedServer, Json, Method, types::*};
+use serde::de::DeserializeOwned;
+
+use super::Session;
+use crate::{
+    exit::Failure,
+    output::{Report, screen, table::table},
+};
+
+impl Session {
+    pub(super) async fn list<T: Listed>(&self) -> Result<Report, Failure> {
+        let (lists, status) = self.on_each(items::<T>).await?;
+        let all = lists.iter().flat_map(|(server, items)| items.iter().map(move |i| (server, i)));
+        if self.json {
+            let all = all.map(|(_, item)| item).collect::<Vec<_>>();
+            return Ok(Report::json(Json::new(&all)?).status(status));
+        }
+
+        let row = |server: &str, cells: Vec<String>| match self.is_several {
+            true => [vec![server.into()], cells].concat(),
+            false => cells,
+        };
+        let mut rows = vec![row("SERVER", T::header())];
+        for (server, item) in all {
+            match item.parse::<T>() {
+                Ok(item) => rows.push(row(server.name(), item.row())),
+                Err(error) => screen::note(format!("{}: a malformed item: {error}", server.name())),
+            }
+        }
+        let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
+        Ok(Report::text(&table(&rows, width)).status(status))
+    }
+}
+
+async fn items<T: Listed>(server: &HostedServer) -> Result<Vec<Json>, Failure> {
+    let client = server.client().await?;
+    if T::CAPABILITY.is_some_and(|needed| !client.server().capabilities.has(needed)) {
+        return Ok(Vec::new());
+    }
+    let list = server.request_raw(T::METHOD, Json::default()).all_pages().await?;
+    Ok(list.json().get(T::KEY).unwrap_or_default().parse()?)
+}
+
+pub(super) trait Listed: DeserializeOwned {
+    const METHOD: &str;
+    /// The result's member that holds the items.
+    const KEY: &str;
+    /// A server that lacks this has no items.
+    const CAPABILITY: Option<Capability>;
+    const COLUMNS: &[&str];
+
+    fn row(self) -> Vec<String>;
+
+    fn header() -> Vec<String> {
+        Self::COLUMNS.iter().map(ToString::to_string).collect()
+    }
+}
+
+impl Listed for Tool {
+    const METHOD: &str = ListTools::NAME;
+    const KEY: &str = "tools";
+    const CAPABILITY: Option<Capability> = Some(Capability::Tools);
+    const COLUMNS: &[&str] = &["NAME", "ARGUMENTS", "DESCRIPTION"];
+
+    fn row(self) -> Vec<String> {
+        let schema = serde_json::Value::from(self.input_schema);
+        let is_required = |name| schema["required"].as_array().is_some_and(|r| r.contains(&name));
+        let names = schema["properties"].as_object().into_iter().flatten();
+        let arguments = names.map(|(name, _)| (name.clone(), is_required(name.clone().into())));
+        vec![self.name, signature(arguments), self.description.or(self.title).unwrap_or_default()]
+    }
+}
+
+impl Listed for Prompt {
+    const METHOD: &str = ListPrompts::NAME;
+    const KEY: &str = "prompts";
+    const CAPABILITY: Option<Capability> = Some(Capability::Prompts);
+    const COLUMNS: &[&str] = Tool::COLUMNS;
+
+    fn row(self) -> Vec<String> {
+        let arguments = self.arguments.into_iter().flatten();
+        let arguments = arguments.map(|argument| (argument.name, argument.required == Some(true)));
+        vec![self.name, signature(arguments), self.description.or(self.title).unwrap_or_default()]
+    }
+}
+
+impl Listed for Resource {
+    const METHOD: &str = ListResources::NAME;
+    const KEY: &str = "resources";
+    const CAPABILITY: Option<Capability> = Some(Capability::Resources);
+    const COLUMNS: &[&str] = &["URI", "TYPE", "DESCRIPTION"];
+
+    fn row(self) -> Vec<String> {
+        vec![self.uri, self.mime_type.unwrap_or_default(), self.description.unwrap_or(self.name)]
+    }
+}
+
+impl Listed for ResourceTemplate {
+    const METHOD: &str = ListResourceTemplates::NAME;
+    const KEY: &str = "resourceTemplates";
+    const CAPABILITY: Option<Capability> = Some(Capability::Resources);
+    const COLUMNS: &[&str] = Resource::COLUMNS;
+
+    fn row(self) -> Vec<String> {
+        let description = self.description.unwrap_or(self.name);
+        vec![self.uri_template, self.mime_type.unwrap_or_default(), description]
+    }
+}
+
+impl Listed for Task {
+    const METHOD: &str = ListTasks::NAME;
+    const KEY: &str = "tasks";
+    /// A server that cannot list its tasks may still have some.
+    const CAPABILITY: Option<Capability> = None;
+    const COLUMNS: &[&str] = &["ID", "STATUS", "CREATED", "MESSAGE"];
+
+    fn row(self) -> Vec<String> {
+        let message = self.status_message.or(self.error.map(|error| error.message));
+        vec![self.task_id, self.status.to_string(), self.created_at, message.unwrap_or_default()]
+    }
+}
+
+/// Names, with the optional ones in brackets.
+fn signature(arguments: impl Iterator<Item = (String, bool)>) -> String {
+    let each = arguments.map(|(name, required)| if required { name } else { format!("[{name}]") });
+    each.collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,140 @@
+//! The commands. Each asks for raw results, so that `--json` can print them unchanged.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcp_tokio::{
+    Client, Host, HostError, HostedServer, Json, Listing, Method, PendingCall, Response,
+    ServerState,
+    types::{Prompt, Resource, ResourceTemplate, Tool},
+};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::{
+    ask,
+    cli::{Command, Options},
+    exit::{Failure, Status},
+    output::{Report, screen},
+    target::Target,
+};
+
+mod call;
+mod fetch;
+mod info;
+mod list;
+mod task;
+
+/// How long one of several servers may hold up the others, without `--timeout`.
+const PATIENCE: Duration = Duration::from_secs(20);
+const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) struct Session {
+    host: Host,
+    /// Whether the target is a whole file. Output then says which server it is from.
+    is_several: bool,
+    may_be_child: bool,
+    json: bool,
+    timeout: Option<Duration>,
+}
+
+impl Session {
+    pub(crate) fn start(target: Target, options: &Options) -> Result<Self, Failure> {
+        let Options { json, protocol, timeout, strict, .. } = *options;
+        let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
+        if let Some(revision) = protocol {
+            client = client.revisions(revision);
+        }
+        if let Some(timeout) = timeout {
+            client = client.timeout(timeout);
+        }
+        if strict {
+            client = client.strict_output();
+        }
+
+        let (is_several, may_be_child) = (target.is_several(), target.may_be_child());
+        let host = Host::builder(ask::answer_for(client, options))
+            .reconnect(false)
+            .patience(if is_several { timeout.unwrap_or(PATIENCE) } else { FOREVER });
+        let host = mcp_tokio::start_host(target.add_to(host)?);
+        Ok(Self { host, is_several, may_be_child, json, timeout })
+    }
+
+    pub(crate) async fn run(&self, command: Command) -> Result<Report, Failure> {
+        match command {
+            Command::Info => self.info().await,
+            Command::Tools => self.list::<Tool>().await,
+            Command::Call(call) => self.call(call).await,
+            Command::Resources { templates: false } => self.list::<Resource>().await,
+            Command::Resources { templates: true } => self.list::<ResourceTemplate>().await,
+            Command::Read { uri } => self.read(uri).await,
+            Command::Prompts => self.list::<Prompt>().await,
+            Command::Prompt { name, pairs } => self.prompt(name, pairs).await,
+            Command::Task(command) => self.task(command).await,
+        }
+    }
+
+    pub(crate) async fn close(&self) {
+        self.host.close().await;
+    }
+
+    /// Asks all servers at once. Among several, one that fails costs only the exit status.
+    async fn on_each<T>(
+        &self,
+        ask: impl AsyncFn(&HostedServer) -> Result<T, Failure>,
+    ) -> Result<(Vec<(HostedServer, T)>, Status), Failure> {
+        if let Some(server) = self.sole() {
+            return ask(&server).await.map(|answer| (vec![(server, answer)], Status::Success));
+        }
+        let servers = self.host.servers().filter(|s| !matches!(s.state(), ServerState::Disabled));
+        let asking = servers.map(async |server| {
+            let patience = self.timeout.unwrap_or(PATIENCE);
+            let late = |_| {
+                Failure::server(format!("server {:?}: no reply in {patience:?}", server.name()))
+            };
+            let answer = timeout(patience, ask(&server)).await.map_err(late)??;
+            Ok((server, answer))
+        });
+        let mut status = Status::Success;
+        let answers = join_all(asking)
+            .await
+            .into_iter()
+            .filter_map(|answer| answer.map_err(|failure: Failure| status = failure.report()).ok());
+        Ok((answers.collect(), status))
+    }
+
+    /// The server, if there is no choice. It is asked even for what it does not list.
+    fn sole(&self) -> Option<HostedServer> {
+        self.host.servers().next().filter(|_| self.host.servers().count() == 1)
+    }
+
+    /// Routes a name. Listing first rules out that a slower server has it too.
+    async fn route<T>(
+        &self,
+        list: impl Future<Output = Listing<T>>,
+        find: impl Future<Output = Result<HostedServer, HostError>>,
+    ) -> Result<HostedServer, Failure> {
+        if let Some(server) = self.sole() {
+            return Ok(server);
+        }
+        let (listing, server) = (list.await, find.await?);
+        listing.failures.iter().for_each(|failure| screen::note(format!("mcpctl: {failure}")));
+        Ok(server)
+    }
+
+    /// The result as JSON if that was asked for, and otherwise as `render` has it.
+    fn show<T: DeserializeOwned>(
+        &self,
+        response: &Response,
+        render: impl FnOnce(T) -> Report,
+    ) -> Result<Report, Failure> {
+        Ok(if self.json { Report::json(response.json()) } else { render(response.parse()?) })
+    }
+}
+
+fn request<M: Method>(
+    server: &HostedServer,
+    params: &M,
+) -> Result<PendingCall<Response, HostError>, Failure> {
+    Ok(server.request_raw(M::NAME, Json::new(params)?))
+}

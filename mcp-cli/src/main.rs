@@ -1,0 +1,59 @@
+//! `mcpctl`: a command line for Model Context Protocol servers.
+
+use std::{io, process::ExitCode};
+
+use tokio::runtime;
+
+use crate::{
+    cli::{Action, Cli},
+    commands::Session,
+    exit::{Failure, Status},
+    output::{Report, screen},
+    signals::Signals,
+};
+
+mod arguments;
+mod ask;
+mod cli;
+mod commands;
+mod exit;
+mod output;
+mod signals;
+mod target;
+
+fn main() -> io::Result<ExitCode> {
+    let cli = Cli::from_args();
+    output::log::install(cli.options.trace);
+
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report());
+    // A read of the keyboard cannot be cancelled, and must not be waited for.
+    runtime.shutdown_background();
+    Ok(ExitCode::from(status as u8))
+}
+
+async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
+    let command = match action {
+        Action::Completions { shell } => {
+            return Report::bytes(Cli::completions(shell)).print().await;
+        }
+        Action::Server(command) => command,
+    };
+
+    // Before there is a child, which a signal's default action would leave behind.
+    let mut signals = Signals::listen()?;
+    let session = Session::start(target, &options)?;
+    let interrupted = Failure::new(Status::Interrupted, command.when_interrupted());
+    let work = async { screen::busy(session.run(command)).await?.print().await };
+    // Dropping a call is what cancels it at the server.
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        () = signals.next() => Err(interrupted),
+    };
+    // Whoever will not wait for a graceful end gets the children killed, as the runtime stops.
+    tokio::select! {
+        () = session.close() => {}
+        () = signals.next() => {}
+    }
+    outcome
+}

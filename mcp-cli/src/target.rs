@@ -1,0 +1,106 @@
+//! Which servers to talk to.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use clap::Args;
+use mcp_tokio::{HostBuilder, HostConfig, HttpTarget, http};
+use url::Url;
+
+use crate::exit::Failure;
+
+#[derive(Args)]
+pub(crate) struct Target {
+    /// Connect over HTTP or HTTPS
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// Use the servers in this `mcpServers` JSON file
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Use only this server of the file
+    #[arg(long, global = true, value_name = "NAME")]
+    server: Option<String>,
+    /// Send this HTTP header. May be repeated
+    #[arg(long = "header", short = 'H', global = true, value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// What follows `--`.
+    #[arg(skip)]
+    pub(crate) command: Vec<OsString>,
+}
+
+impl Target {
+    /// Whether it is a whole file, which may hold any number of servers.
+    pub(crate) fn is_several(&self) -> bool {
+        self.config.is_some() && self.server.is_none()
+    }
+
+    pub(crate) fn may_be_child(&self) -> bool {
+        self.url.is_none()
+    }
+
+    pub(crate) fn add_to(self, host: HostBuilder) -> Result<HostBuilder, Failure> {
+        let Self { url, config, server, headers, command } = self;
+        let headers = headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;
+        let mistake = match (url, config, command.split_first()) {
+            (_, None, _) if server.is_some() => "--server needs --config",
+            (Some(url), None, None) => return web(host, &url, &headers),
+            (None, Some(_), None) if server.is_none() && !headers.is_empty() => {
+                "--header with --config needs --server, or every server would get it"
+            }
+            (None, Some(path), None) => return file(host, &path, server.as_deref(), &headers),
+            (None, None, Some(_)) if !headers.is_empty() => "--header needs an HTTP server",
+            (None, None, Some((program, args))) => return Ok(child(host, program, args)),
+            (None, None, None) => "name a server: --url URL, --config FILE, or -- COMMAND ARGS...",
+            _ => "give only one of --url, --config and -- COMMAND",
+        };
+        Err(Failure::usage(mistake))
+    }
+}
+
+type Header<'a> = (&'a str, &'a str);
+
+fn web(host: HostBuilder, url: &str, headers: &[Header<'_>]) -> Result<HostBuilder, Failure> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or(Failure::usage("--url must look like https://example.com/mcp"))?;
+    let target = HttpTarget::new(&url);
+    let target = headers.iter().fold(target, |target, (name, value)| target.header(name, value));
+    // The rest of a URL may hold a key.
+    let name = &url[url::Position::BeforeHost..url::Position::AfterPort];
+    Ok(host.server(name, move |client| mcp_tokio::connect_http(client, target.clone())))
+}
+
+fn file(
+    host: HostBuilder,
+    path: &Path,
+    server: Option<&str>,
+    headers: &[Header<'_>],
+) -> Result<HostBuilder, Failure> {
+    let mut config = HostConfig::load(path)?;
+    if let Some(name) = server {
+        config = config.only(name)?;
+    }
+    Ok(host
+        .config(headers.iter().fold(config, |config, &(name, value)| config.header(name, value))))
+}
+
+fn child(host: HostBuilder, program: &OsString, args: &[OsString]) -> HostBuilder {
+    let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+    let (program, args) = (program.clone(), args.to_vec());
+    host.server(&name, move |client| {
+        let mut command = Command::new(&program);
+        command.args(&args);
+        mcp_tokio::connect_child(client, command)
+    })
+}
+
+/// Not a clap parser, whose error would repeat a secret.
+fn header(line: &str) -> Result<Header<'_>, Failure> {
+    let header = line.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
+    let is_valid = |&(name, value): &Header<'_>| {
+        http::HeaderName::try_from(name).is_ok() && http::HeaderValue::try_from(value).is_ok()
+    };
+    header.filter(is_valid).ok_or(Failure::usage("--header must look like 'Name: value'"))
+}

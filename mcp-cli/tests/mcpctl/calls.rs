@@ -1,0 +1,106 @@
+//! `call` and `task`, with nobody at a terminal.
+
+use serde_json::json;
+
+use crate::support::{ERAS, HOSTILE, HOSTILE_SHOWN, LEGACY, Served};
+
+#[tokio::test]
+async fn arguments_are_typed_by_the_schema() {
+    let server = Served::start().await;
+    let sum = server.run(&["--json", "call", "add", "a=40", "--args", r#"{"a":0,"b":2}"#]).await;
+    assert_eq!(sum.json()["structuredContent"], json!({ "sum": 42 }));
+    assert_eq!(server.run(&["call", "echo", "text=007=x"]).await.text(), "007=x\n");
+}
+
+#[tokio::test]
+async fn the_exit_status_says_whose_fault_it_is() {
+    let server = Served::start().await;
+    let overflow = server.run(&["call", "add", "a=1", &format!("b={}", i64::MAX)]).await;
+    assert_eq!(
+        (overflow.status, &*overflow.stdout),
+        (1, &b"the sum does not fit in 64 bits\n"[..])
+    );
+
+    for (args, status, cause) in [
+        (&["call", "add", "a=one", "b=2"][..], 2, "`a` takes an integer"),
+        (&["call", "add", "a=1"], 2, "needs the argument \"b\""),
+        (&["call", "add", "1"], 2, "expected KEY=VALUE"),
+        (&["call", "add", "--args", "[]"], 2, "expected a JSON object"),
+        (&["call", "add", "--timeout", "0"], 2, "seconds above 0"),
+        (&["call", "add", "--protocol", "1999"], 2, "1999"),
+        (&["call", "nothing"], 3, "nothing"),
+        (&["task", "get", "-none"], 3, "was not found"),
+    ] {
+        server.run(args).await.assert_failed(status, cause);
+    }
+}
+
+#[tokio::test]
+async fn questions_are_answered_from_flags_or_refused() {
+    let server = Served::start().await;
+    for era in ERAS {
+        let call =
+            async |args: &[&str]| server.run(&[&["--protocol", era, "call"], args].concat()).await;
+        let answers = ["--answer", r#"{"name":"Ada"}"#, "--answer", r#"{"color":"red"}"#];
+        let rounds =
+            call(&[&["test_input_required_result_multi_round"], &answers[..]].concat()).await;
+        assert_eq!(rounds.text(), "Ada likes red\n");
+        assert_eq!(call(&["ask_user", "prompt=?"]).await.text(), "User declined to answer\n");
+        assert_eq!(call(&["sign_in", "ticket=t"]).await.text(), "Not signed in\n");
+
+        let haiku = call(&["write_haiku", "topic=x", "--task", "--sample-text", "Frog"]).await;
+        assert_eq!(haiku.text(), "Haiku:\nFrog\n");
+        let refused = call(&["write_haiku", "topic=x"]).await;
+        assert!(refused.status != 0 && refused.stderr.contains("--sample-text"), "{refused:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_detached_task_is_picked_up_by_later_runs() {
+    let mut server = Served::start().await;
+    let id = server.run(&["call", "confirm_delete", "filename=f", "--detach"]).await;
+    let id = id.text().trim();
+    assert_eq!(server.run(&["--json", "task", "get", id]).await.json()["taskId"], id);
+    let result = server.run(&["task", "result", id, "--answer", r#"{"confirm":true}"#]).await;
+    assert_eq!(result.text(), "Deleted 'f'\n");
+
+    let id = server.run(&["call", "hang", "--detach"]).await;
+    let id = id.text().trim();
+    assert_eq!(server.run(&["task", "cancel", id]).await.text(), "");
+    server.handler_stopped().await;
+    assert!(server.run(&["task", "get", id]).await.text().contains("  cancelled  "));
+    server.run(&["task", "result", id]).await.assert_failed(3, "was cancelled");
+}
+
+#[tokio::test]
+async fn only_a_legacy_server_lists_tasks() {
+    let server = Served::start().await;
+    assert_eq!(
+        server.run(&["--json", "--protocol", LEGACY, "task", "list"]).await.json(),
+        json!([])
+    );
+    server.run(&["task", "list"]).await.assert_failed(3, "tasks/list");
+}
+
+#[tokio::test]
+async fn a_tool_that_requires_a_task_gets_one() {
+    let failed = Served::start().await.run(&["--protocol", LEGACY, "call", "failing_job"]).await;
+    assert_eq!((failed.status, &*failed.stdout), (1, &b"The job failed\n"[..]));
+}
+
+#[tokio::test]
+async fn control_characters_are_spelled_out_except_in_data() {
+    let server = Served::start().await;
+    let traced = server.run(&["--trace", "call", "hostile"]).await;
+    assert_eq!(traced.text(), format!("{HOSTILE_SHOWN}\n"));
+    let has = |arrow, text| traced.stderr.lines().any(|l| l.starts_with(arrow) && l.contains(text));
+    assert!(has("-> ", r#""method":"tools/call""#) && has("<- ", HOSTILE_SHOWN), "{traced:?}");
+    assert!(!traced.stderr.contains(['\x1b', '\u{9b}', '\u{202e}']));
+
+    assert!(server.run(&["tools"]).await.text().contains(HOSTILE_SHOWN));
+    assert_eq!(
+        server.run(&["--json", "call", "hostile"]).await.json()["content"][0]["text"],
+        HOSTILE
+    );
+    assert_eq!(server.run(&["read", "test://hostile"]).await.text(), HOSTILE);
+}

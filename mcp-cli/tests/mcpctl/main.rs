@@ -1,0 +1,8 @@
+//! Runs `mcpctl` as a user does, against a server in this process.
+
+mod calls;
+mod listings;
+mod support;
+mod targets;
+#[cfg(unix)]
+mod terminal;

@@ -1,0 +1,136 @@
+//! Ways to name servers.
+
+use axum::{Router, extract::Request, http::StatusCode, middleware};
+use mcp_tokio::{HttpOptions, Server, Tool};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::support::{Ran, Served, run, serve};
+
+struct Config(NamedTempFile);
+
+impl Config {
+    fn new(servers: Value) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, json!({ "mcpServers": servers }).to_string()).unwrap();
+        Self(file)
+    }
+
+    async fn run(&self, args: &[&str]) -> Ran {
+        run(&[&["--config", self.0.path().to_str().unwrap()], args].concat()).await
+    }
+}
+
+#[tokio::test]
+async fn mistakes_in_the_target_are_named() {
+    const URL: &str = "http://127.0.0.1:0/mcp";
+    for (args, cause) in [
+        (&[][..], "name a server"),
+        (&["--url", URL, "--", "x"], "only one of"),
+        (&["--url", "localhost:8000"], "--url must look like"),
+        (&["--url", URL, "--server", "a"], "--server needs --config"),
+        (&["--url", URL, "--header", "no colon"], "--header must look like"),
+        (&["--header", "A: b", "--", "x"], "--header needs an HTTP server"),
+        (&["--config", "x.json", "--header", "A: b"], "needs --server"),
+        (&["--config", "no-such-file.json"], "no-such-file.json"),
+    ] {
+        run(&[&["tools"], args].concat()).await.assert_failed(2, cause);
+    }
+    run(&["tools", "--", "./no-such-server"]).await.assert_failed(3, "no-such-server");
+}
+
+#[tokio::test]
+async fn a_file_of_servers_is_one_target() {
+    let tool = |name, says| Tool::new(name, move |_, ()| async move { Ok(says) });
+    let small = Server::builder("small", "1").tool(tool("echo", "small")).tool(tool("own", "mine"));
+    let (big, small) = (Served::start().await, serve(small).await);
+    let config = Config::new(json!({
+        "big": { "url": big.url },
+        "small": { "url": small },
+        "dead": { "command": "./no-such-server" },
+        "off": { "command": "./no-such-server", "disabled": true },
+    }));
+
+    let tools = config.run(&["tools"]).await;
+    tools.assert_failed(3, "dead");
+    assert_eq!(tools.stderr.lines().count(), 1, "{tools:?}");
+    let tools = String::from_utf8(tools.stdout).unwrap();
+    assert!(tools.contains("\nbig     echo") && tools.ends_with("\nsmall   own\n"), "{tools}");
+
+    assert_eq!(config.run(&["call", "own"]).await.text(), "mine\n");
+    assert_eq!(config.run(&["read", "test://template/7/data"]).await.text(), r#"{"id":"7"}"#);
+    assert_eq!(
+        config.run(&["prompt", "test_simple_prompt"]).await.text(),
+        "user: A simple prompt\n"
+    );
+    assert_eq!(config.run(&["call", "echo", "--server", "small"]).await.text(), "small\n");
+    config.run(&["call", "echo"]).await.assert_failed(2, r#"["big", "small"] with --server"#);
+    config.run(&["call", "nothing"]).await.assert_failed(2, "nothing");
+    config.run(&["task", "get", "x"]).await.assert_failed(2, "--server");
+    config.run(&["tools", "--server", "typo"]).await.assert_failed(2, "typo");
+}
+
+#[tokio::test]
+async fn headers_reach_the_server_and_not_the_trace() {
+    let guard = middleware::map_request(async |request: Request| {
+        let allowed = request.headers().get("x-key").is_some_and(|key| key == "open: sesame");
+        if allowed { Ok(request) } else { Err(StatusCode::FORBIDDEN) }
+    });
+    let server = mcp_tests::reference_server().build().unwrap();
+    let service = mcp_tokio::http_service(server, HttpOptions::new());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let router = Router::new().route_service("/mcp", service).layer(guard);
+    tokio::spawn(axum::serve(listener, router).into_future());
+
+    let echo = ["call", "echo", "text=in", "--trace", "--header", "X-Key: open: sesame"];
+    let config = Config::new(json!({ "guarded": { "url": url } }));
+    for ran in [
+        run(&[&echo[..], &["--url", &url]].concat()).await,
+        config.run(&[&echo[..], &["--server", "guarded"]].concat()).await,
+    ] {
+        assert_eq!(ran.text(), "in\n");
+        assert!(!ran.stderr.contains("sesame"));
+    }
+    run(&["tools", "--url", &url]).await.assert_failed(3, "403");
+}
+
+/// A 2025-11-25 server on stdio. Its one tool promises a `sum`, and gives `result`.
+#[cfg(unix)]
+async fn run_on_script(args: &[&str], result: &str) -> Ran {
+    const SCRIPT: &str = r#"
+        while read -r line; do
+            case $line in
+                *'"initialize"'*) result='{"protocolVersion":"2025-11-25","serverInfo":{"name":"sh"},
+                    "capabilities":{"tools":{},"tasks":{"requests":{"tools":{"call":{}}}}}}' ;;
+                *'"tools/list"'*) result='{"tools":[{"name":"t","inputSchema":{},
+                    "outputSchema":{"required":["sum"]},"execution":{"taskSupport":"optional"}}]}' ;;
+                *'"tools/call"'*) result=$1 ;;
+                *) continue ;;
+            esac
+            id=${line#*'"id":'}
+            echo '{"jsonrpc":"2.0","id":'${id%%,*}',"result":'$result'}'
+        done"#;
+    let server = ["--protocol", crate::support::LEGACY, "--", "sh", "-fc", SCRIPT, "sh", result];
+    run(&[args, &server].concat()).await
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_result_is_printed_as_written_unless_strict_refuses_it() {
+    let result =
+        r#"{"z":null,"structuredContent":{"n":12345678901234567890123,"m":1.50},"content":[]}"#;
+    let lenient = run_on_script(&["--json", "call", "t"], result).await;
+    assert_eq!(lenient.text(), format!("{result}\n"));
+    assert!(lenient.stderr.contains("sum"), "{lenient:?}");
+    run_on_script(&["--strict", "call", "t"], result).await.assert_failed(3, "sum");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn detaching_from_a_child_is_warned_of() {
+    let task = r#"{"task":{"taskId":"t1","status":"working"}}"#;
+    let ran = run_on_script(&["call", "t", "--detach"], task).await;
+    assert_eq!(ran.text(), "t1\n");
+    assert!(ran.stderr.contains("the task dies"), "{ran:?}");
+}
