@@ -155,6 +155,9 @@ pub(crate) enum Feature {
     ResourceLinks,
     StructuredOutput,
     CompletionContext,
+    /// Ending an HTTP session with DELETE. 2025-03-26 recommends it too, but it brings down a whole
+    /// server of the Python SDK 1.9, which speaks nothing newer.
+    SessionDeletion,
     Icons,
     ImplementationDetails,
     /// `mode`, multi-select, `oneOf` titles, and defaults on every kind of field.
@@ -176,7 +179,7 @@ impl Feature {
             Audio | ProgressMessage | ToolAnnotations => Revisions::since(Revision::V2025_03_26),
             Batches => Revisions::only(Revision::V2025_03_26),
             Titles | ItemMeta | LastModified | ResourceLinks | StructuredOutput
-            | CompletionContext => Revisions::since(Revision::V2025_06_18),
+            | CompletionContext | SessionDeletion => Revisions::since(Revision::V2025_06_18),
             Icons | ImplementationDetails | RichForms | SamplingBlockLists => {
                 Revisions::since(Revision::V2025_11_25)
             }

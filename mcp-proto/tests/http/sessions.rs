@@ -160,6 +160,20 @@ fn a_failed_renewal_fails_the_calls_that_wait_and_another_revision_ends_the_clie
 }
 
 #[test]
+fn a_session_before_2025_06_18_is_left_to_expire() {
+    let mut script = Script::new(client().revisions(Revision::V2025_03_26));
+    let [initialize] = script.expect(["initialize"]);
+    let result = initialize.result(initialized("2025-03-26"));
+    script.respond(&initialize, 200, &[JSON, (SESSION, "one")], result);
+    let [initialized] = script.expect(["notifications/initialized"]);
+    script.respond(&initialized, 202, &[], "");
+    script.expect(["GET"]);
+    script.close();
+    script.assert_at_rest();
+    assert!(script.transport.is_finished());
+}
+
+#[test]
 fn closing_cancels_then_deletes_and_leaves_nothing() {
     cases([Some(200), Some(404), Some(405), None], |status| {
         let (mut script, _) = Script::listening();

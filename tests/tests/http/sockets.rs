@@ -89,8 +89,10 @@ async fn every_revision_asks_and_is_answered() {
                     client.call_tool("test_reconnection", ()).await.unwrap().text(),
                     "Reconnected"
                 );
+                let open = server.service.session_count();
                 client.close().await;
-                assert_eq!(server.service.session_count(), 0);
+                let is_deleted = revision >= Revision::V2025_06_18 && !revision.is_modern();
+                assert_eq!(server.service.session_count(), open - usize::from(is_deleted));
             }
         }
     })

@@ -8,7 +8,9 @@ use super::{
     Mode, State, Timer, Transport,
     job::{Job, Kind},
 };
-use crate::{CallError, ClientSession, Now, RpcError, rpc::Body, types::InitializeResult};
+use crate::{
+    CallError, ClientSession, Now, RpcError, revision::Feature, rpc::Body, types::InitializeResult,
+};
 
 /// How long calls wait for the GET stream. A server drops what it would have sent there before it
 /// is open, but some send its head only with its first event.
@@ -166,6 +168,9 @@ impl Transport {
         if self.open.values().all(|open| open.job.kind == Kind::OldStream) {
             self.abort_all(|_| true);
             self.timers = Default::default();
+            if self.revision.is_some_and(|revision| !revision.has(Feature::SessionDeletion)) {
+                self.session_id = None;
+            }
             if self.session_id.is_some() {
                 self.send(now, Job::new(Kind::Delete));
             }
