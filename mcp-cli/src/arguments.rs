@@ -14,8 +14,7 @@ const MAX_BRANCHES: usize = 256;
 pub(crate) fn typed(pairs: &[(String, String)], schema: &Value) -> Result<Arguments, String> {
     let mut arguments = JsonObject::new();
     for (key, text) in pairs {
-        let objects = Shape::new(schema, [schema]);
-        let shape = objects.part(|object| object.get("properties")?.get(key));
+        let shape = Shape::property(schema, key);
         let value = shape.read(text).or_else(|| Some(vec![shape.item().read(text)?].into()));
         let value = value.filter(|value| shape.admits(value)).ok_or_else(|| {
             format!("the argument `{key}` takes {}, which {text:?} is not", shape.describe())
@@ -27,6 +26,16 @@ pub(crate) fn typed(pairs: &[(String, String)], schema: &Value) -> Result<Argume
         }
     }
     Ok(arguments.into_iter().map(|(key, value)| (key, value.into())).collect())
+}
+
+/// Keys that may be misspelt. Most servers would ignore them in silence.
+pub(crate) fn unknown<'a>(pairs: &'a [(String, String)], schema: &Value) -> Vec<&'a str> {
+    let is_open = schema.get("additionalProperties").is_some_and(|others| *others != false);
+    if is_open || schema.get("properties").is_none() {
+        return Vec::new();
+    }
+    let keys = pairs.iter().map(|(key, _)| key.as_str());
+    keys.filter(|key| Shape::property(schema, key).branches.is_empty()).collect()
 }
 
 /// The schemas that a value may follow, with references and alternatives spread out.
@@ -46,6 +55,10 @@ impl<'a> Shape<'a> {
             branches.extend(target.into_iter().chain(parts.flatten()).take(MAX_BRANCHES));
         }
         Self { root, branches }
+    }
+
+    fn property(root: &'a Value, key: &str) -> Self {
+        Self::new(root, [root]).part(|object| object.get("properties")?.get(key))
     }
 
     fn part(&self, select: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {

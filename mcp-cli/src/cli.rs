@@ -94,6 +94,7 @@ impl Command {
 
 #[derive(Args)]
 pub(crate) struct Call {
+    /// The tool's name
     pub(crate) tool: String,
     /// Arguments, typed by the tool's schema. Repeat a key to make a list
     #[arg(value_name = "KEY=VALUE", value_parser = pair)]
@@ -132,10 +133,10 @@ pub(crate) struct Options {
     /// Print the server's JSON unchanged
     #[arg(long, global = true)]
     pub(crate) json: bool,
-    /// Speak only this revision, such as 2025-11-25 [default: the server's best]
+    /// Speak only this revision, such as 2025-11-25
     #[arg(long, global = true, value_name = "REV")]
     pub(crate) protocol: Option<Revision>,
-    /// Give up on a request after this long [default: 60 without progress; none for a task]
+    /// Cancel a request after this long [default: 60 of silence]
     #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
     pub(crate) timeout: Option<Duration>,
     /// Fail if a result does not match its tool's output schema

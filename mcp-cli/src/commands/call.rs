@@ -2,7 +2,7 @@
 
 use mcp_tokio::{
     HostError, Hosted, Json, PendingCall, Response, TaskMode,
-    types::{CallTool, CallToolResult, Task, TaskSupport},
+    types::{CallTool, CallToolResult, Task, TaskStatus, TaskSupport},
 };
 use serde_json::{Value, json};
 
@@ -24,6 +24,9 @@ impl Session {
         };
         let tool = tools.iter().map(Hosted::item).find(|tool| tool.name == call.tool);
         let schema = tool.map_or(Value::Null, |tool| json!(tool.input_schema));
+        for key in arguments::unknown(&call.pairs, &schema) {
+            screen::note(format!("mcpctl: the tool's schema does not mention `{key}`"));
+        }
         let mut arguments = call.args.unwrap_or_default();
         arguments.extend(arguments::typed(&call.pairs, &schema).map_err(Failure::usage)?);
 
@@ -72,6 +75,10 @@ impl Session {
 }
 
 fn note_status(task: &Task) {
+    // The question says so itself, and this note would be held until it had been answered.
+    if task.status == TaskStatus::InputRequired {
+        return;
+    }
     let detail = task.status_message.as_ref().map(|message| format!(": {message}"));
     let Task { task_id, status, .. } = task;
     screen::note(one_line(&format!("task {task_id} {status}{}", detail.unwrap_or_default())));

@@ -35,6 +35,7 @@ pub(crate) struct Session {
     is_several: bool,
     may_be_child: bool,
     json: bool,
+    strict: bool,
     timeout: Option<Duration>,
 }
 
@@ -57,7 +58,7 @@ impl Session {
             .reconnect(false)
             .patience(if is_several { timeout.unwrap_or(PATIENCE) } else { FOREVER });
         let host = mcp_tokio::start_host(target.add_to(host)?);
-        Ok(Self { host, is_several, may_be_child, json, timeout })
+        Ok(Self { host, is_several, may_be_child, json, strict, timeout })
     }
 
     pub(crate) async fn run(&self, command: Command) -> Result<Report, Failure> {
@@ -86,21 +87,22 @@ impl Session {
         if let Some(server) = self.sole() {
             return ask(&server).await.map(|answer| (vec![(server, answer)], Status::Success));
         }
+        let patience = self.timeout.unwrap_or(PATIENCE);
         let servers = self.host.servers().filter(|s| !matches!(s.state(), ServerState::Disabled));
-        let asking = servers.map(async |server| {
-            let patience = self.timeout.unwrap_or(PATIENCE);
-            let late = |_| {
-                Failure::server(format!("server {:?}: no reply in {patience:?}", server.name()))
-            };
-            let answer = timeout(patience, ask(&server)).await.map_err(late)??;
-            Ok((server, answer))
-        });
-        let mut status = Status::Success;
-        let answers = join_all(asking)
-            .await
-            .into_iter()
-            .filter_map(|answer| answer.map_err(|failure: Failure| status = failure.report()).ok());
-        Ok((answers.collect(), status))
+        let asking = servers.map(async |server| (timeout(patience, ask(&server)).await, server));
+
+        let (mut answers, mut status) = (Vec::new(), Status::Success);
+        for (answer, server) in join_all(asking).await {
+            let late = || format!("server {:?}: no reply within {patience:?}", server.name());
+            match answer.unwrap_or_else(|_| Err(Failure::server(late()))) {
+                Ok(answer) => answers.push((server, answer)),
+                Err(failure) => {
+                    failure.report();
+                    status = Status::Failed;
+                }
+            }
+        }
+        Ok((answers, status))
     }
 
     /// The server, if there is no choice. It is asked even for what it does not list.

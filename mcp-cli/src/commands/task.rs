@@ -23,7 +23,12 @@ impl Session {
             }
             TaskCommand::Result(TaskId { id }) => {
                 let waiting = request(&self.task_owner()?, &GetTaskResult::new(id))?;
-                self.tool_result(&self.follow(waiting).await?)
+                let response = self.follow(waiting).await?;
+                if self.strict && response.json().get("structuredContent").is_some() {
+                    let why = "--strict cannot check this result: a task does not name its tool";
+                    return Err(Failure::usage(why));
+                }
+                self.tool_result(&response)
             }
             TaskCommand::List => self.list::<Task>().await,
             TaskCommand::Cancel(TaskId { id }) => {

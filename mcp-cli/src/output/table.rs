@@ -6,28 +6,32 @@ use super::text::one_line;
 
 /// A longer cell overflows, so that one long name does not spread out every row.
 const MAX_COLUMN: usize = 48;
+const GAP: &str = "  ";
 
-/// Lays out rows of equal length. Only the last column is ever cut to fit `width`.
+/// Lays out rows of equal length. The last two columns are cut to share what is left of `width`;
+/// those before them hold names, which must stay whole.
 pub(crate) fn table(rows: &[Vec<String>], width: Option<usize>) -> String {
-    let rows = rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect());
-    let rows = rows.collect::<Vec<Vec<_>>>();
-    let column = |i: usize| {
-        let cells = rows.iter().map(|row| measure_text_width(&row[i]));
-        cells.filter(|width| *width <= MAX_COLUMN).max().unwrap_or(0)
-    };
-    let columns = (0..rows.first().map_or(0, Vec::len)).map(column).collect::<Vec<_>>();
-
-    let lines = rows.iter().filter_map(|row| {
-        let (last, cells) = row.split_last()?;
-        let padded = cells.iter().zip(&columns);
-        let padded =
-            padded.map(|(cell, width)| pad_str(cell, *width, Alignment::Left, None) + "  ");
-        let line = padded.collect::<String>();
-        let room =
-            width.map_or(usize::MAX, |width| width.saturating_sub(measure_text_width(&line)));
-        Some((line + &truncate_str(last, room.max(1), "…")).trim_end().to_owned())
-    });
-    lines.collect::<Vec<_>>().join("\n")
+    let mut lines = vec![String::new(); rows.len()];
+    let mut room = width.unwrap_or(usize::MAX);
+    let columns = rows.first().map_or(0, Vec::len);
+    for column in 0..columns {
+        let share = match columns - column {
+            1 => room.max(1),
+            2 if width.is_some() => (room / 2).clamp(1, MAX_COLUMN),
+            _ => usize::MAX,
+        };
+        let cut =
+            |row: &Vec<String>| truncate_str(&one_line(&row[column]), share, "…").into_owned();
+        let cells = rows.iter().map(cut).collect::<Vec<_>>();
+        let widths = cells.iter().map(|cell| measure_text_width(cell));
+        let widest = widths.max().unwrap_or(0).min(MAX_COLUMN);
+        for (line, cell) in lines.iter_mut().zip(&cells) {
+            *line += &pad_str(cell, widest, Alignment::Left, None);
+            *line += GAP;
+        }
+        room = room.saturating_sub(widest + GAP.len());
+    }
+    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -9,7 +9,9 @@ async fn arguments_are_typed_by_the_schema() {
     let server = Served::start().await;
     let sum = server.run(&["--json", "call", "add", "a=40", "--args", r#"{"a":0,"b":2}"#]).await;
     assert_eq!(sum.json()["structuredContent"], json!({ "sum": 42 }));
-    assert_eq!(server.run(&["call", "echo", "text=007=x"]).await.text(), "007=x\n");
+    let echo = server.run(&["call", "echo", "text=007=x", "txet=y"]).await;
+    assert_eq!(echo.text(), "007=x\n");
+    assert_eq!(echo.stderr, "mcpctl: the tool's schema does not mention `txet`\n");
 }
 
 #[tokio::test]

@@ -105,7 +105,7 @@ async fn run_on_script(args: &[&str], result: &str) -> Ran {
                     "capabilities":{"tools":{},"tasks":{"requests":{"tools":{"call":{}}}}}}' ;;
                 *'"tools/list"'*) result='{"tools":[{"name":"t","inputSchema":{},
                     "outputSchema":{"required":["sum"]},"execution":{"taskSupport":"optional"}}]}' ;;
-                *'"tools/call"'*) result=$1 ;;
+                *'"tools/call"'* | *'"tasks/result"'*) result=$1 ;;
                 *) continue ;;
             esac
             id=${line#*'"id":'}
@@ -124,6 +124,8 @@ async fn a_result_is_printed_as_written_unless_strict_refuses_it() {
     assert_eq!(lenient.text(), format!("{result}\n"));
     assert!(lenient.stderr.contains("sum"), "{lenient:?}");
     run_on_script(&["--strict", "call", "t"], result).await.assert_failed(3, "sum");
+    let attached = run_on_script(&["--strict", "task", "result", "t1"], result).await;
+    attached.assert_failed(2, "cannot check");
 }
 
 #[cfg(unix)]
