@@ -57,6 +57,14 @@ impl Client {
         &self.0.server
     }
 
+    /// Whether the server is reached over HTTP, and so may outlive this client.
+    pub fn is_over_http(&self) -> bool {
+        #[cfg(feature = "http")]
+        return self.hub().peek(|calling| calling.http.is_some());
+        #[cfg(not(feature = "http"))]
+        false
+    }
+
     /// Lists all tools.
     pub fn list_tools(&self) -> PendingCall<Vec<Tool>> {
         self.call(Call::list::<ListTools>(), |done| Ok(done.parse::<ListToolsResult>()?.tools))

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use mcp_proto::types::Tool;
 use serde_json::Value;
 
+pub(crate) use self::name::hash;
 pub use self::provider::Provider;
 
 mod fit;

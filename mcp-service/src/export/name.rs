@@ -77,13 +77,13 @@ impl Alphabet {
 
 fn qualified(tool: &impl Exportable) -> String {
     match tool.server_name() {
-        Some(server) => format!("{server}__{}", tool.export_name()),
+        Some(server) => format!("{server}__{}", tool.definition().name),
         None => tool.export_name().to_owned(),
     }
 }
 
 /// FNV-1a. Names live on in stored conversations, and std's hasher may change with any release.
-fn hash(value: &serde_json::Value) -> u32 {
+pub(crate) fn hash(value: &serde_json::Value) -> u32 {
     let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     value.to_string().bytes().fold(0x811c_9dc5, step)
 }

@@ -21,6 +21,10 @@ impl Backoff {
         }
     }
 
+    pub(super) fn is_short(&self) -> bool {
+        self.0 < Duration::from_secs(1)
+    }
+
     /// Each is up to a quarter shorter, so that hosts which lost one server do not return together.
     pub(super) async fn pause(&mut self, runtime: &dyn Runtime) {
         let mut chance = [0];

@@ -111,7 +111,9 @@ impl HostBuilder {
         };
         let mut members = self.servers.iter().map(member).collect::<Vec<_>>();
         let names = self.servers.iter().map(|(name, _)| name);
-        let by_prefix = prefixes(names.clone().filter(|_| self.prefixes_names).map(|name| &**name));
+        let by_prefix = prefixes(&Vec::from_iter(
+            names.clone().filter(|_| self.prefixes_names).map(|name| &**name),
+        ));
         for (prefix, index) in &by_prefix {
             members[*index].prefix = Some(prefix.clone());
         }

@@ -2,21 +2,27 @@
 
 use std::{
     any::Any,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
+
+use mcp_proto::UriTemplate;
 
 use super::{
     HostError,
     fetch::{Fetch, Stamp},
 };
 
+const MAX_TEMPLATES: usize = 256;
+const MAX_TEMPLATE_LEN: usize = 512;
+const MAX_VARIABLES: usize = 16;
+
 pub(super) struct Catalog {
     pub(super) lists: Vec<List>,
     /// A server that is down keeps its names, so that none quietly passes to another.
     pub(super) owners: HashMap<String, BTreeSet<usize>>,
-    /// The fetches under way that are their servers' first.
-    pub(super) firsts: BTreeMap<usize, Fetch>,
+    /// The servers that have never answered a request for their list.
+    pub(super) unlisted: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -28,6 +34,14 @@ pub(super) struct List {
     pub(super) fetched: u64,
     /// Why the last did not succeed.
     pub(super) error: Option<HostError>,
+    /// Whether the server took longer over the last than the host's patience, or timed out.
+    pub(super) is_slow: bool,
+}
+
+impl List {
+    pub(super) fn has_refused(&self) -> bool {
+        matches!(self.error, Some(HostError::Call { .. }))
+    }
 }
 
 pub(super) struct Entry {
@@ -35,18 +49,47 @@ pub(super) struct Entry {
     pub(super) key: String,
     /// A definition, of the type that goes with the catalog's kind.
     pub(super) item: Arc<dyn Any + Send + Sync>,
+    template: Option<Box<UriTemplate>>,
+}
+
+impl Entry {
+    pub(super) fn new(key: String, item: impl Any + Send + Sync) -> Self {
+        Self { key, item: Arc::new(item), template: None }
+    }
+
+    /// Readies a server's templates for matching, but none that would make that slow for all.
+    pub(super) fn compile(templates: &mut [Self]) {
+        for Self { key, template, .. } in templates.iter_mut().take(MAX_TEMPLATES) {
+            let variables = key.matches(['{', ',']).count();
+            if key.len() <= MAX_TEMPLATE_LEN && variables <= MAX_VARIABLES {
+                *template = key.parse().ok().map(Box::new);
+            }
+        }
+    }
+
+    pub(super) fn matches(&self, uri: &str) -> bool {
+        uri.starts_with(self.key.split('{').next().unwrap_or_default())
+            && self.template.as_ref().is_some_and(|template| template.matches(uri).is_some())
+    }
 }
 
 impl Catalog {
     pub(super) fn new(servers: usize) -> Self {
         let lists = std::iter::repeat_with(List::default).take(servers).collect();
-        Self { lists, owners: HashMap::new(), firsts: BTreeMap::new() }
+        Self { lists, owners: HashMap::new(), unlisted: (0..servers).collect() }
     }
 
-    pub(super) fn store(&mut self, server: usize, outcome: Result<(Vec<Entry>, Stamp), HostError>) {
-        self.firsts.remove(&server);
+    pub(super) fn store(
+        &mut self,
+        server: usize,
+        outcome: Result<(Vec<Entry>, Stamp), HostError>,
+        is_slow: bool,
+    ) {
+        if !matches!(outcome, Err(HostError::Unavailable { .. })) {
+            self.unlisted.remove(&server);
+        }
         let list = &mut self.lists[server];
-        (list.fetch, list.fetched) = (None, list.fetched + 1);
+        (list.fetch, list.fetched, list.is_slow) = (None, list.fetched + 1, is_slow);
         let (entries, stamp) = match outcome {
             Ok(listed) => listed,
             Err(error) => return (list.stamp, list.error) = (None, Some(error)),

@@ -4,7 +4,13 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use mcp_proto::{CallError, ErrorCode, Freshness, Method, types::*};
 
-use super::{HostError, ItemKind, catalog::Entry, fleet::Fleet, member::Member};
+use super::{
+    HostError, ItemKind,
+    catalog::Entry,
+    fleet::Fleet,
+    member::{Connection, Member},
+    route::Wait,
+};
 use crate::{Client, client::Call};
 
 /// How often a list is fetched in a row, if it keeps changing meanwhile.
@@ -47,23 +53,30 @@ impl Fetch {
         if list.fetch.is_some() {
             return list.fetch;
         }
-        // A server that hangs is waited for once, and then no more until it has answered.
-        let deadline = match list.error {
-            Some(HostError::Call { error: CallError::Timeout(_), .. }) => began,
-            _ => since.saturating_add(fleet.patience),
-        };
+        // A slow server is waited for once, and then no more until it has answered in time.
+        let deadline = if list.is_slow { began } else { since.saturating_add(fleet.patience) };
         let fetch =
             *list.fetch.insert(Self { kind, server, began, deadline, number: list.fetched });
-        catalog.firsts.extend((fetch.number == 0).then_some((server, fetch)));
         drop(catalog);
 
-        let shared = fleet.clone();
-        fleet.runtime.spawn(Box::pin(async move {
-            let outcome = download(&shared.members[server], kind).await;
-            shared.catalog(kind).store(server, outcome);
-            shared.fetched.tell();
-        }));
+        fleet.runtime.spawn(Box::pin(fetch.run(fleet.clone())));
         Some(fetch)
+    }
+
+    /// For a caller that wants this one server's list, and so is not bound by the host's patience.
+    pub(super) async fn alone(
+        fleet: &Arc<Fleet>,
+        kind: ItemKind,
+        server: usize,
+        unless: Unless,
+        wait: Wait,
+    ) -> Result<(), HostError> {
+        let Some(fetch) = Self::start(fleet, kind, server, unless) else { return Ok(()) };
+        Self::wait_for(&[Self { deadline: wait.deadline, ..fetch }], fleet).await;
+        match fetch.has_ended(fleet) {
+            true => fetch.failure(fleet).map_or(Ok(()), Err),
+            false => Err(fleet.members[server].unavailable(CallError::Timeout(wait.timeout))),
+        }
     }
 
     /// Waits for each of `fetches` to end, or to pass its deadline.
@@ -74,12 +87,27 @@ impl Fetch {
         }
     }
 
-    /// Why it has brought no list, if it has not.
+    /// Why there is no list to use, if there is none. While a fetch is late, a list that has only
+    /// expired will do.
     pub(super) fn failure(&self, fleet: &Fleet) -> Option<HostError> {
-        match self.has_ended(fleet) {
-            true => fleet.catalog(self.kind).lists[self.server].error.clone(),
-            false => Some(fleet.members[self.server].unavailable(fleet.impatience())),
+        let member = &fleet.members[self.server];
+        if self.has_ended(fleet) {
+            return fleet.catalog(self.kind).lists[self.server].error.clone();
         }
+        let stamp = fleet.catalog(self.kind).lists[self.server].stamp;
+        let will_do = stamp.is_some_and(|stamp| stamp.holds(member, Unless::Unchanged));
+        (!will_do).then(|| member.unavailable(fleet.impatience()))
+    }
+
+    async fn run(self, fleet: Arc<Fleet>) {
+        let member = &fleet.members[self.server];
+        let connection = member.connection().await.map_err(|error| member.unavailable(error));
+        let asked = fleet.now();
+        let outcome = async { download(member, connection?, self.kind).await }.await;
+        let is_slow = fleet.now().saturating_sub(asked) > fleet.patience
+            || matches!(outcome, Err(HostError::Call { error: CallError::Timeout(_), .. }));
+        fleet.catalog(self.kind).store(self.server, outcome, is_slow);
+        fleet.fetched.tell();
     }
 
     fn has_ended(&self, fleet: &Fleet) -> bool {
@@ -108,8 +136,11 @@ impl Stamp {
     }
 }
 
-async fn download(member: &Member, kind: ItemKind) -> Result<(Vec<Entry>, Stamp), HostError> {
-    let connection = member.connection().await.map_err(|error| member.unavailable(error))?;
+async fn download(
+    member: &Member,
+    connection: Connection,
+    kind: ItemKind,
+) -> Result<(Vec<Entry>, Stamp), HostError> {
     let mut fetches = 1..;
     loop {
         let (entries, freshness) = match list(&connection.client, kind).await {
@@ -142,7 +173,10 @@ async fn list(client: &Client, kind: ItemKind) -> Listed {
         }
         ItemKind::ResourceTemplate => {
             let templates = |result: ListResourceTemplatesResult| result.resource_templates;
-            list_of::<ListResourceTemplates, _>(client, templates, |t| &t.uri_template).await
+            let mut listed =
+                list_of::<ListResourceTemplates, _>(client, templates, |t| &t.uri_template).await?;
+            Entry::compile(&mut listed.0);
+            Ok(listed)
         }
     }
 }
@@ -153,6 +187,6 @@ async fn list_of<M: Method + Default, T: Any + Send + Sync>(
     key: fn(&T) -> &String,
 ) -> Listed {
     let done = Call::list::<M>().start(client.clone()).await?;
-    let entry = |item| Entry { key: key(&item).clone(), item: Arc::new(item) };
+    let entry = |item| Entry::new(key(&item).clone(), item);
     Ok((items(done.parse()?).into_iter().map(entry).collect(), done.response.freshness()))
 }

@@ -13,6 +13,7 @@ use super::{ItemKind, catalog::Catalog, member::Member};
 use crate::{
     Client,
     adapter::SharedRuntime,
+    export::hash,
     future::within,
     sync::{News, Tether, lock},
 };
@@ -79,14 +80,21 @@ impl Fleet {
 }
 
 /// A prefix for each server. None holds the separator or ends in a part of it, so a prefixed name
-/// splits in only one way.
-pub(super) fn prefixes<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<String, usize> {
-    let mut prefixes = HashMap::new();
-    for (index, name) in names.enumerate() {
+/// splits in only one way. The servers' order does not matter.
+pub(super) fn prefixes(names: &[&str]) -> HashMap<String, usize> {
+    let mend = |name: &&str| {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        let mut prefix = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-        while prefix.is_empty() || prefixes.contains_key(&prefix) {
-            prefix += &index.to_string();
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+    };
+    let mended = names.iter().map(mend).collect::<Vec<_>>();
+    let mut prefixes = HashMap::new();
+    for (index, (name, prefix)) in names.iter().zip(&mended).enumerate() {
+        let is_own = prefix == name || mended.iter().filter(|other| *other == prefix).count() == 1;
+        let mut prefix = prefix.clone();
+        if !is_own || prefix.is_empty() {
+            while prefix.is_empty() || mended.contains(&prefix) || prefixes.contains_key(&prefix) {
+                prefix += &format!("-{:08x}", hash(&(*name).into()));
+            }
         }
         prefixes.insert(prefix, index);
     }

@@ -1,4 +1,4 @@
-use std::{any::Any, ops::Range, sync::Arc};
+use std::{any::Any, sync::Arc};
 
 use mcp_proto::types::{CallToolResult, Tool};
 use serde::Serialize;
@@ -31,33 +31,32 @@ pub struct Hosted<T> {
 
 impl<T: Any + Send + Sync> Listing<T> {
     /// `T` must be the type that goes with `kind`.
-    pub(super) async fn of(host: &Host, kind: ItemKind, servers: Range<usize>) -> Self {
+    pub(super) async fn of(host: &Host, kind: ItemKind) -> Self {
         let fleet = host.fleet();
         let start = |server| Fetch::start(fleet, kind, server, Unless::Fresh);
-        let fetches = servers.clone().filter_map(start).collect::<Vec<_>>();
+        let fetches = fleet.everyone().filter_map(start).collect::<Vec<_>>();
         Fetch::wait_for(&fetches, fleet).await;
 
         let mut listing = Self { items: Vec::new(), failures: Vec::new() };
         let mut fetches = fetches.iter().peekable();
-        for index in servers {
-            let fetch = fetches.next_if(|fetch| fetch.server == index);
-            if let Some(failure) = fetch.and_then(|fetch| fetch.failure(fleet)) {
-                listing.failures.push(failure);
-                continue;
+        for server in host.servers() {
+            let fetch = fetches.next_if(|fetch| fetch.server == server.index());
+            match fetch.and_then(|fetch| fetch.failure(fleet)) {
+                Some(failure) => listing.failures.push(failure),
+                None => listing.items.extend(Self::cached(&server, kind)),
             }
-            let entries = fleet.catalog(kind).lists[index].entries.clone();
-            let prefix = fleet.members[index].prefix.as_ref().filter(|_| kind.takes_prefix());
-            listing.items.extend(entries.iter().filter_map(|Entry { key, item }| {
-                let name = prefix.map_or_else(|| key.clone(), |p| format!("{p}{SEPARATOR}{key}"));
-                let item = item.clone().downcast().ok()?;
-                Some(Hosted { name, server: HostedServer::new(host, index), item })
-            }));
         }
         listing
     }
 
-    pub(super) fn or_failure(mut self) -> Result<Vec<Hosted<T>>, HostError> {
-        self.failures.pop().map_or(Ok(self.items), Err)
+    pub(super) fn cached(server: &HostedServer, kind: ItemKind) -> Vec<Hosted<T>> {
+        let entries = server.fleet().catalog(kind).lists[server.index()].entries.clone();
+        let prefix = server.member().prefix.as_ref().filter(|_| kind.takes_prefix());
+        let hosted = |Entry { key, item, .. }: &Entry| {
+            let name = prefix.map_or_else(|| key.clone(), |p| format!("{p}{SEPARATOR}{key}"));
+            Some(Hosted { name, server: server.clone(), item: item.clone().downcast().ok()? })
+        };
+        entries.iter().filter_map(hosted).collect()
     }
 }
 

@@ -26,7 +26,8 @@ pub enum ServerState {
     Connecting,
     /// It is there.
     Connected(Arc<Peer>),
-    /// The last attempt to connect failed like this. Calls fail at once, until an attempt succeeds.
+    /// The last attempt to connect failed like this, or the connection keeps being lost. Calls fail
+    /// at once, until an attempt succeeds.
     Failed(CallError),
     /// The host has closed.
     Closed,

@@ -13,7 +13,10 @@ pub use self::{
     server::{HostedServer, HostedTask, ServerKey},
     subscription::HostedSubscription,
 };
-use self::{fleet::Fleet, route::Route};
+use self::{
+    fleet::Fleet,
+    route::{Route, Wait},
+};
 use crate::{ClientBuilder, PendingCall, client::Call, sync::lock};
 
 mod backoff;
@@ -27,6 +30,7 @@ mod fleet;
 mod listing;
 mod member;
 mod route;
+mod search;
 mod server;
 mod subscription;
 mod supervisor;
@@ -85,37 +89,37 @@ impl Host {
 
     /// Lists all servers' tools. Only lists that have changed or expired are fetched again.
     pub async fn list_tools(&self) -> Listing<Tool> {
-        Listing::of(self, ItemKind::Tool, self.fleet().everyone()).await
+        Listing::of(self, ItemKind::Tool).await
     }
 
     /// Lists all servers' prompts.
     pub async fn list_prompts(&self) -> Listing<Prompt> {
-        Listing::of(self, ItemKind::Prompt, self.fleet().everyone()).await
+        Listing::of(self, ItemKind::Prompt).await
     }
 
     /// Lists all servers' resources.
     pub async fn list_resources(&self) -> Listing<Resource> {
-        Listing::of(self, ItemKind::Resource, self.fleet().everyone()).await
+        Listing::of(self, ItemKind::Resource).await
     }
 
     /// Lists all servers' resource templates.
     pub async fn list_resource_templates(&self) -> Listing<ResourceTemplate> {
-        Listing::of(self, ItemKind::ResourceTemplate, self.fleet().everyone()).await
+        Listing::of(self, ItemKind::ResourceTemplate).await
     }
 
     /// The one server that has this tool.
     pub async fn find_tool(&self, name: &str) -> Result<HostedServer, HostError> {
-        self.route(ItemKind::Tool, name).0.resolve(self).await
+        self.find(ItemKind::Tool, name).await
     }
 
     /// The one server that has this prompt.
     pub async fn find_prompt(&self, name: &str) -> Result<HostedServer, HostError> {
-        self.route(ItemKind::Prompt, name).0.resolve(self).await
+        self.find(ItemKind::Prompt, name).await
     }
 
     /// The one server that lists this resource, or else has a template that matches it.
     pub async fn find_resource(&self, uri: &str) -> Result<HostedServer, HostError> {
-        self.route(ItemKind::Resource, uri).0.resolve(self).await
+        self.find(ItemKind::Resource, uri).await
     }
 
     /// [`Client::call_tool`](crate::Client::call_tool), on the server that has the tool.
@@ -209,6 +213,10 @@ impl Host {
     pub async fn close(&self) {
         self.fleet().tether.cut();
         self.fleet().tether.released().await;
+    }
+
+    async fn find(&self, kind: ItemKind, name: &str) -> Result<HostedServer, HostError> {
+        self.route(kind, name).0.resolve(self, Wait::new(self.fleet(), None)).await
     }
 
     fn route(&self, kind: ItemKind, name: &str) -> (Route, String) {

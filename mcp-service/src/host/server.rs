@@ -1,25 +1,25 @@
 //! Calls to one chosen server.
 
-use std::{any::Any, borrow::Cow, fmt, sync::Arc, time::Duration};
+use std::{any::Any, borrow::Cow, fmt, sync::Arc};
 
 use mcp_proto::{CallError, Json, Method, Request, Response, types::*};
 use serde::Serialize;
 
 use super::{
     Host, HostError, Hosted, HostedSubscription, ItemKind, Listing, ServerState,
+    fetch::{Fetch, Unless},
     fleet::Fleet,
     member::{Connection, Member},
-    route::Route,
+    route::{Route, Wait},
 };
 use crate::{
     Client, PendingCall, TaskHandle,
     client::{Call, Done},
-    future::within,
 };
 
 /// One of a host's servers. Its calls are those of [`Client`], and take names without a prefix.
 ///
-/// A call made while the server is connecting first waits for that, for up to its own timeout. One
+/// A call made while the server is connecting first waits for that, for as long again as its timeout. One
 /// that was under way when the connection was lost fails, and is not made again: it may have run.
 #[derive(Clone)]
 pub struct HostedServer {
@@ -49,7 +49,7 @@ impl HostedServer {
 
     /// Its present connection. Unlike this handle, that is of no use after a reconnection.
     pub async fn client(&self) -> Result<Client, HostError> {
-        Ok(self.connection(None).await?.client)
+        Ok(self.connection(self.wait()).await?.client)
     }
 
     /// Lists its tools, through the host's cache.
@@ -171,14 +171,14 @@ impl HostedServer {
         self.call(Call::new(Request::raw(method, params)), |_, done| done.checked().cloned())
     }
 
-    pub(super) async fn connection(
-        &self,
-        timeout: Option<Duration>,
-    ) -> Result<Connection, HostError> {
-        let (fleet, member) = (self.fleet(), self.member());
-        let timeout = timeout.unwrap_or(fleet.call_timeout);
-        let connection = within(&*fleet.runtime, timeout, member.connection()).await;
-        connection.unwrap_or(Err(CallError::Timeout(timeout))).map_err(|e| member.unavailable(e))
+    pub(super) async fn connection(&self, wait: Wait) -> Result<Connection, HostError> {
+        let connection = self.fleet().until(wait.deadline, self.member().connection()).await;
+        let connection = connection.unwrap_or(Err(CallError::Timeout(wait.timeout)));
+        connection.map_err(|error| self.member().unavailable(error))
+    }
+
+    pub(super) fn wait(&self) -> Wait {
+        Wait::new(self.fleet(), None)
     }
 
     pub(super) fn fleet(&self) -> &Arc<Fleet> {
@@ -193,8 +193,10 @@ impl HostedServer {
         &self,
         kind: ItemKind,
     ) -> Result<Vec<Hosted<T>>, HostError> {
-        self.connection(None).await?;
-        Listing::of(&self.host, kind, self.index..self.index + 1).await.or_failure()
+        let wait = self.wait();
+        self.connection(wait).await?;
+        Fetch::alone(self.fleet(), kind, self.index, Unless::Fresh, wait).await?;
+        Ok(Listing::cached(self, kind))
     }
 
     fn call<T: 'static>(

@@ -44,7 +44,7 @@ impl HostedSubscription {
         server: HostedServer,
         filter: SubscriptionFilter,
     ) -> Result<Self, HostError> {
-        let connection = server.connection(None).await?;
+        let connection = server.connection(server.wait()).await?;
         let first = connection.client.subscribe(filter.clone()).await;
         let first = first.map_err(|error| server.member().failed(error))?;
         let shared = Arc::new(Shared { changes: Updates::new(), dropped: Flag::default() });

@@ -46,7 +46,8 @@ impl Supervisor {
             tracing::warn!(server = &*member.name, "{error}");
             // A mistake in the configuration will be the same next time.
             let is_final = !self.reconnects || matches!(error, CallError::InvalidRequest(_));
-            member.set(match had_connected && !is_final {
+            // Calls wait for a server that will be back soon, but not for one that keeps crashing.
+            member.set(match had_connected && !is_final && backoff.is_short() {
                 true => Link::Connecting { since: self.fleet.now() },
                 false => Link::Failed { error, is_final },
             });
@@ -88,7 +89,7 @@ impl Supervisor {
 
     /// Over HTTP there is no connection to end with the server, so a suspect one is asked.
     async fn check_doubts(&self, client: &Client) -> CallError {
-        if !self.reconnects {
+        if !(self.reconnects && client.is_over_http()) {
             return pending().await;
         }
         loop {

@@ -100,7 +100,7 @@ impl HttpTarget {
         &self.settings
     }
 
-    pub(super) fn url(&self) -> Result<Uri, CallError> {
+    pub(crate) fn url(&self) -> Result<Uri, CallError> {
         self.url.clone().map_err(CallError::InvalidRequest)
     }
 }

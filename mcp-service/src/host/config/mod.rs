@@ -37,7 +37,7 @@ pub struct HostConfig {
     file: Option<PathBuf>,
     servers: Vec<(String, Entry)>,
     variables: HashMap<String, String>,
-    headers: Pairs,
+    headers: Vec<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -47,7 +47,8 @@ enum Entry {
     Disabled,
 }
 
-type Pairs = Vec<(String, String)>;
+/// `None` stands for null.
+type Pairs = Vec<(String, Option<String>)>;
 
 impl HostConfig {
     /// Reads a file, which may be UTF-8, or UTF-16 with a byte order mark.
@@ -104,12 +105,12 @@ impl HostConfig {
     }
 
     fn endpoint(&self, server: &str, entry: &Entry) -> Result<Endpoint, CallError> {
+        let mistake = |field: &str, problem: String| {
+            let error = ConfigError::new(problem).in_field(field).in_server(server);
+            CallError::InvalidRequest(ConfigError { file: self.file.clone(), ..error }.to_string())
+        };
         let value = |field: &str, text: &str| {
-            expand(text, |name| self.look_up(name)).map_err(|problem| {
-                let error = ConfigError::new(problem).in_field(field).in_server(server);
-                let error = ConfigError { file: self.file.clone(), ..error };
-                CallError::InvalidRequest(error.to_string())
-            })
+            expand(text, |name| self.look_up(name)).map_err(|problem| mistake(field, problem))
         };
         match entry {
             Entry::Child { command, args, env, cwd } => {
@@ -118,7 +119,10 @@ impl HostConfig {
                     child.arg(value("args", argument)?);
                 }
                 for (name, text) in env {
-                    child.env(name, value(&format!("env.{name}"), text)?);
+                    match text {
+                        Some(text) => child.env(name, value(&format!("env.{name}"), text)?),
+                        None => child.env_remove(name),
+                    };
                 }
                 if let Some(directory) = cwd {
                     child.current_dir(value("cwd", directory)?);
@@ -127,12 +131,18 @@ impl HostConfig {
             }
             #[cfg(feature = "http")]
             Entry::Http { url, headers } => {
-                let mut target = crate::HttpTarget::new(value("url", url)?);
-                let is_kept = |(name, _): &&(String, String)| {
-                    self.headers.iter().all(|(ours, _)| !ours.eq_ignore_ascii_case(name))
+                let checked = |field: &str, target: crate::HttpTarget| match target.url() {
+                    Ok(_) => Ok(target),
+                    Err(error) => Err(mistake(field, format!("is not valid: {error}"))),
                 };
-                for (name, text) in headers.iter().filter(is_kept) {
-                    target = target.header(name, &value(&format!("headers.{name}"), text)?);
+                let mut target = checked("url", value("url", url)?.into())?;
+                for (name, text) in headers {
+                    let is_ours =
+                        self.headers.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name));
+                    if let Some(text) = text.as_ref().filter(|_| !is_ours) {
+                        let field = format!("headers.{name}");
+                        target = checked(&field, target.header(name, &value(&field, text)?))?;
+                    }
                 }
                 let target =
                     self.headers.iter().fold(target, |t, (name, text)| t.header(name, text));

@@ -96,10 +96,12 @@ impl Fields<'_> {
     fn pairs(&self, field: &str) -> Read<Pairs> {
         let members = self.get(field, "an object", |value| value.as_object().cloned())?;
         let members = members.iter().flat_map(|object| &object.properties);
-        let pair = |name: &str, value| {
+        let pair = |name: &str, value: &Value<'_>| {
             let not_text =
                 || ConfigError::new("must be a string").in_field(&format!("{field}.{name}"));
-            Ok((name.to_owned(), scalar(value).ok_or_else(not_text)?))
+            let text =
+                value.as_null_keyword().is_none().then(|| scalar(value).ok_or_else(not_text));
+            Ok((name.to_owned(), text.transpose()?))
         };
         members.map(|member| pair(member.name.as_str(), &member.value)).collect()
     }

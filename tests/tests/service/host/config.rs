@@ -73,19 +73,24 @@ fn a_mistake_names_the_file_the_server_and_the_field() {
 async fn a_command_gets_its_arguments_as_text() {
     let args = json!([
         "-c",
-        "printf '<%s>' \"$@\" $PORT $PWD >&2",
+        "printf '<%s>' \"$@\" $PORT $CARGO $PWD >&2",
         "sh",
         "a b; `c`",
         "$HOME",
         "${SET}",
         "${env:SET}/${UNSET:-or}",
         "${CARGO_PKG_NAME}",
+        "$${A}",
         1.5
     ]);
-    let server = json!({ "command": "sh", "args": args, "env": { "PORT": 80 }, "cwd": "/" });
+    let server =
+        json!({ "command": "sh", "args": args, "env": { "PORT": 80, "CARGO": null }, "cwd": "/" });
     let config = json!({ "mcpServers": { "one": server } }).to_string().replace("1.5", "1.50");
     let config = config.parse::<HostConfig>().unwrap().variable("SET", "${X}");
-    assert_has(complaint(config).await, "<a b; `c`><$HOME><${X}><${X}/or><mcp-tests><1.50><80></>");
+    assert_has(
+        complaint(config).await,
+        "<a b; `c`><$HOME><${X}><${X}/or><mcp-tests><${A}><1.50><80></>",
+    );
 }
 
 #[tokio::test]
@@ -106,6 +111,10 @@ async fn a_missing_command_or_variable_is_named() {
         complaint(config(json!({ "command": "${A" }))).await,
         "`command` has a `${` with no `}`",
     );
+    assert_has(complaint(config(json!({ "command": "${A:-${B}}" }))).await, "cannot be nested");
+    assert_has(complaint(config(json!({ "url": "localhost" }))).await, "`url` is not valid");
+    let header = json!({ "url": "http://localhost/", "headers": { "K": "a\nb" } });
+    assert_has(complaint(config(header)).await, "unset.json: server \"one\": `headers.K` is not");
     assert_has(complaint(config(json!({ "disabled": true }))).await, "it is disabled");
 }
 

@@ -111,11 +111,16 @@ async fn a_call_follows_a_tool_that_has_moved() {
 
 #[tokio::test(start_paused = true)]
 async fn prefixes_never_collide() {
-    let rigs = [("a", "b__c"), ("a__b", "c"), ("a b", "c"), ("", "c"), ("a_", "c")]
+    let rigs = [("a", "b__c"), ("a_b", "c"), ("a__b", "c"), ("", "c"), ("a_", "c")]
         .map(|(server, tool)| (server, Rig::with_tools(MODERN, server, &[tool])));
-    let host = start_host(builder(&rigs.each_ref().map(|(name, rig)| (*name, rig))).prefix_names());
+    let mut rigs = rigs.each_ref().map(|(name, rig)| (*name, rig));
+    let host = start_host(builder(&rigs).prefix_names());
     let listing = host.list_tools().await;
-    assert_eq!(names(&listing), ["a__b__c", "a_b__c", "a_b2__c", "3__c", "a4__c"]);
+    rigs.reverse();
+    let mut reversed = start_host(builder(&rigs).prefix_names()).list_tools().await;
+    reversed.items.reverse();
+    assert_eq!(names(&listing), names(&reversed));
+    assert_eq!(names(&listing)[..2], ["a__b__c", "a_b__c"]);
     for tool in &listing.items {
         let expected = format!("{} {}", tool.server().name(), tool.item().name);
         assert_eq!(text(&host, tool.name()).await, expected);
@@ -173,14 +178,15 @@ async fn prompts_resources_and_completions_are_routed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_hangs_holds_up_one_listing_and_no_call() {
+async fn a_server_that_hangs_holds_up_only_the_first_search_and_listing() {
     for (health, first_call) in [(Health::Silent, Duration::ZERO), (Health::Stuck, SECOND)] {
         let (good, bad) =
             (Rig::with_tools(MODERN, "A", &["x"]), Rig::with_tools(MODERN, "B", &["y"]));
         let host = host(&[("bad", bad.set(health)), ("good", &good)]);
         settle().await;
         assert_eq!(timed(host.server("good").unwrap().list_tools()).await.1, Duration::ZERO);
-        assert_eq!(timed(text(&host, "x")).await, ("A x".into(), Duration::ZERO));
+        let chosen = host.server("good").unwrap().call_tool("x", ());
+        assert_eq!(timed(chosen).await.1, Duration::ZERO);
 
         let host = self::host(&[("bad", &bad), ("good", &good)]);
         assert_eq!(timed(text(&host, "x")).await, ("A x".into(), first_call));
@@ -215,4 +221,69 @@ async fn a_call_among_many_servers_troubles_only_its_own() {
     assert_eq!(text(&host, "t49_199").await, " t49_199");
     let calls = rigs.iter().flat_map(|(_, rig)| rig.calls.take()).collect::<Vec<_>>();
     assert_eq!(calls, ["tools/call"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prefixed_call_waits_for_a_slow_start_within_its_own_timeout() {
+    let rig = Rig::with_tools(MODERN, "A", &["x"]);
+    let host = builder(&[]).prefix_names().server("slow", move |client| {
+        let rig = rig.clone();
+        async move {
+            tokio::time::sleep(15 * SECOND).await;
+            rig.connect(client).await
+        }
+    });
+    let host = start_host(host);
+    for name in ["slow__x", "x"] {
+        let (outcome, took) = timed(host.call_tool(name, ()).timeout(SECOND)).await;
+        assert_has(outcome.unwrap_err(), "server \"slow\" is not available");
+        assert_eq!(took, SECOND);
+    }
+    assert_eq!(text(&host, "slow__x").await, "A x");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_always_lists_slowly_is_waited_for_once() {
+    let slowly = server().tool(tool("", "x")).around(|cx, next| async move {
+        cx.sleep(11 * SECOND).await;
+        next.run().await
+    });
+    let host = host(&[("slow", &Rig::new(MODERN, slowly))]);
+    assert_eq!(host.list_tools().await.failures.len(), 1);
+    for _ in 0..3 {
+        tokio::time::sleep(20 * SECOND).await;
+        let (listing, took) = timed(host.list_tools()).await;
+        assert_eq!((names(&listing), took), (vec!["x"], Duration::ZERO));
+    }
+    assert_eq!(host.server(0).unwrap().list_tools().await.unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_connects_late_is_asked_whether_it_has_a_name_too() {
+    let (a, b) = (Rig::with_tools(MODERN, "A", &["x"]), Rig::with_tools(MODERN, "B", &["x"]));
+    let host = host(&[("a", &a), ("b", b.set(Health::Down))]);
+    assert_eq!(text(&host, "x").await, "A x");
+    b.set(Health::Up);
+    tokio::time::sleep(SECOND).await;
+    assert_has(text(&host, "x").await, "several servers");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listed_resource_comes_before_a_template_whatever_was_listed_first() {
+    let resource = |uri| Resource::new(uri, "note", |_, ()| async { Ok("") });
+    let template =
+        |uri: &str| ResourceTemplate::new(uri, "note", |_, _: JsonObject| async { Ok("") });
+    let costly = format!("note://{}", (0..17).map(|n| format!("{{+v{n}}}")).collect::<String>());
+    let a = Rig::new(
+        LEGACY,
+        server().resource(resource("note://a")).resource_template(template(&costly)),
+    );
+    let b = Rig::new(LEGACY, server().resource_template(template("note://{name}")));
+    let host = host(&[("a", &a), ("b", &b)]);
+    host.list_resource_templates().await;
+    let owner = async |uri| host.find_resource(uri).await.unwrap().index();
+    assert_eq!([owner("note://a").await, owner("note://a-note-with-a-long-name").await], [0, 1]);
+    a.server.add_resource(resource("note://b")).unwrap();
+    settle().await;
+    assert_eq!(owner("note://b").await, 0);
 }

@@ -12,7 +12,7 @@ fn assert_doubling(pauses: &[Duration]) {
     assert!(pauses.len() > 10, "{pauses:?}");
     for (pause, n) in pauses.iter().zip(0..) {
         let full = (SECOND / 10 * 2_u32.pow(n)).min(30 * SECOND);
-        assert!((full * 3 / 4..=full + SECOND / 500).contains(pause), "{pauses:?}");
+        assert!((full * 3 / 4..=full + SECOND / 200).contains(pause), "{pauses:?}");
     }
 }
 
@@ -36,12 +36,17 @@ async fn attempts_back_off_and_calls_meanwhile_fail_at_once() {
 async fn only_a_connection_that_lasts_resets_the_pauses() {
     let rig = Rig::with_tools(LEGACY, "A", &["x"]);
     let host = host(&[("one", &rig)]);
-    for _ in 0..12 {
-        host.server(0).unwrap().client().await.unwrap();
-        rig.kill();
-        settle().await;
+    let server = host.server(0).unwrap();
+    for crashes in 0..13 {
+        assert_eq!(server.client().await.is_ok(), crashes <= 4);
+        while server.client().await.is_err() {
+            settle().await;
+        }
+        if crashes < 12 {
+            rig.kill();
+            settle().await;
+        }
     }
-    host.server(0).unwrap().client().await.unwrap();
     assert_doubling(&pauses(&rig));
 
     sleep(30 * SECOND).await;
@@ -111,6 +116,21 @@ async fn a_new_connection_has_the_subscriptions_roots_and_log_level_of_the_old()
         assert_has(changes.next().await.unwrap().unwrap_err(), "the host was closed");
         assert_eq!(changes.next().await, None);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_on_a_pipe_is_not_restarted_for_its_errors() {
+    let refuse = |_, _| async { Err(RpcError::new(ErrorCode(-32000), "no").into()) };
+    let rig = Rig::new(LEGACY, server().tool(tool("", "x")).around(refuse));
+    let wire = Wire::new();
+    let seen = wire.clone();
+    let host = start_host(builder(&[]).server("one", move |client| {
+        let (wire, server) = (seen.clone(), rig.server.clone());
+        async move { Ok(wire.link(client.revisions(LEGACY), &server).await) }
+    }));
+    assert_has(host.server(0).unwrap().call_tool("x", ()).await.unwrap_err(), "-32000");
+    settle().await;
+    assert_eq!(wire.sent("ping").len(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,121 @@
+//! Finds which server has a name, fetching as few lists as will tell.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{
+    HostError, ItemKind,
+    fetch::{Fetch, Unless},
+    fleet::Fleet,
+    route::Wait,
+};
+use crate::future::race;
+
+/// How long a connected server gets for its list, once another is known to have a name. Without
+/// this, the first to answer would take a call that is ambiguous.
+const RIVAL_GRACE: Duration = Duration::from_secs(1);
+
+pub(super) struct Search<'a> {
+    pub(super) fleet: &'a Arc<Fleet>,
+    pub(super) kind: ItemKind,
+    /// As servers list it.
+    pub(super) name: &'a str,
+    pub(super) wait: Wait,
+}
+
+impl Search<'_> {
+    pub(super) async fn is_on(&self, server: usize) -> Result<bool, HostError> {
+        // Many servers' lists expire at once, and a listing for each call would double the traffic.
+        let unless =
+            if self.listers().contains(&server) { Unless::Unchanged } else { Unless::Fresh };
+        let failure = Fetch::alone(self.fleet, self.kind, server, unless, self.wait).await.err();
+        let is_listed = self.listers().contains(&server);
+        failure.filter(|_| !is_listed).map_or(Ok(is_listed), Err)
+    }
+
+    pub(super) async fn among_all(&self) -> Result<usize, HostError> {
+        let Self { fleet, kind, .. } = *self;
+        let known = self.owners();
+        let unless = if known.len() == 1 { Unless::Unchanged } else { Unless::Fresh };
+        self.wait_for(self.refresh(known, unless)).await;
+
+        let mut fetches = Vec::new();
+        if self.owners().is_empty() {
+            fetches = self.refresh(fleet.everyone(), Unless::Fresh);
+            let found = fleet.fetched.until(|| self.owners().first().map(drop));
+            race(found, self.wait_for(fetches.clone())).await;
+        }
+        self.wait_for(self.rivals()).await;
+
+        let (owners, name) = (self.owners(), || self.name.to_owned());
+        match (owners.first(), owners.len()) {
+            (Some(&owner), 1) => Ok(owner),
+            (Some(_), _) => {
+                Err(HostError::Ambiguous { kind, name: name(), servers: fleet.names(owners) })
+            }
+            (None, _) => {
+                let mut failures = Vec::from_iter(fetches.iter().filter_map(|f| f.failure(fleet)));
+                failures.dedup();
+                Err(HostError::NotFound { kind, name: name(), failures })
+            }
+        }
+    }
+
+    fn owners(&self) -> BTreeSet<usize> {
+        let mut owners = self.listers();
+        if owners.is_empty() && self.kind == ItemKind::Resource {
+            owners.extend(self.fleet.everyone().filter(|server| {
+                let kind = ItemKind::ResourceTemplate;
+                let templates = self.fleet.catalog(kind).lists[*server].entries.clone();
+                templates.iter().any(|template| template.matches(self.name))
+            }));
+        }
+        owners
+    }
+
+    fn listers(&self) -> BTreeSet<usize> {
+        self.fleet.catalog(self.kind).owners.get(self.name).cloned().unwrap_or_default()
+    }
+
+    /// The connected servers that may have the name too: those that have never been listed, and
+    /// before a template is settled for, any whose resources have changed.
+    fn rivals(&self) -> Vec<Fetch> {
+        let by_template = self.kind == ItemKind::Resource && self.listers().is_empty();
+        let mut rivals = Vec::new();
+        for kind in self.kinds() {
+            let catalog = self.fleet.catalog(kind);
+            let suspects: Vec<_> = match by_template {
+                true => {
+                    self.fleet.everyone().filter(|at| !catalog.lists[*at].has_refused()).collect()
+                }
+                false => catalog.unlisted.iter().copied().collect(),
+            };
+            drop(catalog);
+            let connected =
+                suspects.into_iter().filter(|at| self.fleet.members[*at].current().is_some());
+            rivals.extend(
+                connected.filter_map(|at| Fetch::start(self.fleet, kind, at, Unless::Unchanged)),
+            );
+        }
+        for fetch in &mut rivals {
+            fetch.deadline = fetch.deadline.min(fetch.began + RIVAL_GRACE);
+        }
+        rivals
+    }
+
+    fn refresh(&self, servers: impl IntoIterator<Item = usize>, unless: Unless) -> Vec<Fetch> {
+        let lists = servers.into_iter().flat_map(|at| self.kinds().map(move |kind| (kind, at)));
+        lists.filter_map(|(kind, server)| Fetch::start(self.fleet, kind, server, unless)).collect()
+    }
+
+    async fn wait_for(&self, mut fetches: Vec<Fetch>) {
+        for fetch in &mut fetches {
+            fetch.deadline = fetch.deadline.min(self.wait.deadline);
+        }
+        Fetch::wait_for(&fetches, self.fleet).await;
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = ItemKind> {
+        let templates = (self.kind == ItemKind::Resource).then_some(ItemKind::ResourceTemplate);
+        [self.kind].into_iter().chain(templates)
+    }
+}
