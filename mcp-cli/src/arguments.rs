@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, slice};
 
-use mcp_tokio::{Json, JsonObject};
+use mcp_tokio::Json;
 use serde_json::Value;
 
 /// Values stay as text, so that a number of any size reaches the server as it was written.
@@ -12,20 +12,14 @@ pub(crate) type Arguments = BTreeMap<String, Json>;
 const MAX_BRANCHES: usize = 256;
 
 pub(crate) fn typed(pairs: &[(String, String)], schema: &Value) -> Result<Arguments, String> {
-    let mut arguments = JsonObject::new();
-    for (key, text) in pairs {
-        let shape = Shape::property(schema, key);
-        let value = shape.read(text).or_else(|| Some(vec![shape.item().read(text)?].into()));
-        let value = value.filter(|value| shape.admits(value)).ok_or_else(|| {
-            format!("the argument `{key}` takes {}, which {text:?} is not", shape.describe())
-        })?;
-        match (arguments.get_mut(key), value) {
-            (None, value) => _ = arguments.insert(key.clone(), value),
-            (Some(Value::Array(items)), Value::Array(more)) => items.extend(more),
-            (Some(_), _) => return Err(format!("the argument `{key}` is given twice")),
-        }
-    }
-    Ok(arguments.into_iter().map(|(key, value)| (key, value.into())).collect())
+    let mut texts = BTreeMap::<&str, Vec<&str>>::new();
+    pairs.iter().for_each(|(key, text)| texts.entry(key).or_default().push(text));
+    let each =
+        texts.into_iter().map(|(key, texts)| match Shape::property(schema, key).read_all(&texts) {
+            Ok(value) => Ok((key.into(), value)),
+            Err(problem) => Err(format!("the argument `{key}` {problem}")),
+        });
+    each.collect()
 }
 
 /// Keys that may be misspelt. Most servers would ignore them in silence.
@@ -69,19 +63,52 @@ impl<'a> Shape<'a> {
         self.part(|list| list.get("items"))
     }
 
+    /// One value, or else a list, to which each text adds an item or a list of them.
+    fn read_all(&self, texts: &[&str]) -> Result<Json, String> {
+        if let [text] = texts
+            && let Some(value) = self.read(text)
+        {
+            return Ok(value);
+        }
+        let misfit = |text| format!("takes {}, which {text:?} is not", self.describe());
+        if !self.allows("array") {
+            return Err(if let [text] = texts { misfit(text) } else { "is given twice".into() });
+        }
+        let mut items = Vec::new();
+        for text in texts {
+            match self.read(text).and_then(|list| list.parse::<Vec<Json>>().ok()) {
+                Some(more) => items.extend(more),
+                None => items.push(self.item().read(text).ok_or_else(|| misfit(text))?),
+            }
+        }
+        Json::new(&items).map_err(|error| error.to_string())
+    }
+
     /// JSON where the schema admits that, and otherwise a string.
-    fn read(&self, text: &str) -> Option<Value> {
-        let string = Some(text.into()).filter(|string| self.admits(string));
-        match serde_json::from_str(text).ok().filter(|json| self.admits(json)) {
+    fn read(&self, text: &str) -> Option<Json> {
+        let string = self.allows("string").then(|| Value::from(text).into());
+        match text.parse::<Json>().ok().filter(|json| self.admits(json)) {
             // Quotes and the word "null" are ordinary text too.
-            Some(json @ (Value::String(_) | Value::Null)) => string.or(Some(json)),
+            Some(json) if matches!(type_of(json.as_str()), "string" | "null") => {
+                string.or(Some(json))
+            }
             json => json.or(string),
         }
     }
 
-    fn admits(&self, value: &Value) -> bool {
-        let (types, own) = (self.types(), type_of(value));
-        types.is_empty() || types.contains(&own) || (own == "integer" && types.contains(&"number"))
+    fn admits(&self, json: &Json) -> bool {
+        // In a list of lists, `[1,2]` is one item.
+        let is_too_flat = |items: Vec<Json>| {
+            self.item().types() == ["array"] && items.iter().any(|i| type_of(i.as_str()) != "array")
+        };
+        self.allows(type_of(json.as_str())) && !json.parse().is_ok_and(is_too_flat)
+    }
+
+    fn allows(&self, name: &str) -> bool {
+        let types = self.types();
+        types.is_empty()
+            || types.contains(&name)
+            || (name == "integer" && types.contains(&"number"))
     }
 
     fn types(&self) -> Vec<&'a str> {
@@ -89,7 +116,8 @@ impl<'a> Shape<'a> {
         for schema in &self.branches {
             types.extend(one_or_many(&schema["type"]).iter().filter_map(Value::as_str));
             let constants = schema.get("enum").into_iter().flat_map(one_or_many);
-            types.extend(constants.chain(schema.get("const")).map(type_of));
+            let constants = constants.chain(schema.get("const"));
+            types.extend(constants.map(|constant| type_of(&constant.to_string())));
         }
         types.sort_unstable();
         types.dedup();
@@ -113,15 +141,16 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(slice::from_ref(value), Vec::as_slice)
 }
 
-fn type_of(value: &Value) -> &str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
+/// Goes by the text, since parsing would make a float of a long integer.
+fn type_of(json: &str) -> &'static str {
+    match json.chars().next() {
+        Some('n') => "null",
+        Some('t' | 'f') => "boolean",
+        Some('"') => "string",
+        Some('[') => "array",
+        Some('{') => "object",
+        _ if json.contains(['.', 'e', 'E']) => "number",
+        _ => "integer",
     }
 }
 
@@ -163,10 +192,27 @@ mod tests {
     }
 
     #[test]
+    fn a_number_is_sent_as_written() {
+        for (kind, text) in [
+            ("integer", "123456789012345678901234567890"),
+            ("number", "0.12345678901234567890123"),
+            ("object", r#"{"id":123456789012345678901234567890}"#),
+            ("array", "[1.10]"),
+        ] {
+            let schema = json!({ "properties": { "k": { "type": kind } } });
+            assert_eq!(typed(&[("k".into(), text.into())], &schema).unwrap()["k"].as_str(), text);
+        }
+    }
+
+    #[test]
     fn a_repeated_key_makes_a_list() {
         let list = |item| json!({ "type": "array", "items": { "type": item } });
         assert_eq!(read(list("string"), &["1"]), Ok(json!(["1"])));
         assert_eq!(read(list("integer"), &["1", "[2,3]"]), Ok(json!([1, 2, 3])));
+        assert_eq!(read(list("array"), &["[1]", "[[2],[3]]"]), Ok(json!([[1], [2], [3]])));
+        let one_or_more = json!({ "anyOf": [{ "type": "string" }, list("string")] });
+        assert_eq!(read(one_or_more.clone(), &["a"]), Ok(json!("a")));
+        assert_eq!(read(one_or_more, &["a", "1"]), Ok(json!(["a", "1"])));
         assert_eq!(
             read(list("integer"), &["x"]).unwrap_err(),
             "the argument `k` takes a list of integers, which \"x\" is not"

@@ -55,6 +55,10 @@ impl From<HostError> for Failure {
         }
         match (&error, error.call_error()) {
             (HostError::Ambiguous { .. }, _) => Self::usage(cause + " with --server"),
+            // The name may be right, and its server down.
+            (HostError::NotFound { failures, .. }, _) if !failures.is_empty() => {
+                Self::server(cause)
+            }
             (HostError::UnknownServer { .. } | HostError::NotFound { .. }, _)
             | (_, Some(CallError::InvalidRequest(_))) => Self::usage(cause),
             _ => Self::server(cause),

@@ -44,12 +44,19 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
     let mut signals = Signals::listen()?;
     let session = Session::start(target, &options)?;
     let interrupted = Failure::new(Status::Interrupted, command.when_interrupted());
-    let work = async { screen::busy(session.run(command)).await?.print().await };
-    // Dropping a call is what cancels it at the server.
+    let mut work = Box::pin(async { screen::busy(session.run(command)).await?.print().await });
     let outcome = tokio::select! {
-        outcome = work => outcome,
-        () = signals.next() => Err(interrupted),
+        outcome = &mut work => outcome,
+        () = signals.next() => {
+            tokio::select! {
+                () = session.interrupt(&mut work) => {}
+                () = signals.next() => {}
+            }
+            Err(interrupted)
+        }
     };
+    // Dropping a call is what cancels it at the server.
+    drop(work);
     // Whoever will not wait for a graceful end gets the children killed, as the runtime stops.
     tokio::select! {
         () = session.close() => {}

@@ -37,10 +37,6 @@ impl Target {
         self.config.is_some() && self.server.is_none()
     }
 
-    pub(crate) fn may_be_child(&self) -> bool {
-        self.url.is_none()
-    }
-
     pub(crate) fn add_to(self, host: HostBuilder) -> Result<HostBuilder, Failure> {
         let Self { url, config, server, headers, command } = self;
         let headers = headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;

@@ -1,5 +1,7 @@
 //! `call`.
 
+use std::time::Duration;
+
 use mcp_tokio::{
     HostError, Hosted, Json, PendingCall, Response, TaskMode,
     types::{CallTool, CallToolResult, Task, TaskStatus, TaskSupport},
@@ -14,12 +16,19 @@ use crate::{
     output::{Report, content, screen, text::one_line},
 };
 
+/// How long Ctrl-C waits for a task's id.
+const GRACE: Duration = Duration::from_secs(5);
+
 impl Session {
     pub(super) async fn call(&self, call: Call) -> Result<Report, Failure> {
         let server = self.route(self.host.list_tools(), self.host.find_tool(&call.tool)).await?;
         // A tool that cannot be looked up can still be called, with its arguments' types guessed.
         let tools = match server.list_tools().await {
             Err(error @ HostError::Unavailable { .. }) => return Err(error.into()),
+            Err(error) if !call.pairs.is_empty() => {
+                screen::note(format!("mcpctl: guessing the arguments' types: {error}"));
+                Vec::new()
+            }
             tools => tools.unwrap_or_default(),
         };
         let tool = tools.iter().map(Hosted::item).find(|tool| tool.name == call.tool);
@@ -31,20 +40,28 @@ impl Session {
         arguments.extend(arguments::typed(&call.pairs, &schema).map_err(Failure::usage)?);
 
         let needs_task = tool.is_some_and(|tool| *tool.task_support() == TaskSupport::Required);
+        let as_task = call.detach || call.task || needs_task;
+        let client = server.client().await?;
         let pending =
             request(&server, &CallTool::new(call.tool).arguments(Json::new(&arguments)?))?;
         let pending = if call.detach {
             pending.task_mode(TaskMode::Detach)
-        } else if call.task || needs_task {
+        } else if as_task {
             self.follow(pending.task_mode(TaskMode::Follow).on_progress(screen::progress))
         } else {
             let pending = pending.on_progress(screen::progress).on_task(note_status);
             pending.extend_on_progress(self.timeout.unwrap_or(FOREVER))
         };
 
+        self.awaits_task_id.send_replace(as_task && !client.server().revision.is_modern());
         let response = pending.await?;
+        if let Some(task) = response.task().filter(|_| self.is_interrupted.get()) {
+            server.cancel_task(&task.task_id).await?;
+            return Ok(Report::text(""));
+        }
+        self.awaits_task_id.send_replace(false);
         if let Some(task) = response.task() {
-            if self.may_be_child {
+            if !client.is_over_http() {
                 screen::note("mcpctl: a stdio server exits with mcpctl, and the task dies with it");
             }
             return self.show(&response, |_: Json| Report::text(&task.task_id));
@@ -55,12 +72,32 @@ impl Session {
         self.tool_result(&response)
     }
 
+    /// Lets `work` go on until dropping it will cancel it. In 2025-11-25 only `tasks/cancel` stops
+    /// a task, and that needs the id in the server's reply.
+    pub(crate) async fn interrupt(&self, work: impl Future<Output = Result<Status, Failure>>) {
+        if !*self.awaits_task_id.borrow() {
+            return;
+        }
+        self.is_interrupted.set(true);
+        screen::note("mcpctl: waiting for the task's id, to cancel it");
+        let mut awaits = self.awaits_task_id.subscribe();
+        tokio::select! {
+            outcome = work => { _ = outcome.map_err(Failure::report); }
+            _ = awaits.wait_for(|awaits| !awaits) => {}
+            () = tokio::time::sleep(GRACE) => screen::note("mcpctl: the task may still be running"),
+        }
+    }
+
     /// Waits for a task, which is expected to be slow.
     pub(super) fn follow(
         &self,
         pending: PendingCall<Response, HostError>,
     ) -> PendingCall<Response, HostError> {
-        pending.timeout(self.timeout.unwrap_or(FOREVER)).on_task(note_status)
+        let awaits_task_id = self.awaits_task_id.clone();
+        pending.timeout(self.timeout.unwrap_or(FOREVER)).on_task(move |task| {
+            awaits_task_id.send_replace(false);
+            note_status(task);
+        })
     }
 
     pub(super) fn tool_result(&self, response: &Response) -> Result<Report, Failure> {

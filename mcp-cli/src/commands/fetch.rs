@@ -40,8 +40,14 @@ impl Session {
         name: String,
         pairs: Vec<(String, String)>,
     ) -> Result<Report, Failure> {
+        let mut arguments = BTreeMap::new();
+        for (key, value) in pairs {
+            if arguments.insert(key.clone(), value).is_some() {
+                return Err(Failure::usage(format!("the argument `{key}` is given twice")));
+            }
+        }
         let server = self.route(self.host.list_prompts(), self.host.find_prompt(&name)).await?;
-        let params = GetPrompt::new(name).arguments(BTreeMap::from_iter(pairs));
+        let params = GetPrompt::new(name).arguments(arguments);
         self.show(&request(&server, &params)?.await?, |GetPromptResult { messages, .. }| {
             let each =
                 messages.iter().map(|m| content::message(&m.role, slice::from_ref(&m.content)));

@@ -1,6 +1,6 @@
 //! The commands. Each asks for raw results, so that `--json` can print them unchanged.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use futures_util::future::join_all;
 use mcp_tokio::{
@@ -9,7 +9,7 @@ use mcp_tokio::{
     types::{Prompt, Resource, ResourceTemplate, Tool},
 };
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
 use crate::{
     ask,
@@ -33,10 +33,12 @@ pub(crate) struct Session {
     host: Host,
     /// Whether the target is a whole file. Output then says which server it is from.
     is_several: bool,
-    may_be_child: bool,
     json: bool,
     strict: bool,
     timeout: Option<Duration>,
+    /// Whether a 2025-11-25 server has been asked for a task, and has not yet named it.
+    awaits_task_id: watch::Sender<bool>,
+    is_interrupted: Cell<bool>,
 }
 
 impl Session {
@@ -53,15 +55,19 @@ impl Session {
             client = client.strict_output();
         }
 
-        let (is_several, may_be_child) = (target.is_several(), target.may_be_child());
+        let is_several = target.is_several();
         let host = Host::builder(ask::answer_for(client, options))
             .reconnect(false)
             .patience(if is_several { timeout.unwrap_or(PATIENCE) } else { FOREVER });
         let host = mcp_tokio::start_host(target.add_to(host)?);
-        Ok(Self { host, is_several, may_be_child, json, strict, timeout })
+        let (awaits_task_id, is_interrupted) = Default::default();
+        Ok(Self { host, is_several, json, strict, timeout, awaits_task_id, is_interrupted })
     }
 
     pub(crate) async fn run(&self, command: Command) -> Result<Report, Failure> {
+        if self.enabled().next().is_none() {
+            return Err(Failure::usage("the config file has no enabled server"));
+        }
         match command {
             Command::Info => self.info().await,
             Command::Tools => self.list::<Tool>().await,
@@ -88,8 +94,8 @@ impl Session {
             return ask(&server).await.map(|answer| (vec![(server, answer)], Status::Success));
         }
         let patience = self.timeout.unwrap_or(PATIENCE);
-        let servers = self.host.servers().filter(|s| !matches!(s.state(), ServerState::Disabled));
-        let asking = servers.map(async |server| (timeout(patience, ask(&server)).await, server));
+        let asking =
+            self.enabled().map(async |server| (timeout(patience, ask(&server)).await, server));
 
         let (mut answers, mut status) = (Vec::new(), Status::Success);
         for (answer, server) in join_all(asking).await {
@@ -107,7 +113,11 @@ impl Session {
 
     /// The server, if there is no choice. It is asked even for what it does not list.
     fn sole(&self) -> Option<HostedServer> {
-        self.host.servers().next().filter(|_| self.host.servers().count() == 1)
+        self.enabled().next().filter(|_| self.enabled().count() == 1)
+    }
+
+    fn enabled(&self) -> impl Iterator<Item = HostedServer> {
+        self.host.servers().filter(|server| !matches!(server.state(), ServerState::Disabled))
     }
 
     /// Routes a name. Listing first rules out that a slower server has it too.

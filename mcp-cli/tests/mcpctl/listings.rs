@@ -46,6 +46,7 @@ async fn resources_and_prompts_are_fetched() {
     assert!(server.run(&["read", "test://static-binary"]).await.stdout.starts_with(b"\x89PNG"));
     let prompt = server.run(&["prompt", "test_prompt_with_arguments", "arg1=1", "arg2=b"]).await;
     assert_eq!(prompt.text(), "user: Given 1 and b\n");
+    server.run(&["prompt", "p", "a=1", "a=2"]).await.assert_failed(2, "`a` is given twice");
 }
 
 #[tokio::test]

@@ -65,9 +65,22 @@ async fn a_file_of_servers_is_one_target() {
     );
     assert_eq!(config.run(&["call", "echo", "--server", "small"]).await.text(), "small\n");
     config.run(&["call", "echo"]).await.assert_failed(2, r#"["big", "small"] with --server"#);
-    config.run(&["call", "nothing"]).await.assert_failed(2, "nothing");
+    config.run(&["call", "nothing"]).await.assert_failed(3, "dead");
+    let healthy = Config::new(json!({ "big": { "url": big.url }, "small": { "url": small } }));
+    healthy.run(&["call", "nothing"]).await.assert_failed(2, "nothing");
     config.run(&["task", "get", "x"]).await.assert_failed(2, "--server");
     config.run(&["tools", "--server", "typo"]).await.assert_failed(2, "typo");
+}
+
+#[tokio::test]
+async fn disabled_servers_do_not_count() {
+    let server = Served::start().await;
+    let off = json!({ "command": "./no-such-server", "disabled": true });
+    let config = Config::new(json!({ "off": off, "on": { "url": server.url } }));
+    let detached = config.run(&["call", "hang", "--detach"]).await;
+    assert_eq!(detached.stderr, "", "an HTTP server's task outlives us");
+    assert!(config.run(&["task", "get", detached.text().trim()]).await.text().contains("working"));
+    Config::new(json!({ "off": off })).run(&["tools"]).await.assert_failed(2, "no enabled server");
 }
 
 #[tokio::test]
@@ -95,7 +108,8 @@ async fn headers_reach_the_server_and_not_the_trace() {
     run(&["tools", "--url", &url]).await.assert_failed(3, "403");
 }
 
-/// A 2025-11-25 server on stdio. Its one tool promises a `sum`, and gives `result`.
+/// A 2025-11-25 server on stdio. Its one tool promises a `sum`, and gives `result`. If that has
+/// `tools`, it is the list too.
 #[cfg(unix)]
 async fn run_on_script(args: &[&str], result: &str) -> Ran {
     const SCRIPT: &str = r#"
@@ -108,6 +122,7 @@ async fn run_on_script(args: &[&str], result: &str) -> Ran {
                 *'"tools/call"'* | *'"tasks/result"'*) result=$1 ;;
                 *) continue ;;
             esac
+            case $line$1 in *'"tools/list"'*'"tools":'*) result=$1 ;; esac
             id=${line#*'"id":'}
             echo '{"jsonrpc":"2.0","id":'${id%%,*}',"result":'$result'}'
         done"#;
@@ -126,6 +141,13 @@ async fn a_result_is_printed_as_written_unless_strict_refuses_it() {
     run_on_script(&["--strict", "call", "t"], result).await.assert_failed(3, "sum");
     let attached = run_on_script(&["--strict", "task", "result", "t1"], result).await;
     attached.assert_failed(2, "cannot check");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn guessing_types_is_warned_of() {
+    let ran = run_on_script(&["call", "t", "zip=1"], r#"{"tools":0,"content":[]}"#).await;
+    ran.assert_failed(0, "guessing the arguments' types");
 }
 
 #[cfg(unix)]

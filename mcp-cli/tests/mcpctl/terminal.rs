@@ -262,6 +262,38 @@ async fn ctrl_c_in_a_form_sends_a_cancellation() {
 }
 
 #[tokio::test]
+async fn ctrl_c_cancels_a_task_that_has_no_id_yet() {
+    // It names the task only once the file `$1` exists.
+    const SCRIPT: &str = r#"
+        while read -r line; do
+            case $line in
+                *'"initialize"'*) result='{"protocolVersion":"2025-11-25","serverInfo":{"name":"sh"},
+                    "capabilities":{"tools":{},"tasks":{"cancel":{},"requests":{"tools":{"call":{}}}}}}' ;;
+                *'"tools/list"'*) result='{"tools":[{"name":"t","inputSchema":{},
+                    "execution":{"taskSupport":"optional"}}]}' ;;
+                *'"tools/call"'*) until [ -e "$1" ]; do sleep 0.05; done
+                    result='{"task":{"taskId":"t1","status":"working"}}' ;;
+                *'"tasks/cancel"'*) result='{"taskId":"t1","status":"cancelled"}' ;;
+                *) continue ;;
+            esac
+            id=${line#*'"id":'}
+            echo '{"jsonrpc":"2.0","id":'${id%%,*}',"result":'$result'}'
+        done"#;
+    for mode in ["--task", "--detach"] {
+        let folder = tempfile::tempdir().unwrap();
+        let gate = folder.path().join("gate");
+        let call = Command::new(MCPCTL).args(["call", "t", mode, "--trace", "--protocol", LEGACY]);
+        let mut person = Person::start(call.args(["--", "sh", "-fc", SCRIPT, "sh"]).arg(&gate));
+        person.sees(r#""method":"tools/call""#).await;
+        person.presses(CTRL_C).await;
+        person.sees("waiting for the task's id").await;
+        fs::write(gate, "").unwrap();
+        person.sees(r#""method":"tasks/cancel""#).await;
+        person.ends("mcpctl: cancelled", 130).await;
+    }
+}
+
+#[tokio::test]
 async fn ctrl_c_leaves_no_child_behind() {
     let mute = ["--trace", "tools", "--", "sh", "-c", "echo pid $$ up >&2; exec sleep 600"];
     let mut person = Person::start(Command::new(MCPCTL).args(mute));
