@@ -21,6 +21,10 @@ impl Stopwatch {
         self.holds = self.holds.saturating_sub(1);
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        self.holds > 0
+    }
+
     fn read(&self, now: Duration) -> Duration {
         match self.holds {
             0 => self.total,
@@ -80,7 +84,7 @@ impl Clock {
     /// When to look again, or else how long the call was allowed.
     pub(super) fn check(&self, now: Duration, shared: &Stopwatch) -> Result<Duration, Duration> {
         let left = self.deadline.saturating_sub(self.time(now, shared));
-        match self.paused.holds > 0 || (self.may_ask && shared.holds > 0) {
+        match self.paused.is_held() || (self.may_ask && shared.is_held()) {
             true => Ok(now.saturating_add(left.max(Self::RECHECK))),
             false if left.is_zero() => Err(self.deadline.saturating_sub(self.start)),
             false => Ok(now.saturating_add(left)),

@@ -26,7 +26,7 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub(super) fn is_empty(&self) -> bool {
-        self.open.len() == 0
+        self.open.len() == 0 && self.by_request.is_empty()
     }
 }
 

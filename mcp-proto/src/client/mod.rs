@@ -227,6 +227,22 @@ impl ClientSession {
             && self.core.is_idle()
     }
 
+    /// The tables that still hold something. None does once every call has ended and all output
+    /// has been taken, whatever happened on the way. Bounded caches do not count.
+    #[cfg(feature = "testing")]
+    pub fn leftovers(&self) -> Vec<&'static str> {
+        let own = crate::testing::occupied([
+            ("own calls", self.calls.len() == 0 && self.tools.waiting.is_empty()),
+            ("own requests", self.sent.is_empty()),
+            ("timers", self.timers.next().is_none()),
+            ("tokens", self.tokens.values().all(|token| matches!(token, Token::Task(_)))),
+            ("inputs", self.inputs.is_empty() && !self.unattributed.is_held()),
+            ("followers", !self.tasks.has_followers()),
+            ("subscriptions", self.subscriptions.is_empty()),
+        ]);
+        own.chain(self.core.leftovers()).collect()
+    }
+
     /// Sends a notification of the application's own.
     pub fn notify(&mut self, notification: &Notification) -> Result<(), CallError> {
         let link = match &self.phase {

@@ -17,6 +17,11 @@ impl Subscriptions {
     pub(super) fn uris(&self) -> Vec<String> {
         self.uris.keys().cloned().collect()
     }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.legacy.is_empty() && self.uris.is_empty()
+    }
 }
 
 impl ClientSession {

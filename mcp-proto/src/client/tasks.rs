@@ -39,6 +39,11 @@ impl Tasks {
     pub(super) fn followers(&self, task_id: &str) -> Vec<CallId> {
         self.followers.get(task_id).cloned().unwrap_or_default()
     }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn has_followers(&self) -> bool {
+        !self.followers.is_empty()
+    }
 }
 
 #[derive(Debug)]

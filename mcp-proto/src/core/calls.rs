@@ -54,6 +54,11 @@ pub(super) struct Admission {
 }
 
 impl Admission {
+    #[cfg(feature = "testing")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.counts == [0; 3] && self.held_bytes == 0
+    }
+
     fn count(&mut self, place: Place) -> &mut usize {
         &mut self.counts[place as usize]
     }

@@ -281,6 +281,20 @@ impl Core {
         self.calls.len() == 0 && self.waiters.len() == 0 && self.records.is_idle()
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn leftovers(&self) -> impl Iterator<Item = &'static str> {
+        crate::testing::occupied([
+            ("calls", self.calls.len() == 0),
+            ("admission", self.admission.is_empty()),
+            ("waiters", self.waiters.len() == 0 && self.waiter_bytes == 0),
+            ("interests", self.interests.is_empty()),
+            ("request ids", self.by_id.is_empty()),
+            ("questions", self.sent.is_empty() && self.ask_timers.next().is_none()),
+            ("records", self.records.is_idle() && self.records.poll_timeout().is_none()),
+            ("outbox", self.outbox.owes_nothing() && !self.outbox.has_output()),
+        ])
+    }
+
     fn stream_for_questions(&self, own: StreamId) -> StreamId {
         if self.ask_on_main { StreamId::MAIN } else { own }
     }

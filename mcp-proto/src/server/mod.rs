@@ -120,6 +120,14 @@ impl ServerSession {
         self.core.is_idle() && !self.subscriptions.has_listeners()
     }
 
+    /// The tables that still hold something. None does once every call has ended and all output
+    /// has been taken, whatever happened on the way. Bounded caches do not count.
+    #[cfg(feature = "testing")]
+    pub fn leftovers(&self) -> Vec<&'static str> {
+        let own = crate::testing::occupied([("subscriptions", self.subscriptions.is_empty())]);
+        own.chain(self.core.leftovers()).collect()
+    }
+
     /// Ends a call with its result or an error, wherever that has to go.
     pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
         self.core.set_time(now);

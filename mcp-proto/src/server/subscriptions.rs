@@ -83,6 +83,13 @@ impl Subscriptions {
     pub(super) fn has_listeners(&self) -> bool {
         !self.listeners.is_empty()
     }
+
+    /// A legacy client's resources are left out: they stay until it unsubscribes.
+    #[cfg(feature = "testing")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.listeners.is_empty()
+            && self.held_bytes == self.uris.iter().map(String::len).sum::<usize>()
+    }
 }
 
 impl ServerSession {

@@ -1,0 +1,139 @@
+//! The shared store. Each session's operations, and its events, keep their order but take any time.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    mem,
+};
+
+use mcp_proto::store::*;
+
+use super::{Choices, World};
+
+pub(super) struct Store {
+    memory: MemoryStore<usize>,
+    watches: BTreeSet<(usize, RecordId)>,
+}
+
+/// What is on its way between one session and the store.
+#[derive(Default)]
+pub(super) struct Port {
+    pub(super) ops: VecDeque<StoreOp>,
+    events: VecDeque<StoreEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mishap {
+    Conflict,
+    LostNotices,
+    Failure,
+    /// The operation takes effect, and is reported as failed.
+    FalseFailure,
+    /// The operation takes effect, and is never answered.
+    Silence,
+}
+
+impl Store {
+    pub(super) fn new() -> Self {
+        Self { memory: MemoryStore::new(MemoryLimits::default()), watches: BTreeSet::new() }
+    }
+
+    pub(super) fn is_watched_by(&self, server: usize) -> bool {
+        self.watches.iter().any(|(watcher, _)| *watcher == server)
+    }
+}
+
+impl Port {
+    pub(super) fn is_empty(&self) -> bool {
+        self.ops.is_empty() && self.events.is_empty()
+    }
+}
+
+impl World<'_> {
+    pub(super) fn run_store(&mut self, choices: &mut Choices<'_>) {
+        let Some(at) = choices.among(self.busy_ports()) else { return };
+        let mishaps = [None, None, Some(Mishap::Conflict), Some(Mishap::LostNotices)];
+        let (port, how) = (&self.servers[&at].port, choices.below(8));
+        match port.events.is_empty() || (how >= 4 && !port.ops.is_empty()) {
+            true => self.execute(at, mishaps[how % 4].filter(|_| self.setup.fickle_store)),
+            false => self.deliver_store_event(at),
+        }
+    }
+
+    pub(super) fn fail_store(&mut self, choices: &mut Choices<'_>) {
+        let Some(at) = choices.among(self.busy_ports()) else { return };
+        let mishap = choices.of([Mishap::Failure, Mishap::FalseFailure, Mishap::Silence]);
+        for _ in 0..=choices.below(4) {
+            self.execute(at, Some(mishap));
+        }
+    }
+
+    pub(super) fn run_store_to_rest(&mut self) {
+        for _ in 0..10_000 {
+            let Some(at) = self.busy_ports().next() else { return };
+            self.execute(at, None);
+            self.deliver_store_event(at);
+        }
+        panic!("the store is kept busy while no time passes");
+    }
+
+    pub(super) fn busy_ports(&self) -> impl Iterator<Item = usize> {
+        self.servers.iter().filter(|(_, server)| !server.port.is_empty()).map(|(at, _)| *at)
+    }
+
+    fn deliver_store_event(&mut self, at: usize) {
+        let server = self.servers.get_mut(&at).unwrap();
+        if let Some(event) = server.port.events.pop_front() {
+            server.session.handle_store(self.now, event);
+        }
+        self.poll_server(at);
+    }
+
+    fn execute(&mut self, at: usize, mishap: Option<Mishap>) {
+        let Self { servers, store, report, .. } = self;
+        let port = &mut servers.get_mut(&at).unwrap().port;
+        let Some(op) = port.ops.pop_front() else { return };
+        if let StoreOp::Put { record, .. } = &op {
+            report.log(format_args!("s{at} puts {} #{}", record.id(), record.revision()));
+        }
+        mishap.inspect(|mishap| report.log(format_args!("s{at} meets {mishap:?}")));
+        match (&op, mishap) {
+            (StoreOp::Watch(id), _) => assert!(store.watches.insert((at, *id)), "watched twice"),
+            (StoreOp::Unwatch(id), _) => assert!(store.watches.remove(&(at, *id)), "not watched"),
+            (StoreOp::Put { op, record, .. }, Some(Mishap::Conflict)) if record.revision() > 1 => {
+                return port.events.push_back(StoreEvent::Conflict(*op));
+            }
+            (
+                StoreOp::Load { op, .. } | StoreOp::Put { op, .. } | StoreOp::List { op, .. },
+                Some(Mishap::Failure),
+            ) => {
+                report.reach("store: outage");
+                return port.events.push_back(StoreEvent::Failed(*op, "it is down".into()));
+            }
+            _ => {}
+        }
+
+        store.memory.execute(self.now.unix, &at, op, |to, mut event| {
+            match (&mut event, mishap) {
+                (StoreEvent::Changed(..) | StoreEvent::Signal(..), Some(Mishap::LostNotices)) => {
+                    return report.reach("store: lost notice");
+                }
+                (StoreEvent::Stored(_) | StoreEvent::Loaded(..), Some(Mishap::Silence)) => {
+                    return report.reach("store: no reply");
+                }
+                (StoreEvent::Stored(op), Some(Mishap::FalseFailure)) => {
+                    report.reach("store: write reported as failed");
+                    event = StoreEvent::Failed(*op, "the reply was lost".into());
+                }
+                (StoreEvent::Conflict(_), _) => report.reach("store: two writers"),
+                (StoreEvent::Loaded(_, records), _) if self.setup.fickle_store => {
+                    let reread = |record: Record| Record::from_bytes(&record.to_bytes()).unwrap();
+                    *records = mem::take(records).into_iter().map(reread).collect();
+                }
+                _ => {}
+            }
+            if let Some(server) = servers.get_mut(to) {
+                server.port.events.push_back(event);
+            }
+        });
+    }
+}
