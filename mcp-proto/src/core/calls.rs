@@ -79,7 +79,7 @@ impl Core {
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }));
-        self.by_id.insert(request.address.id.clone(), Owner::Call(call));
+        self.remember_address(&request.address, Owner::Call(call));
         self.admission.held_bytes += request.weight();
         *self.admission.count(Place::Queued) += 1;
         self.admission.queue.push_back(call);
@@ -223,6 +223,12 @@ impl Core {
         }
     }
 
+    /// The request that a call still owes its reply to.
+    pub(super) fn direct_request(&self, call: CallId) -> Option<&Inbound> {
+        let running = self.calls.get(call.0)?;
+        (running.route == Route::Direct).then_some(&*running.request)
+    }
+
     pub(super) fn direct_calls(&self, wanted: impl Fn(&Inbound) -> bool) -> Vec<CallId> {
         let found = self.calls.find(|call| call.route == Route::Direct && wanted(&call.request));
         found.into_iter().map(CallId).collect()
@@ -270,7 +276,7 @@ impl Core {
         for ask in std::mem::take(&mut running.asks) {
             self.retire_ask(&ask, &running.request, "the call has ended");
         }
-        self.forget_id(&running.request.address.id, Owner::Call(call));
+        self.forget_address(&running.request.address, Owner::Call(call));
         self.admission.held_bytes -= running.request.weight();
         *self.admission.count(running.place) -= 1;
         if self.admission.queue.len() > 2 * *self.admission.count(Place::Queued) + 64 {

@@ -14,6 +14,7 @@ pub use self::{
     reply::Reply,
 };
 pub(crate) use self::{
+    by_stream::ByStream,
     call::Inbound,
     calls::busy,
     outbox::{Address, Outbox},
@@ -33,6 +34,7 @@ use crate::{
 };
 
 mod asks;
+mod by_stream;
 mod call;
 mod calls;
 mod outbox;
@@ -101,6 +103,7 @@ pub(crate) struct Core {
     interests: BTreeMap<RecordId, Interest>,
     /// Who a cancellation is for. If an id is used twice at once, it is for the later request.
     by_id: BTreeMap<RequestId, Owner>,
+    by_stream: ByStream<Owner>,
     /// The tasks that `tasks/list` shows a peer without a principal, and when each expires.
     known_tasks: Timers<RecordId>,
 
@@ -112,10 +115,10 @@ pub(crate) struct Core {
     unsynced: Vec<CallId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
-    Call(CallId),
     Waiter(WaiterId),
+    Call(CallId),
 }
 
 #[derive(Debug)]
@@ -143,6 +146,7 @@ impl Core {
             waiter_bytes: 0,
             interests: BTreeMap::new(),
             by_id: BTreeMap::new(),
+            by_stream: ByStream::default(),
             known_tasks: Timers::default(),
             sent: BTreeMap::new(),
             ask_timers: Timers::default(),
@@ -192,13 +196,14 @@ impl Core {
         if !self.outbox.close(stream) {
             return;
         }
-        for waiter in self.waiters.find(|waiter| waiter.request.address.stream == stream) {
-            self.cancel_waiter(WaiterId(waiter));
-        }
-        for call in self.direct_calls(|request| request.address.stream == stream) {
-            match self.calls.get(call.0).is_some_and(|call| call.request.is_modern()) {
-                true => self.end_call(call, EndReason::Cancelled, None),
-                false => self.fail_asks(call, "the call's stream has ended"),
+        for owner in self.by_stream.take(stream) {
+            match owner {
+                Owner::Waiter(waiter) => self.cancel_waiter(waiter),
+                Owner::Call(call) => match self.direct_request(call).map(Inbound::is_modern) {
+                    Some(true) => self.end_call(call, EndReason::Cancelled, None),
+                    Some(false) => self.fail_asks(call, "the call's stream has ended"),
+                    None => {}
+                },
             }
         }
     }
@@ -288,7 +293,7 @@ impl Core {
             ("admission", self.admission.is_empty()),
             ("waiters", self.waiters.len() == 0 && self.waiter_bytes == 0),
             ("interests", self.interests.is_empty()),
-            ("request ids", self.by_id.is_empty()),
+            ("request ids", self.by_id.is_empty() && self.by_stream.is_empty()),
             ("questions", self.sent.is_empty() && self.ask_timers.next().is_none()),
             ("records", self.records.is_idle() && self.records.poll_timeout().is_none()),
             ("outbox", self.outbox.owes_nothing() && !self.outbox.has_output()),
@@ -303,7 +308,13 @@ impl Core {
         !self.unsynced.is_empty() || self.records.has_work()
     }
 
-    fn forget_id(&mut self, id: &RequestId, owner: Owner) {
+    fn remember_address(&mut self, Address { id, stream, .. }: &Address, owner: Owner) {
+        self.by_id.insert(id.clone(), owner);
+        self.by_stream.insert(*stream, owner);
+    }
+
+    fn forget_address(&mut self, Address { id, stream, .. }: &Address, owner: Owner) {
+        self.by_stream.remove(*stream, &owner);
         if let Some(other) = self.by_id.remove(id).filter(|other| *other != owner) {
             self.by_id.insert(id.clone(), other);
         }

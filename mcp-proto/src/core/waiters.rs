@@ -18,7 +18,7 @@ use crate::{
     types::{GetTask, TaskStatus, TaskStatusChanged},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WaiterId(pub(super) Slot);
 
 #[derive(Debug)]
@@ -114,13 +114,13 @@ impl Core {
         record: Option<RecordId>,
         wants: Wants,
     ) -> WaiterId {
-        let (watches, request_id) = (wants.watches(), request.address.id.clone());
+        let (watches, address) = (wants.watches(), request.address.clone());
         let is_owed = !matches!(wants, Wants::Updates { .. });
         let waiter = Waiter { request, record, wants, admitted: false, is_owed };
         self.waiter_bytes += waiter.weight();
         let id = WaiterId(self.waiters.insert(waiter));
         if is_owed {
-            self.by_id.insert(request_id, Owner::Waiter(id));
+            self.remember_address(&address, Owner::Waiter(id));
         }
         if let Some(record) = record.filter(|_| watches) {
             self.interests.entry(record).or_default().waiters.push(id);
@@ -308,7 +308,7 @@ impl Core {
     fn remove_waiter(&mut self, id: WaiterId) -> Option<Waiter> {
         let waiter = self.waiters.remove(id.0)?;
         self.waiter_bytes -= waiter.weight();
-        self.forget_id(&waiter.request.address.id, Owner::Waiter(id));
+        self.forget_address(&waiter.request.address, Owner::Waiter(id));
         if let Some(record) = waiter.record {
             self.records.retract(record, id);
             self.withdraw_relays(record, |relay| relay.waiter == id);

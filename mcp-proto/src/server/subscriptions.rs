@@ -8,7 +8,7 @@ use std::{
 use super::ServerSession;
 use crate::{
     Capabilities, Capability, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
-    core::{Inbound, WaiterId, busy},
+    core::{ByStream, Inbound, WaiterId, busy},
     json::Object,
     rpc::Key,
     types::*,
@@ -69,6 +69,7 @@ pub(super) struct Subscriptions {
     /// The legacy client's resources. It hears of changes to lists without asking.
     uris: BTreeSet<String>,
     listeners: BTreeMap<RequestId, Listener>,
+    by_stream: ByStream<RequestId>,
     held_bytes: usize,
 }
 
@@ -88,6 +89,7 @@ impl Subscriptions {
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
         self.listeners.is_empty()
+            && self.by_stream.is_empty()
             && self.held_bytes == self.uris.iter().map(String::len).sum::<usize>()
     }
 }
@@ -162,6 +164,7 @@ impl ServerSession {
             tag(out, &to.id);
         });
         self.subscriptions.held_bytes += request.params.json().held_bytes();
+        self.subscriptions.by_stream.insert(to.stream, to.id.clone());
         self.subscriptions.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
     }
 
@@ -171,9 +174,7 @@ impl ServerSession {
     }
 
     pub(super) fn drop_subscriptions_on(&mut self, stream: StreamId) {
-        let listeners = self.subscriptions.listeners.iter();
-        let lost = listeners.filter(|(_, listener)| listener.request.address.stream == stream);
-        for id in lost.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+        for id in self.subscriptions.by_stream.take(stream) {
             self.cancel_subscription(&id);
         }
     }
@@ -204,7 +205,7 @@ impl ServerSession {
     }
 
     fn check_room_to_subscribe(&self) -> Result<(), RpcError> {
-        let (Subscriptions { uris, listeners, held_bytes }, limits) =
+        let (Subscriptions { uris, listeners, held_bytes, .. }, limits) =
             (&self.subscriptions, &self.core.settings.limits);
         match () {
             () if uris.len() + listeners.len() >= limits.max_waiting => Err(busy("max_waiting")),
@@ -215,6 +216,7 @@ impl ServerSession {
 
     fn remove_listener(&mut self, id: &RequestId) -> Option<Arc<Inbound>> {
         let Listener { request, tasks, .. } = self.subscriptions.listeners.remove(id)?;
+        self.subscriptions.by_stream.remove(request.address.stream, id);
         self.subscriptions.held_bytes -= request.params.json().held_bytes();
         tasks.into_iter().for_each(|waiter| self.core.cancel_waiter(waiter));
         Some(request)

@@ -294,6 +294,23 @@ fn a_question_takes_its_calls_stream_and_losing_that_cancels_only_a_modern_call(
 }
 
 #[test]
+fn closing_a_stream_ends_what_came_in_on_it_and_nothing_else() {
+    let mut server = raw_server(MODERN);
+    let calls = [1, 2].map(|stream| {
+        let listen = json!({ "notifications": { "toolsListChanged": true } });
+        server.send_via(stream, None, server.message(stream + 10, Listen::NAME, listen));
+        server.send_via(stream, None, server.message(stream, CallTool::NAME, work()));
+        server.event(pick::call).id()
+    });
+    server.close(1);
+    assert_eq!(calls.map(|call| server.session.is_open(call)), [false, true]);
+    server.session.publish(&Change::Tools);
+    assert_eq!(server.output_on(2).0.pop().unwrap()["method"], ToolsChanged::NAME);
+    server.close(2);
+    assert_eq!(server.session.leftovers(), [""; 0]);
+}
+
+#[test]
 fn a_stream_that_ends_without_its_reply_fails_that_call_at_once() {
     cases([LEGACY, MODERN], |revision| {
         let mut client = raw_client_with(client().stream_per_message(), revision);
