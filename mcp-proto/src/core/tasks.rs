@@ -56,7 +56,7 @@ impl Core {
 
     /// Pushes a task's changes to the subscription that `listen` opened.
     pub(crate) fn follow_task(&mut self, listen: &Arc<Inbound>, id: RecordId) -> Option<WaiterId> {
-        self.wait_on(id, listen, Op::Read(listen.access()), Wants::Updates { shown: None }).ok()
+        self.wait_on(id, listen, Op::Follow(listen.access()), Wants::Updates { shown: None }).ok()
     }
 
     fn list_tasks(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {

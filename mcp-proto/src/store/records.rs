@@ -51,7 +51,7 @@ pub(crate) enum RecordEvent {
 #[derive(Debug, Default)]
 struct Tracked {
     queue: Vec<Job>,
-    /// Jobs that no peer waits for are kept through an outage, and go first in the next cycle.
+    /// Jobs that no reply waits for are kept through an outage, and go first in the next cycle.
     postponed: Vec<Job>,
     busy: bool,
     due: bool,
@@ -68,6 +68,12 @@ struct Job {
     op: Option<Op>,
     waiter: Option<WaiterId>,
     verdict: Result<(), Refusal>,
+}
+
+impl Job {
+    fn is_for_subscription(&self) -> bool {
+        matches!(self.op, Some(Op::Follow(_)))
+    }
 }
 
 #[derive(Debug)]
@@ -134,6 +140,7 @@ impl Records {
     pub(crate) fn retract(&mut self, id: RecordId, waiter: WaiterId) {
         if let Some(tracked) = self.tracked.get_mut(&id) {
             tracked.queue.retain(|job| job.waiter != Some(waiter));
+            tracked.postponed.retain(|job| job.waiter != Some(waiter));
         }
     }
 
@@ -335,13 +342,20 @@ impl Records {
             None => return,
         };
         let tracked = self.tracked.entry(cycle.id).or_default();
-        if tracked.seen == 0 || tracked.expires <= now.unix {
+        // A record that was never seen may not exist, so only a subscription keeps us trying.
+        let is_followed = tracked.watched
+            && cycle.jobs.iter().chain(&tracked.queue).any(Job::is_for_subscription);
+        let is_worth_retrying = match tracked.seen {
+            0 => is_followed && !tracked.is_home,
+            _ => now.unix < tracked.expires,
+        };
+        if !is_worth_retrying {
             return self.lose(now, cycle, refusal);
         }
 
         tracked.busy = false;
         for job in cycle.jobs {
-            match job.waiter {
+            match job.waiter.filter(|_| !(is_followed && job.is_for_subscription())) {
                 Some(waiter) => {
                     self.events.push_back(RecordEvent::Settled(waiter, Err(refusal.clone())))
                 }

@@ -532,6 +532,37 @@ fn a_subscriber_hears_of_each_change_once_and_of_no_lease() {
     assert_has(&json!(c.sent[1]), json!([shown(None), shown(Some("Half way"))]));
 }
 
+#[test]
+fn a_subscription_that_opens_during_an_outage_hears_of_its_task_afterwards() {
+    // The task's home has seen its record, and the other node has not.
+    cases([0, 1], |at| {
+        let mut c = Cluster::new(MODERN, Faults::default());
+        let (id, call) = c.task(json!({}));
+        c.faults.down = true;
+        let filter = json!({ "notifications": { "taskIds": [id["taskId"]] } });
+        for listener in ["stays", "leaves"] {
+            c.request(at, listener, Listen::NAME, &filter);
+        }
+        c.run(secs(3));
+        c.nodes[at].cancel("leaves");
+        c.nodes[0].respond(call, "ok");
+        c.faults.down = false;
+        while c.message(at, "method", TaskChanged::NAME)["params"]["status"] != "completed" {}
+        c.nodes[at].cancel("stays");
+        c.finish();
+    });
+}
+
+#[test]
+fn a_subscription_that_ends_during_an_outage_leaves_nothing_to_retry() {
+    let mut c = Cluster::new(MODERN, Faults { down: true, ..Faults::default() });
+    let filter = json!({ "notifications": { "taskIds": ["0".repeat(32)] } });
+    c.request(1, "listen", Listen::NAME, &filter);
+    c.run(secs(3));
+    c.nodes[1].cancel("listen");
+    c.finish();
+}
+
 /// What is in users' stores. Never edit it: a new layout needs a new `format`.
 const FORMAT_1: &str = r#"{"format":1,"id":"000102030405060708090a0b0c0d0e0f","revision":4,
     "owner":"ada","protocol":"2026-07-28",

@@ -25,7 +25,7 @@ impl Record {
         }
 
         let changed = match op {
-            Op::Read(_) => false,
+            Op::Read(_) | Op::Follow(_) => false,
             Op::Update(_, answers) => self.answer_all(answers, self.0.questions.len())?,
             Op::Resume { nonce, answers, .. } => {
                 // A state answers the questions that were shown with it, not later ones.
@@ -63,7 +63,9 @@ impl Record {
     /// A record that someone else owns does not exist, as far as the caller can tell.
     fn authorize(&self, op: &Op) -> Result<(), Refusal> {
         let allowed = match op {
-            Op::Read(by) | Op::Update(by, _) | Op::Cancel(by) => self.is_task_of(by),
+            Op::Read(by) | Op::Follow(by) | Op::Update(by, _) | Op::Cancel(by) => {
+                self.is_task_of(by)
+            }
             Op::Resume { by, origin, nonce, .. } => {
                 self.0.owner == by.principal
                     && self.0.origin.as_ref() == Some(origin)
@@ -172,15 +174,31 @@ pub(crate) struct Access {
 pub(crate) enum Op {
     // For a peer.
     Read(Access),
+    /// A read for a subscription, which has no reply that could tell of a failure.
+    Follow(Access),
     Update(Access, Json),
     Cancel(Access),
-    Resume { by: Access, origin: Origin, nonce: u64, answers: Option<Json> },
+    Resume {
+        by: Access,
+        origin: Origin,
+        nonce: u64,
+        answers: Option<Json>,
+    },
     // For a peer that has been let in already.
-    Relay { key: String, result: Result<Json, RpcError> },
+    Relay {
+        key: String,
+        result: Result<Json, RpcError>,
+    },
     Abandon,
     // For the home.
-    Ask { open: Vec<Posed>, nonce: u64, patience: Duration },
-    Promote { ttl: Duration },
+    Ask {
+        open: Vec<Posed>,
+        nonce: u64,
+        patience: Duration,
+    },
+    Promote {
+        ttl: Duration,
+    },
     Message(String),
     Finish(Outcome),
 }
