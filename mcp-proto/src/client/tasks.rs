@@ -281,8 +281,11 @@ impl ClientSession {
 
     fn report_task(&mut self, call: CallId, task: &Task) {
         let state = Some((task.status, task.status_message.clone()));
-        if let Some(follow) = self.follow_of(call).filter(|follow| follow.last != state) {
-            follow.last = state;
+        let Some(Follow { last, .. }) = self.follow_of(call) else { return };
+        // Notices travel on several streams, so an earlier one may come after the last.
+        let has_ended = last.as_ref().is_some_and(|(status, _)| status.is_final());
+        if *last != state && !has_ended {
+            *last = state;
             self.emit_lossy(ClientEvent::Task { call, task: Box::new(task.clone()) });
         }
     }

@@ -471,6 +471,16 @@ fn a_legacy_status_may_precede_the_task_which_may_start_out_asking() {
 }
 
 #[test]
+fn a_legacy_status_that_the_last_one_overtook_is_not_reported() {
+    let (mut client, ..) = following(LEGACY);
+    for status in ["completed", "input_required"] {
+        client.notify(TaskStatusChanged::NAME, task(status, json!({})));
+    }
+    let heard = client.all(picker!(ClientEvent::Task { task, .. } => task.status));
+    assert_eq!(heard, [TaskStatus::Working, TaskStatus::Completed]);
+}
+
+#[test]
 fn a_legacy_result_that_says_little_is_explained_by_the_tasks_status() {
     let error = |code| json!({ "error": { "code": code, "message": "cancelled, or not found" } });
     let with = |status| json!({ "result": task(status, json!({})) });
