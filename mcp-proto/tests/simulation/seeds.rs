@@ -1,11 +1,34 @@
 //! Runs the world on bytes that are drawn from a seed.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    collections::BTreeSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
-use crate::world::{self, MAX_STEPS, Report, SETUP, STEP};
+use mcp_proto::{Revision, Revisions};
 
-const QUICK_SEEDS: u64 = 200;
+use crate::{
+    variable,
+    world::{self, ACTIONS, MAX_STEPS, Report, SETUP, STEP},
+};
+
+const QUICK_SEEDS: u64 = 150;
 const MAX_FAILURES: usize = 20;
+
+const LANDMARKS: &[&[&str]] = &[
+    &["pipe", "streams", "stateless", "cut stream", "server vanishes", "server shuts down"],
+    &["store: outage", "store: no reply", "store: write reported as failed"],
+    &["store: lost notice", "store: two writers"],
+    &["round", "task after a round", "progress", "change heard", "question withdrawn"],
+    &["task pushed", "task notice", "task listed", "task expired", "stranger refused"],
+    &["answer: to a legacy request", "answer: in a legacy task", "answer: by a client's task"],
+    &["answer: in a round", "answer: in a modern task", "answer: none"],
+    &["handler: cancelled", "handler: expired", "handler: store failed", "handler: closed"],
+    &["call: result", "call: error", "call: detached", "call: attached elsewhere"],
+    &["call: about a task", "call: not found", "call: task cancelled", "call: task finished"],
+    &["call: cancelled", "call: timeout", "call: stream lost", "call: closed", "call: limit"],
+    &["call: unanswered", "call: task lost", "call: turned away"],
+];
 
 #[test]
 fn every_seed_keeps_the_invariants() {
@@ -14,6 +37,20 @@ fn every_seed_keeps_the_invariants() {
     let seeds = (first.unwrap_or(0)..).take(count as usize);
     let failed = seeds.filter(|seed| catch_unwind(|| run(*seed)).is_err());
     assert_eq!(failed.take(MAX_FAILURES).collect::<Vec<_>>(), [0; 0], "these seeds failed");
+}
+
+/// Without this, a change to the world could leave the invariants with nothing to check.
+#[test]
+fn the_quick_run_reaches_every_shape_and_outcome() {
+    let mut missing = BTreeSet::from_iter(LANDMARKS.iter().copied().flatten().copied());
+    missing.extend(Revisions::ALL.iter().map(Revision::as_str));
+    for seed in 0..QUICK_SEEDS {
+        missing = &missing - &run(seed).reached;
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("never reached: {missing:?}");
 }
 
 #[test]
@@ -46,10 +83,10 @@ fn bytes(mut state: u64) -> Vec<u8> {
         word ^ (word >> 31)
     });
     let steps = 16 + words.next().unwrap() as usize % (MAX_STEPS - 16);
-    words.flat_map(u64::to_le_bytes).take(SETUP + steps * STEP).collect()
-}
-
-#[expect(clippy::disallowed_methods, reason = "only the core must be pure")]
-fn variable(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().expect("it must be a number"))
+    // Each seed does without some actions. The deepest races need long runs without `DeliverAll`.
+    let banned = (words.next().unwrap() & words.next().unwrap()) >> 33;
+    let mut bytes = words.by_ref().flat_map(u64::to_le_bytes).take(SETUP).collect::<Vec<_>>();
+    let words = words.filter(|word| banned >> (word % ACTIONS.len() as u64) & 1 == 0);
+    bytes.extend(words.flat_map(u64::to_le_bytes).take(steps * STEP));
+    bytes
 }

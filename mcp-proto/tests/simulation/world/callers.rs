@@ -43,6 +43,7 @@ impl World<'_> {
             finished: false,
             followers: usize::from(mode != TaskMode::Detach),
             cancelled: false,
+            abandoned: false,
         });
         self.request(client, Purpose::Tool(work), request);
     }
@@ -62,14 +63,14 @@ impl World<'_> {
             3 => self.request(at, Purpose::Get(work), Request::new(&GetTask::new(id))),
             _ if seat.revision.is_modern() => {
                 let listen = Listen::new(SubscriptionFilter::new().task(id));
-                self.request(at, Purpose::Listen, Request::new(&listen));
+                self.request(at, Purpose::Watch(work), Request::new(&listen));
             }
             _ => self.request(at, Purpose::List, Request::new(&ListTasks::new())),
         }
     }
 
     pub(super) fn attach(&mut self, at: usize, id: String, work: usize) {
-        self.works[work].followers += 1;
+        self.works[work].followers += usize::from(self.owns(at, work));
         self.request(at, Purpose::Attach(work), Request::new(&GetTaskResult::new(id)));
     }
 
@@ -81,7 +82,11 @@ impl World<'_> {
         }
         let change =
             if choices.one_in(2) { Change::Tools } else { Change::Resource(RESOURCE.into()) };
-        self.servers.values_mut().for_each(|server| server.session.publish(&change));
+        self.publish(&change);
+    }
+
+    pub(super) fn publish(&mut self, change: &Change) {
+        self.servers.values_mut().for_each(|server| server.session.publish(change));
     }
 
     pub(super) fn answer(&mut self, choices: &mut Choices<'_>) {
@@ -119,11 +124,11 @@ impl World<'_> {
         self.setup.seats[client].shares_tasks_with(self.setup.seats[self.works[work].client])
     }
 
-    fn request(&mut self, at: usize, purpose: Purpose, request: Request) {
+    pub(super) fn request(&mut self, at: usize, purpose: Purpose, request: Request) {
         let client = &mut self.clients[at];
         let call = client.session.request(self.now, request);
         self.report.log(format_args!("c{at} makes call {call}: {purpose:?}"));
-        let pending = Pending { purpose, has_ended_task: false };
+        let pending = Pending { purpose, has_ended_task: false, has_heard: false };
         assert!(client.calls.insert(call, pending).is_none(), "two calls have one id");
     }
 }

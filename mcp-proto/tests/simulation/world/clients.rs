@@ -24,6 +24,8 @@ pub(super) struct Client {
 pub(super) struct Pending {
     pub(super) purpose: Purpose,
     pub(super) has_ended_task: bool,
+    /// A subscription has heard of a change to the tools, or of its task's end.
+    pub(super) has_heard: bool,
 }
 
 /// The number is that of a work.
@@ -33,6 +35,8 @@ pub(super) enum Purpose {
     Attach(usize),
     Get(usize),
     Cancel(usize),
+    /// A subscription to its task.
+    Watch(usize),
     List,
     Listen,
 }
@@ -95,7 +99,7 @@ impl World<'_> {
                 purpose(call);
             }
             ClientEvent::Task { call, task, .. } => {
-                let work = self.tasks.announced().find(|(id, _)| *id == task.task_id).unwrap().1;
+                let work = self.tasks.work_of(&task.task_id);
                 if purpose(call) != Purpose::Cancel(work) {
                     purpose(call).assert_follows(work);
                 }
@@ -103,10 +107,19 @@ impl World<'_> {
                 assert!(!*has_ended, "a call's task changes after its end");
                 *has_ended = task.status.is_final();
             }
-            ClientEvent::Listening { call, .. } => assert_eq!(purpose(call), Purpose::Listen),
-            ClientEvent::Changed { call, .. } => {
+            ClientEvent::Listening { call, .. } => assert!(purpose(call).is_subscription()),
+            ClientEvent::Changed { call, change, .. } => {
                 self.report.reach("change heard");
-                assert_eq!(purpose(call), Purpose::Listen);
+                let is_awaited = match (purpose(call), change) {
+                    (Purpose::Watch(work), Change::Task(task)) => {
+                        assert_eq!(self.tasks.work_of(&task.task_id), work);
+                        task.status.is_final()
+                    }
+                    (Purpose::Listen, Change::Tools) => true,
+                    (Purpose::Listen, Change::Resource(_)) => false,
+                    (purpose, change) => panic!("{purpose:?} hears of {change:?}"),
+                };
+                client.calls.get_mut(&call).unwrap().has_heard |= is_awaited;
             }
             ClientEvent::Done { call, result, .. } => {
                 self.report
@@ -163,20 +176,24 @@ impl World<'_> {
                 ("call: task finished", is_true)
             }
             (Get(_) | Cancel(_) | List, Ok(_)) => ("call: about a task", true),
-            (_, Err(CallError::Cancelled)) => ("call: cancelled", purpose == Listen),
+            (_, Err(CallError::Cancelled)) => ("call: cancelled", purpose.is_subscription()),
             (_, Err(CallError::Timeout(_))) => ("call: timeout", false),
             (_, Err(CallError::Transport(_))) => ("call: stream lost", false),
             (_, Err(CallError::Closed(_))) => ("call: closed", false),
             (_, Err(CallError::Limit(_))) => ("call: limit", false),
             (_, Err(CallError::Unanswered(_))) => ("call: unanswered", false),
             (_, Err(CallError::TaskFailed { .. })) => ("call: task lost", false),
-            (Listen, Ok(_)) | (_, Err(CallError::Rpc(_) | CallError::TaskNotFound(_))) => {
+            (Listen | Watch(_), Ok(_))
+            | (_, Err(CallError::Rpc(_) | CallError::TaskNotFound(_))) => {
                 ("call: turned away", false)
             }
             (_, Err(error)) => panic!("no fault explains {error:?}"),
         };
         assert!(is_right || !self.setup.is_calm(), "{purpose:?} ended in {result:?}");
         self.report.reach(outcome);
+        if let (Tool(work), Err(_)) = (purpose, result) {
+            self.works[work].abandoned = true;
+        }
     }
 
     fn assert_ending(&self, number: usize, ending: Ending, text: &str) {
@@ -186,6 +203,10 @@ impl World<'_> {
 }
 
 impl Purpose {
+    pub(super) fn is_subscription(self) -> bool {
+        matches!(self, Self::Listen | Self::Watch(_))
+    }
+
     fn assert_follows(self, work: usize) {
         assert!([Self::Tool(work), Self::Attach(work)].contains(&self), "{self:?} hears of {work}");
     }

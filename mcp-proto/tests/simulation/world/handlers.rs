@@ -14,7 +14,7 @@ pub(super) struct Handler {
     pub(super) work: usize,
     /// The number of each open question.
     pub(super) asks: BTreeMap<AskId, usize>,
-    task: Option<String>,
+    pub(super) task: Option<String>,
     progress: f64,
 }
 

@@ -35,9 +35,21 @@ mod setup;
 mod store;
 mod tasks;
 
-pub(crate) const SETUP: usize = 24;
+pub(crate) const SETUP: usize = 32;
 pub(crate) const STEP: usize = 8;
 pub(crate) const MAX_STEPS: usize = 256;
+
+/// What the first byte of a step picks from. A fault that the run lacks delivers everything.
+#[rustfmt::skip]
+pub(crate) const ACTIONS: [Action; 32] = {
+    use Action::*;
+    [
+        DeliverAll, DeliverAll, DeliverAll, CallTool, CallTool, CallTool, RunHandler, RunHandler,
+        RunHandler, RunHandler, RunHandler, Answer, Answer, Answer, CallAboutTask, CallAboutTask,
+        Deliver, Deliver, Deliver, Deliver, RunStore, RunStore, RunStore, RunStore,
+        RestStore, Wait, Subscribe, Stall, GiveUp, Cut, FailStore, Crash,
+    ]
+};
 
 pub(crate) fn run_bytes(data: &[u8]) {
     run(data, &mut Report::default());
@@ -51,6 +63,25 @@ pub(crate) fn run(data: &[u8], report: &mut Report) {
         world.step(&mut Choices(step));
     }
     world.settle();
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Action {
+    DeliverAll,
+    Deliver,
+    CallTool,
+    CallAboutTask,
+    Subscribe,
+    Answer,
+    RunHandler,
+    RunStore,
+    RestStore,
+    Wait,
+    Stall,
+    GiveUp,
+    Cut,
+    FailStore,
+    Crash,
 }
 
 #[derive(Debug, Default)]
@@ -107,22 +138,23 @@ impl<'a> World<'a> {
     }
 
     fn step(&mut self, choices: &mut Choices<'_>) {
-        match choices.below(32) {
-            0..=2 => self.deliver_all(),
-            3..=5 => self.call_tool(choices),
-            6..=10 => self.run_handler(choices),
-            11..=13 => self.answer(choices),
-            14..=15 => self.call_about_task(choices),
-            16..=19 => (0..=choices.below(4)).for_each(|_| self.deliver_one(choices)),
-            20..=23 => (0..=choices.below(3)).for_each(|_| self.run_store(choices)),
-            24 => self.run_store_to_rest(),
-            25 => self.wait(choices),
-            26 => self.subscribe_or_publish(choices),
-            27 => self.stall(choices),
-            28 if self.setup.faults.impatience => self.give_up(choices),
-            29 if self.setup.faults.cuts => self.cut(choices),
-            30 if self.setup.faults.outages => self.fail_store(choices),
-            31 if self.setup.faults.crashes && choices.one_in(3) => self.crash(choices),
+        match choices.of(ACTIONS) {
+            Action::Deliver => (0..=choices.below(4)).for_each(|_| self.deliver_one(choices)),
+            Action::CallTool if self.handlers().count() < self.setup.crowd => {
+                self.call_tool(choices)
+            }
+            Action::RunHandler => self.run_handler(choices),
+            Action::Answer => self.answer(choices),
+            Action::CallTool | Action::CallAboutTask => self.call_about_task(choices),
+            Action::RunStore => (0..=choices.below(3)).for_each(|_| self.run_store(choices)),
+            Action::RestStore => self.run_store_to_rest(),
+            Action::Wait => self.wait(choices),
+            Action::Subscribe => self.subscribe_or_publish(choices),
+            Action::Stall => self.stall(choices),
+            Action::GiveUp if self.setup.faults.impatience => self.give_up(choices),
+            Action::Cut if self.setup.faults.cuts => self.cut(choices),
+            Action::FailStore if self.setup.faults.outages => self.fail_store(choices),
+            Action::Crash if self.setup.faults.crashes && choices.one_in(3) => self.crash(choices),
             _ => self.deliver_all(),
         }
         self.poll();

@@ -7,6 +7,7 @@ use mcp_proto::{testing::entropy, types::Implementation, *};
 use super::{Choices, secs};
 
 pub(super) const WITH_TASKS: Revision = Revision::V2025_11_25;
+pub(super) const LEASE: Duration = secs(15);
 const MODERN: Revision = Revision::V2026_07_28;
 
 /// Messages are delayed and reordered in every run. The rest is up to these.
@@ -27,6 +28,8 @@ pub(super) struct Setup {
     /// The store reports conflicts and loses notices, which must harm no call.
     pub(super) fickle_store: bool,
     pub(super) seats: Vec<Seat>,
+    /// How many handlers are enough. With few, the races are all about the same records.
+    pub(super) crowd: usize,
     lease: Option<Duration>,
     limits: Limits,
 }
@@ -82,13 +85,19 @@ impl Setup {
             let principal = choices.of([owner, owner, owner, Some("bob"), None]);
             Seat { revision, transport, principal }
         });
-        let (seats, lease) = (seats.collect(), has_lease.then_some(secs(15)));
-        Self { faults, fickle_store, seats, lease, limits }
+        let (seats, lease) = (seats.collect(), has_lease.then_some(LEASE));
+        let crowd = choices.of([16, 1, 2, 4]);
+        Self { faults, fickle_store, seats, crowd, lease, limits }
     }
 
     /// Whether every call must get its right result.
     pub(super) fn is_calm(&self) -> bool {
         self.faults == Faults::default()
+    }
+
+    /// Whether whatever a session sends or stores gets through in the end.
+    pub(super) fn loses_nothing(&self) -> bool {
+        Faults { impatience: false, ..self.faults } == Faults::default()
     }
 
     pub(super) fn client(&self, at: usize) -> ClientConfig {

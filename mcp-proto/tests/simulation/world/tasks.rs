@@ -25,6 +25,8 @@ pub(super) struct Work {
     pub(super) followers: usize,
     /// Someone who may has asked to cancel its task.
     pub(super) cancelled: bool,
+    /// Its caller has stopped waiting for it.
+    pub(super) abandoned: bool,
 }
 
 /// How a handler ends, if it is left to.
@@ -40,6 +42,8 @@ pub(super) struct Tasks {
     by_id: BTreeMap<String, Task>,
     /// Ticks with each request.
     clock: u64,
+    /// No handler runs any more, and every lease has had time to lapse.
+    pub(super) must_have_ended: bool,
 }
 
 struct Task {
@@ -76,6 +80,15 @@ impl Tasks {
 
     pub(super) fn answered(&mut self, id: &str, question: usize) {
         self.by_id.get_mut(id).unwrap().answered.insert(question, self.clock);
+    }
+
+    pub(super) fn work_of(&self, id: &str) -> usize {
+        self.by_id[id].work
+    }
+
+    /// Whether none of a work's tasks may have expired.
+    pub(super) fn is_kept(&self, work: usize, now: Duration) -> bool {
+        self.by_id.values().filter(|task| task.work == work).all(|task| now < task.expires)
     }
 
     /// The id and the work of each task that has been announced.
@@ -208,7 +221,8 @@ impl World<'_> {
     }
 
     fn check_status(&mut self, to: Seat, since: u64, state: &Value) {
-        let (clock, faults) = (self.tasks.clock, self.setup.faults);
+        let Tasks { clock, must_have_ended, .. } = self.tasks;
+        let faults = self.setup.faults;
         let task = self.tasks.named(state).expect("no handler started this task");
         assert!(to.shares_tasks_with(task.owner), "a stranger sees a task");
         let (work, status) = (&self.works[task.work], state["status"].as_str().unwrap());
@@ -218,10 +232,11 @@ impl World<'_> {
             Ending::ToolError | Ending::RpcError => "failed",
         };
         let has_cause = match status {
+            "working" | "input_required" if must_have_ended => false,
             "working" => true,
             "input_required" => self.questions.contains(&task.work),
             // A request that is given up before it has heard of its task takes the task with it.
-            "cancelled" => task.cancel_requested || (task.announced.is_none() || work.repeatable),
+            "cancelled" => task.cancel_requested || task.announced.is_none() || work.repeatable,
             "failed" if faults.crashes || faults.outages => true,
             _ => work.finished && status == earned,
         };
