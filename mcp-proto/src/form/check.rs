@@ -6,7 +6,7 @@ use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
-use super::{Field, FieldKind, FormError, Format};
+use super::{Choice, Field, FieldKind, FormError, Format};
 use crate::{JsonObject, rpc::Quoted};
 
 /// A keyword, what a value that breaks it must be instead, and the orderings that satisfy it.
@@ -32,7 +32,7 @@ const COUNT: &[Bound] = &[
 const UNCHECKED: &[&str] = &[
     "multipleOf", "not", "if", "allOf", "const", "contains", "prefixItems", "$dynamicRef",
     "minProperties", "maxProperties", "propertyNames", "dependentRequired", "dependentSchemas",
-    "dependencies",
+    "dependencies", "unevaluatedProperties",
 ];
 
 pub(super) fn refuse_unchecked(schema: &JsonObject) -> Result<(), String> {
@@ -80,10 +80,19 @@ impl Field {
             return Err(format!("has a pattern that cannot be used: {error}"));
         }
         let mut plain = self.clone();
-        match plain.0.shift_remove("default").map(|default| plain.check(&default)) {
-            Some(Err(error)) => Err(format!("has a default that {error}")),
-            _ => Ok(()),
+        if let Some(Err(error)) = plain.0.shift_remove("default").map(|it| plain.check(&it)) {
+            return Err(format!("has a default that {error}"));
         }
+
+        // An answer is only looked up among the choices, so each must keep the rules beside it.
+        let rules = match (self.kind(), self.0.get("items")) {
+            (FieldKind::MultiSelect, Some(Value::Object(items))) => Self(items.clone()),
+            _ => plain,
+        };
+        refuse_unchecked(&rules.0)?;
+        self.choices().iter().try_for_each(|Choice { value, .. }| {
+            rules.check_text(value).map_err(|why| format!("offers {}, which {why}", Quoted(value)))
+        })
     }
 
     fn check_text(&self, text: &str) -> Result<(), String> {
@@ -156,17 +165,34 @@ impl Format {
             Self::Email => (shaped(EMAIL), "an email address"),
             Self::Uri => (fluent_uri::Uri::parse(text).is_ok(), "an absolute URI"),
             Self::Date => (shaped(DATE) && day_exists(), "a date like 2026-07-28"),
-            Self::DateTime => (shaped(TIME) && day_exists(), "a time like 2026-07-28T09:30:00Z"),
+            Self::DateTime => (
+                shaped(TIME) && day_exists() && second_exists(text),
+                "a time like 2026-07-28T09:30:00Z",
+            ),
         };
         valid.then_some(()).ok_or(expected)
     }
+}
+
+/// RFC 3339, section 5.7: a leap second ends a day in UTC. `time` has the shape of a time stamp.
+fn second_exists(time: &str) -> bool {
+    const DAY: i32 = 24 * 60;
+    let minutes = |clock: &str| {
+        let (hours, minutes) = clock.get(..5)?.split_once(':')?;
+        Some(hours.parse::<i32>().ok()? * 60 + minutes.parse::<i32>().ok()?)
+    };
+    let clock = &time["2026-07-28T".len()..];
+    let offset = |sign| clock.split_once(sign).and_then(|(_, zone)| minutes(zone)).unwrap_or(0);
+    let utc = minutes(clock).map(|local| (local - offset('+') + offset('-')).rem_euclid(DAY));
+    !clock["09:30:".len()..].starts_with("60") || utc == Some(DAY - 1)
 }
 
 /// The pattern may be a peer's. Matching takes time in proportion to its size, and memory in
 /// proportion to its size times its groups.
 fn compile(pattern: &str) -> Result<Regex, String> {
     const MAX_GROUPS: usize = 64;
-    match RegexBuilder::new(pattern).size_limit(1 << 18).build() {
+    // In ECMA-262 a dot does not match a carriage return either.
+    match RegexBuilder::new(pattern).crlf(true).size_limit(1 << 18).build() {
         Ok(regex) if regex.captures_len() - 1 <= MAX_GROUPS => Ok(regex),
         Ok(_) => Err(format!("it has more than {MAX_GROUPS} capturing groups")),
         Err(error) => Err(error.to_string()),
@@ -179,8 +205,10 @@ fn is_whole(number: &Number) -> bool {
 }
 
 fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    match (a.as_i128(), b.as_i128()) {
-        (Some(a), Some(b)) => Some(a.cmp(&b)),
-        _ => a.as_f64()?.partial_cmp(&b.as_f64()?),
-    }
+    // Beyond 2^53 several integers round to one float, so they settle a tie.
+    let key = |number: &Number| {
+        let rounded = number.as_f64()?;
+        Some((rounded, number.as_i128().unwrap_or(rounded as i128)))
+    };
+    key(a)?.partial_cmp(&key(b)?)
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
 
@@ -149,7 +151,10 @@ impl Field {
     }
 
     /// Writes `choices` as `enum`, or under `titled_key` if any has a title.
-    pub(super) fn with_choices(self, choices: Vec<Choice>, titled_key: &str) -> Self {
+    pub(super) fn with_choices(self, mut choices: Vec<Choice>, titled_key: &str) -> Self {
+        // A value that two members of a `oneOf` have would fit neither.
+        let mut seen = BTreeSet::new();
+        choices.retain(|choice| seen.insert(choice.value.clone()));
         if choices.iter().all(|choice| choice.title.is_none()) {
             let values = choices.into_iter().map(|choice| choice.value).collect::<Value>();
             return self.set("type", "string").set("enum", values);

@@ -24,7 +24,7 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     let mut form =
         lowering.inline(schema, 0).map_err(|why| FormError::whole(format!("the schema {why}")))?;
     let combined =
-        ["oneOf", "anyOf", "allOf", "not", "if"].iter().any(|key| form.contains_key(*key));
+        ["oneOf", "anyOf", "allOf", "not", "if", "enum"].iter().any(|key| form.contains_key(*key));
     if combined || form.get("type").is_some_and(|kind| kind != "object") {
         return Err(FormError::whole(format!("the schema must be a plain object: {FLAT}")));
     }

@@ -33,11 +33,13 @@ fn bounds_hold() {
     let big = 1_u64 << 53;
     assert_takes(Field::number().minimum(0.5).maximum(2), json!([0.5, 2]), json!([0, 2.1]));
     assert_takes(Field::integer().maximum(big), json!([big]), json!([big + 1]));
+    assert_takes(Field::integer().maximum(big as f64), json!([big]), json!([big + 1]));
     assert_takes(
         field(json!({ "type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1 })),
         json!([0.5]),
         json!([0, 1.0]),
     );
+    assert_takes(Field::string().pattern("^.$"), json!(["é"]), json!(["\n", "\r"]));
     assert_takes(Field::string().min_length(2).max_length(2), json!(["é😀"]), json!(["😀", "abc"]));
     assert_takes(
         Field::string().pattern(r"\d$").default("1"),
@@ -90,12 +92,15 @@ fn formats_hold() {
             "2026-07-28T09:30:00Z",
             "2026-07-28t09:30:00.123456789012-07:00",
             "2016-12-31T23:59:60z",
+            "2016-12-31T15:59:60-08:00",
             "9999-12-31T23:59:59Z",
         ]),
         json!([
             "2026-07-28",
             "2026-07-28T09:30:00",
             "2026-07-28T09:30Z",
+            "2016-12-31T00:00:60Z",
+            "2016-12-31T23:59:60+01:00",
             "2026-07-28T24:00:00Z",
             "2026-02-30T09:30:00Z",
             "2026-07-28T09:30:00+25:00",

@@ -351,3 +351,26 @@ fn choices_read_the_same_in_every_spelling() {
         assert_eq!(decode::<Field>(&field).unwrap().choices(), [("a", "A").into()], "{field}");
     }
 }
+
+#[test]
+fn a_choice_must_keep_its_fields_other_rules() {
+    let form = Form::builder().required("a", Field::select(["x", "yy"]).min_length(2)).build();
+    let expected = r#"form field "a" offers "x", which must have a length of at least 2"#;
+    assert_eq!(form.unwrap_err().to_string(), expected);
+    for items in [json!({ "enum": ["x"], "pattern": "y" }), json!({ "enum": ["x"], "not": {} })] {
+        assert!(Form::from_schema(&around(&json!({ "type": "array", "items": items }))).is_err());
+    }
+}
+
+#[test]
+fn a_repeated_choice_is_offered_once() {
+    let field = Field::select([("a", "First"), ("a", "Second")]);
+    assert_eq!(field.as_schema()["oneOf"], json!([{ "const": "a", "title": "First" }]));
+}
+
+#[test]
+fn a_rule_for_the_whole_answer_is_never_ignored() {
+    for schema in [json!({ "unevaluatedProperties": false }), json!({ "enum": [{}] })] {
+        assert!(Form::from_schema(&schema).is_err(), "{schema}");
+    }
+}
