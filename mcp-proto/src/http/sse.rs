@@ -30,11 +30,12 @@ impl Event {
                 write_field(out, field, value.replace(['\r', '\n'], " ").as_bytes());
             }
         }
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\r', b'\n', &self.data).chain([self.data.len()]) {
-            write_field(out, "data", &self.data[start..end]);
-            start = end + 1;
+        let mut rest = &self.data[..];
+        while let Some(end) = memchr::memchr2(b'\r', b'\n', rest) {
+            write_field(out, "data", &rest[..end]);
+            rest = rest[end..].strip_prefix(b"\r\n").unwrap_or(&rest[end + 1..]);
         }
+        write_field(out, "data", rest);
         out.push(b'\n');
     }
 }

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{
     Frame, Invalid, Message, Shape,
-    message::{HEAD, TAIL},
+    message::{HEAD, TAIL, without_mark},
 };
 use crate::Limits;
 
@@ -69,7 +69,9 @@ impl Lines {
     /// Refuses the line at once if it is clear whose it is, since it may never end.
     fn begin_overflow(&mut self, piece: &[u8], limits: &Limits) -> Option<Frame> {
         let partial = mem::take(&mut self.partial);
-        let head = partial.iter().chain(piece).take(HEAD).copied().collect::<Vec<_>>();
+        // Whether more than this has arrived yet depends on how the input was cut.
+        let length = HEAD.min(limits.message_size().saturating_add(1));
+        let head = partial.iter().chain(piece).take(length).copied().collect::<Vec<_>>();
         let refusal = Frame::too_large(&head, &[], limits);
         if let Frame::Invalid(Invalid {
             id: Some(_),
@@ -98,6 +100,5 @@ impl Lines {
 }
 
 fn parse(line: &[u8], limits: &Limits) -> Option<Message> {
-    let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line);
-    (!line.trim_ascii().is_empty()).then(|| Message::parse(line, limits))
+    (!without_mark(line).trim_ascii().is_empty()).then(|| Message::parse(line, limits))
 }

@@ -27,7 +27,7 @@ pub struct Message {
 impl Message {
     /// Reads a message. This cannot fail: the session knows what is owed for a bad one.
     pub fn parse(bytes: &[u8], limits: &Limits) -> Self {
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+        let bytes = without_mark(bytes);
         let frame = match str::from_utf8(bytes) {
             _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, bytes, limits),
             Ok(text) => Frame::parse(text, limits.max_depth),
@@ -179,8 +179,8 @@ impl Frame {
     }
 
     fn parse_batch(text: &str, max_depth: usize) -> Self {
-        // Each entry is parsed again with the real limit, so that a deep one fails alone.
-        let mut scanner = Scanner::new(text, 1);
+        // What is too deep is stepped over here, so that its entry fails alone when parsed again.
+        let mut scanner = Scanner::new(text, max_depth);
         let mut entries = Vec::new();
         let scanned = scanner.array(|scanner| {
             let entry = scanner.value()?;
@@ -208,7 +208,7 @@ impl Frame {
     /// Stands for a message that is over the size limit, given its start and its end.
     pub(crate) fn too_large(start: &[u8], end: &[u8], limits: &Limits) -> Self {
         let error = format!("the message is larger than {} bytes", limits.message_size());
-        let mut start = start[..start.len().min(HEAD)].trim_ascii_start().to_vec();
+        let mut start = without_mark(&start[..start.len().min(HEAD)]).trim_ascii_start().to_vec();
         // The TypeScript SDK writes the id last. Moved to the front, it is found like any other.
         if start.starts_with(b"{")
             && let Some(members) = last_members(&end[end.len().saturating_sub(TAIL)..])
@@ -236,6 +236,11 @@ fn last_members(end: &[u8]) -> Option<&[u8]> {
         let mut scanner = Scanner::trusted(&object);
         scanner.value().is_ok() && scanner.peek().is_none()
     })
+}
+
+/// Some Windows programs start their output with a byte order mark.
+pub(super) fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 fn not_json(text: &str) -> RpcError {

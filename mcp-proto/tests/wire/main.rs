@@ -8,6 +8,7 @@ mod answers;
 mod capabilities;
 mod fitting;
 mod forms;
+mod framing;
 mod hostile_forms;
 mod json;
 mod revisions;
