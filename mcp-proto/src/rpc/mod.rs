@@ -21,6 +21,8 @@ mod body;
 mod error;
 mod lines;
 mod message;
+#[cfg(test)]
+mod properties;
 
 /// The id of a request, or a progress token: a string or a number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
