@@ -57,6 +57,12 @@ pub(super) struct Follow {
     doubt: Option<Doubt>,
 }
 
+impl Follow {
+    fn new(task_id: String, owned: bool) -> Box<Self> {
+        Box::new(Self { task_id, owned, asked: BTreeSet::new(), last: None, doubt: None })
+    }
+}
+
 /// A reply that several causes share. The next `tasks/get` tells them apart.
 #[derive(Debug)]
 enum Doubt {
@@ -118,7 +124,10 @@ impl ClientSession {
     }
 
     pub(super) fn diagnose_cancellation(&mut self, call: CallId, task_id: String, error: RpcError) {
-        self.follow(call, task_id, false);
+        // It is no follower: the task's questions and progress are not for it.
+        if let Some(outgoing) = self.calls.get_mut(call.0) {
+            outgoing.step = Step::Following(Follow::new(task_id, false));
+        }
         self.diagnose(call, TaskReply::Cancel(Err(CallError::Rpc(error))));
     }
 
@@ -314,8 +323,7 @@ impl ClientSession {
     fn follow(&mut self, call: CallId, task_id: String, owned: bool) {
         let Some(outgoing) = self.calls.get_mut(call.0) else { return };
         self.tasks.followers.entry(task_id.clone()).or_default().push(call);
-        let follow = Follow { task_id, owned, asked: BTreeSet::new(), last: None, doubt: None };
-        outgoing.step = Step::Following(Box::new(follow));
+        outgoing.step = Step::Following(Follow::new(task_id, owned));
     }
 
     fn follow_of(&mut self, call: CallId) -> Option<&mut Follow> {

@@ -481,6 +481,18 @@ fn a_legacy_status_that_the_last_one_overtook_is_not_reported() {
 }
 
 #[test]
+fn a_refused_cancellation_does_not_take_the_tasks_questions_from_its_follower() {
+    let (mut client, call, _) = following(LEGACY);
+    let (_, cancel) = client.call(Request::new(&CancelTask::new("a:b")));
+    client.reply_error(&cancel, -32602);
+    client.expect("tasks/get");
+
+    let related = json!({ "_meta": { RELATED_TASK: { "taskId": "a:b" } } });
+    client.request("q", "elicitation/create", merged(confirm_json(), related));
+    assert_eq!(client.event(picker!(ClientEvent::Input { call, .. } => *call)), Some(call));
+}
+
+#[test]
 fn a_legacy_result_that_says_little_is_explained_by_the_tasks_status() {
     let error = |code| json!({ "error": { "code": code, "message": "cancelled, or not found" } });
     let with = |status| json!({ "result": task(status, json!({})) });
