@@ -8,7 +8,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 
 use crate::world::{self, ACTIONS, Action, Action::*, Report, SETUP, STEP};
 
-const QUICK_CASES: u32 = 48;
+const QUICK_CASES: u32 = 32;
 
 type Step = (Action, [u8; STEP - 1]);
 

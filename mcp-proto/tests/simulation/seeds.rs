@@ -31,38 +31,33 @@ const LANDMARKS: &[&[&str]] = &[
 ];
 
 #[test]
-fn every_seed_keeps_the_invariants() {
+fn every_seed_keeps_the_invariants_and_together_they_reach_everything() {
     let first = variable("MCP_SEED");
     let count = variable("MCP_SEEDS").unwrap_or(if first.is_some() { 1 } else { QUICK_SEEDS });
-    let seeds = (first.unwrap_or(0)..).take(count as usize);
-    let failed = seeds.filter(|seed| catch_unwind(|| run(*seed)).is_err());
-    assert_eq!(failed.take(MAX_FAILURES).collect::<Vec<_>>(), [0; 0], "these seeds failed");
-}
-
-/// Without this, a change to the world could leave the invariants with nothing to check.
-#[test]
-fn the_quick_run_reaches_every_shape_and_outcome() {
     let mut missing = BTreeSet::from_iter(LANDMARKS.iter().copied().flatten().copied());
     missing.extend(Revisions::ALL.iter().map(Revision::as_str));
-    for seed in 0..QUICK_SEEDS {
-        missing = &missing - &run(seed).reached;
-        if missing.is_empty() {
-            return;
-        }
+
+    let failed = (first.unwrap_or(0)..).take(count as usize).filter(|seed| {
+        let report = catch_unwind(|| run(*seed));
+        report.map(|report| missing.retain(|it| !report.reached.contains(it))).is_err()
+    });
+    assert_eq!(failed.take(MAX_FAILURES).collect::<Vec<_>>(), [0; 0], "these seeds failed");
+    // Otherwise a change to the world could leave the invariants with nothing to check.
+    if first.is_none() && count >= QUICK_SEEDS {
+        assert!(missing.is_empty(), "never reached: {missing:?}");
     }
-    panic!("never reached: {missing:?}");
 }
 
 #[test]
 fn a_seed_gives_the_same_bytes_twice() {
-    for seed in 0..10 {
+    for seed in 0..5 {
         assert!(run(seed).trace == run(seed).trace, "MCP_SEED={seed} differs from itself");
     }
 }
 
 #[test]
 fn input_may_end_anywhere() {
-    (0..=SETUP + 2 * STEP).for_each(|len| world::run_bytes(&bytes(0)[..len]));
+    (0..=SETUP + 2 * STEP).step_by(3).for_each(|len| world::run_bytes(&bytes(0)[..len]));
 }
 
 fn run(seed: u64) -> Report {

@@ -100,9 +100,7 @@ impl World<'_> {
             }
             ClientEvent::Task { call, task, .. } => {
                 let work = self.tasks.work_of(&task.task_id);
-                if purpose(call) != Purpose::Cancel(work) {
-                    purpose(call).assert_follows(work);
-                }
+                purpose(call).assert_follows(work);
                 let has_ended = &mut client.calls.get_mut(&call).unwrap().has_ended_task;
                 assert!(!*has_ended, "a call's task changes after its end");
                 *has_ended = task.status.is_final();

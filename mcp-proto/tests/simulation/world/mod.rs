@@ -153,7 +153,7 @@ impl<'a> World<'a> {
             Action::Stall => self.stall(choices),
             Action::GiveUp if self.setup.faults.impatience => self.give_up(choices),
             Action::Cut if self.setup.faults.cuts => self.cut(choices),
-            Action::FailStore if self.setup.faults.outages => self.fail_store(choices),
+            Action::FailStore => self.fail_store(choices),
             Action::Crash if self.setup.faults.crashes && choices.one_in(3) => self.crash(choices),
             _ => self.deliver_all(),
         }

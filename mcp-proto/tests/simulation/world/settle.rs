@@ -12,6 +12,7 @@ use super::{
 impl World<'_> {
     pub(super) fn settle(&mut self) {
         self.report.log(format_args!("-- settling"));
+        self.store.heal();
         self.servers.values_mut().for_each(|server| server.is_stalled = false);
         self.poll();
         self.deliver_all();

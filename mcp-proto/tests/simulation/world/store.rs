@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
+    iter::repeat_n,
     mem,
 };
 
@@ -12,6 +13,8 @@ use super::{Choices, World};
 pub(super) struct Store {
     memory: MemoryStore<usize>,
     watches: BTreeSet<(usize, RecordId)>,
+    /// What the next operations meet, whoever sends them.
+    mishaps: VecDeque<Option<Mishap>>,
 }
 
 /// What is on its way between one session and the store.
@@ -34,7 +37,15 @@ enum Mishap {
 
 impl Store {
     pub(super) fn new() -> Self {
-        Self { memory: MemoryStore::new(MemoryLimits::default()), watches: BTreeSet::new() }
+        Self {
+            memory: MemoryStore::new(MemoryLimits::default()),
+            watches: BTreeSet::new(),
+            mishaps: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn heal(&mut self) {
+        self.mishaps.clear();
     }
 
     pub(super) fn is_watched_by(&self, server: usize) -> bool {
@@ -51,32 +62,33 @@ impl Port {
 impl World<'_> {
     pub(super) fn run_store(&mut self, choices: &mut Choices<'_>) {
         let Some(at) = choices.among(self.busy_ports()) else { return };
-        let mishaps = [None, None, Some(Mishap::Conflict), Some(Mishap::LostNotices)];
-        let (port, how) = (&self.servers[&at].port, choices.below(8));
-        match port.events.is_empty() || (how >= 4 && !port.ops.is_empty()) {
-            true => self.execute(at, mishaps[how % 4].filter(|_| self.setup.fickle_store)),
+        let port = &self.servers[&at].port;
+        match port.events.is_empty() || (choices.one_in(2) && !port.ops.is_empty()) {
+            true => self.execute(at),
             false => self.deliver_store_event(at),
         }
     }
 
     pub(super) fn fail_store(&mut self, choices: &mut Choices<'_>) {
-        let Some(at) = choices.among(self.busy_ports()) else { return };
-        let mishap = choices.of([Mishap::Failure, Mishap::FalseFailure, Mishap::Silence]);
-        for _ in 0..=choices.below(4) {
-            self.execute(at, Some(mishap));
-        }
+        let grave = [Mishap::Failure, Mishap::FalseFailure, Mishap::Silence];
+        let mild = [Mishap::Conflict, Mishap::LostNotices];
+        let grave = grave.into_iter().filter(|_| self.setup.faults.outages);
+        let mishap =
+            choices.among(grave.chain(mild.into_iter().filter(|_| self.setup.fickle_store)));
+        let (spared, hit) = (choices.below(4), choices.of([1, 2, 4, 16]));
+        self.store.mishaps = repeat_n(None, spared).chain(repeat_n(mishap, hit)).collect();
     }
 
     pub(super) fn run_store_to_rest(&mut self) {
         for _ in 0..10_000 {
             let Some(at) = self.busy_ports().next() else { return };
-            self.execute(at, None);
+            self.execute(at);
             self.deliver_store_event(at);
         }
         panic!("the store is kept busy while no time passes");
     }
 
-    pub(super) fn busy_ports(&self) -> impl Iterator<Item = usize> {
+    fn busy_ports(&self) -> impl Iterator<Item = usize> {
         self.servers.iter().filter(|(_, server)| !server.port.is_empty()).map(|(at, _)| *at)
     }
 
@@ -88,10 +100,11 @@ impl World<'_> {
         self.poll_server(at);
     }
 
-    fn execute(&mut self, at: usize, mishap: Option<Mishap>) {
+    fn execute(&mut self, at: usize) {
         let Self { servers, store, report, .. } = self;
         let port = &mut servers.get_mut(&at).unwrap().port;
         let Some(op) = port.ops.pop_front() else { return };
+        let mishap = store.mishaps.pop_front().flatten();
         if let StoreOp::Put { record, .. } = &op {
             report.log(format_args!("s{at} puts {} #{}", record.id(), record.revision()));
         }
