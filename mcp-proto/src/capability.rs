@@ -73,6 +73,15 @@ impl Capabilities {
         &self.object
     }
 
+    /// The first extension whose name is not like `com.example/feature`, as each must be.
+    pub fn misnamed_extension(&self) -> Option<&str> {
+        const LABEL: &str = "[[:alpha:]]([[:alnum:]-]*[[:alnum:]])?";
+        let names = self.object.get("extensions")?.as_object()?.keys();
+        let valid = format!(r"^{LABEL}(\.{LABEL})*/([[:alnum:]]([[:alnum:]._-]*[[:alnum:]])?)?$");
+        let valid = regex_lite::Regex::new(&valid).ok()?;
+        names.map(String::as_str).find(|name| !valid.is_match(name))
+    }
+
     /// Leaves out what `revision` lacks.
     pub(crate) fn fitted(&self, revision: Revision) -> Self {
         let lacking = TABLE.iter().filter(|row| !row.revisions.contains(revision));

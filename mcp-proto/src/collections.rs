@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     hash::{DefaultHasher, Hash, Hasher},
+    ops::RangeBounds,
     time::Duration,
 };
 
@@ -106,9 +107,8 @@ impl<K: Clone + Ord> Timers<K> {
         self.pop_due(if self.by_key.len() > capacity { Duration::MAX } else { now })
     }
 
-    pub(crate) fn keys_after(&self, key: Option<K>) -> impl Iterator<Item = &K> {
-        use std::ops::Bound::*;
-        self.by_key.range((key.map_or(Unbounded, Excluded), Unbounded)).map(|(key, _)| key)
+    pub(crate) fn keys(&self, range: impl RangeBounds<K>) -> impl Iterator<Item = &K> {
+        self.by_key.range(range).map(|(key, _)| key)
     }
 }
 

@@ -96,4 +96,5 @@ mod rpc;
 mod server;
 mod session;
 mod task_reply;
+mod topic;
 mod uri_template;

@@ -182,6 +182,7 @@ impl Question {
                 }
             }
             (Self::Sample(_), Answer::Sample(mut result)) => {
+                check_role(&result.role).map_err(|error| bad(&error))?;
                 fit_blocks(&mut result.content, revision).map_err(|error| bad(&error))?;
                 let uses_tools = tool_uses(&result.content).next().is_some();
                 let reason = if uses_tools { StopReason::ToolUse } else { StopReason::EndTurn };
@@ -281,7 +282,10 @@ impl Question {
                 }
                 ElicitMode::Form(_) => Ok(()),
             },
-            Self::Sample(request) => check_tool_pairs(&request.messages),
+            Self::Sample(request) => {
+                request.messages.iter().try_for_each(|message| check_role(&message.role))?;
+                check_tool_pairs(&request.messages)
+            }
             Self::Roots | Self::Other { .. } => Ok(()),
         }
     }
@@ -395,6 +399,15 @@ fn check_elicited(elicit: &Elicit, result: &mut ElicitResult) -> Result<(), crat
         form.check(result.content.insert(content.unwrap_or_else(|| JsonObject::new().into())))?;
     }
     Ok(())
+}
+
+fn check_role(role: &Role) -> Result<(), String> {
+    match role {
+        Role::Other(role) => {
+            Err(format!("the role {} is neither `user` nor `assistant`", Quoted(role)))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_flat(value: &Value) -> bool {

@@ -21,3 +21,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/host.md")]
 struct HostPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/limits.md")]
+struct LimitsPage;

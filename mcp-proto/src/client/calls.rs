@@ -301,7 +301,7 @@ impl ClientSession {
         match outgoing.step {
             Step::Following(follow) => self.stop_following(call, &follow),
             Step::Listening { filter, .. } => self.stop_listening(call, &filter),
-            Step::Queued => self.tools.waiting.retain(|waiting| *waiting != call),
+            Step::Queued => _ = self.tools.waiting.remove(&call),
             Step::Sending(_) | Step::Paging(_) => {}
         }
         // Last, since this may let in a queued question, which must not find this call.
@@ -327,7 +327,7 @@ impl ClientSession {
         let by_closing = modern && self.config.stream_per_message;
         if !must_wait && !by_closing {
             let reason = why.map_or_else(|| "no longer needed".into(), CallError::to_string);
-            self.core.outbox.cancel(StreamId::MAIN, id, &reason);
+            self.core.outbox.cancel(StreamId::MAIN, id, &reason, |_| {});
         }
 
         let may_cross = is_first_step && modern && outgoing.takes_tasks && !by_closing;

@@ -77,6 +77,10 @@ impl ClientSession {
 
     pub(super) fn open(&mut self) {
         self.phase = Phase::Initializing { probes: 0, probe_was_silent: false };
+        if let Some(name) = self.core.settings.capabilities.misnamed_extension() {
+            let why = format!("the extension {name:?} must be named like `com.example/feature`");
+            return self.fail(CallError::InvalidRequest(why));
+        }
         let ours = self.core.settings.revisions;
         match ours.newest() {
             Some(revision) if revision.is_modern() => {

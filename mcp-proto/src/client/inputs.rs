@@ -198,7 +198,7 @@ impl ClientSession {
         let mut for_roots = Vec::new();
         for (source, mut question) in questions {
             question.clear_task();
-            self.core.note_elicitation(question.elicitation_id());
+            self.core.note_elicitation(question.elicitation_id(), None);
             let (call, now) = (source.call(), self.core.now);
             let request =
                 if let Source::Request { request, .. } = source { Some(request) } else { None };

@@ -255,7 +255,7 @@ impl ClientSession {
             }
         };
         Rule::check(&notification.method, Side::Client, link.server.revision, &link.declared)?;
-        self.core.outbox.notify_raw(StreamId::MAIN, notification)
+        self.core.outbox.notify_raw(StreamId::MAIN, notification, None)
     }
 
     /// Replaces the roots, and tells the server if its revision has a way to.
@@ -408,7 +408,7 @@ impl ClientSession {
             LogMessage::NAME => return params.parse::<LogMessage>().map(|_| true),
             ElicitationComplete::NAME => {
                 let ElicitationComplete { elicitation_id, .. } = params.parse()?;
-                return Ok(self.core.forget_elicitation(&elicitation_id));
+                return Ok(self.core.forget_elicitation(&elicitation_id).is_some());
             }
             ToolsChanged::NAME => {
                 self.list_changed(List::Tools);

@@ -66,7 +66,7 @@ impl ClientSession {
 
     fn refused(&mut self, call: CallId, error: RpcError) -> Result<Option<Response>, CallError> {
         for elicit in error.url_elicitations() {
-            self.core.note_elicitation(elicit.elicitation_id());
+            self.core.note_elicitation(elicit.elicitation_id(), None);
         }
         let (modern, revision) =
             (self.is_modern(), self.server().map(|server| server.revision.as_str()));

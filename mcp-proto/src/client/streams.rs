@@ -75,6 +75,10 @@ impl ClientSession {
         }
         let pause = FIRST_PAUSE * 4_u32.pow(outgoing.failures);
         outgoing.failures += 1;
+        // A legacy request runs on after its stream has broken, and two must not share a token.
+        if !modern && let Step::Sending(_) = outgoing.step {
+            outgoing.token.take().and_then(|token| self.tokens.remove(&token));
+        }
         self.timers.set(Timer::Next(call), self.core.now.after(pause));
         true
     }

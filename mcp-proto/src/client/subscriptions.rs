@@ -1,33 +1,38 @@
 //! One kind of subscription for both eras. A modern server is sent `subscriptions/listen`. A legacy
 //! one is sent `resources/subscribe`, and announces everything else unasked, so we filter it here.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::{ClientEvent, ClientSession, Purpose, Timer, calls::Step};
-use crate::{CallError, CallId, Capability, Change, Peer, types::*};
+use crate::{
+    CallError, CallId, Capability, Change, Peer,
+    topic::{Subscribers, Topic},
+    types::*,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
-    legacy: BTreeSet<CallId>,
-    /// How many of those want each resource.
-    uris: BTreeMap<String, usize>,
+    legacy: Subscribers<CallId>,
 }
 
 impl Subscriptions {
     pub(super) fn uris(&self) -> Vec<String> {
-        self.uris.keys().cloned().collect()
+        let uri =
+            |topic: &Topic| if let Topic::Resource(uri) = topic { Some(uri.clone()) } else { None };
+        self.legacy.topics().filter_map(uri).collect()
     }
 
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
-        self.legacy.is_empty() && self.uris.is_empty()
+        self.legacy.topics().next().is_none()
     }
 }
 
 impl ClientSession {
     pub(super) fn listen(&mut self, call: CallId, server: &Peer) -> Result<(), CallError> {
         let Listen { notifications: mut filter, .. } = self.params_of(call)?;
-        let (modern, uris) = (server.revision.is_modern(), uris_of(&filter).to_vec());
+        let (modern, uris) = (
+            server.revision.is_modern(),
+            filter.resource_subscriptions.clone().unwrap_or_default(),
+        );
         if !uris.is_empty() {
             server.require(Capability::ResourcesSubscribe)?;
         }
@@ -36,6 +41,7 @@ impl ClientSession {
         }
         if !modern {
             filter = filter.honoured_by(&server.capabilities);
+            filter.topics().for_each(|topic| self.subscriptions.legacy.add(topic, call));
         }
         if let Some(outgoing) = self.calls.get_mut(call.0) {
             outgoing.step = Step::Listening { filter: Box::new(filter), acknowledged: false };
@@ -45,9 +51,7 @@ impl ClientSession {
             return Ok(());
         }
 
-        self.subscriptions.legacy.insert(call);
         for uri in uris {
-            *self.subscriptions.uris.entry(uri.clone()).or_default() += 1;
             self.send(Some(Purpose::Aside(call)), &Subscribe::new(uri));
         }
         self.acknowledge_if_subscribed(call);
@@ -71,9 +75,9 @@ impl ClientSession {
     pub(super) fn changed(&mut self, subscription: Option<i64>, change: &Change) {
         let wants = |call: &CallId| {
             let step = self.calls.get(call.0).map(|outgoing| &outgoing.step);
-            matches!(step, Some(Step::Listening { filter, acknowledged: true }) if change.passes(filter))
+            matches!(step, Some(Step::Listening { acknowledged: true, .. }))
         };
-        let legacy = self.subscriptions.legacy.iter().copied().filter(wants);
+        let legacy = self.subscriptions.legacy.of(&change.into()).copied().filter(wants);
         for call in legacy.chain(self.listener(subscription)).collect::<Vec<_>>() {
             self.emit_lossy(ClientEvent::Changed { call, change: change.clone() });
         }
@@ -87,14 +91,10 @@ impl ClientSession {
     }
 
     pub(super) fn stop_listening(&mut self, call: CallId, filter: &SubscriptionFilter) {
-        if !self.subscriptions.legacy.remove(&call) {
-            return;
-        }
-        for uri in uris_of(filter) {
-            let Some(count) = self.subscriptions.uris.get_mut(uri) else { continue };
-            *count -= 1;
-            if *count == 0 {
-                self.subscriptions.uris.remove(uri);
+        for topic in filter.topics() {
+            if let (true, Topic::Resource(uri)) =
+                (self.subscriptions.legacy.remove(&topic, &call), topic)
+            {
                 self.send(None, &Unsubscribe::new(uri));
             }
         }
@@ -118,8 +118,4 @@ impl ClientSession {
         let Purpose::Step(call) = self.sent.get(&subscription?)? else { return None };
         matches!(self.calls.get(call.0)?.step, Step::Listening { .. }).then_some(*call)
     }
-}
-
-fn uris_of(filter: &SubscriptionFilter) -> &[String] {
-    filter.resource_subscriptions.as_deref().unwrap_or_default()
 }

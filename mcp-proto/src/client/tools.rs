@@ -37,7 +37,7 @@ pub(super) struct Tools {
     unlisted: BTreeSet<u64>,
     /// The lookup that is under way.
     looking_up: Option<Freshness>,
-    pub(super) waiting: Vec<CallId>,
+    pub(super) waiting: BTreeSet<CallId>,
 }
 
 impl Tools {
@@ -110,7 +110,7 @@ impl ClientSession {
             && !looked_up
             && self.tools.needs_lookup(now, &name, verdict.is_err())
         {
-            self.tools.waiting.push(call);
+            self.tools.waiting.insert(call);
             if self.tools.looking_up.is_none() {
                 self.tools.looking_up = self.changes.mark(ListTools::NAME);
                 let request =

@@ -1,14 +1,15 @@
 //! A call's questions. This is where one `ask` becomes a request, a round or a task's question.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     CallId, Core, Inbound, Sent,
     calls::{Route, Running},
     waiters::Wants,
+    withdrawal::Withdrawal,
 };
 use crate::{
-    Answer, Ask, CallError, Json, Question, ServerEvent,
+    Answer, Ask, CallError, Json, Peer, Question, ServerEvent,
     collections::digest,
     rpc::Key,
     store::{Op, Posed, Record, RecordId},
@@ -47,7 +48,7 @@ impl Core {
         let Some(running) = self.calls.get(id.call.0) else { return Ok(None) };
         let (request, asked) =
             (running.request.clone(), running.keys.len().max(running.asks.len()));
-        question.prepare(&request.peer, &self.settings.entropy)?;
+        question.prepare(&running.client, &self.settings.entropy)?;
         if request.is_modern() && !request.rule.rounds {
             let feature = format!("questions during `{}`", request.method);
             return Err(CallError::not_in(request.peer.revision, feature));
@@ -57,7 +58,7 @@ impl Core {
         }
         self.check_room_to_wait(id.call)?;
         self.start_requested_task(id.call)?;
-        self.note_elicitation(question.elicitation_id());
+        self.note_elicitation(question.elicitation_id(), self.task_id(id.call));
 
         let stream = self.stream_for_questions(request.address.stream);
         let Some(running) = self.calls.get_mut(id.call.0) else { return Ok(None) };
@@ -129,6 +130,16 @@ impl Core {
 
     /// Hands a call the answers that its record holds.
     pub(super) fn take_answers(&mut self, call: CallId, record: &Record) {
+        if let Some((Running { request, client, .. }, declared)) =
+            self.calls.get_mut(call.0).zip(record.declared())
+        {
+            let is_same = request.params.raw(Key::ClientCapabilities) == Some(declared.as_str());
+            let Peer { revision, info, .. } = &*request.peer;
+            *client = match (!is_same).then(|| declared.parse()) {
+                Some(Ok(declared)) => Arc::new(Peer::new(*revision, &declared, info.clone())),
+                _ => request.peer.clone(),
+            };
+        }
         for (key, result) in record.answers() {
             let mut asks = self.calls.get(call.0).into_iter().flat_map(|running| &running.asks);
             if let Some(ask) = asks.find(|ask| ask.posed.key == key) {
@@ -166,26 +177,28 @@ impl Core {
         }
     }
 
-    pub(crate) fn note_elicitation(&mut self, id: Option<&str>) {
+    pub(crate) fn note_elicitation(&mut self, id: Option<&str>, task: Option<RecordId>) {
         let Some(id) = id else { return };
+        self.forget_elicitation(id);
         let limits = &self.settings.limits;
-        self.elicitations.set(digest(id), self.now.after(limits.max_task_ttl));
+        self.elicitations.set((digest(id), task), self.now.after(limits.max_task_ttl));
         while self.elicitations.pop_excess(self.now.mono, limits.max_questions).is_some() {}
     }
 
-    /// Returns whether the elicitation had been noted.
-    pub(crate) fn forget_elicitation(&mut self, id: &str) -> bool {
-        self.elicitations.clear(&digest(id))
+    /// If the elicitation had been noted, returns the task that it was noted with.
+    pub(crate) fn forget_elicitation(&mut self, id: &str) -> Option<Option<RecordId>> {
+        let id = digest(id);
+        let key = *self.elicitations.keys((id, None)..).next().filter(|key| key.0 == id)?;
+        self.elicitations.clear(&key).then_some(key.1)
     }
 
     /// Stops a question's timer, and cancels its request if that is still open.
     pub(super) fn retire_ask(&mut self, ask: &OpenAsk, request: &Inbound, why: &str) {
         self.ask_timers.clear(&ask.id);
-        if let Some(wire) = ask.wire
-            && self.sent.remove(&wire).is_some()
-            && !self.input_ended
-        {
-            self.outbox.cancel(self.stream_for_questions(request.address.stream), wire, why);
+        if let Some(wire) = ask.wire.filter(|wire| self.sent.contains_key(wire)) {
+            let stream = self.stream_for_questions(request.address.stream);
+            let how = Withdrawal::of(&ask.posed.params, &request.peer);
+            self.withdraw_request((stream, wire), how, None, why);
         }
     }
 

@@ -152,6 +152,13 @@ impl Inbound {
         self.params.text(self.rule.target?)
     }
 
+    /// The task that a request says it is part of, which its result must say too.
+    pub(super) fn related_task(&self) -> Option<&str> {
+        self.params
+            .raw(Key::RelatedTask)
+            .filter(|_| !self.is_modern() && !self.rule.is_about_task())
+    }
+
     pub(crate) fn require(&self, capability: Capability) -> Result<(), RpcError> {
         let declared = self.peer.capabilities.has(capability);
         declared.then_some(()).ok_or_else(|| RpcError::missing_capability(capability))

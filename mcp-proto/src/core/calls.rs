@@ -8,7 +8,7 @@ use std::{
 
 use super::{Call, CallId, Core, Inbound, Owner, Reply, asks::OpenAsk, waiters::Wants};
 use crate::{
-    CallError, Capability, EndReason, ErrorCode, RpcError, ServerEvent,
+    CallError, Capability, EndReason, ErrorCode, Peer, RpcError, ServerEvent,
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId},
     types::{TaskParams, TaskSupport},
@@ -17,6 +17,8 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Running {
     pub(super) request: Arc<Inbound>,
+    /// The caller as of its latest request. A modern retry declares its capabilities anew.
+    pub(super) client: Arc<Peer>,
     pub(super) route: Route,
     pub(super) place: Place,
     pub(super) asks: Vec<OpenAsk>,
@@ -72,6 +74,7 @@ impl Core {
         self.outbox.check_room(request.address.stream)?;
         let call = CallId(self.calls.insert(Running {
             request: request.clone(),
+            client: request.peer.clone(),
             route: Route::Direct,
             place: Place::Queued,
             asks: Vec::new(),
@@ -101,7 +104,7 @@ impl Core {
     pub(crate) fn respond(&mut self, call: CallId, outcome: Result<Reply, RpcError>) {
         let Some(running) = self.calls.get(call.0) else { return };
         // This comes first, since it can turn an error into a result.
-        let mut outcome = Reply::fit(outcome, &running.request);
+        let mut outcome = Reply::fit(outcome, &running.request, &self.settings.entropy);
         // An error may still refuse a request for a task outright; a result cannot.
         if outcome.is_ok()
             && let Err(error) = self.start_requested_task(call)
@@ -111,7 +114,8 @@ impl Core {
         let Some(Running { request, route, .. }) = self.remove_call(call) else { return };
         if let Err(error) = &outcome {
             for elicit in error.url_elicitations() {
-                self.note_elicitation(elicit.elicitation_id());
+                let task = if let Route::Task(id) = route { Some(id) } else { None };
+                self.note_elicitation(elicit.elicitation_id(), task);
             }
         }
 
@@ -131,7 +135,7 @@ impl Core {
         call: CallId,
         support: &TaskSupport,
     ) -> Result<(), RpcError> {
-        let Some(Running { request, .. }) = self.calls.get(call.0) else { return Ok(()) };
+        let Some(running @ Running { request, .. }) = self.calls.get(call.0) else { return Ok(()) };
         let refuse = |why| {
             let tool = request.target().unwrap_or_default();
             Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, format!("tool {} {why}", Quoted(&tool))))
@@ -142,7 +146,7 @@ impl Core {
             _ => (false, false),
         };
 
-        match self.may_become_task(request) {
+        match self.may_become_task(running) {
             Ok(()) if supported => {
                 self.start_task(call).map(drop).map_err(|e| RpcError::internal(e.to_string()))
             }
@@ -158,12 +162,12 @@ impl Core {
     }
 
     pub(crate) fn start_task(&mut self, call: CallId) -> Result<RecordId, CallError> {
-        let Running { request, route, .. } = self.calls.get(call.0).ok_or(CallError::Cancelled)?;
-        let (request, route) = (request.clone(), *route);
+        let running = self.calls.get(call.0).ok_or(CallError::Cancelled)?;
+        let (request, route) = (running.request.clone(), running.route);
         if let Route::Task(id) = route {
             return Ok(id);
         }
-        self.may_become_task(&request)?;
+        self.may_become_task(running)?;
         self.check_room_to_wait(call)?;
 
         let limits = &self.settings.limits;
@@ -286,7 +290,7 @@ impl Core {
         Some(running)
     }
 
-    fn may_become_task(&self, request: &Inbound) -> Result<(), CallError> {
+    fn may_become_task(&self, Running { request, client, .. }: &Running) -> Result<(), CallError> {
         const EXTENSION: Capability = Capability::TasksExtension;
         let revision = request.peer.revision;
         let invalid = |why: &str| Err(CallError::InvalidRequest(why.into()));
@@ -296,7 +300,7 @@ impl Core {
             true if !self.settings.capabilities.has(EXTENSION) => {
                 invalid("this server did not declare tasks")
             }
-            true if !request.peer.capabilities.has(EXTENSION) => {
+            true if !client.capabilities.has(EXTENSION) => {
                 Err(CallError::MissingCapability(EXTENSION))
             }
             true => Ok(()),

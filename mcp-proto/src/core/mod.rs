@@ -3,7 +3,7 @@
 //! A client receives calls too. Its server's questions are those, and it may run them as tasks.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -18,6 +18,7 @@ pub(crate) use self::{
     call::Inbound,
     calls::busy,
     outbox::{Address, Outbox},
+    reply::write_related_task,
     waiters::WaiterId,
 };
 use self::{
@@ -43,6 +44,7 @@ mod reply;
 mod reports;
 mod tasks;
 mod waiters;
+mod withdrawal;
 
 /// The configuration that the core reads.
 #[derive(Clone, Debug)]
@@ -92,8 +94,8 @@ pub(crate) struct Core {
     pub(crate) ask_on_main: bool,
 
     /// URL elicitations whose completion may be announced, and when to forget each. An id can be
-    /// of any length, so its digest stands for it.
-    elicitations: Timers<u64>,
+    /// of any length, so its digest stands for it, beside the task that asked, if one did.
+    elicitations: Timers<(u64, Option<RecordId>)>,
     /// Requests that the application handles.
     calls: Table<Running>,
     admission: Admission,
@@ -109,6 +111,8 @@ pub(crate) struct Core {
 
     /// Our questions that are on the wire as requests.
     sent: BTreeMap<i64, Sent>,
+    /// Requests for a task that we gave up on, whose tasks we must cancel once they exist.
+    orphans: BTreeSet<i64>,
     ask_timers: Timers<AskId>,
     last_ask: u64,
     /// Calls whose questions have changed since the last round ended.
@@ -149,6 +153,7 @@ impl Core {
             by_stream: ByStream::default(),
             known_tasks: Timers::default(),
             sent: BTreeMap::new(),
+            orphans: BTreeSet::new(),
             ask_timers: Timers::default(),
             last_ask: 0,
             unsynced: Vec::new(),
@@ -179,7 +184,7 @@ impl Core {
         match self.sent.remove(&id) {
             Some(Sent::Ask(ask)) => self.settle_ask(ask, result),
             Some(Sent::Relay(record)) => self.relay_answered(record, id, result),
-            None => {}
+            None => self.cancel_orphan(id, result.ok()),
         }
     }
 

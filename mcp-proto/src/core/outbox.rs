@@ -5,10 +5,10 @@ use std::{
     mem,
 };
 
-use super::busy;
+use super::{busy, reply::spread_for_task};
 use crate::{
     CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
-    json::Object, types::Cancelled,
+    json::Object, rpc::Key, store::RecordId, types::Cancelled,
 };
 
 const MAX_DEFERRED: usize = 4096;
@@ -177,6 +177,7 @@ impl Outbox {
         &mut self,
         stream: StreamId,
         notification: &Notification,
+        task: Option<RecordId>,
     ) -> Result<(), CallError> {
         if !notification.params.is_object() {
             return Err(CallError::InvalidRequest(
@@ -186,8 +187,9 @@ impl Outbox {
         if self.is_backed_up(stream) {
             return Err(CallError::Limit("max_backlog_bytes"));
         }
-        self.notify(stream, &notification.method, |out| {
-            out.spread_raw(&notification.params, |_| true)
+        self.notify(stream, &notification.method, |out| match task {
+            Some(task) => spread_for_task(out, &notification.params, task),
+            None => out.spread_raw(&notification.params, |_| true),
         });
         Ok(())
     }
@@ -214,11 +216,18 @@ impl Outbox {
     }
 
     /// Tells the peer that we no longer want the reply to our request `id`.
-    pub(crate) fn cancel(&mut self, stream: StreamId, id: i64, reason: &str) {
+    pub(crate) fn cancel(
+        &mut self,
+        stream: StreamId,
+        id: i64,
+        reason: &str,
+        meta: impl FnOnce(&mut Object<'_>),
+    ) {
         let stream = if self.is_open(stream) { stream } else { StreamId::MAIN };
         self.notify(stream, Cancelled::NAME, |params| {
             params.put("requestId", &id);
             params.put("reason", reason);
+            params.nest_if_any(Key::Meta.name(), meta);
         });
     }
 

@@ -1,7 +1,7 @@
 //! A 2025-11-25 task's questions. Whichever session holds its `tasks/result` sends them as
 //! requests, and writes the responses to the record.
 
-use super::{Core, Sent, WaiterId, reply::write_related_task};
+use super::{Core, Sent, WaiterId, reply::spread_for_task, withdrawal::Withdrawal};
 use crate::{
     CallError, Json, RpcError, StreamId,
     rpc::Key,
@@ -15,13 +15,14 @@ pub(super) struct Relay {
     pub(super) waiter: WaiterId,
     stream: StreamId,
     wire: i64,
+    withdrawal: Withdrawal,
 }
 
 impl Core {
     pub(super) fn update_relays(&mut self, record: &Record) {
         let id = record.id();
-        let Some((waiter, stream)) = self.holder_of(id) else { return };
-        let stream = self.stream_for_questions(stream);
+        let Some((waiter, holder)) = self.holder_of(id) else { return };
+        let stream = self.stream_for_questions(holder.address.stream);
         // A client that asks on a new stream may have lost the old one.
         let unanswered = |relay: &Relay| self.sent.contains_key(&relay.wire);
         let moved = self.relays(id).filter(|relay| relay.stream != stream && unanswered(relay));
@@ -35,17 +36,11 @@ impl Core {
             if self.input_ended || self.relays(id).any(|relay| relay.key == key) {
                 continue;
             }
-            let wire = self.outbox.request(stream, method, |out, _| {
-                out.spread_raw(params, |key| key != Key::Meta.name());
-                out.nest(Key::Meta.name(), |meta| {
-                    if let Some(theirs) = params.get(Key::Meta.name()) {
-                        meta.spread_raw(&theirs, |key| key != Key::RelatedTask.name());
-                    }
-                    write_related_task(meta, id);
-                });
-            });
+            let wire =
+                self.outbox.request(stream, method, |out, _| spread_for_task(out, params, id));
             self.sent.insert(wire, Sent::Relay(id));
-            let relay = Relay { key: key.to_owned(), waiter, stream, wire };
+            let withdrawal = Withdrawal::of(params, &holder.peer);
+            let relay = Relay { key: key.to_owned(), waiter, stream, wire, withdrawal };
             self.interests.entry(id).or_default().relays.push(relay);
         }
     }
@@ -57,7 +52,7 @@ impl Core {
         result: Result<Json, CallError>,
     ) {
         let Some(relay) = self.relays(id).find(|relay| relay.wire == wire) else { return };
-        let result = result.map_err(|error| match error {
+        let result = result.map(|answer| without_task(answer, id)).map_err(|error| match error {
             CallError::Rpc(error) => error,
             other => RpcError::invalid_request(other.to_string()),
         });
@@ -66,14 +61,31 @@ impl Core {
 
     pub(super) fn withdraw_relays(&mut self, id: RecordId, unwanted: impl Fn(&Relay) -> bool) {
         let Some(interest) = self.interests.get_mut(&id) else { return };
-        for relay in interest.relays.extract_if(.., |relay| unwanted(relay)) {
-            if self.sent.remove(&relay.wire).is_some() && !self.input_ended {
-                self.outbox.cancel(relay.stream, relay.wire, "the question was withdrawn");
-            }
+        let withdrawn = interest.relays.extract_if(.., |relay| unwanted(relay)).collect::<Vec<_>>();
+        for Relay { stream, wire, withdrawal, .. } in withdrawn {
+            self.withdraw_request(
+                (stream, wire),
+                withdrawal,
+                Some(id),
+                "the question was withdrawn",
+            );
         }
     }
 
     fn relays(&self, id: RecordId) -> impl Iterator<Item = &Relay> {
         self.interests.get(&id).into_iter().flat_map(|interest| &interest.relays)
     }
+}
+
+/// A handler gets the same answer whether or not it runs as a task.
+fn without_task(answer: Json, task: RecordId) -> Json {
+    let (meta_key, related) = (Key::Meta.name(), Key::RelatedTask.name());
+    let names_task = |meta: &Json| meta.get(related)?.get("taskId")?.parse().ok();
+    let Some(meta) = answer.get(meta_key).filter(|meta| names_task(meta) == Some(task)) else {
+        return answer;
+    };
+    Json::object(|out| {
+        out.spread_raw(&answer, |key| key != meta_key);
+        out.nest_if_any(meta_key, |out| out.spread_raw(&meta, |key| key != related));
+    })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Core, Inbound, Settings};
 use crate::{
-    Capability, ErrorCode, Json, Method, Revision, RpcError,
+    Capability, Entropy, ErrorCode, Json, Method, Peer, Question, Revision, RpcError,
     fit::Fit,
     json::Object,
     revision::Feature,
@@ -43,6 +43,7 @@ impl Reply {
     pub(super) fn fit(
         outcome: Result<Self, RpcError>,
         request: &Inbound,
+        entropy: &Entropy,
     ) -> Result<Self, RpcError> {
         let revision = request.peer.revision;
         let error = match outcome.map(|reply| reply.0) {
@@ -66,7 +67,9 @@ impl Reply {
             ErrorCode::MISSING_CAPABILITY if request.method == CallTool::NAME => {
                 Ok(CallToolResult::error(error.message).into())
             }
-            ErrorCode::URL_ELICITATION_REQUIRED if takes_urls => Err(error),
+            ErrorCode::URL_ELICITATION_REQUIRED if takes_urls => {
+                Err(complete_urls(error, &request.peer, entropy))
+            }
             ErrorCode::MISSING_CAPABILITY | ErrorCode::URL_ELICITATION_REQUIRED => {
                 Err(RpcError::internal(error.message))
             }
@@ -107,6 +110,26 @@ impl Reply {
             Json::encode(&result)
         })))
     }
+}
+
+/// Holds the error's elicitations to the rules of any other, which also gives each an id.
+fn complete_urls(error: RpcError, client: &Peer, entropy: &Entropy) -> RpcError {
+    let mut prepared = Vec::new();
+    for mut question in error.url_elicitations().into_iter().map(Question::from) {
+        match question.prepare(client, entropy) {
+            Ok(()) if question.elicitation_id().is_some() => prepared.push(question.params()),
+            Ok(()) => {}
+            Err(why) => return RpcError::internal(format!("{}: {why}", error.message)),
+        }
+    }
+    if prepared.is_empty() {
+        return RpcError::internal(format!("{}: no URL was given", error.message));
+    }
+    let data = Json::object(|data| {
+        error.data.iter().for_each(|given| data.spread_raw(given, |key| key != "elicitations"));
+        data.put("elicitations", &prepared);
+    });
+    error.data(data)
 }
 
 impl From<CallToolResult> for Reply {
@@ -193,13 +216,26 @@ impl Stamp<'_> {
             }
             if let Some(task) = self.related_task {
                 write_related_task(out, task);
+            } else if let Some(task) = self.request.related_task() {
+                out.raw(Key::RelatedTask.name(), task);
             }
         });
     }
 }
 
-pub(super) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {
+pub(crate) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {
     meta.nest(Key::RelatedTask.name(), |related| related.put("taskId", &task));
+}
+
+/// Writes `params`, with the task that they belong to added to their `_meta`.
+pub(super) fn spread_for_task(out: &mut Object<'_>, params: &Json, task: RecordId) {
+    out.spread_raw(params, |key| key != Key::Meta.name());
+    out.nest(Key::Meta.name(), |meta| {
+        if let Some(theirs) = params.get(Key::Meta.name()) {
+            meta.spread_raw(&theirs, |key| key != Key::RelatedTask.name());
+        }
+        write_related_task(meta, task);
+    });
 }
 
 impl Core {

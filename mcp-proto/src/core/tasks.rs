@@ -1,6 +1,6 @@
 //! The `tasks/*` methods and modern retries: each becomes a job for a record, and a waiter.
 
-use std::sync::Arc;
+use std::{ops::Bound, sync::Arc};
 
 use super::{Core, Inbound, Reply, WaiterId, reply::Stamp, waiters::Wants};
 use crate::{
@@ -40,7 +40,8 @@ impl Core {
                 let (id, nonce) = state
                     .and_then(|state| RecordId::from_request_state(&state))
                     .ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
-                let op = Op::Resume { by, origin: request.as_origin(), nonce, answers };
+                let declared = request.params.raw(Key::ClientCapabilities).map(Json::share);
+                let op = Op::Resume { by, origin: request.as_origin(), nonce, answers, declared };
                 return self.wait_on(id, request, op, Wants::Round).map(|_| true);
             }
             _ => return Ok(false),
@@ -60,9 +61,10 @@ impl Core {
     }
 
     fn list_tasks(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
-        let cursor = request.parse::<ListTasks>()?.cursor.map(|cursor| cursor.parse()).transpose();
+        let made_up = || RpcError::invalid_params("this cursor was not given out");
+        let cursor = request.parse::<ListTasks>()?.cursor;
         let after =
-            cursor.map_err(|_| RpcError::invalid_params("this cursor was not given out"))?;
+            cursor.map(|cursor| RecordId::from_cursor(&cursor).ok_or_else(made_up)).transpose()?;
         self.check_room_for_waiter(&Wants::Status)?;
 
         // Without a principal the id is the credential, so only ids that this peer has are listed.
@@ -73,7 +75,8 @@ impl Core {
             }
             None => {
                 self.forget_expired_tasks();
-                let mut known = self.known_tasks.keys_after(after).copied();
+                let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+                let mut known = self.known_tasks.keys((start, Bound::Unbounded)).copied();
                 let ids = known.by_ref().take(PAGE_SIZE).collect::<Vec<_>>();
                 let next = known.next().and(ids.last().copied());
                 drop(known);
@@ -104,7 +107,7 @@ impl Core {
                 Json::object(|task| record.write_task(task, &stamp.settings.limits))
             };
             out.put("tasks", &records.iter().map(task).collect::<Vec<_>>());
-            out.put_some("nextCursor", next);
+            out.put_some("nextCursor", next.map(RecordId::to_cursor));
         });
     }
 
@@ -120,15 +123,9 @@ impl Core {
         });
     }
 
-    /// Replies with a round's questions. A retry may declare less than the request before it did.
     pub(super) fn reply_with_round(&mut self, request: &Inbound, record: &Record) {
-        for (_, method, params) in record.open_questions() {
-            if let Ok(question) = Question::from_request(method, params)
-                && let Err(CallError::MissingCapability(needed)) =
-                    question.check_declared(&request.peer)
-            {
-                return self.reply(request, Err(RpcError::missing_capability(needed)), None);
-            }
+        if let Err(undeclared) = check_showable(request, record) {
+            return self.reply(request, Err(undeclared), None);
         }
         self.reply_with(request, "input_required", |out, _| {
             record.write_input_requests(out);
@@ -136,8 +133,20 @@ impl Core {
         });
     }
 
+    pub(super) fn reply_with_status(&mut self, request: &Inbound, record: &Record) {
+        match check_showable(request, record) {
+            Ok(()) => self.reply_with(request, "complete", |out, stamp| {
+                write_detailed_task(out, record, stamp)
+            }),
+            Err(undeclared) => self.reply(request, Err(undeclared), None),
+        }
+    }
+
     /// Tells the subscription that `listen` opened how a task now stands.
     pub(super) fn push_task(&mut self, listen: &Inbound, record: &Record) {
+        if check_showable(listen, record).is_err() {
+            return;
+        }
         let stamp = Stamp { settings: &self.settings, request: listen, related_task: None };
         let to = &listen.address;
         let topic = || format!("task {} {}", record.id(), to.id);
@@ -175,8 +184,22 @@ impl Core {
     }
 }
 
+/// A modern request is shown all of a record's questions or none, and it may declare less than the
+/// request that started the call did.
+fn check_showable(request: &Inbound, record: &Record) -> Result<(), RpcError> {
+    for (_, method, params) in record.open_questions().filter(|_| request.is_modern()) {
+        if let Ok(question) = Question::from_request(method, params)
+            && let Err(CallError::MissingCapability(needed)) =
+                question.check_declared(&request.peer)
+        {
+            return Err(RpcError::missing_capability(needed));
+        }
+    }
+    Ok(())
+}
+
 /// A task as `tasks/get` shows it. A modern one carries its questions or its outcome.
-pub(super) fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: Stamp<'_>) {
+fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: Stamp<'_>) {
     record.write_task(out, &stamp.settings.limits);
     match record.outcome() {
         _ if !record.is_modern() => {}

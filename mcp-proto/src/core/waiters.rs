@@ -5,11 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    CallId, Core, Inbound, Owner, busy,
-    relay::Relay,
-    tasks::{refusal_error, write_detailed_task},
-};
+use super::{CallId, Core, Inbound, Owner, busy, relay::Relay, tasks::refusal_error};
 use crate::{
     EndReason, Method, Notify, RpcError, StreamId,
     collections::Slot,
@@ -204,15 +200,13 @@ impl Core {
         self.admitted(id, Wants::Round).map(|(_, waiter)| waiter.request.clone()).collect()
     }
 
-    /// The latest `tasks/result` for a task, and its stream.
-    pub(super) fn holder_of(&self, id: RecordId) -> Option<(WaiterId, StreamId)> {
-        self.admitted(id, Wants::Outcome)
-            .last()
-            .map(|(id, waiter)| (id, waiter.request.address.stream))
+    /// The latest `tasks/result` for a task.
+    pub(super) fn holder_of(&self, id: RecordId) -> Option<(WaiterId, Arc<Inbound>)> {
+        self.admitted(id, Wants::Outcome).last().map(|(id, waiter)| (id, waiter.request.clone()))
     }
 
     pub(super) fn stream_for_task(&self, id: RecordId) -> StreamId {
-        self.holder_of(id).map_or(StreamId::MAIN, |(_, stream)| stream)
+        self.holder_of(id).map_or(StreamId::MAIN, |(_, holder)| holder.address.stream)
     }
 
     fn admit_waiter(&mut self, id: WaiterId, record: &Record) {
@@ -236,9 +230,7 @@ impl Core {
             Some(Wants::Status) => {
                 // A client takes the reply to `tasks/cancel` for the last word on its task.
                 self.update_home(record);
-                self.reply_with(&request, "complete", |out, stamp| {
-                    write_detailed_task(out, record, stamp)
-                });
+                self.reply_with_status(&request, record);
             }
             _ => self.reply_with(&request, "complete", |_, _| {}),
         }

@@ -71,15 +71,13 @@ impl RpcError {
     /// The request cannot be served until the person has visited these URLs.
     ///
     /// Only 2025-11-25 has this error; other peers get an internal error with the same message.
-    /// It holds only URL elicitations, each with an id: forms are left out, and one with no id is
-    /// named by its URL.
+    /// It needs at least one URL elicitation. Forms are left out, and the session gives a random id
+    /// to one that has none.
     pub fn url_elicitation_required(message: impl Into<String>, elicitations: &[Elicit]) -> Self {
-        let named = elicitations.iter().filter_map(|elicit| match &elicit.mode {
-            ElicitMode::Url { url, id } => Some(elicit.clone().id(id.as_ref().unwrap_or(url))),
-            ElicitMode::Form(_) => None,
-        });
+        let urls =
+            elicitations.iter().filter(|elicit| matches!(elicit.mode, ElicitMode::Url { .. }));
         Self::new(ErrorCode::URL_ELICITATION_REQUIRED, message)
-            .data(json!({ "elicitations": named.collect::<Vec<_>>() }))
+            .data(json!({ "elicitations": urls.collect::<Vec<_>>() }))
     }
 
     /// The elicitations of a [`ErrorCode::URL_ELICITATION_REQUIRED`] error.

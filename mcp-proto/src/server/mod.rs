@@ -8,10 +8,10 @@ use crate::{
     Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
     Now, Reply, RpcError, Session, StreamId, Transmit,
     collections::earliest,
-    core::{Core, Inbound, Outbox},
+    core::{Core, Inbound, Outbox, write_related_task},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Lines, Origin, Printable, Shape},
+    rpc::{Body, Frame, Invalid, Key, Lines, Origin, Printable, Shape},
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
@@ -211,17 +211,22 @@ impl ServerSession {
             peer.revision,
             &self.core.settings.capabilities,
         )?;
-        self.core.outbox.notify_raw(stream, notification)
+        self.core.outbox.notify_raw(
+            stream,
+            notification,
+            call.and_then(|call| self.core.task_id(call)),
+        )
     }
 
     /// Announces that the URL elicitation with this id is done, if it was sent to this client.
     pub fn complete_elicitation(&mut self, elicitation_id: &str) {
-        if self.core.forget_elicitation(elicitation_id) {
-            let params = ElicitationComplete::new(elicitation_id);
-            self.core
-                .outbox
-                .notify(StreamId::MAIN, ElicitationComplete::NAME, |out| out.spread(&params));
-        }
+        let Some(task) = self.core.forget_elicitation(elicitation_id) else { return };
+        self.core.outbox.notify(StreamId::MAIN, ElicitationComplete::NAME, |out| {
+            out.put("elicitationId", elicitation_id);
+            if let Some(task) = task {
+                out.nest(Key::Meta.name(), |meta| write_related_task(meta, task));
+            }
+        });
     }
 
     /// Ends the session now. Every request that is owed a reply gets an error, and subscriptions

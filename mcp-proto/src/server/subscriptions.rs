@@ -11,6 +11,7 @@ use crate::{
     core::{ByStream, Inbound, WaiterId, busy},
     json::Object,
     rpc::Key,
+    topic::Subscribers,
     types::*,
 };
 
@@ -28,20 +29,6 @@ pub enum Change {
     Resource(String),
     /// A task. A server announces these by itself.
     Task(Box<Task>),
-}
-
-impl Change {
-    pub(crate) fn passes(&self, filter: &SubscriptionFilter) -> bool {
-        let among =
-            |list: &Option<Vec<String>>, name| list.as_ref().is_some_and(|l| l.contains(name));
-        match self {
-            Self::Tools => filter.tools_list_changed == Some(true),
-            Self::Prompts => filter.prompts_list_changed == Some(true),
-            Self::Resources => filter.resources_list_changed == Some(true),
-            Self::Resource(uri) => among(&filter.resource_subscriptions, uri),
-            Self::Task(task) => among(&filter.task_ids, &task.task_id),
-        }
-    }
 }
 
 impl SubscriptionFilter {
@@ -70,6 +57,7 @@ pub(super) struct Subscriptions {
     uris: BTreeSet<String>,
     listeners: BTreeMap<RequestId, Listener>,
     by_stream: ByStream<RequestId>,
+    by_topic: Subscribers<RequestId>,
     held_bytes: usize,
 }
 
@@ -90,6 +78,7 @@ impl Subscriptions {
     pub(super) fn is_empty(&self) -> bool {
         self.listeners.is_empty()
             && self.by_stream.is_empty()
+            && self.by_topic.topics().next().is_none()
             && self.held_bytes == self.uris.iter().map(String::len).sum::<usize>()
     }
 }
@@ -110,9 +99,9 @@ impl ServerSession {
             return;
         }
 
-        let Subscriptions { uris, listeners, .. } = &self.subscriptions;
+        let Subscriptions { uris, listeners, by_topic, .. } = &self.subscriptions;
         let legacy = self.negotiation.legacy.is_some() && uri.is_none_or(|uri| uris.contains(uri));
-        let modern = listeners.values().filter(|listener| change.passes(&listener.filter));
+        let modern = by_topic.of(&change.into()).filter_map(|id| listeners.get(id));
         let modern = modern
             .map(|Listener { request, .. }| (request.address.stream, Some(&request.address.id)));
         for (stream, id) in modern.chain(legacy.then_some((StreamId::MAIN, None))) {
@@ -165,6 +154,7 @@ impl ServerSession {
         });
         self.subscriptions.held_bytes += request.params.json().held_bytes();
         self.subscriptions.by_stream.insert(to.stream, to.id.clone());
+        filter.topics().for_each(|topic| self.subscriptions.by_topic.add(topic, to.id.clone()));
         self.subscriptions.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
     }
 
@@ -189,6 +179,13 @@ impl ServerSession {
                 Ok(Reply::raw(Json::object(|result| tag(result, &id)))),
                 None,
             );
+            // A pipe has no stream to close, so this stands for that.
+            if request.address.stream == StreamId::MAIN {
+                self.core.outbox.notify(StreamId::MAIN, Cancelled::NAME, |out| {
+                    out.put("requestId", &id);
+                    tag(out, &id);
+                });
+            }
         }
     }
 
@@ -215,8 +212,9 @@ impl ServerSession {
     }
 
     fn remove_listener(&mut self, id: &RequestId) -> Option<Arc<Inbound>> {
-        let Listener { request, tasks, .. } = self.subscriptions.listeners.remove(id)?;
+        let Listener { request, filter, tasks } = self.subscriptions.listeners.remove(id)?;
         self.subscriptions.by_stream.remove(request.address.stream, id);
+        filter.topics().for_each(|topic| _ = self.subscriptions.by_topic.remove(&topic, id));
         self.subscriptions.held_bytes -= request.params.json().held_bytes();
         tasks.into_iter().for_each(|waiter| self.core.cancel_waiter(waiter));
         Some(request)

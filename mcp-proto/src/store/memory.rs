@@ -9,8 +9,7 @@ use crate::{Principal, collections::Timers};
 
 /// A store in memory, for any number of sessions, each named by a `W`.
 ///
-/// When it is full, finished tasks that nobody watches make way for new records, even before they
-/// expire. Those that finished first go first.
+/// A task is kept until it expires, so a full store refuses new ones.
 #[derive(Debug)]
 pub struct MemoryStore<W> {
     limits: MemoryLimits,
@@ -82,7 +81,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
                     return tell(session, StoreEvent::Conflict(op));
                 }
                 // Only a new record is refused: one that is under way must be able to finish.
-                if stored == 0 && !self.make_room() {
+                if stored == 0 && !self.make_room(record.is_task()) {
                     let reason = "it is full; try again later, or raise its `MemoryLimits`";
                     return tell(session, StoreEvent::Failed(op, reason.into()));
                 }
@@ -122,18 +121,21 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         self.records.is_empty()
     }
 
-    /// Returns false, and evicts nothing, if unfinished records alone fill the store.
-    fn make_room(&mut self) -> bool {
+    /// Finished tasks count only against new tasks, so that they cannot stop a call from asking.
+    fn make_room(&mut self, for_task: bool) -> bool {
         let Group { len, bytes, .. } = self.unfinished;
         if self.limits.is_reached(len, bytes) {
             return false;
         }
-        while self
-            .limits
-            .is_reached(len + self.finished_tasks.len, bytes + self.finished_tasks.bytes)
-            && let Some(&(_, oldest)) = self.finished_tasks.unwatched.first()
+        while for_task
+            && self
+                .limits
+                .is_reached(len + self.finished_tasks.len, bytes + self.finished_tasks.bytes)
         {
-            self.remove(oldest);
+            match self.finished_tasks.unwatched.first() {
+                Some(&(_, oldest)) if self.limits.evict_finished_tasks => self.remove(oldest),
+                _ => return false,
+            }
         }
         true
     }
@@ -194,13 +196,16 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryLimits {
-    /// How many tasks and parked calls it holds: 131,072. At the limit a new one evicts a finished
-    /// task, and is refused only if all are unfinished.
+    /// How many tasks and parked calls it holds: 131,072. At the limit a new one is refused.
+    /// Finished tasks do not count against a parked call.
     pub max_records: usize,
     /// How many bytes they hold before the same happens: 256 MiB.
     pub max_bytes: usize,
     /// How many bytes of parked calls' results it keeps for retries that are repeated: 8 MiB.
     pub max_cache_bytes: usize,
+    /// Whether a new task takes the place of the one that finished first, instead of being refused.
+    /// That breaks the promise of a task's TTL, so it is off by default.
+    pub evict_finished_tasks: bool,
 }
 
 impl MemoryLimits {
@@ -211,6 +216,11 @@ impl MemoryLimits {
 
 impl Default for MemoryLimits {
     fn default() -> Self {
-        Self { max_records: 1 << 17, max_bytes: 256 << 20, max_cache_bytes: 8 << 20 }
+        Self {
+            max_records: 1 << 17,
+            max_bytes: 256 << 20,
+            max_cache_bytes: 8 << 20,
+            evict_finished_tasks: false,
+        }
     }
 }

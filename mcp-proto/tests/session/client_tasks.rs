@@ -162,3 +162,35 @@ fn replies_about_a_clients_task_resolve_to_typed_errors() {
         Err(TaskFinished { status: TaskStatus::Failed, .. })
     );
 }
+
+#[test]
+fn a_task_that_the_client_creates_for_a_withdrawn_question_is_cancelled() {
+    for (cancel, in_task) in [(true, false), (true, true), (false, false)] {
+        let mut tasks = json!({ "requests": { "sampling": { "createMessage": {} } } });
+        tasks.as_object_mut().unwrap().extend(cancel.then(|| ("cancel".into(), json!({}))));
+        let mut server = Raw::new(ServerSession::new(server()));
+        server.rpc(
+            "initialize",
+            initialize(LEGACY.as_str(), json!({ "sampling": {}, "tasks": tasks })),
+        );
+        let call = if in_task {
+            let (id, call) = server.task();
+            server.request(1, "tasks/result", id);
+            call
+        } else {
+            server.call(1, json!({}))
+        };
+        let methods = |sent: Vec<Value>| {
+            sent.into_iter().filter(|m| m["method"] != TaskStatusChanged::NAME).collect::<Vec<_>>()
+        };
+        let ask = server.ask(call, sample_as_task());
+        let question = methods(server.output()).remove(0);
+        server.session.withdraw(START, ask);
+        assert_eq!(methods(server.output()), [] as [Value; 0]);
+
+        server.reply(&question, json!({ "task": { "taskId": "t", "status": "working" } }));
+        let expected =
+            cancel.then(|| json!({ "method": "tasks/cancel", "params": { "taskId": "t" } }));
+        assert_has(&json!(server.output()), json!(Vec::from_iter(expected)));
+    }
+}

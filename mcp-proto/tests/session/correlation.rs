@@ -396,3 +396,18 @@ fn a_batch_that_needs_no_reply_opens_no_stream() {
     assert_eq!(client.event(pick::notification).method(), "notifications/other");
     assert_eq!(client.session.poll_ready(), None);
 }
+
+#[test]
+fn a_legacy_request_that_is_repeated_gets_a_new_progress_token() {
+    let mut client = raw_client_with(client().stream_per_message(), LEGACY);
+    let call = client.session.request(START, tool_call().progress().repeatable());
+    let tokens = [(); 2].map(|()| {
+        let stream = std::iter::from_fn(|| client.session.poll_ready()).last().unwrap().0;
+        let token = client.output_on(stream).0[0]["params"]["_meta"]["progressToken"].clone();
+        client.close(stream);
+        client.advance(millis(100));
+        token
+    });
+    assert_ne!(tokens[0], tokens[1]);
+    client.session.cancel(START, call);
+}

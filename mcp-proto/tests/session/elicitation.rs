@@ -235,7 +235,7 @@ fn a_url_gets_consent_without_content_and_an_id_in_one_revision_only() {
 
         ["e1", "e1", "unknown"].into_iter().for_each(|id| w.pair.server.complete_elicitation(id));
         let completed = w.heard(|event| pick::notification(event)?.parse::<ElicitationComplete>());
-        assert_eq!(completed, Vec::from_iter(id.map(ElicitationComplete::new)));
+        assert!(completed.iter().map(|notice| &*notice.elicitation_id).eq(id));
         assert_eq!(w.server_sent(ElicitationComplete::NAME).len(), completed.len());
     });
 }

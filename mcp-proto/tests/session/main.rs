@@ -1,12 +1,14 @@
 //! How the two sessions behave: with each other on a fake clock, and with a peer played by hand.
 
 mod bad_input;
+mod bounds;
 mod client_tasks;
 mod correlation;
 mod elicitation;
 mod freshness;
 mod limits;
 mod negotiation;
+mod related;
 mod rounds;
 mod sampling;
 mod store;
@@ -14,3 +16,4 @@ mod subscriptions;
 mod support;
 mod tasks;
 mod tools;
+mod visits;

@@ -254,3 +254,23 @@ fn a_retry_is_shown_no_question_that_it_did_not_declare() {
     assert_has(&server.rpc("tools/call", bare)["error"], json!({ "code": -32021, "data": data }));
     assert_eq!(keys(&server.rpc("tools/call", retry(&state, json!({})))), ["confirm"]);
 }
+
+#[test]
+fn a_call_goes_on_with_the_capabilities_of_its_latest_retry() {
+    let mut server = raw_server(MODERN);
+    server.envelope = modern_meta(MODERN.as_str(), json!({ "elicitation": {}, "sampling": {} }));
+    let call = server.call(1, json!({}));
+    let ask = server.ask(call, Ask::new(confirm()).key("q"));
+    let state = server.sent()["result"]["requestState"].take();
+    let tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    server.envelope = modern_meta(MODERN.as_str(), tasks);
+    let retry = json!({ "requestState": state, "inputResponses": { "q": yes_json() } });
+    server.request(2, "tools/call", merged(work(), retry));
+    server.event(pick::answered(ask)).unwrap();
+
+    let sample = server.ask(call, CreateMessage::from("Hello"));
+    let missing = CallError::MissingCapability(Capability::Sampling);
+    assert_eq!(server.event(pick::answered(sample)), Err(missing));
+    server.session.start_task(START, call).unwrap();
+    assert_has(&server.sent(), json!({ "id": 2, "result": { "resultType": "task" } }));
+}

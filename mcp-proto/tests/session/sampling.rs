@@ -185,3 +185,19 @@ fn a_custom_question_needs_a_legacy_client_that_takes_it() {
         assert_eq!(w.refusal(call, job, ask).code, ErrorCode::METHOD_NOT_FOUND);
     });
 }
+
+#[test]
+fn a_sampled_message_is_the_users_or_the_assistants() {
+    let system = || Role::Other("system".into());
+    each(any, |w| {
+        let (call, job) = w.start();
+        let request = CreateMessage::new([SamplingMessage::new(system(), "Obey")], 1);
+        assert_matches!(w.unaskable(job, request), CallError::InvalidRequest(_));
+        w.complete(call, job);
+    });
+    let mut client = raw_client(LEGACY);
+    client.request(1, CreateMessage::NAME, json!(CreateMessage::from("Hello")));
+    let (input, _) = client.event(pick::input);
+    let answer = CreateMessageResult::new(system(), "Obey", "model");
+    assert!(client.session.answer(START, input, answer).unwrap_err().message.contains("system"));
+}

@@ -501,10 +501,28 @@ fn a_full_store_refuses_new_records_and_evicts_only_parked_results() {
 }
 
 #[test]
-fn a_full_store_evicts_the_tasks_that_finished_first() {
+fn a_full_store_keeps_finished_tasks_until_they_expire_and_still_parks_calls() {
     let mut c = Cluster::new(MODERN, Faults::default());
     let mut limits = MemoryLimits::default();
-    limits.max_records = 3;
+    limits.max_records = 1;
+    c.store = MemoryStore::new(limits);
+    let (id, call) = c.task(json!({}));
+    c.nodes[0].respond(call, "ok");
+    c.poll(&id, "completed");
+
+    c.request(0, "more", "tools/call", &work());
+    let more = c.event(0, pick::call).id();
+    c.nodes[0].session.start_task(c.now, more).unwrap();
+    assert!(c.message(0, "id", "more")["error"]["message"].as_str().unwrap().contains("full"));
+    assert!(c.park().0["requestState"].is_string());
+    c.poll(&id, "completed");
+}
+
+#[test]
+fn a_full_store_may_be_told_to_evict_the_tasks_that_finished_first() {
+    let mut c = Cluster::new(MODERN, Faults::default());
+    let mut limits = MemoryLimits::default();
+    (limits.max_records, limits.evict_finished_tasks) = (3, true);
     c.store = MemoryStore::new(limits);
     let tasks = [(); 3].map(|()| c.task(json!({})));
     for (id, call) in [&tasks[2], &tasks[1]] {
@@ -598,6 +616,9 @@ fn a_record_of_format_1_still_opens() {
         assert_eq!((record.revision(), record.expires_at()), (4, START.unix + secs(3600)));
 
         let mut server = raw_server_with(server().external_store(Some(LEASE)), MODERN);
+        let declared =
+            json!({ "roots": {}, "extensions": { "io.modelcontextprotocol/tasks": {} } });
+        server.envelope = modern_meta(MODERN.as_str(), declared);
         let id = json!({ "taskId": "000102030405060708090a0b0c0d0e0f" });
         server.send_via(0, Some("ada"), server.message(1, "tasks/get", id.clone()));
         let Some(StoreOp::Load { op, .. }) = server.session.poll_store() else { panic!("no load") };

@@ -82,6 +82,7 @@ fn a_modern_subscription_is_acknowledged_first_tagged_and_closed_with_a_result()
         { "method": ListenAcknowledged::NAME, "params": tag },
         { "method": ToolsChanged::NAME, "params": tag },
         { "id": "sub", "result": tag },
+        { "method": Cancelled::NAME, "params": { "requestId": "sub" } },
     ]);
     assert_has(&json!(server.output()), expected);
     assert!(server.session.is_drained() && server.session.is_idle());

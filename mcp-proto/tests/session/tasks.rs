@@ -609,3 +609,27 @@ fn a_request_for_a_task_gets_one_when_its_error_becomes_a_result() {
     let id = json!({ "taskId": reply["result"]["task"]["taskId"].as_str().unwrap() });
     assert_eq!(server.rpc("tasks/result", id)["result"]["isError"], true);
 }
+
+#[test]
+fn a_modern_task_shows_no_question_to_a_request_that_did_not_declare_it() {
+    let mut server = raw_server(MODERN);
+    let (id, call) = server.task();
+    server.ask(call, confirm());
+    server.expect_silence();
+    assert_eq!(server.rpc("tasks/get", id.clone())["result"]["status"], "input_required");
+    let tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    server.envelope = modern_meta(MODERN.as_str(), tasks);
+    assert_eq!(server.rpc("tasks/get", id.clone())["error"]["code"], -32021);
+    server.request(1, Listen::NAME, json!({ "notifications": { "taskIds": [id["taskId"]] } }));
+    server.expect(ListenAcknowledged::NAME);
+    server.respond(call, "ok");
+    assert_eq!(server.expect(TaskChanged::NAME)["params"]["status"], "completed");
+}
+
+#[test]
+fn a_cursor_for_tasks_that_was_made_up_is_refused() {
+    let mut server = raw_server(LEGACY);
+    for cursor in ["f".repeat(32), format!("{}.0000", "0".repeat(32)), "é".repeat(17)] {
+        assert_eq!(server.rpc("tasks/list", json!({ "cursor": cursor }))["error"]["code"], -32602);
+    }
+}

@@ -161,11 +161,11 @@ fn a_task_reads_both_dialects() {
 }
 
 #[test]
-fn required_visits_are_urls_with_ids() {
+fn required_visits_are_urls() {
     let form = Elicit::form("m", Form::builder().build().unwrap());
     let given = [Elicit::url("m", "a:1").id("one"), form, Elicit::url("m", "a:2")];
     let sent = RpcError::url_elicitation_required("m", &given).url_elicitations();
-    assert_eq!(sent, [given[0].clone(), Elicit::url("m", "a:2").id("a:2")]);
+    assert_eq!(sent, [given[0].clone(), given[2].clone()]);
 }
 
 #[test]

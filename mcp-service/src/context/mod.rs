@@ -191,6 +191,8 @@ impl Context {
     }
 
     /// The caller's revision, capabilities and name, as it gave them.
+    ///
+    /// These are those of its first request. A question is checked against those of its latest.
     pub fn client(&self) -> &Peer {
         match &self.0 {
             Backing::Live(live) => live.call.client(),

@@ -194,7 +194,7 @@ impl ServerBuilder {
         Self { strict_output: true, ..self }
     }
 
-    /// Fails if a name is used twice, or a schema or a template is unusable.
+    /// Fails if a name is used twice or is not valid, or a schema or a template is unusable.
     pub fn build(mut self) -> Result<Server, BuildError> {
         for tool in std::mem::take(&mut self.tools) {
             let tool = tool.prepare(self.strict_output)?;
@@ -205,6 +205,10 @@ impl ServerBuilder {
         }
         if let Some(mistake) = self.mistake {
             return Err(mistake);
+        }
+        if let Some(name) = self.capabilities.misnamed_extension() {
+            let why = format!("the extension {name:?} must be named like `com.example/feature`");
+            return Err(BuildError(why));
         }
         Ok(Server(Arc::new(Shared {
             config: self.config.capabilities(self.capabilities.clone()),

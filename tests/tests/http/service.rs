@@ -385,3 +385,22 @@ async fn a_retry_finds_its_parked_call_and_gets_its_progress_or_cancels_it() {
         assert_eq!(notes.take(), ["stopped"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_listener_caps_its_connections_and_closes_those_that_say_nothing() {
+    let peers = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let accepted = peers.clone();
+    let accept = move |_: &mut task::Context<'_>| {
+        let (near, far) = duplex(16);
+        accepted.lock().unwrap().push(near);
+        Poll::Ready(Ok(TokioIo::new(far)))
+    };
+    let service = http_service(reference(), HttpOptions::new());
+    tokio::spawn(adapter::serve_http(service, accept, pending()));
+    sleep(119 * SECOND).await;
+    assert_eq!(peers.lock().unwrap().len(), 32_768);
+    let mut first = peers.lock().unwrap().swap_remove(0);
+    assert!(first.write_all(b"P").await.is_ok());
+    sleep(SECOND + SECOND / 100).await;
+    assert!(first.write_all(b"O").await.is_err());
+}

@@ -156,3 +156,37 @@ async fn a_server_that_stops_ends_its_calls_on_both_sides() {
         assert_eq!(handler.take(), ["started", "stopped"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_is_not_looking_keeps_the_latest_reports() {
+    let report = mcp_tokio::Tool::new("report", |cx: Context, ()| async move {
+        (1..=1500).for_each(|step| cx.progress(step));
+        Ok(())
+    });
+    let client = link(client(LEGACY).look_up_tools(false), &serving(report)).await;
+    let seen = Notes::new();
+    let call =
+        client.call_tool("report", ()).on_progress(seen.of(|report: Progress| report.progress));
+    let mut call = call.into_future();
+    assert!(futures_util::poll!(&mut call).is_pending());
+    settle().await;
+    call.await.unwrap();
+    assert_eq!(seen.take(), Vec::from_iter((1500 - 1023..=1500).map(f64::from)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn notifications_that_the_listeners_cannot_keep_up_with_are_dropped_with_a_warning() {
+    use tokio::io::AsyncWriteExt;
+
+    let (log, seen, (ours, mut theirs)) = (Log::start(), Notes::new(), tokio::io::duplex(1 << 20));
+    let result =
+        json!({ "protocolVersion": LEGACY, "capabilities": {}, "serverInfo": { "name": "" } });
+    let hello = json!({ "jsonrpc": "2.0", "id": 1, "result": result });
+    let flood = "{\"jsonrpc\":\"2.0\",\"method\":\"x\"}\n".repeat(5000);
+    theirs.write_all(format!("{hello}\n{flood}").as_bytes()).await.unwrap();
+    let listener = seen.of_some(|_: &Notification| Some(()));
+    let _client = connect(client(LEGACY).on_notification(listener), ours).await.unwrap();
+    settle().await;
+    assert!((4096..=4097).contains(&seen.take().len()));
+    assert_has(log.take(), "a notification was dropped");
+}

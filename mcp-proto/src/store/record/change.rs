@@ -27,11 +27,16 @@ impl Record {
         let changed = match op {
             Op::Read(_) | Op::Follow(_) => false,
             Op::Update(_, answers) => self.answer_all(answers, self.0.questions.len())?,
-            Op::Resume { nonce, answers, .. } => {
+            Op::Resume { nonce, answers, declared, .. } => {
                 // A state answers the questions that were shown with it, not later ones.
                 let shown = self.0.questions.iter().rposition(|slot| slot.nonce == *nonce);
                 let shown = shown.map_or(0, |last| last + 1);
-                answers.as_ref().map_or(Ok(false), |answers| self.answer_all(answers, shown))?
+                let answered =
+                    answers.as_ref().map_or(Ok(false), |all| self.answer_all(all, shown))?;
+                if answered {
+                    self.edit().declared.clone_from(declared);
+                }
+                answered
             }
             Op::Relay { key, result } => {
                 let at =
@@ -183,6 +188,7 @@ pub(crate) enum Op {
         origin: Origin,
         nonce: u64,
         answers: Option<Json>,
+        declared: Option<Json>,
     },
     // For a peer that has been let in already.
     Relay {

@@ -14,6 +14,15 @@ impl RecordId {
         let (id, nonce) = state.split_once('.')?;
         Some((id.parse().ok()?, hex(nonce, 16)? as u64))
     }
+
+    /// The cursor of the page after this record. Its check digits tell it from one that is made up.
+    pub(crate) fn to_cursor(self) -> String {
+        format!("{self}.{:04x}", (self.0 % 0xfff1) ^ 0x5a5a)
+    }
+
+    pub(crate) fn from_cursor(cursor: &str) -> Option<Self> {
+        cursor.get(..32)?.parse().ok().filter(|id: &Self| id.to_cursor() == cursor)
+    }
 }
 
 /// Accepts only the one spelling that we write.

@@ -27,6 +27,9 @@ struct Data {
     protocol: Revision,
     /// A call that parked keeps this even if it becomes a task, for a retry that is repeated.
     origin: Option<Origin>,
+    /// The capabilities of the latest retry that brought answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    declared: Option<Json>,
     is_task: bool,
     questions: Vec<Slot>,
     outcome: Option<Outcome>,
@@ -100,6 +103,7 @@ impl Record {
             protocol: by.revision,
             is_task: origin.is_none(),
             origin,
+            declared: None,
             questions: Vec::new(),
             outcome: None,
             message: None,
@@ -152,7 +156,7 @@ impl Record {
             Some(Outcome::Cancelled) | None => 0,
         };
         let origin = self.0.origin.iter().flat_map(|origin| [&origin.target, &origin.arguments]);
-        let origin = origin.flatten().map(len).sum::<usize>();
+        let origin = origin.chain([&self.0.declared]).flatten().map(len).sum::<usize>();
         size_of::<Data>() + origin + outcome + self.0.questions.iter().map(slot).sum::<usize>()
     }
 

@@ -17,6 +17,10 @@ impl Record {
         self.0.protocol.is_modern()
     }
 
+    pub(crate) fn declared(&self) -> Option<&Json> {
+        self.0.declared.as_ref()
+    }
+
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         self.0.outcome.as_ref()
     }

@@ -1,0 +1,69 @@
+//! Who is subscribed to what, so that a change costs the same however many others there are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Change, types::SubscriptionFilter};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Topic {
+    Tools,
+    Prompts,
+    Resources,
+    Resource(String),
+    Task(String),
+}
+
+impl From<&Change> for Topic {
+    fn from(change: &Change) -> Self {
+        match change {
+            Change::Tools => Self::Tools,
+            Change::Prompts => Self::Prompts,
+            Change::Resources => Self::Resources,
+            Change::Resource(uri) => Self::Resource(uri.clone()),
+            Change::Task(task) => Self::Task(task.task_id.clone()),
+        }
+    }
+}
+
+impl SubscriptionFilter {
+    pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {
+        let lists = [
+            (self.tools_list_changed, Topic::Tools),
+            (self.prompts_list_changed, Topic::Prompts),
+            (self.resources_list_changed, Topic::Resources),
+        ];
+        (lists.into_iter().filter_map(|(wanted, topic)| wanted?.then_some(topic)))
+            .chain(self.resource_subscriptions.iter().flatten().cloned().map(Topic::Resource))
+            .chain(self.task_ids.iter().flatten().cloned().map(Topic::Task))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Subscribers<K>(BTreeMap<Topic, BTreeSet<K>>);
+
+impl<K: Ord> Subscribers<K> {
+    pub(crate) fn add(&mut self, topic: Topic, subscriber: K) {
+        self.0.entry(topic).or_default().insert(subscriber);
+    }
+
+    /// Returns whether that was the topic's last.
+    pub(crate) fn remove(&mut self, topic: &Topic, subscriber: &K) -> bool {
+        let was_last =
+            self.0.get_mut(topic).is_some_and(|all| all.remove(subscriber) && all.is_empty());
+        was_last && self.0.remove(topic).is_some()
+    }
+
+    pub(crate) fn of(&self, topic: &Topic) -> impl Iterator<Item = &K> + use<'_, K> {
+        self.0.get(topic).into_iter().flatten()
+    }
+
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.0.keys()
+    }
+}
+
+impl<K> Default for Subscribers<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}

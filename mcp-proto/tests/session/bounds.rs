@@ -1,0 +1,125 @@
+//! The limits that are not about admission: each holds at its edge, and can be set where it says so.
+
+use mcp_proto::store::{MemoryLimits, MemoryStore, StoreEvent};
+
+use crate::support::*;
+
+fn limited(revision: Revision, edit: impl FnOnce(&mut Limits)) -> Raw<ServerSession> {
+    raw_server_with(server().limits(limits(edit)), revision)
+}
+
+#[test]
+fn depth() {
+    let mut server = limited(LEGACY, |limits| limits.max_depth = 5);
+    assert_eq!(server.rpc("ping", json!({ "a": [[[]]] }))["result"], json!({}));
+    assert_eq!(server.rpc("ping", json!({ "a": [[[[]]]] }))["error"]["code"], -32600);
+}
+
+#[test]
+fn the_wait_for_an_answer() {
+    let mut server = limited(LEGACY, |limits| limits.question_timeout = secs(7));
+    let call = server.call(1, json!({}));
+    let ask = server.ask(call, confirm());
+    server.advance(secs(7) - millis(1));
+    assert!(server.events().is_empty());
+    server.advance(millis(1));
+    assert_eq!(server.event(pick::answered(ask)), Err(CallError::Timeout(secs(7))));
+}
+
+#[test]
+fn a_tasks_time_and_its_poll_interval() {
+    let mut server = limited(LEGACY, |limits| {
+        (limits.default_task_ttl, limits.max_task_ttl) = (secs(2), secs(3));
+        limits.poll_interval = millis(4);
+    });
+    for (asked, given) in [(json!({}), 2000), (json!({ "ttl": 3001 }), 3000)] {
+        let call = server.call(1, json!({ "task": asked }));
+        server.session.start_task(START, call).unwrap();
+        assert_has(&server.sent()["result"]["task"], json!({ "ttl": given, "pollInterval": 4 }));
+    }
+}
+
+#[test]
+fn the_wait_for_a_store() {
+    let config = server().external_store(None).limits(limits(|l| l.store_timeout = secs(2)));
+    let mut server = raw_server_with(config, MODERN);
+    server.request(1, "tasks/get", json!({ "taskId": "0".repeat(32) }));
+    server.advance(secs(2) - millis(1));
+    server.expect_silence();
+    server.advance(millis(1));
+    assert!(server.sent()["error"]["message"].as_str().unwrap().contains("no reply within 2s"));
+}
+
+#[test]
+fn the_time_to_finish_after_the_end_of_input() {
+    let mut server = limited(LEGACY, |limits| limits.drain_timeout = secs(9));
+    server.call(1, json!({}));
+    server.close(0);
+    server.advance(secs(9) - millis(1));
+    server.expect_silence();
+    server.advance(millis(1));
+    assert_eq!(server.sent()["error"]["code"], -32603);
+}
+
+#[test]
+fn the_bytes_in_a_store() {
+    let mut limits = MemoryLimits::default();
+    limits.max_bytes = 10_000;
+    let mut store = MemoryStore::new(limits);
+    let mut server = raw_server_with(server().external_store(None), MODERN);
+    let mut failures = Vec::new();
+    for id in 0..3 {
+        let call = server.call(id, json!({}));
+        server.session.start_task(START, call).unwrap();
+        server.respond(call, &"x".repeat(6000));
+        while let Some(op) = server.session.poll_store() {
+            store.execute(START.unix, &(), op, |(), event| {
+                failures.extend(matches!(event, StoreEvent::Failed(..)).then_some(id));
+                server.session.handle_store(START, event);
+            });
+        }
+    }
+    assert_eq!((store.len(), failures), (2, vec![2]));
+}
+
+#[test]
+fn the_messages_in_a_batch() {
+    let mut server = raw_server(Revision::V2025_03_26);
+    let ping = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "ping" });
+    let batch = |size: i64| format!("{}\n", (0..size).map(ping).collect::<Value>());
+    server.write(batch(1024));
+    assert_eq!(server.sent().as_array().unwrap().len(), 1024);
+    server.write(batch(1025));
+    assert_eq!(server.sent()["error"]["code"], -32600);
+}
+
+#[test]
+fn the_events_that_wait_in_a_server() {
+    let mut server = raw_server(LEGACY);
+    for _ in 0..4096 {
+        assert!(server.session.wants_read());
+        server.notify("x/own", json!({}));
+    }
+    assert!(!server.session.wants_read());
+    server.session.poll_event().unwrap();
+    assert!(server.session.wants_read());
+}
+
+#[test]
+fn the_events_that_wait_in_a_client() {
+    let mut client = raw_client(LEGACY);
+    let (call, request) = client.call(tool_call());
+    client.write("{\"jsonrpc\":\"2.0\",\"method\":\"x/own\"}\n".repeat(17_000));
+    client.reply(&request, text_result("ok"));
+    assert_eq!(text_of(client.done(call)), "ok");
+    assert_eq!(client.events().len(), 16_384);
+}
+
+#[test]
+fn the_changes_that_wait_for_a_client_to_read() {
+    let mut server = limited(LEGACY, |limits| limits.max_backlog_bytes = 1);
+    let uris = Vec::from_iter((0..4100).map(|n| format!("a:{n}")));
+    uris.iter().for_each(|uri| drop(server.rpc(Subscribe::NAME, json!({ "uri": uri }))));
+    uris.into_iter().for_each(|uri| server.session.publish(&Change::Resource(uri)));
+    assert_eq!(server.output().len(), 1 + 4096);
+}
