@@ -98,8 +98,11 @@ impl Core {
 
     /// Takes a question back. Nothing more is heard of it.
     pub(crate) fn withdraw(&mut self, id: AskId) {
-        if self.close_ask(id, "the question was withdrawn").is_some() {
-            self.unsynced.push(id.call);
+        match self.close_ask(id, "the question was withdrawn") {
+            Some(_) => self.unsynced.push(id.call),
+            None => self
+                .events
+                .retain(|e| !matches!(e, ServerEvent::Answered { ask, .. } if *ask == id)),
         }
     }
 

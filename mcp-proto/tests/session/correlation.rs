@@ -411,3 +411,14 @@ fn a_legacy_request_that_is_repeated_gets_a_new_progress_token() {
     assert_ne!(tokens[0], tokens[1]);
     client.session.cancel(START, call);
 }
+
+#[test]
+fn nothing_is_heard_of_a_withdrawn_question_even_if_its_answer_had_come() {
+    let mut server = raw_server(LEGACY);
+    let call = server.call(1, json!({}));
+    let [kept, withdrawn] = [(); 2].map(|()| server.ask(call, confirm()));
+    server.output().iter().for_each(|question| server.reply(question, yes_json()));
+    server.session.withdraw(START, withdrawn);
+    assert_eq!(server.event(pick::answered(kept)), Ok(yes().into()));
+    assert!(server.events().is_empty());
+}

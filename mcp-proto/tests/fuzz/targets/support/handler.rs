@@ -20,8 +20,6 @@ struct Job {
     call: Call,
     words: VecDeque<String>,
     asks: BTreeSet<AskId>,
-    /// One that failed at once has its event under way even so.
-    withdrawn: BTreeSet<AskId>,
 }
 
 impl Handler {
@@ -54,8 +52,10 @@ impl Handler {
                         assert!(content["sure"].is_boolean(), "{content} breaks the form");
                     }
                     if let Some(job) = self.jobs.get_mut(&call) {
-                        let was_open = job.asks.remove(&ask) || job.withdrawn.remove(&ask);
-                        assert!(was_open, "{ask:?} is answered twice");
+                        assert!(
+                            job.asks.remove(&ask),
+                            "{ask:?} is answered twice, or after its withdrawal"
+                        );
                         runnable.insert(call);
                     }
                 }
@@ -100,7 +100,7 @@ impl Handler {
 impl Job {
     fn new(call: Call) -> Self {
         let words = call.target().unwrap_or_default().split(' ').map(String::from).collect();
-        Self { call, words, asks: BTreeSet::new(), withdrawn: BTreeSet::new() }
+        Self { call, words, asks: BTreeSet::new() }
     }
 
     /// Runs until it has to wait, or has an outcome.
@@ -123,7 +123,6 @@ impl Job {
                 "withdraw" => {
                     if let Some(ask) = self.asks.pop_first() {
                         session.withdraw(now, ask);
-                        self.withdrawn.insert(ask);
                     }
                 }
                 "progress" => {
