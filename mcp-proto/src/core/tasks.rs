@@ -123,9 +123,15 @@ impl Core {
         });
     }
 
+    /// Replies with a round's questions. A retry may declare less than the request before it did.
     pub(super) fn reply_with_round(&mut self, request: &Inbound, record: &Record) {
-        if let Err(undeclared) = check_showable(request, record) {
-            return self.reply(request, Err(undeclared), None);
+        for (_, method, params) in record.open_questions() {
+            if let Ok(question) = Question::from_request(method, params)
+                && let Err(CallError::MissingCapability(needed)) =
+                    question.check_declared(&request.peer)
+            {
+                return self.reply(request, Err(RpcError::missing_capability(needed)), None);
+            }
         }
         self.reply_with(request, "input_required", |out, _| {
             record.write_input_requests(out);
@@ -133,20 +139,8 @@ impl Core {
         });
     }
 
-    pub(super) fn reply_with_status(&mut self, request: &Inbound, record: &Record) {
-        match check_showable(request, record) {
-            Ok(()) => self.reply_with(request, "complete", |out, stamp| {
-                write_detailed_task(out, record, stamp)
-            }),
-            Err(undeclared) => self.reply(request, Err(undeclared), None),
-        }
-    }
-
     /// Tells the subscription that `listen` opened how a task now stands.
     pub(super) fn push_task(&mut self, listen: &Inbound, record: &Record) {
-        if check_showable(listen, record).is_err() {
-            return;
-        }
         let stamp = Stamp { settings: &self.settings, request: listen, related_task: None };
         let to = &listen.address;
         let topic = || format!("task {} {}", record.id(), to.id);
@@ -184,22 +178,11 @@ impl Core {
     }
 }
 
-/// A modern request is shown all of a record's questions or none, and it may declare less than the
-/// request that started the call did.
-fn check_showable(request: &Inbound, record: &Record) -> Result<(), RpcError> {
-    for (_, method, params) in record.open_questions().filter(|_| request.is_modern()) {
-        if let Ok(question) = Question::from_request(method, params)
-            && let Err(CallError::MissingCapability(needed)) =
-                question.check_declared(&request.peer)
-        {
-            return Err(RpcError::missing_capability(needed));
-        }
-    }
-    Ok(())
-}
-
 /// A task as `tasks/get` shows it. A modern one carries its questions or its outcome.
-fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: Stamp<'_>) {
+///
+/// The extension demands all open questions, so they are not held to what the poll itself declares.
+/// Each was held to the call's capabilities when it was asked.
+pub(super) fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: Stamp<'_>) {
     record.write_task(out, &stamp.settings.limits);
     match record.outcome() {
         _ if !record.is_modern() => {}

@@ -5,7 +5,11 @@
 
 use std::sync::Arc;
 
-use super::{CallId, Core, Inbound, Owner, busy, relay::Relay, tasks::refusal_error};
+use super::{
+    CallId, Core, Inbound, Owner, busy,
+    relay::Relay,
+    tasks::{refusal_error, write_detailed_task},
+};
 use crate::{
     EndReason, Method, Notify, RpcError, StreamId,
     collections::Slot,
@@ -230,7 +234,9 @@ impl Core {
             Some(Wants::Status) => {
                 // A client takes the reply to `tasks/cancel` for the last word on its task.
                 self.update_home(record);
-                self.reply_with_status(&request, record);
+                self.reply_with(&request, "complete", |out, stamp| {
+                    write_detailed_task(out, record, stamp)
+                });
             }
             _ => self.reply_with(&request, "complete", |_, _| {}),
         }

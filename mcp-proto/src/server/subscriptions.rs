@@ -49,6 +49,11 @@ impl SubscriptionFilter {
             ..Self::default()
         }
     }
+
+    fn count(&self) -> usize {
+        let lists = [&self.resource_subscriptions, &self.task_ids];
+        lists.into_iter().flatten().map(Vec::len).sum::<usize>().max(1)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +63,8 @@ pub(super) struct Subscriptions {
     listeners: BTreeMap<RequestId, Listener>,
     by_stream: ByStream<RequestId>,
     by_topic: Subscribers<RequestId>,
+    /// What counts towards `max_waiting`: each resource and task, and each listener that has neither.
+    count: usize,
     held_bytes: usize,
 }
 
@@ -77,6 +84,7 @@ impl Subscriptions {
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
         self.listeners.is_empty()
+            && self.count == self.uris.len()
             && self.by_stream.is_empty()
             && self.by_topic.topics().next().is_none()
             && self.held_bytes == self.uris.iter().map(String::len).sum::<usize>()
@@ -121,11 +129,13 @@ impl ServerSession {
         request.check_params()?;
         let uri = request.target().unwrap_or_default();
         if request.method == Subscribe::NAME {
-            self.check_room_to_subscribe()?;
+            self.check_room_to_subscribe(1)?;
             if self.subscriptions.uris.insert(uri.to_string()) {
+                self.subscriptions.count += 1;
                 self.subscriptions.held_bytes += uri.len();
             }
         } else if self.subscriptions.uris.remove(&*uri) {
+            self.subscriptions.count -= 1;
             self.subscriptions.held_bytes -= uri.len();
         }
         Ok(())
@@ -153,6 +163,7 @@ impl ServerSession {
             tag(out, &to.id);
         });
         self.subscriptions.held_bytes += request.params.json().held_bytes();
+        self.subscriptions.count += filter.count();
         self.subscriptions.by_stream.insert(to.stream, to.id.clone());
         filter.topics().for_each(|topic| self.subscriptions.by_topic.add(topic, to.id.clone()));
         self.subscriptions.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
@@ -197,15 +208,15 @@ impl ServerSession {
         if self.subscriptions.listeners.contains_key(&request.address.id) {
             return Err(RpcError::invalid_request("a subscription with this id is open already"));
         }
-        self.check_room_to_subscribe()?;
-        Ok(filter.honoured_by(&self.core.settings.capabilities))
+        let filter = filter.honoured_by(&self.core.settings.capabilities);
+        self.check_room_to_subscribe(filter.count()).map(|()| filter)
     }
 
-    fn check_room_to_subscribe(&self) -> Result<(), RpcError> {
-        let (Subscriptions { uris, listeners, held_bytes, .. }, limits) =
+    fn check_room_to_subscribe(&self, more: usize) -> Result<(), RpcError> {
+        let (Subscriptions { count, held_bytes, .. }, limits) =
             (&self.subscriptions, &self.core.settings.limits);
         match () {
-            () if uris.len() + listeners.len() >= limits.max_waiting => Err(busy("max_waiting")),
+            () if count + more > limits.max_waiting => Err(busy("max_waiting")),
             () if *held_bytes > limits.max_held_bytes => Err(busy("max_held_bytes")),
             () => Ok(()),
         }
@@ -213,6 +224,7 @@ impl ServerSession {
 
     fn remove_listener(&mut self, id: &RequestId) -> Option<Arc<Inbound>> {
         let Listener { request, filter, tasks } = self.subscriptions.listeners.remove(id)?;
+        self.subscriptions.count -= filter.count();
         self.subscriptions.by_stream.remove(request.address.stream, id);
         filter.topics().for_each(|topic| _ = self.subscriptions.by_topic.remove(&topic, id));
         self.subscriptions.held_bytes -= request.params.json().held_bytes();

@@ -121,23 +121,24 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         self.records.is_empty()
     }
 
-    /// Finished tasks count only against new tasks, so that they cannot stop a call from asking.
+    /// Parked calls get room beyond the limit, so that finished tasks cannot stop a call from asking.
+    /// It is not endless, since a parked call may become a task.
     fn make_room(&mut self, for_task: bool) -> bool {
         let Group { len, bytes, .. } = self.unfinished;
+        let is_full = |store: &Self, times| {
+            let Group { len: more, bytes: more_bytes, .. } = store.finished_tasks;
+            store.limits.is_reached((len + more) / times, (bytes + more_bytes) / times)
+        };
         if self.limits.is_reached(len, bytes) {
             return false;
         }
-        while for_task
-            && self
-                .limits
-                .is_reached(len + self.finished_tasks.len, bytes + self.finished_tasks.bytes)
+        while self.limits.evict_finished_tasks
+            && is_full(self, 1)
+            && let Some(&(_, oldest)) = self.finished_tasks.unwatched.first()
         {
-            match self.finished_tasks.unwatched.first() {
-                Some(&(_, oldest)) if self.limits.evict_finished_tasks => self.remove(oldest),
-                _ => return false,
-            }
+            self.remove(oldest);
         }
-        true
+        !is_full(self, if for_task { 1 } else { 2 })
     }
 
     fn watchers(&self, id: RecordId) -> impl Iterator<Item = &W> {
@@ -197,7 +198,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
 #[non_exhaustive]
 pub struct MemoryLimits {
     /// How many tasks and parked calls it holds: 131,072. At the limit a new one is refused.
-    /// Finished tasks do not count against a parked call.
+    /// If finished tasks fill it, calls may still park until it holds twice as many.
     pub max_records: usize,
     /// How many bytes they hold before the same happens: 256 MiB.
     pub max_bytes: usize,

@@ -1,6 +1,6 @@
 //! The limits that are not about admission: each holds at its edge, and can be set where it says so.
 
-use mcp_proto::store::{MemoryLimits, MemoryStore, StoreEvent};
+use mcp_proto::store::{MemoryLimits, MemoryStore, StoreEvent, StoreOp};
 
 use crate::support::*;
 
@@ -122,4 +122,72 @@ fn the_changes_that_wait_for_a_client_to_read() {
     uris.iter().for_each(|uri| drop(server.rpc(Subscribe::NAME, json!({ "uri": uri }))));
     uris.into_iter().for_each(|uri| server.session.publish(&Change::Resource(uri)));
     assert_eq!(server.output().len(), 1 + 4096);
+}
+
+#[test]
+fn the_resources_in_all_subscriptions() {
+    let mut server = limited(MODERN, |limits| limits.max_waiting = 3);
+    let filter = |uris: &[&str]| json!({ "notifications": { "resourceSubscriptions": uris } });
+    server.request(1, Listen::NAME, filter(&["a:1", "a:2"]));
+    server.expect(ListenAcknowledged::NAME);
+    assert_eq!(server.rpc(Listen::NAME, filter(&["a:3", "a:4"]))["error"]["code"], -32603);
+    server.cancel(1);
+    server.request(2, Listen::NAME, filter(&["a:1", "a:2", "a:3"]));
+    server.expect(ListenAcknowledged::NAME);
+}
+
+#[test]
+fn the_tasks_that_began_as_parked_calls() {
+    let mut limits = MemoryLimits::default();
+    limits.max_records = 2;
+    let mut store = MemoryStore::new(limits);
+    let mut server = raw_server_with(server().external_store(None), MODERN);
+    for id in 0..10 {
+        let call = server.call(id, json!({}));
+        server.ask(call, confirm());
+        serve(&mut store, &mut server);
+        let _ = server.session.start_task(START, call);
+        server.respond(call, "ok");
+        serve(&mut store, &mut server);
+    }
+    assert_eq!(store.len(), 4);
+}
+
+#[test]
+fn the_conflicts_over_one_record() {
+    let mut store = MemoryStore::new(MemoryLimits::default());
+    let mut server = raw_server_with(server().external_store(None), MODERN);
+    let call = server.call(1, json!({}));
+    let id = server.session.start_task(START, call).unwrap();
+    serve(&mut store, &mut server);
+    server.sent();
+    server.request(2, "tasks/cancel", json!({ "taskId": id }));
+    let mut puts = 0;
+    while let Some(op) = server.session.poll_store() {
+        let mut reply = |(): &(), event| server.session.handle_store(START, event);
+        match op {
+            StoreOp::Put { op, .. } => {
+                puts += 1;
+                reply(&(), StoreEvent::Conflict(op));
+            }
+            op => store.execute(START.unix, &(), op, reply),
+        }
+    }
+    assert_eq!((puts, &server.sent()["error"]["code"]), (1 + 64, &json!(-32603)));
+}
+
+#[test]
+fn the_reports_that_wait_to_cross_a_store() {
+    let mut server = raw_server_with(server().external_store(None), MODERN);
+    let call = server.call(1, json!({}));
+    server.ask(call, confirm());
+    serve(&mut MemoryStore::new(MemoryLimits::default()), &mut server);
+    (0..2000).for_each(|step| server.session.progress(START, call, step));
+    assert_eq!(std::iter::from_fn(|| server.session.poll_store()).count(), 1024);
+}
+
+fn serve(store: &mut MemoryStore<()>, server: &mut Raw<ServerSession>) {
+    while let Some(op) = server.session.poll_store() {
+        store.execute(START.unix, &(), op, |(), event| server.session.handle_store(START, event));
+    }
 }

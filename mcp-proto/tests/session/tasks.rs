@@ -611,19 +611,14 @@ fn a_request_for_a_task_gets_one_when_its_error_becomes_a_result() {
 }
 
 #[test]
-fn a_modern_task_shows_no_question_to_a_request_that_did_not_declare_it() {
+fn a_poll_needs_only_the_extension_to_see_a_modern_tasks_questions() {
     let mut server = raw_server(MODERN);
     let (id, call) = server.task();
-    server.ask(call, confirm());
+    server.ask(call, Ask::new(confirm()).key("q"));
     server.expect_silence();
-    assert_eq!(server.rpc("tasks/get", id.clone())["result"]["status"], "input_required");
     let tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
     server.envelope = modern_meta(MODERN.as_str(), tasks);
-    assert_eq!(server.rpc("tasks/get", id.clone())["error"]["code"], -32021);
-    server.request(1, Listen::NAME, json!({ "notifications": { "taskIds": [id["taskId"]] } }));
-    server.expect(ListenAcknowledged::NAME);
-    server.respond(call, "ok");
-    assert_eq!(server.expect(TaskChanged::NAME)["params"]["status"], "completed");
+    assert_eq!(server.rpc("tasks/get", id)["result"]["inputRequests"]["q"]["method"], Elicit::NAME);
 }
 
 #[test]

@@ -404,3 +404,22 @@ async fn the_listener_caps_its_connections_and_closes_those_that_say_nothing() {
     sleep(SECOND + SECOND / 100).await;
     assert!(first.write_all(b"O").await.is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_times_of_bodies_and_streams_can_be_set() {
+    let options = HttpOptions::new().body_timeout(2 * SECOND).keep_alive(3 * SECOND);
+    let caller =
+        Caller::new(reference(), options.resumption(4 * SECOND, 1000)).in_era(LEGACY).await;
+    let start = Instant::now();
+    assert_eq!(caller.send(caller.head("POST"), Upload::Stalled).await.status(), 408);
+    assert_eq!(start.elapsed(), 2 * SECOND);
+
+    let mut response = caller.sleep(60).await;
+    let priming = frame(&mut response).await;
+    assert_eq!((&*frame(&mut response).await, start.elapsed()), (":\n\n", 6 * SECOND));
+    drop(response);
+    sleep(5 * SECOND).await;
+    let id = priming.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
+    let resumed = caller.send(caller.head("GET").header("last-event-id", id), String::new()).await;
+    assert_eq!(resumed.status(), 400);
+}
