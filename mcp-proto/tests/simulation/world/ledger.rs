@@ -70,7 +70,9 @@ impl World<'_> {
             let is_open = open.any(|o| o.request["params"]["_meta"]["progressToken"] == *token);
             assert!(is_open, "progress for no open request");
         } else if let Some(id) = meta.get("io.modelcontextprotocol/subscriptionId") {
-            assert!(open.any(|owed| owed.request["id"] == *id), "news for no open subscription");
+            // On a pipe, a cancellation follows the result that ends a subscription.
+            let is_open = open.any(|owed| owed.request["id"] == *id);
+            assert_eq!(is_open, method != "notifications/cancelled", "news at the wrong time");
         }
         self.check_task_news(seat, method, params);
     }
