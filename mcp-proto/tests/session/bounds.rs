@@ -191,3 +191,33 @@ fn serve(store: &mut MemoryStore<()>, server: &mut Raw<ServerSession>) {
         store.execute(START.unix, &(), op, |(), event| server.session.handle_store(START, event));
     }
 }
+
+#[test]
+fn the_replies_that_a_client_owes_a_server_which_does_not_read() {
+    let mut client = raw_client_with(client().limits(limits(|l| l.max_held_bytes = 1000)), LEGACY);
+    (100..1000).for_each(|id| client.request(id, "ping", json!({})));
+    assert_eq!(
+        client.output().len(),
+        1000 / r#"{"jsonrpc":"2.0","id":100,"result":{}} "#.len() + 1
+    );
+}
+
+#[test]
+fn the_questions_of_a_task_that_a_client_follows() {
+    let mut client = raw_client_with(client().limits(limits(|l| l.max_questions = 2)), MODERN);
+    let (call, mut poll) = client.call(Request::new(&GetTaskResult::new("t")));
+    for key in ["a", "b", "c"] {
+        assert!(client.all(pick::done(call)).is_empty());
+        let asks = json!({ key: { "method": Elicit::NAME, "params": confirm_json() } });
+        client.reply(
+            &poll,
+            json!({ "taskId": "t", "status": "input_required", "inputRequests": asks }),
+        );
+        for (input, _) in client.all(pick::input) {
+            client.session.answer(client.now, input, yes()).unwrap();
+        }
+        client.advance(millis(500));
+        poll = client.output().pop().unwrap_or_default();
+    }
+    assert_eq!(client.done(call).unwrap_err(), CallError::Limit("max_questions"));
+}

@@ -274,3 +274,20 @@ fn a_call_goes_on_with_the_capabilities_of_its_latest_retry() {
     server.session.start_task(START, call).unwrap();
     assert_has(&server.sent(), json!({ "id": 2, "result": { "resultType": "task" } }));
 }
+
+#[test]
+fn a_proxys_own_state_and_answers_go_with_its_first_request() {
+    let params = merged(work(), json!({ "requestState": "theirs", "inputResponses": { "q": {} } }));
+    let (_, sent) = raw_client(MODERN).call(Request::raw("tools/call", params.clone()));
+    assert_has(&sent["params"], params);
+}
+
+#[test]
+fn a_question_that_is_withdrawn_before_its_round_parks_nothing() {
+    let mut server = raw_server(MODERN);
+    let call = server.call(1, json!({}));
+    let ask = server.ask(call, confirm());
+    server.session.withdraw(START, ask);
+    server.expect_silence();
+    assert!(!server.session.leftovers().contains(&"records"));
+}

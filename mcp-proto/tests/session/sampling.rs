@@ -201,3 +201,17 @@ fn a_sampled_message_is_the_users_or_the_assistants() {
     let answer = CreateMessageResult::new(system(), "Obey", "model");
     assert!(client.session.answer(START, input, answer).unwrap_err().message.contains("system"));
 }
+
+#[test]
+fn audio_is_sampled_from_the_revision_that_has_it() {
+    cases(
+        [(Revision::V2024_11_05, false), (Revision::V2025_03_26, true)],
+        |(revision, is_sent)| {
+            let mut server = raw_server(revision);
+            let call = server.call(1, json!({}));
+            let message = SamplingMessage::new(Role::User, Content::audio([0], "audio/wav"));
+            server.ask(call, CreateMessage::new([message], 1));
+            assert_eq!(server.output().len(), usize::from(is_sent));
+        },
+    );
+}

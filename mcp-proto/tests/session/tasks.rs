@@ -628,3 +628,36 @@ fn a_cursor_for_tasks_that_was_made_up_is_refused() {
         assert_eq!(server.rpc("tasks/list", json!({ "cursor": cursor }))["error"]["code"], -32602);
     }
 }
+
+#[test]
+fn a_modern_task_that_crosses_its_calls_cancellation_is_cancelled_and_nothing_else_is() {
+    let table = [
+        (TaskMode::Allow, "task", true),
+        (TaskMode::Allow, "complete", false),
+        (TaskMode::Never, "task", false),
+    ];
+    cases(table, |(mode, result_type, is_cancelled)| {
+        let mut client = raw_client(MODERN);
+        let (call, request) = client.call(tool_call().task(mode));
+        client.session.cancel(START, call);
+        client.expect(Cancelled::NAME);
+        assert_eq!(client.session.is_idle(), mode == TaskMode::Never);
+        client.reply(
+            &request,
+            json!({ "resultType": result_type, "taskId": "t", "status": "working" }),
+        );
+        let expected = is_cancelled.then(|| json!({ "method": "tasks/cancel" }));
+        assert_has(&json!(client.output()), json!(Vec::from_iter(expected)));
+    });
+}
+
+#[test]
+fn each_of_a_legacy_tasks_questions_is_sent_once() {
+    let mut server = raw_server(LEGACY);
+    let (id, call) = server.task();
+    server.request(1, "tasks/result", id);
+    for _ in 0..3 {
+        server.ask(call, confirm());
+        assert_eq!(server.output().iter().filter(|sent| sent["method"] == Elicit::NAME).count(), 1);
+    }
+}

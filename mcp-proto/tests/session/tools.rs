@@ -275,3 +275,41 @@ fn a_stale_listing_is_renewed_for_a_new_name_or_after_a_minute() {
         }
     });
 }
+
+#[test]
+fn a_completions_context_is_sent_from_the_revision_that_has_it() {
+    let context = CompletionContext::new().arguments([("a".into(), "b".into())]);
+    let request =
+        Complete::new(Reference::prompt("p"), CompletionArgument::new("c", "")).context(context);
+    cases(
+        [(Revision::V2025_03_26, false), (Revision::V2025_06_18, true)],
+        |(revision, is_sent)| {
+            let (_, sent) = raw_client(revision).call(Request::new(&request));
+            assert_eq!(sent["params"].get("context").is_some(), is_sent);
+        },
+    );
+}
+
+#[test]
+fn a_calls_own_log_level_comes_before_the_sessions() {
+    const KEY: &str = "io.modelcontextprotocol/logLevel";
+    let mut client = raw_client(MODERN);
+    client.session.request(START, Request::new(&SetLevel::new(LogLevel::Error)));
+    let raw = Request::raw("tools/call", merged(work(), json!({ "_meta": { KEY: "debug" } })));
+    for (request, level) in
+        [(raw, "debug"), (tool_call().meta(KEY, "info"), "info"), (tool_call(), "error")]
+    {
+        assert_eq!(client.call(request).1["params"]["_meta"][KEY], level);
+    }
+}
+
+#[test]
+fn a_member_named_task_makes_no_task_of_a_plain_result() {
+    cases([(LEGACY, TaskMode::Allow), (MODERN, TaskMode::Follow)], |(revision, mode)| {
+        let mut client = raw_client(revision);
+        let (call, request) = client.call(tool_call().task(mode));
+        let task = json!({ "task": { "taskId": "t", "status": "working" } });
+        client.reply(&request, merged(text_result("ok"), task));
+        assert_eq!(text_of(client.done(call)), "ok");
+    });
+}

@@ -374,3 +374,36 @@ fn a_rule_for_the_whole_answer_is_never_ignored() {
         assert!(Form::from_schema(&schema).is_err(), "{schema}");
     }
 }
+
+#[test]
+fn a_user_interface_can_read_a_form() {
+    let age = Field::integer().description("In years").minimum(1);
+    let form =
+        Form::builder().required("age", age).optional("name", Field::string()).build().unwrap();
+    assert_eq!(["age", "name"].map(|name| form.is_required(name)), [true, false]);
+    let (_, age) = form.fields().next().unwrap();
+    assert_eq!((age.help(), &age.as_schema()["minimum"]), (Some("In years"), &json!(1)));
+}
+
+#[test]
+fn a_leap_second_ends_a_day_in_utc() {
+    let field = Field::string().format(Format::DateTime);
+    let table = [
+        ("23:59:60Z", true),
+        ("22:29:60-01:30", true),
+        ("01:29:60+01:30", true),
+        ("23:59:60+01:00", false),
+        ("23:58:60Z", false),
+    ];
+    for (time, exists) in table {
+        assert_eq!(field.check(&json!(format!("2016-12-31T{time}"))).is_ok(), exists, "{time}");
+    }
+}
+
+#[test]
+fn a_pattern_has_at_most_64_groups() {
+    let form = |groups| {
+        Form::builder().required("a", Field::string().pattern(&"(a)".repeat(groups))).build()
+    };
+    assert!(form(64).is_ok() && form(65).is_err());
+}
