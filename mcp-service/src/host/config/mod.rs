@@ -42,8 +42,17 @@ pub struct HostConfig {
 
 #[derive(Clone)]
 enum Entry {
-    Child { command: String, args: Vec<String>, env: Pairs, cwd: Option<String> },
-    Http { url: String, headers: Pairs },
+    Child {
+        command: String,
+        args: Vec<String>,
+        env: Pairs,
+        cwd: Option<String>,
+    },
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "connecting to it fails"))]
+    Http {
+        url: String,
+        headers: Pairs,
+    },
     Disabled,
 }
 
