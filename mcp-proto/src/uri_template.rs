@@ -99,6 +99,7 @@ impl FromStr for UriTemplate {
     }
 }
 
+/// Each variable takes as little as it can, so that it leaves the next one its share.
 fn variable_pattern(
     operator: &str,
     name: &str,
@@ -110,11 +111,11 @@ fn variable_pattern(
         "#" if first => "(?:#(.*?))?".into(),
         "+" | "#" if !first => "(?:,(.*?))?".into(),
         "+" => "(.+?)".into(),
-        "/" if explode => "(?:/([^?#]*))?".into(),
-        "/" => "(?:/([^/?#]*))?".into(),
-        "." => r"(?:\.([^/?#.]*))?".into(),
+        "/" if explode => "(?:/([^?#]*?))?".into(),
+        "/" => "(?:/([^/?#]*?))?".into(),
+        "." => r"(?:\.([^/?#.]*?))?".into(),
         // The second group is the empty value of a name with no `=`.
-        ";" => format!("(?:;{}(?:=([^/?#;]*)|()))?", escape(name)),
+        ";" => format!("(?:;{}(?:=([^/?#;]*?)|()))?", escape(name)),
         _ if !first => "(?:,([^/?#]*?))?".into(),
         _ if in_query => "([^&#]*?)".into(),
         _ if explode => "([^?#]+?)".into(),

@@ -53,6 +53,20 @@ fn other_uris_do_not_match() {
 }
 
 #[test]
+fn a_variable_leaves_the_next_one_its_share() {
+    for (template, uri, values) in [
+        ("x:{/a}{;b}", "x:/1;b=2", ["1", "2"]),
+        ("x:{/a}{.b}", "x:/1.2", ["1", "2"]),
+        ("x:{/a*}{/b}", "x:/1/1/2", ["1/1", "2"]),
+        ("x:{.a}{;b}", "x:.1;b=2", ["1", "2"]),
+        ("x:{;a}{.b}", "x:;a=1.2", ["1", "2"]),
+    ] {
+        let found = template.parse::<UriTemplate>().unwrap().matches(uri).unwrap();
+        assert_eq!(found.into_values().collect::<Vec<_>>(), values, "{template}");
+    }
+}
+
+#[test]
 fn bad_templates_are_refused() {
     for template in
         ["{a", "a}", "{a}}", "{{a}}", "{}", "{+}", "{a,}", "{a b}", "{=a}", "{?a}/b", "{?a}{b}"]
