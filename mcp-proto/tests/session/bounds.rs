@@ -221,3 +221,21 @@ fn the_questions_of_a_task_that_a_client_follows() {
     }
     assert_eq!(client.done(call).unwrap_err(), CallError::Limit("max_questions"));
 }
+
+#[test]
+fn the_tasks_that_a_session_remembers_for_listing() {
+    let mut server = raw_server_with(server().limits(limits(|l| l.max_list_items = 2)), LEGACY);
+    (0..3).for_each(|_| drop(server.task()));
+    assert_eq!(server.rpc("tasks/list", json!({}))["result"]["tasks"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn the_bytes_of_requests_that_wait_for_a_task() {
+    let mut server =
+        raw_server_with(server().limits(limits(|l| l.max_held_bytes = 10_000)), LEGACY);
+    let padded = merged(server.task().0, json!({ "padding": "x".repeat(10_000) }));
+    server.request(1, "tasks/result", padded.clone());
+    server.expect_silence();
+    let refusal = server.rpc("tasks/result", padded);
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("max_held_bytes"));
+}

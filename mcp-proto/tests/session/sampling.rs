@@ -215,3 +215,32 @@ fn audio_is_sampled_from_the_revision_that_has_it() {
         },
     );
 }
+
+#[test]
+fn a_history_with_tool_uses_needs_a_client_that_takes_tools() {
+    let history = [
+        SamplingMessage::new(Role::Assistant, tool_use("a")),
+        SamplingMessage::new(Role::User, tool_result("a")),
+    ];
+    each_with(client().capabilities(declare(&[Capability::Sampling])), server(), recent, |w| {
+        let (call, job) = w.start();
+        let error = w.unaskable(job, CreateMessage::new(history.clone(), 9));
+        assert_eq!(error, CallError::MissingCapability(Capability::SamplingTools));
+        w.complete(call, job);
+    });
+}
+
+#[test]
+fn a_model_cannot_answer_with_a_tool_use_in_a_revision_without_them() {
+    let mut client = raw_client(Revision::V2025_06_18);
+    client.request(1, CreateMessage::NAME, prompt(json!({})));
+    let (input, _) = client.event(pick::input);
+    let answer = CreateMessageResult::new(Role::Assistant, tool_use("a"), "model");
+    assert!(client.session.answer(START, input, answer).is_err());
+    assert_eq!(client.sent()["error"]["code"], -32603);
+}
+
+#[test]
+fn a_questions_parameters_are_an_object() {
+    assert!(Question::from_request(ListRoots::NAME, &json!([]).into()).is_err());
+}

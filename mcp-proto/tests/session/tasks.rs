@@ -661,3 +661,11 @@ fn each_of_a_legacy_tasks_questions_is_sent_once() {
         assert_eq!(server.output().iter().filter(|sent| sent["method"] == Elicit::NAME).count(), 1);
     }
 }
+
+#[test]
+fn a_modern_task_that_asks_nothing_has_no_input_requests() {
+    let mut server = raw_server(MODERN);
+    let (id, _) = server.task();
+    let task = &server.rpc("tasks/get", id)["result"];
+    assert_eq!((&task["status"], task.get("inputRequests")), (&json!("working"), None));
+}

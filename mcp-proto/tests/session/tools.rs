@@ -313,3 +313,21 @@ fn a_member_named_task_makes_no_task_of_a_plain_result() {
         assert_eq!(text_of(client.done(call)), "ok");
     });
 }
+
+#[test]
+fn a_proxys_meta_loses_what_the_session_writes_itself() {
+    let meta = json!({ "_meta": { "progressToken": "theirs", "kept": 1 } });
+    let (_, sent) = raw_client(LEGACY).call(Request::raw("tools/call", merged(work(), meta)));
+    assert_eq!(sent["params"]["_meta"], json!({ "kept": 1 }));
+}
+
+#[test]
+fn the_next_pages_cursor_takes_the_place_of_the_one_given() {
+    let mut client = raw_client(LEGACY);
+    let (_, first) = client.call(Request::new(&ListTools::new().cursor("given")).all_pages());
+    client.reply(&first, json!({ "tools": [], "nextCursor": "next" }));
+    let mut line = Vec::new();
+    client.session.poll_transmit(StreamId::MAIN, &mut line);
+    let line = String::from_utf8(line).unwrap();
+    assert!(line.contains("next") && !line.contains("given"), "{line}");
+}

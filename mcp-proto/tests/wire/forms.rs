@@ -377,11 +377,12 @@ fn a_rule_for_the_whole_answer_is_never_ignored() {
 
 #[test]
 fn a_user_interface_can_read_a_form() {
-    let age = Field::integer().description("In years").minimum(1);
+    let age = Field::integer().title("Age").description("In years").minimum(1);
     let form =
         Form::builder().required("age", age).optional("name", Field::string()).build().unwrap();
     assert_eq!(["age", "name"].map(|name| form.is_required(name)), [true, false]);
     let (_, age) = form.fields().next().unwrap();
+    assert_eq!(age.label(), Some("Age"));
     assert_eq!((age.help(), &age.as_schema()["minimum"]), (Some("In years"), &json!(1)));
 }
 
