@@ -22,6 +22,7 @@ pub(crate) struct Slot {
 }
 
 impl<T> Table<T> {
+    #[inline]
     pub(crate) fn insert(&mut self, value: T) -> Slot {
         let index = self.free.pop().unwrap_or_else(|| {
             self.slots.push(None);
@@ -42,6 +43,7 @@ impl<T> Table<T> {
         (*serial == slot.serial).then_some(value)
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, slot: Slot) -> Option<T> {
         let entry = self.slots.get_mut(slot.index as usize)?;
         let (_, value) = entry.take_if(|(serial, _)| *serial == slot.serial)?;
@@ -71,53 +73,97 @@ impl<T> Default for Table<T> {
     }
 }
 
-/// At most one deadline for each key.
+/// At most one deadline for each key. It takes no room until one is set, as most never are.
 #[derive(Debug)]
-pub(crate) struct Timers<K> {
+pub(crate) struct Timers<K>(Option<Box<Deadlines<K>>>);
+
+#[derive(Debug)]
+struct Deadlines<K> {
     by_key: BTreeMap<K, Duration>,
     by_time: BTreeSet<(Duration, K)>,
 }
 
 impl<K: Clone + Ord> Timers<K> {
     pub(crate) fn set(&mut self, key: K, at: Duration) {
-        self.clear(&key);
-        self.by_time.insert((at, key.clone()));
-        self.by_key.insert(key, at);
+        let none = || Deadlines { by_key: BTreeMap::new(), by_time: BTreeSet::new() }.into();
+        let Deadlines { by_key, by_time } = &mut **self.0.get_or_insert_with(none);
+        if let Some(before) = by_key.insert(key.clone(), at) {
+            by_time.remove(&(before, key.clone()));
+        }
+        by_time.insert((at, key));
     }
 
     /// Returns whether the key had a deadline.
     pub(crate) fn clear(&mut self, key: &K) -> bool {
-        let Some((key, at)) = self.by_key.remove_entry(key) else { return false };
-        self.by_time.remove(&(at, key))
+        let Some(Deadlines { by_key, by_time }) = self.0.as_deref_mut() else { return false };
+        by_key.remove_entry(key).is_some_and(|(key, at)| by_time.remove(&(at, key)))
     }
 
     pub(crate) fn next(&self) -> Option<Duration> {
-        self.by_time.first().map(|(at, _)| *at)
+        self.0.as_ref()?.by_time.first().map(|(at, _)| *at)
     }
 
     pub(crate) fn pop_due(&mut self, now: Duration) -> Option<K> {
         self.next().filter(|at| *at <= now)?;
-        let (_, key) = self.by_time.pop_first()?;
-        self.by_key.remove(&key);
+        let Deadlines { by_key, by_time } = self.0.as_deref_mut()?;
+        let (_, key) = by_time.pop_first()?;
+        by_key.remove(&key);
         Some(key)
     }
 
     /// Pops a key that is due, or the earliest if there are more than `capacity`.
     pub(crate) fn pop_excess(&mut self, now: Duration, capacity: usize) -> Option<K> {
-        self.pop_due(if self.by_key.len() > capacity { Duration::MAX } else { now })
+        let count = self.0.as_ref()?.by_key.len();
+        self.pop_due(if count > capacity { Duration::MAX } else { now })
     }
 
     pub(crate) fn keys(&self, range: impl RangeBounds<K>) -> impl Iterator<Item = &K> {
-        self.by_key.range(range).map(|(key, _)| key)
+        self.0.as_ref().map(|all| all.by_key.range(range)).into_iter().flatten().map(|(key, _)| key)
     }
 }
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
+        Self(None)
     }
 }
 
+/// Frees what is kept only for reuse. Even a B-tree that has been emptied keeps its root.
+pub(crate) trait Shrink {
+    fn shrink(&mut self);
+}
+
+impl<T> Shrink for Table<T> {
+    fn shrink(&mut self) {
+        if self.len() == 0 {
+            *self = Self { serial: self.serial, ..Self::default() };
+        }
+    }
+}
+
+impl<K> Shrink for Timers<K> {
+    fn shrink(&mut self) {
+        self.0.take_if(|deadlines| deadlines.by_key.is_empty());
+    }
+}
+
+impl<K, V> Shrink for BTreeMap<K, V> {
+    fn shrink(&mut self) {
+        if self.is_empty() {
+            self.clear();
+        }
+    }
+}
+
+impl<K> Shrink for BTreeSet<K> {
+    fn shrink(&mut self) {
+        if self.is_empty() {
+            self.clear();
+        }
+    }
+}
+
+#[inline]
 pub(crate) fn earliest<const N: usize>(deadlines: [Option<Duration>; N]) -> Option<Duration> {
     deadlines.into_iter().flatten().min()
 }

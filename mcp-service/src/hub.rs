@@ -41,7 +41,7 @@ pub(crate) trait Role: Send + Sized + 'static {
     }
 
     /// `inline` says that the caller is a transport, on whose stack a handler may run.
-    fn perform(hub: &Arc<Hub<Self>>, job: Self::Job, inline: bool);
+    fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Self::Job>, inline: bool);
 }
 
 pub(crate) struct Hub<R> {
@@ -81,6 +81,14 @@ impl<R: Role> Hub<R> {
     /// For what the session need not react to.
     pub(crate) fn peek<T>(&self, look: impl FnOnce(&mut R) -> T) -> T {
         look(&mut lock(&self.state).role)
+    }
+
+    /// Frees what is kept only for reuse, here and by `shrink` in the session.
+    #[cfg(feature = "http")]
+    pub(crate) fn shrink(&self, shrink: impl FnOnce(&mut R)) {
+        let mut state = lock(&self.state);
+        shrink(&mut state.role);
+        state.writers = std::mem::take(&mut state.writers).into_iter().collect();
     }
 
     /// Takes a stream's output. If there is none, `cx` is woken when there is, or the session ends.
@@ -132,8 +140,8 @@ impl<R: Role> Hub<R> {
             self.runtime.spawn(Box::pin(Self::ring(Arc::downgrade(self))));
         }
         wakers.into_iter().for_each(Waker::wake);
-        for job in jobs {
-            R::perform(self, job, inline);
+        if !jobs.is_empty() {
+            R::perform(self, jobs, inline);
         }
         output
     }

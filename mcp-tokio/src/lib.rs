@@ -6,6 +6,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `process` (default) | `connect_child` and `start_host` |
 //! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
@@ -29,9 +30,9 @@
 //! # Ok(()) }
 //! ```
 
-use std::{io, process::Command};
+use std::io;
 
-use mcp_service::adapter::{Endpoint, Pipe};
+use mcp_service::adapter::Pipe;
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -39,21 +40,25 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub use crate::http_client::connect_http;
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
-use crate::{compat::Compat, runtime::Tokio};
+#[cfg(feature = "process")]
+pub use crate::process::connect_child;
+use crate::{compat::Compat, runtime::Tokio, stdio::stdio};
 
 mod compat;
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
 mod http_server;
-mod os;
+#[cfg(feature = "process")]
+mod process;
 mod runtime;
+mod stdio;
 
 /// Serves on standard input and output, until input has ended and the last reply is written.
 ///
 /// Nothing else may write to standard output meanwhile.
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
-    adapter::serve(&server, Tokio::current(), os::stdio()?).await
+    adapter::serve(&server, Tokio::current(), stdio()?).await
 }
 
 /// Serves one connection, such as a socket. For two halves, use [`tokio::io::join`].
@@ -62,16 +67,6 @@ pub async fn serve(
     io: impl AsyncRead + AsyncWrite + Send + 'static,
 ) -> io::Result<()> {
     adapter::serve(&server, Tokio::current(), split(io)).await
-}
-
-/// Starts a server as a child process, and connects to it.
-///
-/// `command` gives the program, its arguments, its environment and its directory. The child's
-/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
-/// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
-/// and two seconds after that `SIGKILL`.
-pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
-    adapter::connect_child(&client, Tokio::current(), command, os::spawner).await
 }
 
 /// Connects to a server over any connection. For two halves, use [`tokio::io::join`].
@@ -84,7 +79,7 @@ pub async fn connect(
 
 /// Connects to a server at the other end of this process's standard input and output.
 pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
-    adapter::connect(&client, Tokio::current(), os::stdio()?).await
+    adapter::connect(&client, Tokio::current(), stdio()?).await
 }
 
 /// Connects to a server in this process, through a pipe in memory.
@@ -97,8 +92,11 @@ pub async fn connect_in_process(
     connect(client, ours).await
 }
 
-/// Starts a host, which connects to its servers in the background.
+/// Starts a host, which connects to its servers in the background. Needs the `process` feature.
+#[cfg(feature = "process")]
 pub fn start_host(host: HostBuilder) -> Host {
+    use adapter::Endpoint;
+
     adapter::start_host(host, Tokio::current(), |client, endpoint| async {
         match endpoint {
             Endpoint::Child(command) => connect_child(client, *command).await,

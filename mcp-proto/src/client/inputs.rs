@@ -1,7 +1,7 @@
 //! The server's questions. Requests, rounds and tasks all bring them here, so the application
 //! answers each in one way.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{ClientEvent, ClientSession, Purpose, Timer};
 use crate::{
@@ -124,7 +124,7 @@ impl ClientSession {
         };
 
         let origin = Origin::default();
-        self.core.handle_request(Inbound {
+        self.core.handle_request(Arc::new(Inbound {
             address,
             method,
             rule,
@@ -133,7 +133,7 @@ impl ClientSession {
             origin,
             log_level: None,
             wants_task,
-        });
+        }));
         self.take_core_events_with(question.map(|question| (question, stream)));
     }
 

@@ -163,7 +163,7 @@ fn check(tool: &Tool, request: &Request, server: &Peer) -> Result<(), CallError>
     let required =
         tool.input_schema.get("required").and_then(Value::as_array).into_iter().flatten();
     let mut missing = required.filter_map(Value::as_str).collect::<Vec<_>>();
-    if let Some(arguments) = request.params.get(Key::Arguments) {
+    if let Some(arguments) = request.params.get(Key::Arguments).filter(|_| !missing.is_empty()) {
         arguments.for_each_member(|given, _| missing.retain(|name| *name != given));
     }
     match missing.as_slice() {

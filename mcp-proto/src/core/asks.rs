@@ -1,6 +1,6 @@
 //! A call's questions. This is where one `ask` becomes a request, a round or a task's question.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::{
     CallId, Core, Inbound, Sent,
@@ -37,7 +37,7 @@ impl Core {
         self.last_ask += 1;
         let id = AskId { call, serial: self.last_ask };
         if let Some(answer) = self.open_ask(id, ask).transpose() {
-            self.events.push_back(ServerEvent::Answered { call, ask: id, answer });
+            self.events.push(ServerEvent::Answered { call, ask: id, answer });
         }
         id
     }
@@ -48,7 +48,7 @@ impl Core {
         let Some(running) = self.calls.get(id.call.0) else { return Ok(None) };
         let (request, asked) =
             (running.request.clone(), running.keys.len().max(running.asks.len()));
-        question.prepare(&running.client, &self.settings.entropy)?;
+        question.prepare(running.client(), &self.settings.entropy)?;
         if request.is_modern() && !request.rule.rounds {
             let feature = format!("questions during `{}`", request.method);
             return Err(CallError::not_in(request.peer.revision, feature));
@@ -102,7 +102,7 @@ impl Core {
             Some(_) => self.unsynced.push(id.call),
             None => self
                 .events
-                .retain(|e| !matches!(e, ServerEvent::Answered { ask, .. } if *ask == id)),
+                .discard(|e| matches!(e, ServerEvent::Answered { ask, .. } if *ask == id)),
         }
     }
 
@@ -114,7 +114,7 @@ impl Core {
         let answer = result.and_then(|result| {
             Question::from_request(&posed.method, &posed.params)?.read_answer(&result)
         });
-        self.events.push_back(ServerEvent::Answered { call: id.call, ask: id, answer });
+        self.events.push(ServerEvent::Answered { call: id.call, ask: id, answer });
     }
 
     pub(super) fn time_out_ask(&mut self, id: AskId) {
@@ -133,15 +133,14 @@ impl Core {
 
     /// Hands a call the answers that its record holds.
     pub(super) fn take_answers(&mut self, call: CallId, record: &Record) {
-        if let Some((Running { request, client, .. }, declared)) =
+        if let Some((Running { request, redeclared, .. }, declared)) =
             self.calls.get_mut(call.0).zip(record.declared())
         {
             let is_same = request.params.raw(Key::ClientCapabilities) == Some(declared.as_str());
             let Peer { revision, info, .. } = &*request.peer;
-            *client = match (!is_same).then(|| declared.parse()) {
-                Some(Ok(declared)) => Arc::new(Peer::new(*revision, &declared, info.clone())),
-                _ => request.peer.clone(),
-            };
+            let declared = (!is_same).then(|| declared.parse().ok()).flatten();
+            *redeclared =
+                declared.map(|declared| Peer::new(*revision, &declared, info.clone()).into());
         }
         for (key, result) in record.answers() {
             let mut asks = self.calls.get(call.0).into_iter().flat_map(|running| &running.asks);

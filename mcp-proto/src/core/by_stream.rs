@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use crate::StreamId;
+use crate::{StreamId, collections::Shrink};
 
 /// What came in on each stream, so that closing one costs nothing for the others.
 ///
@@ -31,6 +31,12 @@ impl<T: Ord> ByStream<T> {
     #[cfg(feature = "testing")]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl<T> Shrink for ByStream<T> {
+    fn shrink(&mut self) {
+        self.0.shrink();
     }
 }
 

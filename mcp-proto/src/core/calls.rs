@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use super::{Call, CallId, Core, Inbound, Owner, Reply, asks::OpenAsk, waiters::Wants};
+use super::{Call, CallId, Core, Inbound, Reply, asks::OpenAsk, waiters::Wants};
 use crate::{
     CallError, Capability, EndReason, ErrorCode, Peer, RpcError, ServerEvent,
+    collections::Shrink,
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId},
     types::{TaskParams, TaskSupport},
@@ -17,15 +18,22 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Running {
     pub(super) request: Arc<Inbound>,
-    /// The caller as of its latest request. A modern retry declares its capabilities anew.
-    pub(super) client: Arc<Peer>,
+    /// The caller as of its latest retry, if that declared other capabilities.
+    pub(super) redeclared: Option<Box<Peer>>,
     pub(super) route: Route,
     pub(super) place: Place,
+    pub(super) is_filed: bool,
     pub(super) asks: Vec<OpenAsk>,
     /// Every key that its questions have had.
     pub(super) keys: BTreeSet<String>,
     pub(super) progress: f64,
     pub(super) dropped_logs: u64,
+}
+
+impl Running {
+    pub(super) fn client(&self) -> &Peer {
+        self.redeclared.as_deref().unwrap_or(&self.request.peer)
+    }
 }
 
 /// Where a call's questions and its outcome go.
@@ -66,6 +74,12 @@ impl Admission {
     }
 }
 
+impl Shrink for Admission {
+    fn shrink(&mut self) {
+        self.queue.shrink_to_fit();
+    }
+}
+
 impl Core {
     pub(super) fn accept_call(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
         if self.admission.held_bytes > self.settings.limits.max_held_bytes {
@@ -74,15 +88,16 @@ impl Core {
         self.outbox.check_room(request.address.stream)?;
         let call = CallId(self.calls.insert(Running {
             request: request.clone(),
-            client: request.peer.clone(),
+            redeclared: None,
             route: Route::Direct,
             place: Place::Queued,
+            is_filed: false,
             asks: Vec::new(),
             keys: BTreeSet::new(),
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }));
-        self.remember_address(&request.address, Owner::Call(call));
+        self.owners.add_call(call);
         self.admission.held_bytes += request.weight();
         *self.admission.count(Place::Queued) += 1;
         self.admission.queue.push_back(call);
@@ -209,8 +224,7 @@ impl Core {
     pub(crate) fn abandon_all(&mut self, error: &RpcError) {
         for call in self.calls.find(|call| call.route != Route::Direct) {
             self.respond(CallId(call), Err(error.clone()));
-            self.events
-                .push_back(ServerEvent::Ended { call: CallId(call), reason: EndReason::Closed });
+            self.events.push(ServerEvent::Ended { call: CallId(call), reason: EndReason::Closed });
         }
     }
 
@@ -223,7 +237,7 @@ impl Core {
             _ => {}
         }
         if place != Place::Queued {
-            self.events.push_back(ServerEvent::Ended { call, reason });
+            self.events.push(ServerEvent::Ended { call, reason });
         }
     }
 
@@ -271,16 +285,17 @@ impl Core {
             running.place = Place::Running;
             *self.admission.count(Place::Queued) -= 1;
             *self.admission.count(Place::Running) += 1;
-            self.events.push_back(ServerEvent::Call(Call { id, request: running.request.clone() }));
+            self.events.push(ServerEvent::Call(Call { id, request: running.request.clone() }));
         }
     }
 
+    #[inline]
     fn remove_call(&mut self, call: CallId) -> Option<Running> {
         let mut running = self.calls.remove(call.0)?;
         for ask in std::mem::take(&mut running.asks) {
             self.retire_ask(&ask, &running.request, "the call has ended");
         }
-        self.forget_address(&running.request.address, Owner::Call(call));
+        self.forget_call(call, running.is_filed.then_some(&running.request.address));
         self.admission.held_bytes -= running.request.weight();
         *self.admission.count(running.place) -= 1;
         if self.admission.queue.len() > 2 * *self.admission.count(Place::Queued) + 64 {
@@ -290,7 +305,10 @@ impl Core {
         Some(running)
     }
 
-    fn may_become_task(&self, Running { request, client, .. }: &Running) -> Result<(), CallError> {
+    fn may_become_task(
+        &self,
+        running @ Running { request, .. }: &Running,
+    ) -> Result<(), CallError> {
         const EXTENSION: Capability = Capability::TasksExtension;
         let revision = request.peer.revision;
         let invalid = |why: &str| Err(CallError::InvalidRequest(why.into()));
@@ -300,7 +318,7 @@ impl Core {
             true if !self.settings.capabilities.has(EXTENSION) => {
                 invalid("this server did not declare tasks")
             }
-            true if !client.capabilities.has(EXTENSION) => {
+            true if !running.client().capabilities.has(EXTENSION) => {
                 Err(CallError::MissingCapability(EXTENSION))
             }
             true => Ok(()),

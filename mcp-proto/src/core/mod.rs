@@ -3,7 +3,7 @@
 //! A client receives calls too. Its server's questions are those, and it may run them as tasks.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
@@ -23,12 +23,14 @@ pub(crate) use self::{
 };
 use self::{
     calls::{Admission, Running},
+    events::{Event, Events},
+    owners::{Owner, Owners},
     waiters::{Interest, Waiter},
 };
 use crate::{
     Capabilities, EndReason, Entropy, Json, Limits, Now, RequestId, Revisions, RpcError,
     ServerEvent, StreamId,
-    collections::{Table, Timers, earliest},
+    collections::{Shrink, Table, Timers, earliest},
     rpc::Body,
     store::{RecordId, Records},
     types::{CacheScope, Implementation, LogLevel, Millis},
@@ -38,7 +40,9 @@ mod asks;
 mod by_stream;
 mod call;
 mod calls;
+mod events;
 mod outbox;
+mod owners;
 mod relay;
 mod reply;
 mod reports;
@@ -84,7 +88,7 @@ pub(crate) struct Core {
     pub(crate) settings: Arc<Settings>,
     pub(crate) now: Now,
     pub(crate) outbox: Outbox,
-    pub(crate) events: VecDeque<ServerEvent>,
+    pub(crate) events: Events,
     pub(crate) records: Records,
     /// A legacy client's choice, for the whole session.
     pub(crate) log_level: LogLevel,
@@ -103,9 +107,7 @@ pub(crate) struct Core {
     waiters: Table<Waiter>,
     waiter_bytes: usize,
     interests: BTreeMap<RecordId, Interest>,
-    /// Who a cancellation is for. If an id is used twice at once, it is for the later request.
-    by_id: BTreeMap<RequestId, Owner>,
-    by_stream: ByStream<Owner>,
+    owners: Owners,
     /// The tasks that `tasks/list` shows a peer without a principal, and when each expires.
     known_tasks: Timers<RecordId>,
 
@@ -117,12 +119,6 @@ pub(crate) struct Core {
     last_ask: u64,
     /// Calls whose questions have changed since the last round ended.
     unsynced: Vec<CallId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    Waiter(WaiterId),
-    Call(CallId),
 }
 
 #[derive(Debug)]
@@ -139,7 +135,7 @@ impl Core {
             settings,
             now: Now::default(),
             outbox,
-            events: VecDeque::new(),
+            events: Events::default(),
             log_level: LogLevel::Info,
             input_ended: false,
             ask_on_main: false,
@@ -149,8 +145,7 @@ impl Core {
             waiters: Table::default(),
             waiter_bytes: 0,
             interests: BTreeMap::new(),
-            by_id: BTreeMap::new(),
-            by_stream: ByStream::default(),
+            owners: Owners::default(),
             known_tasks: Timers::default(),
             sent: BTreeMap::new(),
             orphans: BTreeSet::new(),
@@ -168,8 +163,7 @@ impl Core {
     }
 
     /// Takes a request that has passed negotiation.
-    pub(crate) fn handle_request(&mut self, request: Inbound) {
-        let request = Arc::new(request);
+    pub(crate) fn handle_request(&mut self, request: Arc<Inbound>) {
         let accepted = request.check_params().and_then(|()| match self.task_request(&request)? {
             true => Ok(()),
             false => self.accept_call(&request),
@@ -189,7 +183,7 @@ impl Core {
     }
 
     pub(crate) fn handle_cancelled(&mut self, id: &RequestId) {
-        match self.by_id.get(id) {
+        match self.owners().by_id.get(id) {
             Some(&Owner::Call(call)) => self.end_call(call, EndReason::Cancelled, None),
             Some(&Owner::Waiter(waiter)) => self.cancel_waiter(waiter),
             None => {}
@@ -201,7 +195,7 @@ impl Core {
         if !self.outbox.close(stream) {
             return;
         }
-        for owner in self.by_stream.take(stream) {
+        for owner in self.owners().by_stream.take(stream) {
             match owner {
                 Owner::Waiter(waiter) => self.cancel_waiter(waiter),
                 Owner::Call(call) => match self.direct_request(call).map(Inbound::is_modern) {
@@ -251,39 +245,57 @@ impl Core {
     }
 
     /// Ends the round of questions, and acts on whatever the store has said.
+    #[inline]
     pub(crate) fn flush(&mut self) {
         while self.has_work() {
-            for call in std::mem::take(&mut self.unsynced) {
-                self.sync_asks(call);
-            }
-            while let Some(event) = self.records.poll_event(self.now) {
-                self.on_record_event(event);
-            }
+            self.work();
+        }
+    }
+
+    fn work(&mut self) {
+        for call in std::mem::take(&mut self.unsynced) {
+            self.sync_asks(call);
+        }
+        while let Some(event) = self.records.poll_event(self.now) {
+            self.on_record_event(event);
         }
     }
 
     /// Events come before the end of a round, so that questions which they prompt join it.
     pub(crate) fn poll_event(&mut self) -> Option<ServerEvent> {
         loop {
-            if self.events.is_empty() {
+            if self.events.len() == 0 {
                 self.flush();
             }
-            let event = self.events.pop_front()?;
+            let call = match self.events.pop()? {
+                Event::Call(call) => call,
+                Event::Other(event) => return Some(*event),
+            };
             // Output may have piled up since a call came in. Once started, it cannot be refused.
-            if let ServerEvent::Call(call) = &event
-                && let Err(busy) = self.outbox.check_room(call.request.address.stream)
-                && self.is_open(call.id)
-            {
-                self.respond(call.id, Err(busy));
-                continue;
+            match self.outbox.check_room(call.request.address.stream) {
+                Err(busy) if self.is_open(call.id) => self.respond(call.id, Err(busy)),
+                _ => return Some(ServerEvent::Call(call)),
             }
-            return Some(event);
         }
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {
         let at_once = self.has_work().then_some(self.now.mono);
         earliest([at_once, self.ask_timers.next(), self.records.poll_timeout()])
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.outbox.shrink();
+        self.events.shrink();
+        self.records.shrink();
+        self.calls.shrink();
+        self.admission.shrink();
+        self.waiters.shrink();
+        self.interests.shrink();
+        self.owners.shrink();
+        self.sent.shrink();
+        self.ask_timers.shrink();
+        self.unsynced.shrink_to_fit();
     }
 
     /// Whether no call, task or question is under way.
@@ -298,7 +310,7 @@ impl Core {
             ("admission", self.admission.is_empty()),
             ("waiters", self.waiters.len() == 0 && self.waiter_bytes == 0),
             ("interests", self.interests.is_empty()),
-            ("request ids", self.by_id.is_empty() && self.by_stream.is_empty()),
+            ("request ids", self.owners.is_empty()),
             ("questions", self.sent.is_empty() && self.ask_timers.next().is_none()),
             ("records", self.records.is_idle() && self.records.poll_timeout().is_none()),
             ("outbox", self.outbox.owes_nothing() && !self.outbox.has_output()),
@@ -311,17 +323,5 @@ impl Core {
 
     fn has_work(&self) -> bool {
         !self.unsynced.is_empty() || self.records.has_work()
-    }
-
-    fn remember_address(&mut self, Address { id, stream, .. }: &Address, owner: Owner) {
-        self.by_id.insert(id.clone(), owner);
-        self.by_stream.insert(*stream, owner);
-    }
-
-    fn forget_address(&mut self, Address { id, stream, .. }: &Address, owner: Owner) {
-        self.by_stream.remove(*stream, &owner);
-        if let Some(other) = self.by_id.remove(id).filter(|other| *other != owner) {
-            self.by_id.insert(id.clone(), other);
-        }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{busy, reply::spread_for_task};
 use crate::{
     CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
-    json::Object, rpc::Key, store::RecordId, types::Cancelled,
+    collections::Shrink, json::Object, rpc::Key, store::RecordId, types::Cancelled,
 };
 
 const MAX_DEFERRED: usize = 4096;
@@ -153,7 +153,7 @@ impl Outbox {
         if let Some(stream) = self.writable(stream) {
             write_message(&mut stream.lines, b'\n', |request| {
                 request.put("id", &id);
-                request.put("method", method);
+                request.text("method", method);
                 request.nest("params", |object| params(object, id));
             });
         }
@@ -393,23 +393,34 @@ impl Outbox {
     }
 }
 
+impl Shrink for Outbox {
+    fn shrink(&mut self) {
+        self.main.lines.shrink_to_fit();
+        self.others.shrink();
+        self.ready.shrink();
+        self.batches.shrink();
+    }
+}
+
 impl Stream {
+    #[inline]
     fn flush_deferred(&mut self) {
-        self.deferred_bytes = 0;
-        while let Some((_, mut message)) = self.deferred.pop_first() {
-            self.lines.append(&mut message);
+        if mem::take(&mut self.deferred_bytes) > 0 {
+            self.lines.extend(mem::take(&mut self.deferred).into_values().flatten());
         }
     }
 }
 
 fn write_notification(out: &mut Vec<u8>, method: &str, params: impl FnOnce(&mut Object<'_>)) {
     write_message(out, b'\n', |notification| {
-        notification.put("method", method);
+        notification.text("method", method);
         notification.nest_if_any("params", params);
     });
 }
 
 fn write_message(out: &mut Vec<u8>, end: u8, members: impl FnOnce(&mut Object<'_>)) {
+    // A new stream's buffer would otherwise grow five times over.
+    out.reserve(512);
     Object::write(out, |message| {
         message.raw("jsonrpc", r#""2.0""#);
         members(message);

@@ -18,9 +18,8 @@ use crate::{
 /// The result of a call. Each result type converts to one, and is then fitted to the caller.
 pub struct Reply(Kind);
 
-#[expect(clippy::large_enum_variant, reason = "a tool's result is the common case")]
 enum Kind {
-    Tool(CallToolResult),
+    Tool(Box<CallToolResult>),
     Typed(Box<dyn FnOnce(Revision) -> Json + Send + Sync>),
     Raw(Json),
 }
@@ -91,10 +90,16 @@ impl Reply {
     pub(super) fn write(self, out: &mut Object<'_>, stamp: Stamp<'_>) {
         let meta = match self.0 {
             Kind::Tool(mut result) => {
-                let meta = result.meta.take().map(Json::from);
-                result.extra.shift_remove(Key::ResultType.name());
-                out.spread(&result);
-                meta
+                let CallToolResult { content, structured_content, is_error, meta, extra } =
+                    &mut *result;
+                out.list("content", content, write_block);
+                out.put_some("structuredContent", structured_content.as_ref());
+                out.put_some("isError", *is_error);
+                if !extra.is_empty() {
+                    extra.shift_remove(Key::ResultType.name());
+                    out.spread(extra);
+                }
+                meta.take().map(Json::from)
             }
             Kind::Typed(encode) => {
                 return Self::raw(encode(stamp.request.peer.revision)).write(out, stamp);
@@ -109,6 +114,20 @@ impl Reply {
             result.fit(revision);
             Json::encode(&result)
         })))
+    }
+}
+
+/// Text is most of what tools return, and serde_json escapes it a byte at a time.
+fn write_block(block: &Content, out: &mut Object<'_>) {
+    let Content::Text(TextContent { text, annotations, meta, extra }) = block else {
+        return out.spread(block);
+    };
+    out.raw("type", r#""text""#);
+    out.text("text", text);
+    out.put_some("annotations", annotations.as_ref());
+    out.put_some(Key::Meta.name(), meta.as_ref());
+    if !extra.is_empty() {
+        out.spread(extra);
     }
 }
 
@@ -134,7 +153,7 @@ fn complete_urls(error: RpcError, client: &Peer, entropy: &Entropy) -> RpcError 
 
 impl From<CallToolResult> for Reply {
     fn from(result: CallToolResult) -> Self {
-        Self(Kind::Tool(result))
+        Self(Kind::Tool(Box::new(result)))
     }
 }
 
@@ -204,7 +223,12 @@ impl Stamp<'_> {
     pub(super) fn finish(self, out: &mut Object<'_>, result_type: &str, meta: Option<Json>) {
         let modern = self.request.is_modern();
         if modern {
-            out.put(Key::ResultType.name(), result_type);
+            out.text(Key::ResultType.name(), result_type);
+        } else if meta.is_none()
+            && self.related_task.is_none()
+            && self.request.related_task().is_none()
+        {
+            return;
         }
         out.nest_if_any(Key::Meta.name(), |out| {
             if let Some(meta) = &meta {

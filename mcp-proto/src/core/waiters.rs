@@ -120,7 +120,7 @@ impl Core {
         self.waiter_bytes += waiter.weight();
         let id = WaiterId(self.waiters.insert(waiter));
         if is_owed {
-            self.remember_address(&address, Owner::Waiter(id));
+            self.owners().file(&address, Owner::Waiter(id));
         }
         if let Some(record) = record.filter(|_| watches) {
             self.interests.entry(record).or_default().waiters.push(id);
@@ -306,7 +306,7 @@ impl Core {
     fn remove_waiter(&mut self, id: WaiterId) -> Option<Waiter> {
         let waiter = self.waiters.remove(id.0)?;
         self.waiter_bytes -= waiter.weight();
-        self.forget_address(&waiter.request.address, Owner::Waiter(id));
+        self.owners.forget(&waiter.request.address, Owner::Waiter(id));
         if let Some(record) = waiter.record {
             self.records.retract(record, id);
             self.withdraw_relays(record, |relay| relay.waiter == id);

@@ -171,11 +171,13 @@ fn decode<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a
     if values.any(|other| other != value) {
         return Err(format!("the header `{name}` has more than one value"));
     }
-    let text =
-        value.to_str().map_err(|_| format!("the header `{name}` is not printable ASCII"))?.trim();
+    let text = value
+        .to_str()
+        .map_err(|_| format!("the header `{name}` is not printable ASCII"))?
+        .trim_ascii();
     // Only names and parameters have an encoded form.
-    let may_be_encoded = *name != super::METHOD && *name != super::PROTOCOL_VERSION;
-    let Some(encoded) = unwrap_base64(text).filter(|_| may_be_encoded) else {
+    let may_be_encoded = || *name != super::METHOD && *name != super::PROTOCOL_VERSION;
+    let Some(encoded) = unwrap_base64(text).filter(|_| may_be_encoded()) else {
         return Ok(Some(text.into()));
     };
     let decoded =

@@ -27,20 +27,26 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
+/// What a client accepts in reply to a POST.
+const JSON_OR_EVENTS: &str = "application/json, text/event-stream";
 
 fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
 /// A media type without its parameters.
-fn essence(media_type: &str) -> &str {
-    media_type.split(';').next().unwrap_or_default().trim()
+fn essence(media_type: &[u8]) -> &[u8] {
+    media_type.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii()
 }
 
 fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
-    text(headers, &CONTENT_TYPE).is_some_and(|given| essence(given).eq_ignore_ascii_case(wanted))
+    let given = headers.get(CONTENT_TYPE);
+    given.is_some_and(|given| {
+        given == wanted || essence(given.as_bytes()).eq_ignore_ascii_case(wanted.as_bytes())
+    })
 }
 
+#[inline]
 fn response<B>(
     status: http::StatusCode,
     content_type: Option<&'static str>,
@@ -48,8 +54,8 @@ fn response<B>(
 ) -> http::Response<B> {
     let mut response = http::Response::new(body);
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .extend(content_type.map(|kind| (CONTENT_TYPE, HeaderValue::from_static(kind))));
+    if let Some(kind) = content_type {
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    }
     response
 }

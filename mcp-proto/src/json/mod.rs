@@ -41,6 +41,7 @@ impl Json {
     }
 
     /// The text.
+    #[inline]
     pub fn as_str(&self) -> &str {
         self.span.of(&self.buffer)
     }
@@ -85,9 +86,19 @@ impl Json {
         }
     }
 
-    /// The value at `span`, counted from the start of this one.
-    pub(crate) fn slice(&self, span: Span) -> Self {
-        Self { buffer: self.buffer.clone(), span: span.within(self.span) }
+    /// The value at a `span` that [`Self::scanner`] gave.
+    pub(crate) fn at(self, span: Span) -> Self {
+        Self { span, ..self }
+    }
+
+    /// The text at a `span` that [`Self::scanner`] gave.
+    #[inline]
+    pub(crate) fn text_at(&self, span: Span) -> &str {
+        span.of(&self.buffer)
+    }
+
+    pub(crate) fn scanner(&self) -> Scanner<'_> {
+        Scanner::trusted_at(&self.buffer, self.span)
     }
 
     /// The size of the buffer that this value keeps alive.
@@ -101,16 +112,16 @@ impl Json {
 
     /// Visits nothing unless this is an object.
     pub(crate) fn for_each_member(&self, mut visit: impl FnMut(&str, Self)) {
-        let _ = Scanner::trusted(self.as_str()).object(|scanner, key| {
-            visit(key, self.slice(scanner.value()?));
+        let _ = self.scanner().object(|scanner, key| {
+            visit(key, self.clone().at(scanner.value()?));
             Ok(())
         });
     }
 
     /// Visits nothing unless this is an array.
     pub(crate) fn for_each_item(&self, mut visit: impl FnMut(Self)) {
-        let _ = Scanner::trusted(self.as_str()).array(|scanner| {
-            visit(self.slice(scanner.value()?));
+        let _ = self.scanner().array(|scanner| {
+            visit(self.clone().at(scanner.value()?));
             Ok(())
         });
     }
@@ -178,9 +189,10 @@ impl fmt::Debug for Json {
 }
 
 /// The text that a JSON string stands for, or `None` for any other value.
+#[inline]
 pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    match inner.contains('\\') {
+    match inner.bytes().any(|byte| byte == b'\\') {
         false => Some(Cow::Borrowed(inner)),
         true => serde_json::from_str(json).ok().map(Cow::Owned),
     }

@@ -1,17 +1,18 @@
 //! Checks that text is JSON and finds where its values lie, without building any of them.
 
-use super::unquote;
+use super::{Json, unquote};
 
 pub(crate) struct Scanner<'a> {
     text: &'a str,
     at: usize,
     depth_left: usize,
     too_deep: bool,
+    met_line_break: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub(crate) fn new(text: &'a str, max_depth: usize) -> Self {
-        Self { text, at: 0, depth_left: max_depth, too_deep: false }
+        Self { text, at: 0, depth_left: max_depth, too_deep: false, met_line_break: false }
     }
 
     /// For text that has been scanned before: only the levels that we index are entered.
@@ -19,36 +20,45 @@ impl<'a> Scanner<'a> {
         Self::new(text, 2)
     }
 
+    /// As [`Self::trusted`], for one value in `text`.
+    pub(super) fn trusted_at(text: &'a str, value: Span) -> Self {
+        Self { at: value.start as usize, ..Self::trusted(text) }
+    }
+
     pub(crate) fn went_too_deep(&self) -> bool {
         self.too_deep
     }
 
-    /// The first byte of the next token.
-    pub(crate) fn peek(&mut self) -> Option<u8> {
-        loop {
-            match self.byte()? {
-                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
-                byte => return Some(byte),
-            }
+    /// The value at `span` of the text, all of which must have been scanned.
+    pub(crate) fn share(&self, span: Span) -> Json {
+        match self.met_line_break || self.too_deep {
+            true => Json::share(self.text).at(span),
+            false => Json { buffer: self.text.into(), span },
         }
     }
 
+    /// The first byte of the next token.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        match self.byte()? {
+            byte @ b'!'.. => Some(byte),
+            _ => self.skip_space(),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn value(&mut self) -> Result<Span, Malformed> {
         let first = self.peek().ok_or(Malformed)?;
         let start = self.at;
         match first {
             b'"' => self.string().map(drop),
-            b'{' => self.object(|scanner, _| scanner.value().map(drop)).map(drop),
-            b'[' => self.array(|scanner| scanner.value().map(drop)).map(drop),
-            b't' => self.word("true"),
-            b'f' => self.word("false"),
-            b'n' => self.word("null"),
-            _ => self.number(),
+            _ => self.unquoted_value(first),
         }?;
         Ok(Span::new(start, self.at))
     }
 
     /// Scans an object. `member` gets each key, and must scan the value after it.
+    #[inline]
     pub(crate) fn object(
         &mut self,
         mut member: impl FnMut(&mut Self, &str) -> Result<(), Malformed>,
@@ -58,13 +68,16 @@ impl<'a> Scanner<'a> {
                 return Err(Malformed);
             }
             let (text, start) = (scanner.text, scanner.at);
-            let escaped = scanner.string()?;
-            let end = scanner.at;
+            let unescaped;
+            let key = match scanner.string()? {
+                false => &text[start + 1..scanner.at - 1],
+                true => {
+                    unescaped = unquote(&text[start..scanner.at]).unwrap_or_default();
+                    &unescaped
+                }
+            };
             scanner.token(b':')?;
-            match escaped {
-                false => member(scanner, &text[start + 1..end - 1]),
-                true => member(scanner, &unquote(&text[start..end]).unwrap_or_default()),
-            }
+            member(scanner, key)
         })
     }
 
@@ -76,6 +89,18 @@ impl<'a> Scanner<'a> {
         self.sequence(b'[', b']', item)
     }
 
+    fn unquoted_value(&mut self, first: u8) -> Result<(), Malformed> {
+        match first {
+            b'{' => self.object(|scanner, _| scanner.value().map(drop)).map(drop),
+            b'[' => self.array(|scanner| scanner.value().map(drop)).map(drop),
+            b't' => self.word("true"),
+            b'f' => self.word("false"),
+            b'n' => self.word("null"),
+            _ => self.number(),
+        }
+    }
+
+    #[inline(always)]
     fn sequence(
         &mut self,
         open: u8,
@@ -90,11 +115,10 @@ impl<'a> Scanner<'a> {
         }
 
         self.depth_left -= 1;
-        if self.peek() != Some(close) {
+        let mut has_more = self.peek() != Some(close);
+        while has_more {
             entry(self)?;
-            while self.token(b',').is_ok() {
-                entry(self)?;
-            }
+            has_more = self.token(b',').is_ok();
         }
         self.token(close)?;
         self.depth_left += 1;
@@ -121,23 +145,40 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns whether the string has escapes.
+    #[inline(always)]
     fn string(&mut self) -> Result<bool, Malformed> {
-        self.at += 1;
-        let mut escaped = false;
-        loop {
-            self.at += plain_prefix(&self.text.as_bytes()[self.at..]);
-            match self.text.as_bytes()[self.at..] {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(escaped);
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
-                    self.at += 6;
+        self.at = plain_end(self.text.as_bytes(), self.at + 1);
+        let is_plain = self.skip_one_of(b"\"");
+        if is_plain { Ok(false) } else { self.escapes().map(|()| true) }
+    }
+
+    /// The rest of a string, from its first escape.
+    fn escapes(&mut self) -> Result<(), Malformed> {
+        let bytes = self.text.as_bytes();
+        while !self.skip_one_of(b"\"") {
+            let length = match &bytes[self.at..] {
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', a, b, c, d, ..]
+                    if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
+                {
+                    6
                 }
                 _ => return Err(Malformed),
+            };
+            self.at = plain_end(bytes, self.at + length);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn skip_space(&mut self) -> Option<u8> {
+        loop {
+            match self.byte()? {
+                b' ' | b'\t' => {}
+                b'\n' | b'\r' => self.met_line_break = true,
+                byte => return Some(byte),
             }
-            escaped = true;
+            self.at += 1;
         }
     }
 
@@ -169,12 +210,14 @@ impl<'a> Scanner<'a> {
         found.then(|| self.at += word.len()).ok_or(Malformed)
     }
 
+    #[inline(always)]
     fn token(&mut self, token: u8) -> Result<(), Malformed> {
         (self.peek() == Some(token)).then(|| self.at += 1).ok_or(Malformed)
     }
 
+    #[inline(always)]
     fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
-        let found = self.byte().is_some_and(|byte| bytes.contains(&byte));
+        let found = bytes.iter().any(|byte| self.byte() == Some(*byte));
         self.at += usize::from(found);
         found
     }
@@ -184,21 +227,25 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// How many bytes come before the first quote, backslash or control character.
-fn plain_prefix(bytes: &[u8]) -> usize {
+/// Where the first quote, backslash or control character from `at` on is, or else the end.
+#[inline(always)]
+pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
+    for word in bytes[at..].as_chunks().0 {
         let word = u64::from_le_bytes(*word);
-        let found = below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+        // Flipping one bit puts the quote just above the control characters, and leaves those below.
+        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
+        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
+        let found = (low | backslash) & !word & (ONES << 7);
         if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
+            return at + found.trailing_zeros() as usize / 8;
         }
+        at += 8;
     }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
+        at += 1;
+    }
+    at
 }
 
 /// The text is not JSON.
@@ -206,7 +253,7 @@ fn plain_prefix(bytes: &[u8]) -> usize {
 pub(crate) struct Malformed;
 
 /// Where a value lies in some text. No value is empty, so the empty span stands for none.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     start: u32,
     end: u32,
@@ -220,23 +267,13 @@ impl Span {
         Self { start: start.min(Self::MAX) as u32, end: end.min(Self::MAX) as u32 }
     }
 
+    #[inline]
     pub(crate) fn of(self, text: &str) -> &str {
         text.get(self.start as usize..self.end as usize).unwrap_or_default()
     }
 
     pub(crate) fn is_empty(self) -> bool {
         self.start == self.end
-    }
-
-    /// Takes a span that is counted from the start of `outer` to the text that `outer` is in.
-    pub(crate) fn within(self, outer: Self) -> Self {
-        Self { start: outer.start + self.start, end: outer.start + self.end }
-    }
-
-    /// The inverse of [`Self::within`].
-    pub(crate) fn relative_to(self, outer: Self) -> Self {
-        let shift = |at: u32| at.saturating_sub(outer.start);
-        Self { start: shift(self.start), end: shift(self.end) }
     }
 }
 
@@ -298,7 +335,7 @@ mod tests {
                 let mut bytes = [b'!'; 19];
                 bytes[at] = byte;
                 let stops = matches!(byte, b'"' | b'\\' | ..0x20);
-                assert_eq!(plain_prefix(&bytes), if stops { at } else { bytes.len() });
+                assert_eq!(plain_end(&bytes, 0), if stops { at } else { bytes.len() });
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::Json;
+use super::{Json, scan::plain_end};
 
 pub(crate) struct Object<'a> {
     out: &'a mut Vec<u8>,
@@ -20,18 +20,45 @@ impl Object<'_> {
         !object.empty
     }
 
+    #[inline]
     pub(crate) fn put(&mut self, key: &'static str, value: &(impl Serialize + ?Sized)) {
         self.key(key);
         self.serialize(value);
     }
 
+    #[inline(always)]
     pub(crate) fn put_some(&mut self, key: &'static str, value: Option<impl Serialize>) {
         if let Some(value) = value {
             self.put(key, &value);
         }
     }
 
+    /// Like [`Self::put`], but several times faster for a long text.
+    #[inline]
+    pub(crate) fn text(&mut self, key: &'static str, text: &str) {
+        self.key(key);
+        write_text(self.out, text);
+    }
+
+    /// Adds a list of objects.
+    #[inline]
+    pub(crate) fn list<T>(
+        &mut self,
+        key: &'static str,
+        items: &[T],
+        members: impl Fn(&T, &mut Object<'_>),
+    ) {
+        self.key(key);
+        self.out.push(b'[');
+        for (at, item) in items.iter().enumerate() {
+            self.out.extend((at > 0).then_some(b','));
+            Object::write(self.out, |out| members(item, out));
+        }
+        self.out.push(b']');
+    }
+
     /// Adds a member whose value is JSON already.
+    #[inline(always)]
     pub(crate) fn raw(&mut self, key: &'static str, json: &str) {
         self.key(key);
         self.out.extend_from_slice(json.as_bytes());
@@ -40,7 +67,7 @@ impl Object<'_> {
     /// Adds a member whose key may need escaping.
     pub(crate) fn entry(&mut self, key: &str, value: &Json) {
         self.separate();
-        self.serialize(key);
+        write_text(self.out, key);
         self.out.push(b':');
         self.out.extend_from_slice(value.as_str().as_bytes());
     }
@@ -83,6 +110,7 @@ impl Object<'_> {
         });
     }
 
+    #[inline(always)]
     fn key(&mut self, key: &'static str) {
         self.separate();
         self.out.push(b'"');
@@ -98,6 +126,25 @@ impl Object<'_> {
 
     fn serialize(&mut self, value: &(impl Serialize + ?Sized)) {
         serde_json::to_writer(&mut *self.out, value).expect("wire types always serialize");
+    }
+}
+
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    let mut rest = text.as_bytes();
+    out.reserve(rest.len() + 2);
+    out.push(b'"');
+    loop {
+        let (plain, special) = rest.split_at(plain_end(rest, 0));
+        out.extend_from_slice(plain);
+        let Some((&byte, after)) = special.split_first() else { return out.push(b'"') };
+        match byte {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            _ => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+        }
+        rest = after;
     }
 }
 
@@ -123,6 +170,16 @@ mod tests {
             });
             assert_eq!(str::from_utf8(&out).unwrap(), format!("before{}", json!(expected)));
             assert_eq!(any, present != 0);
+        }
+    }
+
+    #[test]
+    fn text_is_read_back_as_it_was() {
+        let all = (0..=0x80).filter_map(char::from_u32).chain("é\u{2028}🎉".chars());
+        let all = all.collect::<String>();
+        for (start, _) in all.char_indices() {
+            let written = Json::object(|out| out.text("a", &all[start..]));
+            assert_eq!(written.parse::<serde_json::Value>().unwrap(), json!({ "a": all[start..] }));
         }
     }
 

@@ -17,13 +17,15 @@ impl Body {
     /// Anything but an object has no members.
     pub(crate) fn new(json: Json) -> Self {
         let mut index = Index::default();
-        let _ = index.scan(&mut Scanner::trusted(json.as_str()));
+        let _ = index.scan(&mut json.scanner());
         Self { json, index }
     }
 
-    /// The body at `span` in `message`, which `index` was made from.
-    pub(super) fn within(message: &Json, span: Span, index: &Index) -> Self {
-        Self { json: message.slice(span), index: Index(index.0.map(|at| at.relative_to(span))) }
+    /// The body at `span` of a scanned message. `index` is of whichever body came last in it.
+    #[inline]
+    pub(super) fn within(message: &Scanner<'_>, span: Span, index: &Index) -> Self {
+        let json = message.share(span);
+        if index.body == span { Self { json, index: index.clone() } } else { Self::new(json) }
     }
 
     pub(crate) fn json(&self) -> &Json {
@@ -35,22 +37,26 @@ impl Body {
     }
 
     /// The member's JSON, even if it is null.
+    #[inline]
     pub(crate) fn raw_or_null(&self, key: Key) -> Option<&str> {
-        let span = self.index.0[key as usize];
-        (!span.is_empty()).then(|| span.of(self.json.as_str()))
+        let span = self.index.members[key as usize];
+        (!span.is_empty()).then(|| self.json.text_at(span))
     }
 
     /// The member's JSON. Peers write null for what they mean to leave out, so null is absent.
+    #[inline]
     pub(crate) fn raw(&self, key: Key) -> Option<&str> {
         self.raw_or_null(key).filter(|json| *json != "null")
     }
 
+    #[inline]
     pub(crate) fn has(&self, key: Key) -> bool {
         self.raw(key).is_some()
     }
 
+    #[inline]
     pub(crate) fn get(&self, key: Key) -> Option<Json> {
-        self.has(key).then(|| self.json.slice(self.index.0[key as usize]))
+        self.has(key).then(|| self.json.clone().at(self.index.members[key as usize]))
     }
 
     pub(crate) fn text(&self, key: Key) -> Option<Cow<'_, str>> {
@@ -62,14 +68,18 @@ impl Body {
     }
 
     /// The member as a `T`, or a sentence on why it is not one.
+    #[inline]
     pub(crate) fn parse<T: DeserializeOwned>(&self, key: Key) -> Result<Option<T>, String> {
-        let parsed = self.get(key).map(|json| json.parse()).transpose();
-        parsed.map_err(|error| format!("`{}` is malformed: {error}", key.name()))
+        let Some(json) = self.get(key) else { return Ok(None) };
+        json.parse().map(Some).map_err(|error| format!("`{}` is malformed: {error}", key.name()))
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Index([Span; Key::COUNT]);
+pub(super) struct Index {
+    body: Span,
+    members: [Span; Key::COUNT],
+}
 
 impl Index {
     pub(super) fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
@@ -77,7 +87,7 @@ impl Index {
         if scanner.peek() != Some(b'{') {
             return scanner.value();
         }
-        scanner.object(|scanner, name| {
+        self.body = scanner.object(|scanner, name| {
             let key = Key::member(name);
             let span = match key {
                 Some(Key::Meta) => self.scan_meta(scanner)?,
@@ -85,12 +95,13 @@ impl Index {
             };
             self.note(key, span);
             Ok(())
-        })
+        })?;
+        Ok(self.body)
     }
 
     fn scan_meta(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
         // Of two members with one name the last counts, whole, as it does in serde_json.
-        self.0[Key::Meta as usize..].fill(Span::default());
+        self.members[Key::Meta as usize..].fill(Span::default());
         if scanner.peek() != Some(b'{') {
             return scanner.value();
         }
@@ -102,7 +113,7 @@ impl Index {
 
     fn note(&mut self, key: Option<Key>, span: Span) {
         if let Some(key) = key {
-            self.0[key as usize] = span;
+            self.members[key as usize] = span;
         }
     }
 }
@@ -123,6 +134,7 @@ macro_rules! keys {
                 [$($name,)* $($meta_name,)*][self as usize]
             }
 
+            #[inline]
             fn member(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$key),)*

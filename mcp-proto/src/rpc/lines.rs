@@ -11,7 +11,7 @@ use crate::Limits;
 #[derive(Debug, Default)]
 pub(crate) struct Lines {
     partial: Vec<u8>,
-    overflow: Option<Overflow>,
+    overflow: Option<Box<Overflow>>,
 }
 
 /// A line that is over the limit, and is being thrown away.
@@ -27,6 +27,7 @@ enum Overflow {
 
 impl Lines {
     /// Takes bytes off the front of `input` until they complete a message.
+    #[inline]
     pub(crate) fn next(&mut self, input: &mut &[u8], limits: &Limits) -> Option<Message> {
         while !input.is_empty() {
             let end = memchr::memchr(b'\n', input);
@@ -57,7 +58,7 @@ impl Lines {
 
     /// Ends the current line, as the end of input does.
     pub(crate) fn finish(&mut self, limits: &Limits) -> Option<Message> {
-        match self.overflow.take() {
+        match self.overflow.take().map(|overflow| *overflow) {
             None => parse(&mem::take(&mut self.partial), limits),
             Some(Overflow::Refused) => None,
             Some(Overflow::Unidentified { head, tail }) => {
@@ -79,16 +80,16 @@ impl Lines {
             ..
         }) = refusal
         {
-            self.overflow = Some(Overflow::Refused);
+            self.overflow = Some(Overflow::Refused.into());
             return Some(refusal);
         }
-        self.overflow = Some(Overflow::Unidentified { head, tail: Vec::new() });
+        self.overflow = Some(Overflow::Unidentified { head, tail: Vec::new() }.into());
         self.extend(&partial);
         None
     }
 
     fn extend(&mut self, piece: &[u8]) {
-        match &mut self.overflow {
+        match self.overflow.as_deref_mut() {
             None => self.partial.extend_from_slice(piece),
             Some(Overflow::Refused) => {}
             Some(Overflow::Unidentified { tail, .. }) => {

@@ -48,8 +48,8 @@ impl Message {
 
     /// Attaches whatever else the transport knows, for [`Call::attachment`](crate::Call::attachment).
     #[must_use]
-    pub fn attach(mut self, attachment: impl Any + Send + Sync) -> Self {
-        self.origin.attachment = Some(Arc::new(attachment));
+    pub fn attach(mut self, attachment: Arc<impl Any + Send + Sync>) -> Self {
+        self.origin.attachment = Some(attachment);
         self
     }
 
@@ -161,7 +161,7 @@ pub(crate) enum Shape {
 
 impl Frame {
     fn parse(text: &str, max_depth: usize) -> Self {
-        let text = text.trim_matches([' ', '\t', '\n', '\r']);
+        let text = text.trim_matches(|c| matches!(c, ' ' | '\t' | '\n' | '\r'));
         let mut scanner = Scanner::new(text, max_depth);
         if scanner.peek() == Some(b'[') {
             return Self::parse_batch(text, max_depth);
@@ -175,7 +175,7 @@ impl Frame {
             let error = format!("the message is nested more than {max_depth} levels deep");
             return envelope.invalid(text, RpcError::invalid_request(error));
         }
-        envelope.frame(text).unwrap_or_else(|error| envelope.invalid(text, error))
+        envelope.frame(&scanner, text).unwrap_or_else(|error| envelope.invalid(text, error))
     }
 
     fn parse_batch(text: &str, max_depth: usize) -> Self {
@@ -258,8 +258,7 @@ struct Envelope {
     /// Set on meeting the key, in case its value is cut off.
     is_response: bool,
     outcome_is_object: bool,
-    params_index: Index,
-    result_index: Index,
+    index: Index,
 }
 
 impl Envelope {
@@ -268,35 +267,39 @@ impl Envelope {
             return scanner.value();
         }
         scanner.object(|scanner, key| {
-            if matches!(key, "result" | "error") {
-                self.is_response = true;
-                self.outcome_is_object |= scanner.peek() == Some(b'{');
-            }
+            let span = match key {
+                "params" | "result" | "error" => self.scan_payload(scanner, key)?,
+                _ => scanner.value()?,
+            };
             match key {
-                "jsonrpc" => self.jsonrpc = scanner.value()?,
-                "id" => {
-                    let id = scanner.value()?;
-                    // A number at the very end may be the first digits of another id.
-                    scanner.peek().ok_or(Malformed)?;
-                    self.id = id;
-                }
-                "method" => self.method = scanner.value()?,
-                "params" => self.params = self.params_index.scan(scanner)?,
-                "result" => self.result = self.result_index.scan(scanner)?,
-                "error" => self.error = scanner.value()?,
-                _ => drop(scanner.value()?),
+                "jsonrpc" => self.jsonrpc = span,
+                // A number at the very end may be the first digits of another id.
+                "id" if scanner.peek().is_some() => self.id = span,
+                "method" => self.method = span,
+                "params" => self.params = span,
+                "result" => self.result = span,
+                "error" => self.error = span,
+                _ => {}
             }
             Ok(())
         })
     }
 
-    fn frame(&self, text: &str) -> Result<Frame, RpcError> {
+    fn scan_payload(&mut self, scanner: &mut Scanner<'_>, key: &str) -> Result<Span, Malformed> {
+        if key != "params" {
+            self.is_response = true;
+            self.outcome_is_object |= scanner.peek() == Some(b'{');
+        }
+        if key == "error" { scanner.value() } else { self.index.scan(scanner) }
+    }
+
+    fn frame(&self, scanned: &Scanner<'_>, text: &str) -> Result<Frame, RpcError> {
         if !self.has_version(text) {
             return Err(RpcError::invalid_request(r#"a message needs "jsonrpc": "2.0""#));
         }
         let id = RequestId::from_json(self.id.of(text));
         if !self.has_method(text) {
-            return Ok(Frame::Response { id, result: self.outcome(text)? });
+            return Ok(Frame::Response { id, result: self.outcome(scanned, text)? });
         }
 
         let method = unquote(self.method.of(text))
@@ -304,9 +307,7 @@ impl Envelope {
         let method = method::intern(&method);
         let params = match self.params.of(text) {
             "" | "null" => Body::default(),
-            params if params.starts_with('{') => {
-                Body::within(&Json::share(text), self.params, &self.params_index)
-            }
+            params if params.starts_with('{') => Body::within(scanned, self.params, &self.index),
             _ => return Err(RpcError::invalid_request("`params` must be an object")),
         };
         match id {
@@ -316,11 +317,15 @@ impl Envelope {
         }
     }
 
-    fn outcome(&self, text: &str) -> Result<Result<Body, RpcError>, RpcError> {
+    fn outcome(
+        &self,
+        scanned: &Scanner<'_>,
+        text: &str,
+    ) -> Result<Result<Body, RpcError>, RpcError> {
         match (self.result.of(text), self.error.of(text)) {
             ("", "") => Err(RpcError::invalid_request("a message needs a method, result or error")),
             (result, "" | "null") if result.starts_with('{') => {
-                Ok(Ok(Body::within(&Json::share(text), self.result, &self.result_index)))
+                Ok(Ok(Body::within(scanned, self.result, &self.index)))
             }
             (_, "" | "null") => Err(RpcError::invalid_request("`result` must be an object")),
             (_, error) => match Json::share(error).parse() {
@@ -362,6 +367,7 @@ impl Envelope {
     }
 
     fn has_version(&self, text: &str) -> bool {
-        unquote(self.jsonrpc.of(text)).is_some_and(|version| version == "2.0")
+        let version = self.jsonrpc.of(text);
+        version == r#""2.0""# || unquote(version).as_deref() == Some("2.0")
     }
 }

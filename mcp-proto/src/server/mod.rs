@@ -35,7 +35,8 @@ pub struct ServerSession {
     core: Core,
     lines: Lines,
     negotiation: Negotiation,
-    subscriptions: Subscriptions,
+    /// Most clients never subscribe, and a server may keep many sessions.
+    subscriptions: Option<Box<Subscriptions>>,
     /// Once input has ended, when to give up on the replies that are still owed.
     drain_by: Option<Duration>,
 }
@@ -93,7 +94,7 @@ impl ServerSession {
             core: Core::new(config.settings, outbox),
             lines: Lines::default(),
             negotiation: Negotiation::default(),
-            subscriptions: Subscriptions::default(),
+            subscriptions: None,
             drain_by: None,
         }
     }
@@ -117,14 +118,21 @@ impl ServerSession {
     ///
     /// With an external store, a session that is [drained](Session::is_drained) may still run tasks.
     pub fn is_idle(&self) -> bool {
-        self.core.is_idle() && !self.subscriptions.has_listeners()
+        self.core.is_idle()
+            && !self.subscriptions.as_deref().is_some_and(Subscriptions::has_listeners)
+    }
+
+    /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
+    pub fn shrink_to_fit(&mut self) {
+        self.core.shrink_to_fit();
     }
 
     /// The tables that still hold something. None does once every call has ended and all output
     /// has been taken, whatever happened on the way. Bounded caches do not count.
     #[cfg(feature = "testing")]
     pub fn leftovers(&self) -> Vec<&'static str> {
-        let own = crate::testing::occupied([("subscriptions", self.subscriptions.is_empty())]);
+        let has_none = self.subscriptions.as_deref().is_none_or(Subscriptions::is_empty);
+        let own = crate::testing::occupied([("subscriptions", has_none)]);
         own.chain(self.core.leftovers()).collect()
     }
 
@@ -319,7 +327,7 @@ impl ServerSession {
         }
     }
 
-    fn dispatch(&mut self, request: Inbound) {
+    fn dispatch(&mut self, request: Arc<Inbound>) {
         let outcome = match &*request.method {
             Ping::NAME => Ok(()),
             SetLevel::NAME => {
@@ -327,7 +335,7 @@ impl ServerSession {
             }
             Subscribe::NAME | Unsubscribe::NAME => self.set_subscribed(&request),
             Discover::NAME => return self.discover(&request),
-            Listen::NAME => return self.listen(Arc::new(request)),
+            Listen::NAME => return self.listen(request),
             _ => return self.core.handle_request(request),
         };
         self.core.reply(&request, outcome.map(|()| EmptyResult::new().into()), None);
@@ -343,7 +351,7 @@ impl ServerSession {
             },
             // Our questions carry no progress token.
             Progress::NAME => {}
-            _ => self.core.events.push_back(ServerEvent::Notification(notification)),
+            _ => self.core.events.push(ServerEvent::Notification(notification)),
         }
     }
 
@@ -380,7 +388,7 @@ impl ServerSession {
 
     fn misbehaved(&mut self, how: &str) {
         if self.core.events.len() < MAX_EVENTS {
-            self.core.events.push_back(ServerEvent::PeerMisbehaved(Printable(how).to_string()));
+            self.core.events.push(ServerEvent::PeerMisbehaved(Printable(how).to_string()));
         }
     }
 }

@@ -20,22 +20,26 @@ pub(super) struct Negotiation {
     pub(super) legacy: Option<Arc<Peer>>,
     /// The last modern client, under the JSON of its [`IDENTITY`]. Clients repeat themselves, and
     /// comparing bytes is much cheaper than parsing them.
-    recent: Option<([Option<String>; 3], Arc<Peer>)>,
+    recent: Option<(Box<[Option<String>; 3]>, Arc<Peer>)>,
 }
 
 impl Negotiation {
     fn client_of(&mut self, params: &Body, spoken: Revisions) -> Result<Arc<Peer>, RpcError> {
-        let modern = spoken.and(Revisions::MODERN);
-        let identity = IDENTITY.map(|key| params.raw(key));
-        if let Some((known, client)) = &self.recent
-            && known.iter().map(Option::as_deref).eq(identity)
-        {
-            return Ok(client.clone());
+        let is_same = |(known, key): (&Option<String>, Key)| known.as_deref() == params.raw(key);
+        match (&self.legacy, &self.recent) {
+            (Some(client), _) if !params.has(Key::Revision) => Ok(client.clone()),
+            (_, Some((known, client))) if known.iter().zip(IDENTITY).all(is_same) => {
+                Ok(client.clone())
+            }
+            _ => self.read_client(params, spoken),
         }
+    }
 
+    fn read_client(&mut self, params: &Body, spoken: Revisions) -> Result<Arc<Peer>, RpcError> {
+        let modern = spoken.and(Revisions::MODERN);
         let requested = params.parse::<String>(Key::Revision).map_err(RpcError::invalid_params)?;
         let revision = requested.as_ref().and_then(|name| name.parse::<Revision>().ok());
-        let is_legacy = requested.is_none() || revision.is_some_and(|r| !r.is_modern());
+        let is_legacy = revision.is_some_and(|r| !r.is_modern());
         if let Some(client) =
             self.legacy.as_ref().filter(|_| is_legacy || modern.newest().is_none())
         {
@@ -59,21 +63,22 @@ impl Negotiation {
         });
         let info = params.parse(Key::ClientInfo).map_err(RpcError::invalid_params)?;
         let client = Peer::new(revision, &capabilities.map_err(RpcError::invalid_params)?, info);
-        let (_, client) =
-            self.recent.insert((identity.map(|json| json.map(str::to_owned)), client.into()));
+        let identity = IDENTITY.map(|key| params.raw(key).map(str::to_owned));
+        let (_, client) = self.recent.insert((identity.into(), client.into()));
         Ok(client.clone())
     }
 }
 
 impl ServerSession {
     /// Returns the request unless it was part of the handshake, and has been answered.
+    #[inline]
     pub(super) fn negotiate(
         &mut self,
         address: Address,
         method: Cow<'static, str>,
         params: Body,
         origin: Origin,
-    ) -> Result<Option<Inbound>, (Address, RpcError)> {
+    ) -> Result<Option<Arc<Inbound>>, (Address, RpcError)> {
         let settings = &self.core.settings;
         if !params.has(Key::Revision) {
             let has_handshake = settings.revisions.and(Revisions::LEGACY).newest().is_some();
@@ -101,7 +106,7 @@ impl ServerSession {
             Ok((peer, rule, wants_task, log_level))
         });
         match admitted {
-            Ok((peer, rule, wants_task, log_level)) => Ok(Some(Inbound {
+            Ok((peer, rule, wants_task, log_level)) => Ok(Some(Arc::new(Inbound {
                 address,
                 method,
                 rule,
@@ -110,7 +115,7 @@ impl ServerSession {
                 origin,
                 log_level,
                 wants_task,
-            })),
+            }))),
             Err(error) => Err((address, error)),
         }
     }

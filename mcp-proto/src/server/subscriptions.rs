@@ -107,7 +107,9 @@ impl ServerSession {
             return;
         }
 
-        let Subscriptions { uris, listeners, by_topic, .. } = &self.subscriptions;
+        let none = Subscriptions::default();
+        let Subscriptions { uris, listeners, by_topic, .. } =
+            self.subscriptions.as_deref().unwrap_or(&none);
         let legacy = self.negotiation.legacy.is_some() && uri.is_none_or(|uri| uris.contains(uri));
         let modern = by_topic.of(&change.into()).filter_map(|id| listeners.get(id));
         let modern = modern
@@ -128,15 +130,17 @@ impl ServerSession {
     pub(super) fn set_subscribed(&mut self, request: &Inbound) -> Result<(), RpcError> {
         request.check_params()?;
         let uri = request.target().unwrap_or_default();
-        if request.method == Subscribe::NAME {
+        let is_subscribing = request.method == Subscribe::NAME;
+        if is_subscribing {
             self.check_room_to_subscribe(1)?;
-            if self.subscriptions.uris.insert(uri.to_string()) {
-                self.subscriptions.count += 1;
-                self.subscriptions.held_bytes += uri.len();
-            }
-        } else if self.subscriptions.uris.remove(&*uri) {
-            self.subscriptions.count -= 1;
-            self.subscriptions.held_bytes -= uri.len();
+        }
+        let Subscriptions { uris, count, held_bytes, .. } = self.subscriptions();
+        if is_subscribing && uris.insert(uri.to_string()) {
+            *count += 1;
+            *held_bytes += uri.len();
+        } else if !is_subscribing && uris.remove(&*uri) {
+            *count -= 1;
+            *held_bytes -= uri.len();
         }
         Ok(())
     }
@@ -162,11 +166,12 @@ impl ServerSession {
             out.put("notifications", &filter);
             tag(out, &to.id);
         });
-        self.subscriptions.held_bytes += request.params.json().held_bytes();
-        self.subscriptions.count += filter.count();
-        self.subscriptions.by_stream.insert(to.stream, to.id.clone());
-        filter.topics().for_each(|topic| self.subscriptions.by_topic.add(topic, to.id.clone()));
-        self.subscriptions.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
+        let all = self.subscriptions();
+        all.held_bytes += request.params.json().held_bytes();
+        all.count += filter.count();
+        all.by_stream.insert(to.stream, to.id.clone());
+        filter.topics().for_each(|topic| all.by_topic.add(topic, to.id.clone()));
+        all.listeners.insert(to.id.clone(), Listener { request, filter, tasks });
     }
 
     /// Returns whether `id` was that of a subscription.
@@ -175,14 +180,16 @@ impl ServerSession {
     }
 
     pub(super) fn drop_subscriptions_on(&mut self, stream: StreamId) {
-        for id in self.subscriptions.by_stream.take(stream) {
+        let Some(all) = &mut self.subscriptions else { return };
+        for id in all.by_stream.take(stream) {
             self.cancel_subscription(&id);
         }
     }
 
     /// Closes each subscription with its result, so that the client knows it was no accident.
     pub(super) fn end_subscriptions(&mut self) {
-        while let Some(id) = self.subscriptions.listeners.keys().next().cloned()
+        while let Some(all) = &self.subscriptions
+            && let Some(id) = all.listeners.keys().next().cloned()
             && let Some(request) = self.remove_listener(&id)
         {
             self.core.reply(
@@ -200,34 +207,39 @@ impl ServerSession {
         }
     }
 
-    fn read_filter(&self, request: &Inbound) -> Result<SubscriptionFilter, RpcError> {
+    fn read_filter(&mut self, request: &Inbound) -> Result<SubscriptionFilter, RpcError> {
         let Listen { notifications: filter, .. } = request.parse()?;
         if filter.task_ids.is_some() {
             request.require(Capability::TasksExtension)?;
         }
-        if self.subscriptions.listeners.contains_key(&request.address.id) {
+        if self.subscriptions().listeners.contains_key(&request.address.id) {
             return Err(RpcError::invalid_request("a subscription with this id is open already"));
         }
         let filter = filter.honoured_by(&self.core.settings.capabilities);
         self.check_room_to_subscribe(filter.count()).map(|()| filter)
     }
 
-    fn check_room_to_subscribe(&self, more: usize) -> Result<(), RpcError> {
-        let (Subscriptions { count, held_bytes, .. }, limits) =
-            (&self.subscriptions, &self.core.settings.limits);
+    fn check_room_to_subscribe(&mut self, more: usize) -> Result<(), RpcError> {
+        let Subscriptions { count, held_bytes, .. } = *self.subscriptions();
+        let limits = &self.core.settings.limits;
         match () {
             () if count + more > limits.max_waiting => Err(busy("max_waiting")),
-            () if *held_bytes > limits.max_held_bytes => Err(busy("max_held_bytes")),
+            () if held_bytes > limits.max_held_bytes => Err(busy("max_held_bytes")),
             () => Ok(()),
         }
     }
 
+    fn subscriptions(&mut self) -> &mut Subscriptions {
+        self.subscriptions.get_or_insert_default()
+    }
+
     fn remove_listener(&mut self, id: &RequestId) -> Option<Arc<Inbound>> {
-        let Listener { request, filter, tasks } = self.subscriptions.listeners.remove(id)?;
-        self.subscriptions.count -= filter.count();
-        self.subscriptions.by_stream.remove(request.address.stream, id);
-        filter.topics().for_each(|topic| _ = self.subscriptions.by_topic.remove(&topic, id));
-        self.subscriptions.held_bytes -= request.params.json().held_bytes();
+        let all = self.subscriptions.as_mut()?;
+        let Listener { request, filter, tasks } = all.listeners.remove(id)?;
+        all.count -= filter.count();
+        all.by_stream.remove(request.address.stream, id);
+        filter.topics().for_each(|topic| _ = all.by_topic.remove(&topic, id));
+        all.held_bytes -= request.params.json().held_bytes();
         tasks.into_iter().for_each(|waiter| self.core.cancel_waiter(waiter));
         Some(request)
     }

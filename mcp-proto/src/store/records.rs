@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Json, Now, Principal, RpcError,
-    collections::Timers,
+    collections::{Shrink, Timers},
     core::{Settings, WaiterId},
 };
 
@@ -94,6 +94,16 @@ struct Cycle {
 enum Timer {
     Op(OpId),
     Look(RecordId),
+}
+
+impl Shrink for Records {
+    fn shrink(&mut self) {
+        self.tracked.shrink();
+        self.pending.shrink();
+        self.ops.shrink_to_fit();
+        self.events.shrink_to_fit();
+        self.timers.shrink();
+    }
 }
 
 impl Records {

@@ -1,3 +1,5 @@
+use std::{fmt, iter::once};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
@@ -60,22 +62,71 @@ impl Content {
 
 impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(BlockVisitor)
+    }
+}
+
+struct BlockVisitor;
+
+impl<'de> de::Visitor<'de> for BlockVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a content block")
+    }
+
+    /// The type may come last, so the members wait for it. Most blocks have no more than these two.
+    fn visit_map<A: de::MapAccess<'de>>(self, mut members: A) -> Result<Content, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase")]
+        enum Key {
+            Type,
+            Text,
+            Other(String),
+        }
+
+        let (mut kind, mut text, mut others) = (None::<String>, None, Vec::new());
+        while let Some(key) = members.next_key()? {
+            match key {
+                Key::Type => kind = Some(members.next_value()?),
+                Key::Text => text = Some(members.next_value()?),
+                Key::Other(key) => others.push((key, members.next_value()?)),
+            }
+        }
+        match (kind.ok_or_else(|| de::Error::missing_field("type"))?, text) {
+            (kind, Some(Value::String(text))) if kind == "text" && others.is_empty() => {
+                Ok(Content::text(text))
+            }
+            (kind, text) => {
+                let members = text.map(|text| ("text".to_owned(), text)).into_iter().chain(others);
+                Content::of_kind(kind, members).map_err(de::Error::custom)
+            }
+        }
+    }
+}
+
+impl Content {
+    fn of_kind(
+        kind: String,
+        members: impl Iterator<Item = (String, Value)>,
+    ) -> serde_json::Result<Self> {
         use serde_json::from_value;
 
-        let mut block = JsonObject::deserialize(deserializer)?;
-        let parse: fn(Value) -> _ = match block.get("type").and_then(Value::as_str) {
-            Some("text") => |block| from_value(block).map(Self::Text),
-            Some("image") => |block| from_value(block).map(Self::Image),
-            Some("audio") => |block| from_value(block).map(Self::Audio),
-            Some("resource_link") => |block| from_value(block).map(Self::ResourceLink),
-            Some("resource") => |block| from_value(block).map(Self::Resource),
-            Some("tool_use") => |block| from_value(block).map(Self::ToolUse),
-            Some("tool_result") => |block| from_value(block).map(Self::ToolResult),
-            Some(_) => return Ok(Self::Unknown(block)),
-            None => return Err(de::Error::missing_field("type")),
+        let parse: fn(Value) -> _ = match &*kind {
+            "text" => |block| from_value(block).map(Self::Text),
+            "image" => |block| from_value(block).map(Self::Image),
+            "audio" => |block| from_value(block).map(Self::Audio),
+            "resource_link" => |block| from_value(block).map(Self::ResourceLink),
+            "resource" => |block| from_value(block).map(Self::Resource),
+            "tool_use" => |block| from_value(block).map(Self::ToolUse),
+            "tool_result" => |block| from_value(block).map(Self::ToolResult),
+            _ => {
+                return Ok(Self::Unknown(
+                    once(("type".into(), kind.into())).chain(members).collect(),
+                ));
+            }
         };
-        block.shift_remove("type");
-        parse(block.into()).map_err(de::Error::custom)
+        parse(members.collect())
     }
 }
 

@@ -3,28 +3,28 @@
 use std::{
     collections::HashMap,
     convert::Infallible,
-    future::poll_fn,
+    future::{Ready, poll_fn, ready},
     io,
     pin::{Pin, pin},
     sync::{Arc, Mutex, OnceLock},
     task::{Context, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures_channel::mpsc;
 use futures_core::Stream;
+use futures_util::future::Either;
 use http::{Request, Response, StatusCode};
 use hyper::{
     body::Incoming,
-    rt::{Read, Sleep, Timer, Write},
+    rt::{Read, Write},
     server::conn::http1,
     service::service_fn,
 };
-use tower_service::Service;
 
-use super::{SharedRuntime, stall::FailsOnStall};
+use super::{stall::FailsOnStall, timer::RuntimeTimer};
 use crate::{
-    BoxFuture, HttpBody, HttpService,
+    HttpBody, HttpService,
     future::{race, within},
     sync::{Flag, lock},
 };
@@ -103,9 +103,9 @@ async fn converse(
     let runtime = service.runtime();
     let io = FailsOnStall::new(io, runtime.clone());
     let mut http = http1::Builder::new();
-    http.timer(RuntimeTimer(runtime.clone())).header_read_timeout(HEAD_TIMEOUT);
+    http.timer(RuntimeTimer::new(runtime.clone())).header_read_timeout(HEAD_TIMEOUT);
     let mut connection =
-        pin!(http.serve_connection(io, service_fn(move |request| route(service.clone(), request))));
+        pin!(http.serve_connection(io, service_fn(move |request| route(&service, request))));
 
     let stopped = async {
         stop.wait().await;
@@ -117,39 +117,18 @@ async fn converse(
     }
 }
 
-async fn route(
-    mut service: HttpService,
+fn route(
+    service: &HttpService,
     request: Request<Incoming>,
-) -> Result<Response<HttpBody>, Infallible> {
-    if request.uri().path().trim_end_matches('/') == PATH {
-        return service.call(request).await;
+) -> Either<
+    impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<>,
+    Ready<Result<Response<HttpBody>, Infallible>>,
+> {
+    let rest = request.uri().path().strip_prefix(PATH);
+    if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
+        return Either::Left(service.respond(request));
     }
     let mut response = Response::new(format!("the MCP endpoint is {PATH}\n").into_bytes().into());
     *response.status_mut() = StatusCode::NOT_FOUND;
-    Ok(response)
-}
-
-struct RuntimeTimer(SharedRuntime);
-
-impl Timer for RuntimeTimer {
-    fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
-        Box::pin(SyncSleep(Mutex::new(self.0.sleep(duration))))
-    }
-
-    fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn Sleep>> {
-        self.sleep(deadline.saturating_duration_since(self.now()))
-    }
-}
-
-/// hyper wants a sleep to be `Sync`, though it never shares one.
-struct SyncSleep(Mutex<BoxFuture<'static, ()>>);
-
-impl Sleep for SyncSleep {}
-
-impl Future for SyncSleep {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        lock(&self.0).as_mut().poll(cx)
-    }
+    Either::Right(ready(Ok(response)))
 }

@@ -28,6 +28,8 @@ mod listener;
 #[cfg(feature = "hyper")]
 mod stall;
 mod stdio;
+#[cfg(feature = "hyper")]
+mod timer;
 
 /// The services of an async runtime.
 pub trait Runtime: Send + Sync + 'static {

@@ -222,8 +222,14 @@ impl Role for Calling {
         }
     }
 
-    fn perform(hub: &Arc<Hub<Self>>, job: Job, _: bool) {
-        match job {
+    fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Job>, _: bool) {
+        jobs.into_iter().for_each(|job| job.perform(hub));
+    }
+}
+
+impl Job {
+    fn perform(self, hub: &Hub<Calling>) {
+        match self {
             Job::Wake(waker) => waker.wake(),
             Job::Spawn(future) => hub.runtime.spawn(future),
             Job::Raise(flag) => flag.set(),

@@ -1,43 +1,46 @@
 //! Takes a call through the hooks to its handler.
 
-use std::future::ready;
+use std::{fmt, future::ready, sync::Arc};
 
 use mcp_proto::{Call, Method, Reply, RpcError, types::*};
 
-use super::{Replying, Server};
+use super::{Live, Replying, Server};
 use crate::{Context, Error};
 
 /// The rest of a call, from a [hook](crate::ServerBuilder::around)'s point of view.
-#[derive(Debug)]
 pub struct Next {
-    server: Server,
-    cx: Context,
+    live: Arc<Live>,
     hook: usize,
 }
 
 impl Next {
-    pub(super) fn new(server: Server, cx: Context) -> Self {
-        Self { server, cx, hook: 0 }
-    }
-
     /// The request.
     pub fn call(&self) -> &Call {
-        self.cx.served()
+        &self.live.call
     }
 
     /// Runs the inner hooks and the handler.
     pub fn run(self) -> crate::BoxFuture<'static, Result<Reply, Error>> {
-        let Self { server, cx, hook } = self;
+        Self::enter(&self.live, self.hook)
+    }
+
+    pub(super) fn enter(live: &Arc<Live>, hook: usize) -> Replying {
+        let (Live { server, call, .. }, cx) = (&**live, Context::live(live.clone()));
         match server.0.hooks.get(hook) {
-            Some(outer) => outer(cx.clone(), Self { server: server.clone(), cx, hook: hook + 1 }),
-            None => server.dispatch(cx).unwrap_or_else(|error| Box::pin(ready(Err(error)))),
+            Some(outer) => outer(cx, Self { live: live.clone(), hook: hook + 1 }),
+            None => server.dispatch(call, cx).unwrap_or_else(|error| Box::pin(ready(Err(error)))),
         }
     }
 }
 
+impl fmt::Debug for Next {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").field("call", self.call()).finish_non_exhaustive()
+    }
+}
+
 impl Server {
-    fn dispatch(&self, cx: Context) -> Result<Replying, Error> {
-        let call = cx.served().clone();
+    fn dispatch(&self, call: &Call, cx: Context) -> Result<Replying, Error> {
         if let Some(handler) = self.0.methods.get(call.method()) {
             return Ok(handler(cx));
         }
@@ -55,7 +58,7 @@ impl Server {
             }
             ReadResource::NAME => self.read(cx, &target),
             Complete::NAME => self.complete(cx, call.parse()?),
-            _ => Ok(Box::pin(ready(Ok(self.list(&call)?)))),
+            _ => Ok(Box::pin(ready(Ok(self.list(call)?)))),
         }
     }
 

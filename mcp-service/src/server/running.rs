@@ -3,12 +3,12 @@
 use std::{
     pin::Pin,
     sync::{Arc, Mutex, OnceLock},
-    task::{self, Poll, Waker},
+    task::{self, Poll, Waker, ready},
 };
 
 use futures_channel::oneshot;
 use mcp_proto::{
-    Answer, Ask, AskId, Call, CallError, Method, Now, Reply, RpcError, ServerSession,
+    Answer, Ask, AskId, Call, CallError, CallId, Method, Now, Reply, RpcError, ServerSession,
     types::{CallTool, CallToolResult},
 };
 use tracing::{Span, field::Empty};
@@ -18,43 +18,77 @@ use super::{
     serving::{AnswerSender, Waiting},
 };
 use crate::{
-    Context, Error,
+    Error,
     future::guard,
     hub::Hub,
     sync::{Flag, lock},
 };
 
-pub(super) fn start(hub: &Arc<Hub<Serving>>, server: Server, call: Call, inline: bool) {
-    // A queued call starts inside whichever call made room for it, and that is not its parent.
-    let span = tracing::info_span!(
-        parent: None,
-        "mcp.serve",
-        method = ?call.method(),
-        target = Empty,
-        traceparent = Empty,
-    );
-    if !span.is_disabled() {
-        span.record("target", call.target().as_deref());
-        span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
+type Outcome = Result<Reply, RpcError>;
+
+/// Starts the calls that came in together. Those that finish at once respond a few at a time, which
+/// shares out the cost of entering the session while their memory is still warm.
+pub(super) struct Starter<'a> {
+    hub: &'a Arc<Hub<Serving>>,
+    inline: bool,
+    finished: [Option<(CallId, Outcome)>; 6],
+    count: usize,
+}
+
+impl<'a> Starter<'a> {
+    pub(super) fn new(hub: &'a Arc<Hub<Serving>>, inline: bool) -> Self {
+        Self { hub, inline, finished: Default::default(), count: 0 }
     }
-    let live = Arc::new(Live {
-        hub: hub.clone(),
-        server,
-        call,
-        staged: Mutex::new(None),
-        ended: OnceLock::new(),
+
+    pub(super) fn start(&mut self, server: Server, call: Call) {
+        let id = call.id();
+        let mut running = Running::new(self.hub.clone(), server, call);
+        if !self.inline {
+            // It may start late, and must not start at all if it has been cancelled by then.
+            running.live.ended();
+        } else if let Poll::Ready(outcome) =
+            running.advance(&mut task::Context::from_waker(Waker::noop()))
+        {
+            // Spawning costs more than a quick handler does.
+            return self.finish(id, outcome);
+        }
+        // The task polls again, with a real waker.
+        self.hub.runtime.spawn(Box::pin(running));
+    }
+
+    fn finish(&mut self, call: CallId, outcome: Outcome) {
+        self.finished[self.count] = Some((call, outcome));
+        self.count += 1;
+        if self.count == self.finished.len() {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let finished = &mut self.finished[..std::mem::take(&mut self.count)];
+        if !finished.is_empty() {
+            respond(self.hub, finished.iter_mut().filter_map(Option::take));
+        }
+    }
+}
+
+impl Drop for Starter<'_> {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+fn respond(hub: &Arc<Hub<Serving>>, outcomes: impl IntoIterator<Item = (CallId, Outcome)>) {
+    let mut ended = Vec::new();
+    hub.with(|serving, now| {
+        for (call, outcome) in outcomes {
+            serving.session.respond(now, call, outcome);
+            if let Some(waiting) = serving.waiting.remove(&call) {
+                ended.push(waiting);
+            }
+        }
     });
-    // On another thread it may start late, and must not start at all if it has been cancelled by then.
-    if !inline {
-        live.ended();
-    }
-    let mut running = Running { live, handler: None, span, is_over: false };
-    // Spawning costs more than a quick handler does. The task polls again, with a real waker.
-    if !inline
-        || Pin::new(&mut running).poll(&mut task::Context::from_waker(Waker::noop())).is_pending()
-    {
-        hub.runtime.spawn(Box::pin(running));
-    }
+    ended.iter().for_each(|waiting| waiting.ended.set());
 }
 
 struct Running {
@@ -64,37 +98,62 @@ struct Running {
     is_over: bool,
 }
 
-impl Future for Running {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
-        let Self { live, handler, span, is_over } = self.get_mut();
-        let _entered = span.enter();
-        if live.ended.get().is_some_and(|ended| ended.is_set()) {
-            guard("a handler", || handler.take().map(drop));
-            *is_over = true;
-            return Poll::Ready(());
+impl Running {
+    fn new(hub: Arc<Hub<Serving>>, server: Server, call: Call) -> Self {
+        // A queued call starts inside whichever call made room for it, and that is not its parent.
+        let span = tracing::info_span!(
+            parent: None,
+            "mcp.serve",
+            method = ?call.method(),
+            target = Empty,
+            traceparent = Empty,
+        );
+        if !span.is_disabled() {
+            span.record("target", call.target().as_deref());
+            span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
         }
+        let staged = Mutex::new(Some(Vec::new()));
+        let live = Arc::new(Live { hub, server, call, staged, ended: OnceLock::new() });
+        Self { live, handler: None, span, is_over: false }
+    }
 
-        *lock(&live.staged) = Some(Vec::new());
+    /// Polls the handler. Its outcome is the caller's to respond with.
+    fn advance(&mut self, task: &mut task::Context<'_>) -> Poll<Outcome> {
+        let Self { live, handler, span, is_over } = self;
+        let _entered = span.enter();
+        if handler.is_some() {
+            *lock(&live.staged) = Some(Vec::new());
+        }
         let polled = guard("a handler", || {
-            let start = || Next::new(live.server.clone(), Context::live(live.clone())).run();
-            let polled = handler.get_or_insert_with(start).as_mut().poll(task);
+            let polled = handler.get_or_insert_with(|| Next::enter(live, 0)).as_mut().poll(task);
             // Printing an error runs the application's code too.
             polled.map(|outcome| outcome.or_else(|error| live.report(error)))
         });
         let staged = lock(&live.staged).take().unwrap_or_default();
 
-        let outcome = match polled {
-            Some(Poll::Ready(outcome)) => outcome,
-            None => Err(RpcError::internal("the handler panicked; see the server's log")),
-            Some(Poll::Pending) => {
-                live.pose(staged);
-                return live.ended().poll(task);
+        let panicked = || Err(RpcError::internal("the handler panicked; see the server's log"));
+        let polled = polled.unwrap_or_else(|| Poll::Ready(panicked()));
+        match polled {
+            Poll::Ready(_) => *is_over = true,
+            Poll::Pending => live.pose(staged),
+        }
+        polled
+    }
+}
+
+impl Future for Running {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
+        if !self.live.ended.get().is_some_and(|ended| ended.is_set()) {
+            match self.advance(task) {
+                Poll::Ready(outcome) => return Poll::Ready(self.live.respond(outcome)),
+                Poll::Pending => ready!(self.live.ended().poll(task)),
             }
-        };
+        }
+        let Self { handler, span, is_over, .. } = &mut *self;
         *is_over = true;
-        live.respond(outcome);
+        span.in_scope(|| guard("a handler", || handler.take().map(drop)));
         Poll::Ready(())
     }
 }
@@ -111,7 +170,7 @@ impl Drop for Running {
     }
 }
 
-/// What a [`Context`] knows of its call.
+/// What a [`Context`](crate::Context) knows of its call.
 pub(crate) struct Live {
     pub(crate) hub: Arc<Hub<Serving>>,
     pub(crate) server: Server,
@@ -162,12 +221,8 @@ impl Live {
         answer.unwrap_or(Err(CallError::Cancelled))
     }
 
-    fn respond(&self, outcome: Result<Reply, RpcError>) {
-        let waiting = self.hub.with(|serving, now| {
-            serving.session.respond(now, self.call.id(), outcome);
-            serving.waiting.remove(&self.call.id())
-        });
-        waiting.inspect(|waiting| waiting.ended.set());
+    fn respond(&self, outcome: Outcome) {
+        respond(&self.hub, [(self.call.id(), outcome)]);
     }
 
     fn pose(&self, questions: Vec<Staged>) {
@@ -192,7 +247,7 @@ impl Live {
         serving.session.is_open(call).then(|| serving.waiting.entry(call).or_insert_with(new))
     }
 
-    fn report(&self, error: Error) -> Result<Reply, RpcError> {
+    fn report(&self, error: Error) -> Outcome {
         match error.as_rpc() {
             None if self.call.method() == CallTool::NAME => {
                 Ok(CallToolResult::error(error.to_string()).into())

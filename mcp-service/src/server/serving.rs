@@ -14,7 +14,7 @@ use mcp_proto::{
 #[cfg(feature = "http")]
 use mcp_proto::{StreamId, http::Exchanges};
 
-use super::{Server, running};
+use super::{Server, running::Starter};
 use crate::{
     adapter::SharedRuntime,
     future::guard,
@@ -45,8 +45,8 @@ pub(crate) enum Job {
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
     End(Waiting, EndReason),
     Complain(String),
-    Notify(Server, Notification),
-    Tell(Watcher, StoreEvent),
+    Notify(Server, Box<Notification>),
+    Tell(Watcher, Box<StoreEvent>),
 }
 
 impl Serving {
@@ -88,7 +88,7 @@ impl Serving {
                 self.waiting.remove(&call).map(|waiting| Job::End(waiting, reason))
             }
             ServerEvent::Notification(notification) => {
-                Some(Job::Notify(self.server.clone(), notification))
+                Some(Job::Notify(self.server.clone(), notification.into()))
             }
             ServerEvent::PeerMisbehaved(how) => Some(Job::Complain(how)),
             _ => None,
@@ -100,6 +100,14 @@ impl Serving {
 impl Serving {
     pub(crate) fn http(&mut self) -> Option<(&mut Exchanges, &mut ServerSession)> {
         Some((self.exchanges.as_mut()?, &mut self.session))
+    }
+
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.session.shrink_to_fit();
+        self.exchanges.iter_mut().for_each(|exchanges| exchanges.shrink_to_fit());
+        if self.waiting.is_empty() {
+            self.waiting = BTreeMap::new();
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -125,7 +133,7 @@ impl Role for Serving {
             let me = Watcher(Arc::downgrade(hub));
             lock(&self.server.0.store).execute(now.unix, &me, op, |to, event| match *to == me {
                 true => self.session.handle_store(now, event),
-                false => jobs.push(Job::Tell(to.clone(), event)),
+                false => jobs.push(Job::Tell(to.clone(), event.into())),
             });
         }
     }
@@ -152,9 +160,16 @@ impl Role for Serving {
         }
     }
 
-    fn perform(hub: &Arc<Hub<Self>>, job: Job, inline: bool) {
-        match job {
-            Job::Start(server, call) => running::start(hub, server, call, inline),
+    fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Job>, inline: bool) {
+        let mut starter = Starter::new(hub, inline);
+        jobs.into_iter().for_each(|job| job.perform(&mut starter));
+    }
+}
+
+impl Job {
+    fn perform(self, starter: &mut Starter<'_>) {
+        match self {
+            Job::Start(server, call) => starter.start(server, call),
             Job::Answer(sender, answer) => drop(sender.send(*answer)),
             Job::End(waiting, reason) => {
                 tracing::debug!(?reason, "a call ended without a response");
@@ -168,7 +183,7 @@ impl Role for Serving {
             }
             Job::Tell(Watcher(other), event) => {
                 if let Some(other) = other.upgrade() {
-                    other.with(|serving, now| serving.session.handle_store(now, event));
+                    other.with(|serving, now| serving.session.handle_store(now, *event));
                 }
             }
         }

@@ -14,15 +14,15 @@ use hyper::{
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use mcp_tokio::{
-    Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server, Tool,
-    adapter,
+    Capability, Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server,
+    Tool, adapter,
     http::{Request, Response, request::Builder},
     http_service,
     proto::http::sse::Decoder,
 };
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncWriteExt, duplex},
+    io::{AsyncReadExt, AsyncWriteExt, duplex},
     runtime::Handle,
     time::{Instant, sleep},
 };
@@ -403,6 +403,54 @@ async fn the_listener_caps_its_connections_and_closes_those_that_say_nothing() {
     assert!(first.write_all(b"P").await.is_ok());
     sleep(SECOND + SECOND / 100).await;
     assert!(first.write_all(b"O").await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_request_puts_off_the_closing_of_its_connection() {
+    let (mut near, far) = duplex(4096);
+    let mut far = Some(TokioIo::new(far));
+    let accept =
+        move |_: &mut task::Context<'_>| far.take().map_or(Poll::Pending, |io| Poll::Ready(Ok(io)));
+    let service = http_service(reference(), HttpOptions::new());
+    tokio::spawn(adapter::serve_http(service, accept, pending()));
+
+    let mut response = [0; 4096];
+    for _ in 0..3 {
+        sleep(100 * SECOND).await;
+        near.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+        assert!(near.read(&mut response).await.unwrap() > 0);
+    }
+    let last = Instant::now();
+    assert_eq!(near.read(&mut response).await.unwrap(), 0);
+    assert_eq!(last.elapsed().as_secs(), 120);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_has_given_up_its_buffers_goes_on_as_it_was() {
+    let modern = Caller::new(reference(), HttpOptions::new());
+    let first = modern.open().await.unwrap();
+    let (task, slow) = (first.task(60).await, first.sleep(60).await);
+    for _ in 0..100 {
+        assert_eq!(modern.open().await.unwrap().status().await, 200);
+    }
+    let result = messages(slow).await.pop().unwrap();
+    assert!(text(&result).is_string());
+    assert_eq!(text(&first.rpc("tasks/result", task).await), text(&result));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_modern_request_takes_nothing_over_from_the_one_before() {
+    let who = Tool::new("who", |cx: Context, ()| async move {
+        let takes_tasks = cx.client().capabilities.has(Capability::TasksExtension);
+        Ok(format!("{:?} {takes_tasks}", cx.principal().map(Principal::as_str)))
+    });
+    let nobody = Caller::new(serving(who), HttpOptions::new());
+    let ada = Caller { principal: Some("ada"), ..nobody.clone() };
+    for _ in 0..2 {
+        let reply = ada.rpc("tools/call", json!({ "name": "who", "task": {} })).await;
+        assert_eq!(text(&reply), r#"Some("ada") true"#);
+        assert_eq!(text(&nobody.rpc("tools/call", json!({ "name": "who" })).await), "None false");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,7 +10,8 @@ use http::{
 use crate::{
     ClientSession, Limits, Message, Method, Notify, Revision, StreamId,
     http::{
-        EVENTS, JSON, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION, SESSION_ID, mirror,
+        EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
+        SESSION_ID, mirror,
     },
     method::Rule,
     rpc::{Frame, Key},
@@ -131,7 +132,7 @@ impl Job {
             Kind::Delete => (Verb::DELETE, JSON),
             Kind::Listen | Kind::OldStream => (Verb::GET, EVENTS),
             _ if self.last_event_id.is_some() => (Verb::GET, EVENTS),
-            _ => (Verb::POST, "application/json, text/event-stream"),
+            _ => (Verb::POST, JSON_OR_EVENTS),
         };
         let mut request =
             Request::new(if verb == Verb::POST { self.body.clone() } else { Vec::new() });

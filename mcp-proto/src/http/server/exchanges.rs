@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Call, ErrorCode, Message, Now, ServerSession, Session, StreamId,
-    collections::{Timers, earliest},
+    collections::{Shrink, Timers, earliest},
     http::{EVENTS, JSON, response, sse::Event},
     revision::Feature,
     rpc::Frame,
@@ -316,6 +316,13 @@ impl Exchanges {
     /// Whether any response is being sent.
     pub fn has_connections(&self) -> bool {
         self.streams.values().any(|stream| stream.reader.is_some())
+    }
+
+    /// As [`ServerSession::shrink_to_fit`].
+    pub fn shrink_to_fit(&mut self) {
+        self.streams.shrink();
+        self.detached.iter_mut().for_each(Shrink::shrink);
+        self.woken.shrink_to_fit();
     }
 
     fn attach(&mut self, stream: StreamId) -> Exchange {

@@ -10,8 +10,8 @@ use super::{Refusal, origins::Origins};
 use crate::{
     ErrorCode, Limits, Message, Method, Notify, Revision, Revisions, RpcError, ServerConfig,
     http::{
-        EVENTS, JSON, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION, SESSION_ID, essence,
-        has_content_type, mirror, text,
+        EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
+        SESSION_ID, essence, has_content_type, mirror, text,
     },
     method::Rule,
     rpc::{Body, Frame, Key},
@@ -102,12 +102,16 @@ impl Gate {
             Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, format!("`Accept` must allow {wanted}")))
         };
         let accepts = |wanted| accepts(&request.headers, wanted);
+        let accepts_both = || {
+            request.headers.get(ACCEPT).is_some_and(|usual| usual == JSON_OR_EVENTS)
+                || (accepts(JSON) && accepts(EVENTS))
+        };
         let verdict = self.origins.check(request).and_then(|()| match request.method {
             Verb::POST if !has_content_type(&request.headers, JSON) => Err(Refusal::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("`Content-Type` must be {JSON}"),
             )),
-            Verb::POST if !accepts(JSON) || !accepts(EVENTS) => {
+            Verb::POST if !accepts_both() => {
                 unacceptable("both application/json and text/event-stream")
             }
             Verb::GET if request.headers.contains_key(SESSION_ID) && !accepts(EVENTS) => {
@@ -195,10 +199,10 @@ impl Gate {
 
     fn claims_modern(&self, headers: &HeaderMap, params: &Body) -> bool {
         let is_legacy =
-            |name: &str| name.parse::<Revision>().is_ok_and(|revision| !revision.is_modern());
-        let in_session = headers.contains_key(SESSION_ID)
-            && params.text(Key::Revision).is_some_and(|r| is_legacy(&r));
-        params.has(Key::Revision) && !in_session && self.speaks(Revisions::MODERN)
+            || params.text(Key::Revision)?.parse::<Revision>().ok().filter(|r| !r.is_modern());
+        params.has(Key::Revision)
+            && self.speaks(Revisions::MODERN)
+            && !(is_legacy().is_some() && headers.contains_key(SESSION_ID))
     }
 
     fn check_modern<M: Borrow<Mirrors>>(
@@ -210,7 +214,7 @@ impl Gate {
     ) -> Result<(), Refusal> {
         let revision = params.text(Key::Revision).ok_or_else(|| lacks_meta(Key::Revision))?;
         mirror::check(headers, &PROTOCOL_VERSION, Some(&revision)).map_err(mismatch)?;
-        self.declared(headers)?;
+        self.spoken(&revision)?;
         mirror::check(headers, &METHOD, Some(method)).map_err(mismatch)?;
         if let Some(target) = Rule::mirrored_target(method, params) {
             mirror::check(headers, &NAME, Some(&target)).map_err(mismatch)?;
@@ -229,10 +233,13 @@ impl Gate {
 
     /// The revision that the header names. Clients before 2025-06-18 send none.
     fn declared(&self, headers: &HeaderMap) -> Result<Option<Revision>, Refusal> {
-        let Some(name) = headers.get(PROTOCOL_VERSION) else { return Ok(None) };
-        let name = name.to_str().unwrap_or_default();
+        let name = headers.get(PROTOCOL_VERSION);
+        name.map(|name| self.spoken(name.to_str().unwrap_or_default())).transpose()
+    }
+
+    fn spoken(&self, name: &str) -> Result<Revision, Refusal> {
         let revision = name.parse().ok().filter(|revision| self.revisions.contains(*revision));
-        revision.map(Some).ok_or_else(|| {
+        revision.ok_or_else(|| {
             let error = RpcError::unsupported_revision(name, self.revisions);
             // Any modern error would keep a client from falling back to the handshake.
             match self.speaks(Revisions::MODERN) {
@@ -248,18 +255,14 @@ impl Gate {
 }
 
 fn accepts(headers: &HeaderMap, wanted: &str) -> bool {
-    let ranges = headers
-        .get_all(ACCEPT)
-        .iter()
-        .flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    let covers = |range: &str| {
-        range == "*/*"
-            || range.eq_ignore_ascii_case(wanted)
-            || range
-                .strip_suffix('*')
-                .is_some_and(|kind| kind.ends_with('/') && wanted.starts_with(kind))
+    let covers = |range: &[u8]| match essence(range) {
+        b"*/*" => true,
+        [kind @ .., b'*'] => kind.ends_with(b"/") && wanted.as_bytes().starts_with(kind),
+        range => range.eq_ignore_ascii_case(wanted.as_bytes()),
     };
-    !headers.contains_key(ACCEPT) || ranges.map(essence).any(covers)
+    let mut values = headers.get_all(ACCEPT).iter().peekable();
+    values.peek().is_none()
+        || values.any(|value| value.as_bytes().split(|byte| *byte == b',').any(covers))
 }
 
 fn session_id(headers: &HeaderMap) -> Result<String, Refusal> {

@@ -71,11 +71,10 @@ impl Origins {
     }
 
     fn allows_host(&self, host: &str) -> bool {
-        let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
-            return false;
-        };
-        let name = authority.host();
-        let address = name.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+        let name =
+            host.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(host);
+        let in_brackets = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+        let address = in_brackets.unwrap_or(name).parse::<std::net::IpAddr>();
         address.is_ok_and(|address| address.is_loopback())
             || name.eq_ignore_ascii_case("localhost")
             || (self.hosts.iter())

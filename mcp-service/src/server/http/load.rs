@@ -48,6 +48,10 @@ impl Permit {
         Bytes::from_owner(Held { reply, _permit })
     }
 
+    pub(super) fn is_small(&self) -> bool {
+        self.bytes <= 2 * REQUEST_BYTES
+    }
+
     /// New work gets none of the reserve.
     pub(super) fn start_work(&self) -> Result<(), Refusal> {
         self.check(0)

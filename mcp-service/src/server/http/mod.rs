@@ -25,6 +25,7 @@ use self::{
     load::{Load, Permit},
     response::Responding,
     sessions::Sessions,
+    spares::Spares,
 };
 pub use self::{options::HttpOptions, response::HttpBody};
 use super::{Server, Serving};
@@ -40,6 +41,7 @@ mod load;
 mod options;
 mod response;
 mod sessions;
+mod spares;
 
 /// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
 ///
@@ -56,6 +58,7 @@ struct Endpoint {
     options: HttpOptions,
     load: Arc<Load>,
     sessions: Mutex<Sessions>,
+    spares: Spares,
     /// Spares a modern request the sessions' lock.
     is_closed: AtomicBool,
 }
@@ -72,6 +75,7 @@ impl HttpService {
             options,
             load,
             sessions,
+            spares: Spares::default(),
             is_closed: false.into(),
         }))
     }
@@ -86,6 +90,25 @@ impl HttpService {
             hub.with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
         }
         self.0.gate.limits().drain_timeout
+    }
+
+    pub(crate) fn respond<B: Body>(
+        &self,
+        request: Request<B>,
+    ) -> impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<B> {
+        let (head, body) = request.into_parts();
+        let (endpoint, head) = (self.0.clone(), Arc::new(head));
+        async move {
+            let origin = head.headers.get(ORIGIN).cloned();
+            let mut response = endpoint.respond(head, body).await.unwrap_or_else(|refusal| {
+                tracing::debug!("a request was refused: {refusal}");
+                refusal.into_response().map(HttpBody::from)
+            });
+            if let Some(origin) = origin {
+                endpoint.gate.share(&origin, response.headers_mut());
+            }
+            Ok(response)
+        }
     }
 
     #[cfg(feature = "hyper")]
@@ -109,27 +132,16 @@ impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> fo
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let endpoint = self.0.clone();
-        Box::pin(async move {
-            let origin = request.headers().get(ORIGIN).cloned();
-            let mut response = endpoint.respond(request).await.unwrap_or_else(|refusal| {
-                tracing::debug!("a request was refused: {refusal}");
-                refusal.into_response().map(HttpBody::from)
-            });
-            if let Some(origin) = origin {
-                endpoint.gate.share(&origin, response.headers_mut());
-            }
-            Ok(response)
-        })
+        Box::pin(self.respond(request))
     }
 }
 
 impl Endpoint {
     async fn respond(
         self: &Arc<Self>,
-        request: Request<impl Body>,
+        head: Arc<Parts>,
+        body: impl Body,
     ) -> Result<Response<HttpBody>, Refusal> {
-        let (head, body) = request.into_parts();
         if let Some(response) = self.gate.screen(&head) {
             return Ok(response.map(HttpBody::from));
         }
@@ -149,35 +161,34 @@ impl Endpoint {
         }
 
         let principal = head.extensions.get::<Principal>().cloned();
-        let find =
-            |id: &str| lock(&self.sessions).find(id, principal.as_ref(), self.runtime.now().mono);
-        match route {
+        let find = |id: &str| self.find(id, principal.as_ref());
+        let responding = match route {
             Route::Stateless(message) => {
-                let hub = self.new_session();
+                let hub = self.spares.take().unwrap_or_else(|| self.new_session());
                 if message.method() == Some(Listen::NAME) {
                     Serving::enrol(&hub);
                 }
-                Ok(Responding::post(self, hub, permit, describe(message, head))?.head().await)
+                Responding::post(self, hub, permit, describe(message, head))?
             }
-            Route::Open(message) => self.open(describe(message, head), principal, permit).await,
+            Route::Open(message) => {
+                let message = describe(message, head);
+                return Box::pin(self.open(message, principal, permit)).await;
+            }
             Route::Post(id, message) => {
-                let responding =
-                    Responding::post(self, find(&id)?, permit, describe(message, head));
-                Ok(responding?.in_session(id).head().await)
+                Responding::post(self, find(&id)?, permit, describe(message, head))?.in_session(id)
             }
             Route::Get(id, last_event_id) => {
-                let responding =
-                    Responding::get(self, find(&id)?, permit, last_event_id.as_deref());
-                Ok(responding?.in_session(id).head().await)
+                Responding::get(self, find(&id)?, permit, last_event_id.as_deref())?.in_session(id)
             }
             Route::Delete(id) => {
                 let hub = find(&id)?;
                 lock(&self.sessions).remove(&id);
                 hub.with(|serving, now| serving.session.close(now));
-                Ok(Response::new(Vec::new().into()))
+                return Ok(Response::new(Vec::new().into()));
             }
-            _ => Err(Refusal::unavailable("this kind of request is not served")),
-        }
+            _ => return Err(Refusal::unavailable("this kind of request is not served")),
+        };
+        Ok(responding.head().await)
     }
 
     async fn open(
@@ -187,11 +198,12 @@ impl Endpoint {
         permit: Permit,
     ) -> Result<Response<HttpBody>, Refusal> {
         let hub = self.new_session();
-        let responding = Responding::post(self, hub.clone(), permit, initialize)?;
+        let mut responding = Responding::post(self, hub.clone(), permit, initialize)?;
         let id = hub
             .peek(|serving| serving.session.is_initialized())
             .then(|| self.keep(hub, owner))
             .transpose()?;
+        responding.session_id.clone_from(&id);
         let mut response = responding.head().await;
         response
             .headers_mut()
@@ -228,7 +240,7 @@ impl Endpoint {
     }
 }
 
-fn describe(message: Message, head: Parts) -> Message {
+fn describe(message: Message, head: Arc<Parts>) -> Message {
     match head.extensions.get::<Principal>().cloned() {
         Some(principal) => message.principal(principal).attach(head),
         None => message.attach(head),

@@ -26,7 +26,8 @@ pub(super) struct Responding {
     exchange: Exchange,
     /// Whether the endpoint knows of it, to tell it of a shutdown. A quick response never needs that.
     is_watched: bool,
-    session_id: Option<String>,
+    is_released: bool,
+    pub(super) session_id: Option<String>,
     permit: Permit,
 }
 
@@ -56,7 +57,6 @@ impl Responding {
         Self::new(endpoint, hub, permit, exchange)
     }
 
-    /// The session's idle time is to count from the end of this response.
     pub(super) fn in_session(mut self, id: String) -> Self {
         self.session_id = Some(id);
         self
@@ -69,7 +69,11 @@ impl Responding {
             loop {
                 let exchange = self.exchange;
                 let head = self.poll(cx, |exchanges, session, now| {
-                    exchanges.poll_head(session, now, exchange, impatient)
+                    let head = exchanges.poll_head(session, now, exchange, impatient)?;
+                    if let Head::Whole(_) = head {
+                        exchanges.release(session, now, exchange);
+                    }
+                    Some(head)
                 });
                 if head.is_ready() || impatient {
                     return head;
@@ -84,9 +88,12 @@ impl Responding {
             }
         });
         match head.await {
-            Head::Whole(response) => response.map(|body| HttpBody::whole(self.permit.hold(body))),
+            Head::Whole(response) => {
+                self.is_released = true;
+                response.map(|body| HttpBody::whole(self.permit.hold(body)))
+            }
             Head::Stream(response) => {
-                response.map(|()| HttpBody(Kind::Events { responding: self, quiet: None }))
+                response.map(|()| HttpBody(Kind::Events { responding: self.into(), quiet: None }))
             }
         }
     }
@@ -103,6 +110,7 @@ impl Responding {
             hub,
             exchange,
             is_watched: false,
+            is_released: false,
             session_id: None,
             permit,
         })
@@ -133,15 +141,19 @@ impl Responding {
 impl Drop for Responding {
     fn drop(&mut self) {
         if let Some(id) = &self.session_id {
-            lock(&self.endpoint.sessions).touch(id, self.hub.runtime.now().mono);
+            self.endpoint.responded(id);
         }
-        self.hub.with(|serving, now| {
-            serving
-                .http()
-                .map(|(exchanges, session)| exchanges.release(session, now, self.exchange))
-        });
+        if !self.is_released {
+            self.hub.with(|serving, now| {
+                serving
+                    .http()
+                    .map(|(exchanges, session)| exchanges.release(session, now, self.exchange))
+            });
+        }
         if self.is_watched {
             lock(&self.endpoint.sessions).unwatch(&self.hub);
+        } else if self.session_id.is_none() && self.permit.is_small() {
+            self.endpoint.spares.offer(&self.hub);
         }
     }
 }
@@ -151,7 +163,7 @@ pub struct HttpBody(Kind);
 
 enum Kind {
     Whole(Option<Bytes>),
-    Events { responding: Responding, quiet: Option<BoxFuture<'static, ()>> },
+    Events { responding: Box<Responding>, quiet: Option<BoxFuture<'static, ()>> },
 }
 
 impl HttpBody {

@@ -1,7 +1,7 @@
 //! The legacy sessions of an endpoint. They are plain data: one task expires them all.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     future::poll_fn,
     sync::{Arc, Weak},
     task::{Poll, Waker},
@@ -15,13 +15,18 @@ use crate::{adapter::random_id, future::race, hub::Hub, server::Serving, sync::l
 
 /// How many of the least recently used are looked at for one that is idle.
 const EVICTION_TRIES: usize = 64;
+/// How many keep their buffers between requests.
+const MAX_WARM: usize = 32;
 
 type Session = Arc<Hub<Serving>>;
 
 #[derive(Default)]
 pub(super) struct Sessions {
     by_id: HashMap<Arc<str>, Entry>,
+    /// By [`Entry::filed`]. One that has been used since is moved only when it comes to the front.
     by_use: BTreeSet<(Duration, Arc<str>)>,
+    /// Those that may hold buffers, in the order in which they came to.
+    warm: VecDeque<Arc<str>>,
     /// The sessions of modern requests that have had to wait, by their address.
     stateless: HashMap<usize, Weak<Hub<Serving>>>,
     is_closed: bool,
@@ -33,6 +38,8 @@ struct Entry {
     session: Session,
     owner: Option<Principal>,
     last_used: Duration,
+    filed: Duration,
+    is_warm: bool,
 }
 
 impl Sessions {
@@ -44,22 +51,22 @@ impl Sessions {
         if self.is_closed { Err(shutting_down()) } else { Ok(()) }
     }
 
-    pub(super) fn find(
+    fn find(
         &mut self,
         id: &str,
         caller: Option<&Principal>,
         now: Duration,
     ) -> Result<Session, Refusal> {
         self.check_open()?;
-        let entry = self.by_id.get(id).filter(|entry| entry.owner.as_ref() == caller);
-        let session = entry.ok_or_else(Refusal::unknown_session)?.session.clone();
-        self.touch(id, now);
-        Ok(session)
+        let entry = self.by_id.get_mut(id).filter(|entry| entry.owner.as_ref() == caller);
+        let entry = entry.ok_or_else(Refusal::unknown_session)?;
+        entry.last_used = entry.last_used.max(now);
+        Ok(entry.session.clone())
     }
 
     pub(super) fn remove(&mut self, id: &str) -> Option<Session> {
         let (id, entry) = self.by_id.remove_entry(id)?;
-        self.by_use.remove(&(entry.last_used, id));
+        self.by_use.remove(&(entry.filed, id));
         Some(entry.session)
     }
 
@@ -82,17 +89,28 @@ impl Sessions {
         legacy.chain(self.stateless.values().filter_map(Weak::upgrade)).collect()
     }
 
-    pub(super) fn touch(&mut self, id: &str, now: Duration) {
-        let Some(id) = self.by_id.get_key_value(id).map(|(id, _)| id.clone()) else { return };
-        if let Some(entry) = self.by_id.get_mut(&id) {
-            self.by_use.remove(&(std::mem::replace(&mut entry.last_used, now), id.clone()));
-            self.by_use.insert((now, id));
+    /// A response of the session's has ended. Returns another that must now give up its buffers.
+    fn used(&mut self, id: &str, now: Duration) -> Option<Session> {
+        let entry = self.by_id.get_mut(id)?;
+        entry.last_used = entry.last_used.max(now);
+        if !std::mem::replace(&mut entry.is_warm, true) {
+            self.warm.push_back(id.into());
+        }
+        let is_over = self.warm.len() > MAX_WARM;
+        let cooled = self.by_id.get_mut(&self.warm.pop_front_if(|_| is_over)?)?;
+        cooled.is_warm = false;
+        Some(cooled.session.clone())
+    }
+
+    fn touch(&mut self, id: &str, now: Duration) {
+        if let Some(entry) = self.by_id.get_mut(id) {
+            entry.last_used = entry.last_used.max(now);
         }
     }
 
     /// Takes out the least recently used if it is idle. If it is busy, it counts as used now.
     fn retire_oldest(&mut self, now: Duration) -> Option<Session> {
-        let id = self.by_use.first()?.1.clone();
+        let id = self.oldest()?.1.clone();
         if self.by_id.get(&id)?.session.peek(|serving| serving.is_idle()) {
             return self.remove(&id);
         }
@@ -100,8 +118,20 @@ impl Sessions {
         None
     }
 
-    fn oldest_use(&self) -> Option<Duration> {
-        self.by_use.first().map(|(last_used, _)| *last_used)
+    fn oldest_use(&mut self) -> Option<Duration> {
+        self.oldest().map(|(last_used, _)| *last_used)
+    }
+
+    fn oldest(&mut self) -> Option<&(Duration, Arc<str>)> {
+        loop {
+            let entry = self.by_id.get_mut(&self.by_use.first()?.1)?;
+            if entry.filed == entry.last_used {
+                return self.by_use.first();
+            }
+            entry.filed = entry.last_used;
+            let (_, id) = self.by_use.pop_first()?;
+            self.by_use.insert((entry.filed, id));
+        }
     }
 }
 
@@ -114,13 +144,23 @@ impl Drop for Sessions {
 }
 
 impl Endpoint {
+    pub(super) fn find(&self, id: &str, caller: Option<&Principal>) -> Result<Session, Refusal> {
+        lock(&self.sessions).find(id, caller, self.runtime.elapsed())
+    }
+
+    /// A session's idle time counts from the end of its last response.
+    pub(super) fn responded(&self, id: &str) {
+        let cooled = lock(&self.sessions).used(id, self.runtime.elapsed());
+        cooled.inspect(|session| session.shrink(Serving::shrink_to_fit));
+    }
+
     /// Returns the new session's id.
     pub(super) fn keep(
         self: &Arc<Self>,
         session: Session,
         owner: Option<Principal>,
     ) -> Result<String, Refusal> {
-        let (id, now) = (random_id(), self.runtime.now().mono);
+        let (id, now) = (random_id(), self.runtime.elapsed());
         Serving::enrol(&session);
         let mut sessions = lock(&self.sessions);
         sessions.check_open()?;
@@ -133,7 +173,9 @@ impl Endpoint {
         }
         let key = Arc::<str>::from(id.as_str());
         sessions.by_use.insert((now, key.clone()));
-        sessions.by_id.insert(key, Entry { session, owner, last_used: now });
+        sessions
+            .by_id
+            .insert(key, Entry { session, owner, last_used: now, filed: now, is_warm: false });
         let needs_sweeper = sessions.sweeper.is_none();
         sessions.sweeper.get_or_insert(None);
         drop(sessions);
@@ -148,7 +190,7 @@ impl Endpoint {
     /// Ends the sessions that have expired. Returns when the next one may, if any is left.
     fn expire(&self) -> Option<Duration> {
         let (now, timeout) =
-            (self.runtime.now().mono, self.options.session_timeout.max(Duration::from_millis(1)));
+            (self.runtime.elapsed(), self.options.session_timeout.max(Duration::from_millis(1)));
         let mut sessions = lock(&self.sessions);
         let mut expired = Vec::new();
         while sessions

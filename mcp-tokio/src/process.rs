@@ -1,42 +1,28 @@
-//! Standard streams and child processes.
+//! Child processes.
 
 use std::{
-    fs::File,
     io,
     process::{Command, ExitStatus, Stdio},
 };
 
 use mcp_service::{
-    BoxFuture,
-    adapter::{self, Child, Pipe, Process},
+    BoxFuture, CallError, Client, ClientBuilder,
+    adapter::{self, Child, Process},
 };
-use tokio::io::{AsyncRead, AsyncWrite};
-#[cfg(unix)]
-use tokio::net::unix::pipe;
 
-use crate::compat::Compat;
+use crate::{compat::Compat, runtime::Tokio};
 
-pub(crate) fn stdio() -> io::Result<Pipe> {
-    adapter::stdio(|file| reader(file).map(Compat), |file| writer(file).map(Compat))
+/// Starts a server as a child process, and connects to it.
+///
+/// `command` gives the program, its arguments, its environment and its directory. The child's
+/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
+/// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
+/// and two seconds after that `SIGKILL`. Needs the `process` feature.
+pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
+    adapter::connect_child(&client, Tokio::current(), command, spawner).await
 }
 
-fn reader(file: Option<File>) -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
-    Ok(match file {
-        #[cfg(unix)]
-        Some(file) => Box::new(pipe::Receiver::from_file_unchecked(file)?),
-        _ => Box::new(tokio::io::stdin()),
-    })
-}
-
-fn writer(file: Option<File>) -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
-    Ok(match file {
-        #[cfg(unix)]
-        Some(file) => Box::new(pipe::Sender::from_file_unchecked(file)?),
-        _ => Box::new(tokio::io::stdout()),
-    })
-}
-
-pub(crate) fn spawner(command: Command) -> impl FnMut() -> io::Result<Child> {
+fn spawner(command: Command) -> impl FnMut() -> io::Result<Child> {
     let mut command = tokio::process::Command::from(command);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     move || {
