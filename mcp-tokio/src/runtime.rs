@@ -38,4 +38,13 @@ impl Runtime for Tokio {
     fn is_single_threaded(&self) -> bool {
         self.handle.runtime_flavor() == RuntimeFlavor::CurrentThread
     }
+
+    /// A worker keeps the task that it woke last for itself, and while it runs one task no other
+    /// worker need be watching for I/O. Only a second task in its queue makes it wake another.
+    fn hand_off(&self) {
+        if !self.is_single_threaded() {
+            self.handle.spawn(async {});
+            self.handle.spawn(async {});
+        }
+    }
 }

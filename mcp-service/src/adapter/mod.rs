@@ -55,6 +55,10 @@ pub trait Runtime: Send + Sync + 'static {
     fn is_single_threaded(&self) -> bool {
         false
     }
+
+    /// A handler is about to run on this thread, and may block it. A runtime that could leave
+    /// other work waiting for this very thread passes that on to another.
+    fn hand_off(&self) {}
 }
 
 /// A byte stream in each direction.

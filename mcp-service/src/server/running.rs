@@ -146,6 +146,7 @@ impl Future for Running {
 
     fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
         if !self.live.ended.get().is_some_and(|ended| ended.is_set()) {
+            self.live.hub.runtime.hand_off();
             match self.advance(task) {
                 Poll::Ready(outcome) => return Poll::Ready(self.live.respond(outcome)),
                 Poll::Pending => ready!(self.live.ended().poll(task)),
@@ -187,8 +188,11 @@ struct Staged {
 }
 
 impl Live {
+    /// For a handler, which goes on running while what it has sent is written.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
-        self.hub.with(|serving, now| act(&mut serving.session, now))
+        let output = self.hub.with(|serving, now| act(&mut serving.session, now));
+        self.hub.runtime.hand_off();
+        output
     }
 
     /// Set when the call is over, in any way.

@@ -2,9 +2,14 @@
 
 use std::{fs, net::Shutdown, process::Command};
 
-use mcp_tokio::{CallError, Context, Error, ErrorCode, Tool, blocking, types::ElicitResult};
+use mcp_tokio::{
+    CallError, Context, Error, ErrorCode, JsonObject, Tool, blocking, types::ElicitResult,
+};
 use serde_json::json;
-use smol::future::{FutureExt, zip};
+use smol::{
+    channel::unbounded,
+    future::{FutureExt, zip},
+};
 
 use crate::runners::*;
 
@@ -122,6 +127,53 @@ fn a_handler_or_a_callback_that_panics() {
                 "well"
             );
             client.close().await;
+        }
+    });
+}
+
+#[test]
+fn a_handler_that_blocks_its_thread_delays_nothing_else() {
+    on_pair([Kind::Smol, Kind::TokioPool], async |near, pool| {
+        let ((started, has_started), (release, released)) = (unbounded(), unbounded());
+        let (reported, handler) = (started.clone(), (started, released));
+        let block = Tool::new("block", move |cx: Context, steps: JsonObject| {
+            let (started, released) = handler.clone();
+            async move {
+                if steps.contains_key("ask") {
+                    cx.sample("Write").await?;
+                }
+                match steps.contains_key("report") {
+                    true => cx.progress(1.0),
+                    false => started.try_send(())?,
+                }
+                Ok(released.recv_blocking()?)
+            }
+        });
+        let server = pool.server().tool(block).build().unwrap();
+        let (address, _stop, _serving) = pool.serve_http(server.clone());
+        for revision in ERAS {
+            let (socket, far) = socket_pair();
+            let _serving = pool.serve(server.clone(), far);
+            let url = format!("http://{address}/mcp");
+            let client = || near.client(revision);
+            for client in [near.connect(client(), socket), near.connect_http(client(), url)] {
+                let client = client.await.unwrap();
+                for steps in [json!({}), json!({ "ask": true }), json!({ "report": true })] {
+                    let reported = reported.clone();
+                    let blocked = (client.call_tool("block", steps))
+                        .on_progress(move |_| reported.try_send(()).unwrap());
+                    let others = async {
+                        has_started.recv().await.unwrap();
+                        if !revision.is_modern() {
+                            client.ping().await.unwrap();
+                        }
+                        assert_eq!(client.call_tool("runtime", ()).await.unwrap().text(), "tokio");
+                        release.send(()).await.unwrap();
+                    };
+                    assert!(!zip(blocked.into_future(), others).await.0.unwrap().failed());
+                }
+                client.close().await;
+            }
         }
     });
 }

@@ -44,6 +44,11 @@ pub(crate) fn on_each_pair(test: impl AsyncFn(&Runner, &Runner)) {
     run(pairs, async |[client, server]| test(client, server).await);
 }
 
+/// The same for one pair.
+pub(crate) fn on_pair(kinds: [Kind; 2], test: impl AsyncFn(&Runner, &Runner)) {
+    run([kinds], async |[client, server]| test(client, server).await);
+}
+
 fn run<const N: usize>(
     cases: impl IntoIterator<Item = [Kind; N]>,
     test: impl AsyncFn(&[Runner; N]),

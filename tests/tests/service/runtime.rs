@@ -87,35 +87,6 @@ async fn joined_questions_make_one_round_on_many_threads() {
     assert_eq!(wire.sent(CallTool::NAME).len(), 2 * 200);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_handler_that_blocks_its_thread_delays_nothing_else() {
-    for revision in ERAS {
-        let (release, released) = std::sync::mpsc::channel();
-        let (started, mut has_started) = mpsc::unbounded_channel();
-        let released = std::sync::Mutex::new(released);
-        let block = Tool::new("block", move |_, ()| {
-            started.send(()).unwrap();
-            // It gives up rather than hang the test, and that is a failure.
-            std::future::ready(
-                released.lock().unwrap().recv_timeout(30 * SECOND).map_err(Error::from),
-            )
-        });
-        let server = mcp_tests::reference_server().tool(block).build().unwrap();
-        let client = connect_in_process(client(revision), server).await.unwrap();
-
-        let others = async {
-            has_started.recv().await;
-            if !revision.is_modern() {
-                client.ping().await.unwrap();
-            }
-            assert_eq!(client.call_tool("echo", json!({ "text": "a" })).await.unwrap().text(), "a");
-            release.send(()).unwrap();
-        };
-        let (blocked, ()) = tokio::join!(client.call_tool("block", ()).into_future(), others);
-        assert!(!blocked.unwrap().failed(), "{revision}");
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn nothing_is_left_once_client_and_server_are_gone() {
     for revision in ERAS {
