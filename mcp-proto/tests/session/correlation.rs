@@ -86,6 +86,25 @@ fn the_clock_stops_while_a_person_is_asked() {
 }
 
 #[test]
+fn a_call_that_is_paused_just_before_its_timeout_does_not_spin() {
+    each(
+        |shape| elicits(shape) && !modern_task(shape),
+        |w| {
+            let (call, job) = w.start_with(tool_call().timeout(secs(10)));
+            w.advance(secs(10) - millis(1));
+            let ask = w.ask(job, confirm());
+            let (input, _) = w.input();
+            w.advance(millis(1));
+            assert!(w.is_pending(call));
+            assert!(w.pair.client.poll_timeout().unwrap() >= w.pair.now.mono + millis(100));
+            w.answer(input, yes()).unwrap();
+            w.answered(ask).unwrap();
+            w.complete(call, job);
+        },
+    );
+}
+
+#[test]
 fn questions_that_overlap_stop_the_clock_once() {
     each(legacy_task, |w| {
         let (call, job) = w.start_with(tool_call().timeout(secs(10)));
