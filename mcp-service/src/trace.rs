@@ -101,4 +101,8 @@ impl Runtime for InSpan {
     fn is_single_threaded(&self) -> bool {
         self.runtime.is_single_threaded()
     }
+
+    fn hand_off(&self) {
+        self.runtime.hand_off();
+    }
 }

@@ -6,14 +6,19 @@ use tokio::{
     time::Instant,
 };
 
+/// With this many nudges unrun, no worker is free to take more.
+const MAX_NUDGES: usize = 1024;
+
 pub(crate) struct Tokio {
     handle: Handle,
     start: Instant,
+    /// Held by each empty task that `hand_off` has spawned, until it runs.
+    nudges: Arc<()>,
 }
 
 impl Tokio {
     pub(crate) fn current() -> Arc<Self> {
-        Arc::new(Self { handle: Handle::current(), start: Instant::now() })
+        Arc::new(Self { handle: Handle::current(), start: Instant::now(), nudges: Arc::default() })
     }
 }
 
@@ -42,9 +47,10 @@ impl Runtime for Tokio {
     /// A worker keeps the task that it woke last for itself, and while it runs one task no other
     /// worker need be watching for I/O. Only a second task in its queue makes it wake another.
     fn hand_off(&self) {
-        if !self.is_single_threaded() {
-            self.handle.spawn(async {});
-            self.handle.spawn(async {});
+        if !self.is_single_threaded() && Arc::strong_count(&self.nudges) < MAX_NUDGES {
+            for nudge in [self.nudges.clone(), self.nudges.clone()] {
+                self.handle.spawn(async { drop(nudge) });
+            }
         }
     }
 }

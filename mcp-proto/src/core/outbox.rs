@@ -323,6 +323,8 @@ impl Outbox {
             self.release_batch(id);
         } else if let Some(stream) = self.settle(to.stream) {
             stream.error = error;
+            // A new stream's buffer would otherwise grow five times over.
+            stream.lines.reserve(512);
             write_message(&mut stream.lines, b'\n', members);
         }
     }
@@ -419,8 +421,6 @@ fn write_notification(out: &mut Vec<u8>, method: &str, params: impl FnOnce(&mut 
 }
 
 fn write_message(out: &mut Vec<u8>, end: u8, members: impl FnOnce(&mut Object<'_>)) {
-    // A new stream's buffer would otherwise grow five times over.
-    out.reserve(512);
     Object::write(out, |message| {
         message.raw("jsonrpc", r#""2.0""#);
         members(message);

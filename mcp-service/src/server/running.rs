@@ -43,16 +43,15 @@ impl<'a> Starter<'a> {
     pub(super) fn start(&mut self, server: Server, call: Call) {
         let id = call.id();
         let mut running = Running::new(self.hub.clone(), server, call);
-        if !self.inline {
-            // It may start late, and must not start at all if it has been cancelled by then.
-            running.live.ended();
-        } else if let Poll::Ready(outcome) =
-            running.advance(&mut task::Context::from_waker(Waker::noop()))
+        if self.inline
+            && let Poll::Ready(outcome) =
+                running.advance(&mut task::Context::from_waker(Waker::noop()))
         {
             // Spawning costs more than a quick handler does.
             return self.finish(id, outcome);
         }
-        // The task polls again, with a real waker.
+        // The task polls with a real waker, but not at all if the call has ended by then.
+        running.live.ended();
         self.hub.runtime.spawn(Box::pin(running));
     }
 

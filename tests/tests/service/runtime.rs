@@ -1,10 +1,11 @@
 //! Threads, and what is left on a runtime afterwards.
 
-use std::future::pending;
+use std::{future::pending, io::Cursor};
 
 use mcp_tokio::{Tool, types::*, *};
 use serde_json::json;
 use tokio::{
+    io::{AsyncReadExt, join, sink},
     runtime::{Builder, Handle},
     sync::mpsc,
     task::JoinSet,
@@ -156,4 +157,45 @@ fn a_runtime_can_shut_down_while_a_blocking_handler_waits_for_its_answer() {
     });
     drop(runtime);
     assert_eq!(outcomes.take(), [Err(CallError::Cancelled)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_is_cancelled_before_its_task_starts_does_not_go_on() {
+    let notes = Notes::new();
+    let steps = notes.clone();
+    let server = serving(Tool::new("steps", move |_, ()| {
+        let steps = steps.clone();
+        async move {
+            steps.push("first");
+            tokio::task::yield_now().await;
+            steps.push("second");
+            Ok(())
+        }
+    }));
+    let hello = json!({
+        "protocolVersion": LEGACY.as_str(),
+        "capabilities": {},
+        "clientInfo": { "name": "test", "version": "1" },
+    });
+    let [open, call, cancel] = [
+        json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello }),
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "steps" } }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } }),
+    ]
+    .map(|message| Cursor::new(format!("{message}\n")));
+    // Each is a read of its own, and none has to wait.
+    serve(server, join(open.chain(call).chain(cancel), sink())).await.unwrap();
+    settle().await;
+    assert_eq!(notes.take(), ["first"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn reports_from_a_handler_that_never_waits_do_not_pile_up_tasks() {
+    let server = serving(Tool::new("count", |cx: Context, ()| async move {
+        (0..10_000).for_each(|step| cx.progress(f64::from(step)));
+        Ok(Handle::current().metrics().num_alive_tasks().to_string())
+    }));
+    let client = connect_in_process(client(LEGACY), server).await.unwrap();
+    let tasks = client.call_tool("count", ()).await.unwrap().text().parse::<usize>().unwrap();
+    assert!(tasks < 2000, "{tasks}");
 }
