@@ -14,13 +14,16 @@ use crate::{
 
 const IDENTITY: [Key; 3] = [Key::Revision, Key::ClientCapabilities, Key::ClientInfo];
 
+/// The JSON of each [`IDENTITY`] key, as the client wrote it.
+type Identity = [Option<String>; IDENTITY.len()];
+
 #[derive(Debug, Default)]
 pub(super) struct Negotiation {
     /// The client that sent `initialize`.
     pub(super) legacy: Option<Arc<Peer>>,
-    /// The last modern client, under the JSON of its [`IDENTITY`]. Clients repeat themselves, and
-    /// comparing bytes is much cheaper than parsing them.
-    recent: Option<(Box<[Option<String>; 3]>, Arc<Peer>)>,
+    /// The last modern client. Clients repeat themselves, and comparing bytes is much cheaper than
+    /// parsing them.
+    recent: Option<(Box<Identity>, Arc<Peer>)>,
 }
 
 impl Negotiation {
