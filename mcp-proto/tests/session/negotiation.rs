@@ -333,7 +333,7 @@ fn a_server_refuses_what_it_did_not_declare() {
 fn an_error_that_only_a_modern_server_gives_ends_the_probe_without_a_fallback() {
     cases([ErrorCode::HEADER_MISMATCH, ErrorCode::MISSING_CAPABILITY], |code| {
         let (mut client, probe) = probing();
-        client.reply_error(&probe, code.0.into());
+        client.reply_error(&probe, code.0);
         assert_matches!(closed(&mut client), CallError::Rpc(error) if error.code == code);
         client.expect_silence();
     });

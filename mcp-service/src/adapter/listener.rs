@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     convert::Infallible,
-    future::{Ready, poll_fn, ready},
+    future::{poll_fn, ready},
     io,
     pin::{Pin, pin},
     sync::{Arc, Mutex, OnceLock},
@@ -120,10 +120,7 @@ async fn converse(
 fn route(
     service: &HttpService,
     request: Request<Incoming>,
-) -> Either<
-    impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<>,
-    Ready<Result<Response<HttpBody>, Infallible>>,
-> {
+) -> impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<> {
     let rest = request.uri().path().strip_prefix(PATH);
     if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
         return Either::Left(service.respond(request));

@@ -147,7 +147,10 @@ impl Future for Running {
         if !self.live.ended.get().is_some_and(|ended| ended.is_set()) {
             self.live.hub.runtime.hand_off();
             match self.advance(task) {
-                Poll::Ready(outcome) => return Poll::Ready(self.live.respond(outcome)),
+                Poll::Ready(outcome) => {
+                    self.live.respond(outcome);
+                    return Poll::Ready(());
+                }
                 Poll::Pending => ready!(self.live.ended().poll(task)),
             }
         }
