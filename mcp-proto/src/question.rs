@@ -1,13 +1,14 @@
 //! What a server may ask a client, and what counts as an answer. These rules are the same in every
 //! wire shape, and both sides apply them.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::{
     CallError, Capabilities, Capability, Entropy, Format, Json, JsonObject, Method, Peer, Revision,
     RpcError,
+    collections::Set,
     fit::Fit,
     method::{Rule, Side},
     revision::Feature,
@@ -456,12 +457,12 @@ fn tool_uses(blocks: &Blocks) -> impl Iterator<Item = &str> {
 fn check_tool_pairs(messages: &[SamplingMessage]) -> Result<(), String> {
     let unanswered =
         |id: &&str| format!("tool use {} has no result in the next message", Quoted(id));
-    let mut open = BTreeSet::new();
+    let mut open = Set::default();
     for message in messages {
         let expects_results = !open.is_empty();
         for block in message.content.as_slice() {
             match block {
-                Content::ToolResult(result) if !open.remove(result.tool_use_id.as_str()) => {
+                Content::ToolResult(result) if !open.remove(&result.tool_use_id.as_str()) => {
                     let id = Quoted(&result.tool_use_id);
                     return Err(format!("tool result {id} has no tool use in the message before"));
                 }
@@ -474,10 +475,10 @@ fn check_tool_pairs(messages: &[SamplingMessage]) -> Result<(), String> {
                 _ => {}
             }
         }
-        if let Some(id) = open.first() {
+        if let Some(id) = open.iter().next() {
             return Err(unanswered(id));
         }
         open.extend(tool_uses(&message.content));
     }
-    open.first().map_or(Ok(()), |id| Err(unanswered(id)))
+    open.iter().next().map_or(Ok(()), |id| Err(unanswered(id)))
 }

@@ -1,10 +1,14 @@
 //! Who is subscribed to what, so that a change costs the same however many others there are.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
-use crate::{Change, types::SubscriptionFilter};
+use crate::{
+    Change,
+    collections::{Map, Set},
+    types::SubscriptionFilter,
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {
     Tools,
     Prompts,
@@ -39,9 +43,9 @@ impl SubscriptionFilter {
 }
 
 #[derive(Debug)]
-pub(crate) struct Subscribers<K>(BTreeMap<Topic, BTreeSet<K>>);
+pub(crate) struct Subscribers<K>(Map<Topic, Set<K>>);
 
-impl<K: Ord> Subscribers<K> {
+impl<K: Hash + Eq> Subscribers<K> {
     pub(crate) fn add(&mut self, topic: Topic, subscriber: K) {
         self.0.entry(topic).or_default().insert(subscriber);
     }
@@ -54,7 +58,7 @@ impl<K: Ord> Subscribers<K> {
     }
 
     pub(crate) fn of(&self, topic: &Topic) -> impl Iterator<Item = &K> + use<'_, K> {
-        self.0.get(topic).into_iter().flatten()
+        self.0.get(topic).into_iter().flat_map(Set::iter)
     }
 
     pub(crate) fn topics(&self) -> impl Iterator<Item = &Topic> {
@@ -64,6 +68,6 @@ impl<K: Ord> Subscribers<K> {
 
 impl<K> Default for Subscribers<K> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(Map::default())
     }
 }

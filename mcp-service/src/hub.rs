@@ -5,7 +5,6 @@
 //! application's code nor an `.await` ever runs under the lock.
 
 use std::{
-    collections::BTreeMap,
     future::poll_fn,
     sync::{Arc, Mutex, MutexGuard, Weak},
     task::{Context, Poll, Waker},
@@ -14,7 +13,11 @@ use std::{
 
 use mcp_proto::{Now, Session, StreamId, Transmit};
 
-use crate::{BoxFuture, adapter::SharedRuntime, sync::lock};
+use crate::{
+    BoxFuture,
+    adapter::SharedRuntime,
+    sync::{IdMap, lock},
+};
 
 /// A session, and the futures that wait on it.
 pub(crate) trait Role: Send + Sized + 'static {
@@ -52,7 +55,7 @@ pub(crate) struct Hub<R> {
 struct State<R> {
     role: R,
     /// Who waits for each stream's output.
-    writers: BTreeMap<StreamId, Waker>,
+    writers: IdMap<StreamId, Waker>,
     alarm: Option<Alarm>,
 }
 
@@ -64,7 +67,7 @@ struct Alarm {
 
 impl<R: Role> Hub<R> {
     pub(crate) fn new(role: R, runtime: SharedRuntime) -> Arc<Self> {
-        let state = Mutex::new(State { role, writers: BTreeMap::new(), alarm: None });
+        let state = Mutex::new(State { role, writers: IdMap::default(), alarm: None });
         Arc::new(Self { state, runtime })
     }
 
@@ -88,7 +91,7 @@ impl<R: Role> Hub<R> {
     pub(crate) fn shrink(&self, shrink: impl FnOnce(&mut R)) {
         let mut state = lock(&self.state);
         shrink(&mut state.role);
-        state.writers = std::mem::take(&mut state.writers).into_iter().collect();
+        state.writers.shrink_to_fit();
     }
 
     /// Takes a stream's output. If there is none, `cx` is woken when there is, or the session ends.
@@ -177,7 +180,7 @@ impl<R: Role> State<R> {
             wakers.extend(self.writers.remove(&stream));
         }
         if self.role.session().is_drained() {
-            wakers.extend(std::mem::take(&mut self.writers).into_values());
+            wakers.extend(self.writers.drain().map(|(_, waker)| waker));
         }
     }
 

@@ -1,7 +1,7 @@
 //! What futures wait on.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{HashMap, VecDeque},
     future::poll_fn,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -9,6 +9,9 @@ use std::{
     },
     task::{Context, Poll, Waker},
 };
+
+/// For keys that count up on our side, so that no peer can make them collide.
+pub(crate) type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
 /// No user code runs under our locks, so a poisoned one holds nothing half done by the application.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -58,7 +61,7 @@ pub(crate) struct News(Mutex<Waiters>);
 
 #[derive(Default)]
 struct Waiters {
-    wakers: BTreeMap<u64, Waker>,
+    wakers: IdMap<u64, Waker>,
     last_key: u64,
 }
 

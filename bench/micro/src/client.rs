@@ -27,11 +27,9 @@ pub fn call(options: &Options, meter: &mut Meter) -> Result {
         for _ in 0..options.window {
             meter.calls += 1;
             let text = format!("{:064}", meter.calls);
-            let call = meter.run(|| -> Result<_> {
-                let arguments = Json::new(&Text { text: &text })?;
-                let call = CallTool::new(options.tool.name()).arguments(arguments);
-                Ok(client.request(START, Request::new(&call)))
-            })?;
+            let call = meter.run(|| {
+                client.request(START, Request::call_tool(options.tool.name(), &Text { text: &text }))
+            });
             pending.push_back((call, text));
         }
         while !pending.is_empty() {

@@ -100,7 +100,7 @@ impl ClientSession {
             failures: 0,
             internal,
         }));
-        self.check_deadline(call);
+        self.start_deadline(call);
         call
     }
 
@@ -177,17 +177,25 @@ impl ClientSession {
         let round = if let Step::Sending(round) = &outgoing.step { Some(round) } else { None };
         let round = round.filter(|round| round.number > 0);
 
+        let params = &request.params;
+        let left_out = [
+            ("_meta", params.raw_or_null(Key::Meta).is_some()),
+            ("task", is_tool_call && params.raw_or_null(Key::Task).is_some()),
+            ("arguments", is_tool_call && params.raw_or_null(Key::Arguments) == Some("null")),
+            ("cursor", cursor.is_some()),
+            ("requestState", round.is_some()),
+            ("inputResponses", round.is_some()),
+            (
+                "context",
+                request.method == Complete::NAME && !revision.has(Feature::CompletionContext),
+            ),
+        ];
+
         let id = self.core.outbox.request(StreamId::MAIN, &request.method, |out, id| {
-            out.spread_raw(request.params.json(), |key| match key {
-                "_meta" => false,
-                "task" => !is_tool_call,
-                "cursor" => cursor.is_none(),
-                "requestState" | "inputResponses" => round.is_none(),
-                "context" => {
-                    request.method != Complete::NAME || revision.has(Feature::CompletionContext)
-                }
-                _ => true,
-            });
+            match left_out.iter().any(|(_, applies)| *applies) {
+                true => out.spread_raw(params.json(), |key| !left_out.contains(&(key, true))),
+                false => out.splice(params.json()),
+            }
             out.put_some("cursor", cursor);
             if let Some(Round { state, answers, .. }) = round {
                 out.put_some("requestState", state.as_ref());
@@ -256,14 +264,6 @@ impl ClientSession {
         }
     }
 
-    pub(super) fn check_deadline(&mut self, call: CallId) {
-        let Some(outgoing) = self.calls.get(call.0) else { return };
-        match outgoing.clock.check(self.core.now.mono, &self.unattributed) {
-            Ok(at) => self.timers.set(Timer::Deadline(call), at),
-            Err(allowed) => self.finish(call, Err(CallError::Timeout(allowed))),
-        }
-    }
-
     pub(super) fn progressed(&mut self, mut progress: Progress) {
         let token = progress.progress_token.take().and_then(|token| token.as_i64());
         let calls = match token.and_then(|token| self.tokens.get(&token)).cloned() {
@@ -285,6 +285,7 @@ impl ClientSession {
     /// The one way in which a call ends.
     pub(super) fn finish(&mut self, call: CallId, mut result: Result<Response, CallError>) {
         let Some(mut outgoing) = self.calls.remove(call.0) else { return };
+        self.advance_deadlines();
         self.timers.clear(&Timer::Deadline(call));
         self.timers.clear(&Timer::Next(call));
         for aside in std::mem::take(&mut outgoing.asides) {

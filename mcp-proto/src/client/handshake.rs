@@ -221,7 +221,7 @@ impl ClientSession {
         params: impl FnOnce(&mut Object<'_>),
     ) {
         // A probe that timed out is not cancelled: a legacy server would not know what that meant.
-        while let Some((&id, _)) = self.sent.first_key_value() {
+        while let Some((&id, _)) = self.sent.iter().next() {
             self.drop_request(id);
         }
         let id = self.core.outbox.request(StreamId::MAIN, method, |out, _| params(out));

@@ -8,7 +8,7 @@ use crate::{
     Answer, Call, CallError, CallId, Json, Method, Now, Question, Reply, RequestId, RpcError,
     ServerEvent, StreamId,
     collections::{Slot, Table},
-    core::{Address, Inbound},
+    core::{Address, BatchId, Inbound},
     method::{Rule, Side},
     rpc::{Body, Key, Origin},
     types::{GetTask, InputRequest, Ping},
@@ -99,7 +99,7 @@ impl ClientSession {
         method: Cow<'static, str>,
         params: Body,
         stream: StreamId,
-        batch: Option<u64>,
+        batch: Option<BatchId>,
     ) {
         let Some(address) = self.address_for(id, batch) else { return };
         if method == Ping::NAME {
@@ -138,7 +138,7 @@ impl ClientSession {
     }
 
     /// Where to reply to a server's request, unless it is to get no reply.
-    pub(super) fn address_for(&mut self, id: RequestId, batch: Option<u64>) -> Option<Address> {
+    pub(super) fn address_for(&mut self, id: RequestId, batch: Option<BatchId>) -> Option<Address> {
         if self.is_modern() {
             self.misbehaved("a modern server must not send requests");
             return None;

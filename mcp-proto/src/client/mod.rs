@@ -1,11 +1,6 @@
 //! The client's side.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
 
 use self::{
     calls::Outgoing,
@@ -26,8 +21,8 @@ pub use self::{
 use crate::{
     CallError, CallId, Change, Message, Notification, Notify, Now, Peer, Question, RpcError,
     Session, StreamId, Transmit,
-    collections::{Table, Timers, earliest},
-    core::{Core, Outbox},
+    collections::{IdMap, Table, Timers, earliest},
+    core::{BatchId, Core, Outbox},
     method::{Rule, Side},
     revision::Feature,
     rpc::{Body, Frame, Invalid, Key, Lines, Printable, Quoted, Shape},
@@ -38,6 +33,7 @@ use crate::{
 mod calls;
 mod clock;
 mod config;
+mod deadlines;
 mod freshness;
 mod handshake;
 mod inputs;
@@ -64,12 +60,14 @@ pub struct ClientSession {
     phase: Phase,
     events: VecDeque<ClientEvent>,
     timers: Timers<Timer>,
+    /// Calls' deadlines that are not among the timers, earliest first.
+    deadlines: VecDeque<(Duration, CallId)>,
 
     calls: Table<Outgoing>,
     /// Our requests that await a response.
-    sent: BTreeMap<i64, Purpose>,
+    sent: IdMap<i64, Purpose>,
     /// Who each progress token is for.
-    tokens: BTreeMap<i64, Token>,
+    tokens: IdMap<i64, Token>,
     /// Runs while a person is being asked, and we cannot tell for which call.
     unattributed: Stopwatch,
     inputs: Inputs,
@@ -177,7 +175,7 @@ enum Token {
     Task(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Timer {
     Handshake,
     Deadline(CallId),
@@ -198,9 +196,10 @@ impl ClientSession {
             phase: Phase::Closed { error: CallError::Cancelled, probe_was_fatal: false },
             events: VecDeque::new(),
             timers: Timers::default(),
+            deadlines: VecDeque::new(),
             calls: Table::default(),
-            sent: BTreeMap::new(),
-            tokens: BTreeMap::new(),
+            sent: IdMap::default(),
+            tokens: IdMap::default(),
             unattributed: Stopwatch::default(),
             inputs: Inputs::default(),
             tasks: Tasks::default(),
@@ -234,7 +233,7 @@ impl ClientSession {
         let own = crate::testing::occupied([
             ("own calls", self.calls.len() == 0 && self.tools.waiting.is_empty()),
             ("own requests", self.sent.is_empty()),
-            ("timers", self.timers.next().is_none()),
+            ("timers", self.timers.next().is_none() && self.deadlines.is_empty()),
             ("tokens", self.tokens.values().all(|token| matches!(token, Token::Task(_)))),
             ("inputs", self.inputs.is_empty() && !self.unattributed.is_held()),
             ("followers", !self.tasks.has_followers()),
@@ -293,14 +292,14 @@ impl ClientSession {
         self.core.close(&RpcError::internal("the client has closed"));
         self.core.abandon_all(&RpcError::internal("the client has closed"));
         self.take_core_events();
-        (self.sent, self.tokens, self.timers) = Default::default();
+        (self.sent, self.tokens, self.timers, self.deadlines) = Default::default();
 
         let probe_was_fatal = self.phase.has_probed() && matches!(error, CallError::Closed(_));
         self.phase = Phase::Closed { error: error.clone(), probe_was_fatal };
         self.events.push_back(ClientEvent::Closed(error));
     }
 
-    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<u64>) {
+    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<BatchId>) {
         match frame {
             Frame::Request { id, method, params } => {
                 self.handle_request(id, method, params, stream, batch)
@@ -360,7 +359,9 @@ impl ClientSession {
     }
 
     fn handle_response(&mut self, id: Option<i64>, result: Result<Body, CallError>) {
-        let Some((id, purpose)) = id.and_then(|id| self.sent.remove_entry(&id)) else { return };
+        let Some((id, purpose)) = id.and_then(|id| Some((id, self.sent.remove(&id)?))) else {
+            return;
+        };
         match purpose {
             Purpose::Handshake => self.continue_handshake(result),
             Purpose::Step(call) => self.continue_call(call, result),
@@ -443,7 +444,7 @@ impl ClientSession {
 
     /// The request that opened `stream`; or on the main one, a handshake that is under way.
     fn request_on(&self, stream: StreamId) -> Option<i64> {
-        match (stream, self.sent.first_key_value()) {
+        match (stream, self.sent.iter().next()) {
             (StreamId::MAIN, Some((id, Purpose::Handshake))) => Some(*id),
             _ => i64::try_from(stream.0).ok().filter(|_| self.config.stream_per_message),
         }
@@ -494,6 +495,7 @@ impl Session for ClientSession {
 
     fn handle_timeout(&mut self, now: Now) {
         self.core.set_time(now);
+        self.advance_deadlines();
         while let Some(timer) = self.timers.pop_due(self.core.now.mono) {
             match timer {
                 Timer::Handshake => self.handshake_timed_out(),
@@ -520,7 +522,11 @@ impl Session for ClientSession {
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
-        earliest([self.timers.next(), self.core.poll_timeout()])
+        earliest([
+            self.deadlines.front().map(|(at, _)| *at),
+            self.timers.next(),
+            self.core.poll_timeout(),
+        ])
     }
 
     fn wants_read(&self) -> bool {

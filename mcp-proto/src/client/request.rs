@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Freshness;
@@ -17,7 +17,7 @@ use crate::{
 #[must_use]
 pub struct Request {
     pub(super) method: Cow<'static, str>,
-    pub(super) params: Body,
+    pub(super) params: Box<Body>,
     /// Why the parameters cannot be sent. It is reported as the call's end, like any other failure.
     pub(super) defect: Option<String>,
     pub(super) meta: Option<Box<JsonObject>>,
@@ -33,15 +33,29 @@ pub struct Request {
 impl Request {
     /// A call of a known method.
     pub fn new<M: Method>(params: &M) -> Self {
+        Self::encode(M::NAME, params)
+    }
+
+    /// A call of the tool `name`. Arguments that serialize to `null`, as `()` does, are left out.
+    pub fn call_tool<A: Serialize + ?Sized>(name: &str, arguments: &A) -> Self {
+        #[derive(Serialize)]
+        struct Params<'a, A: ?Sized> {
+            name: &'a str,
+            arguments: &'a A,
+        }
+        Self::encode(CallTool::NAME, &Params { name, arguments })
+    }
+
+    fn encode(method: &'static str, params: &impl Serialize) -> Self {
         match Json::new(params) {
-            Ok(params) => Self::raw(M::NAME, params),
-            Err(error) => Self::raw(M::NAME, Json::default()).invalid(error),
+            Ok(params) => Self::raw(method, params),
+            Err(error) => Self::raw(method, Json::default()).invalid(error),
         }
     }
 
     /// A call of any method. `params` must be an object.
     pub fn raw(method: impl Into<Cow<'static, str>>, params: impl Into<Json>) -> Self {
-        let (method, params) = (method.into(), Body::new(params.into()));
+        let (method, params) = (method.into(), Box::new(Body::new(params.into())));
         let task = params
             .parse::<TaskParams>(Key::Task)
             .ok()

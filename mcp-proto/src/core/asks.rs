@@ -181,17 +181,21 @@ impl Core {
 
     pub(crate) fn note_elicitation(&mut self, id: Option<&str>, task: Option<RecordId>) {
         let Some(id) = id else { return };
-        self.forget_elicitation(id);
-        let limits = &self.settings.limits;
-        self.elicitations.set((digest(id), task), self.now.after(limits.max_task_ttl));
-        while self.elicitations.pop_excess(self.now.mono, limits.max_questions).is_some() {}
+        let (id, limits) = (digest(id), &self.settings.limits);
+        self.elicitations.insert(id, task);
+        self.elicitation_expiry.set(id, self.now.after(limits.max_task_ttl));
+        while let Some(old) =
+            self.elicitation_expiry.pop_excess(self.now.mono, limits.max_questions)
+        {
+            self.elicitations.remove(&old);
+        }
     }
 
     /// If the elicitation had been noted, returns the task that it was noted with.
     pub(crate) fn forget_elicitation(&mut self, id: &str) -> Option<Option<RecordId>> {
         let id = digest(id);
-        let key = *self.elicitations.keys((id, None)..).next().filter(|key| key.0 == id)?;
-        self.elicitations.clear(&key).then_some(key.1)
+        self.elicitation_expiry.clear(&id);
+        self.elicitations.remove(&id)
     }
 
     /// Stops a question's timer, and cancels its request if that is still open.

@@ -1,14 +1,17 @@
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::hash::Hash;
 
-use crate::{StreamId, collections::Shrink};
+use crate::{
+    StreamId,
+    collections::{IdMap, Set, Shrink},
+};
 
 /// What came in on each stream, so that closing one costs nothing for the others.
 ///
 /// The main stream is left out, since it closes only with the session.
 #[derive(Debug)]
-pub(crate) struct ByStream<T>(BTreeMap<StreamId, BTreeSet<T>>);
+pub(crate) struct ByStream<T>(IdMap<StreamId, Set<T>>);
 
-impl<T: Ord> ByStream<T> {
+impl<T: Hash + Eq> ByStream<T> {
     pub(crate) fn insert(&mut self, stream: StreamId, item: T) {
         if stream != StreamId::MAIN {
             self.0.entry(stream).or_default().insert(item);
@@ -16,16 +19,13 @@ impl<T: Ord> ByStream<T> {
     }
 
     pub(crate) fn remove(&mut self, stream: StreamId, item: &T) {
-        if let Entry::Occupied(mut items) = self.0.entry(stream) {
-            items.get_mut().remove(item);
-            if items.get().is_empty() {
-                items.remove();
-            }
+        if self.0.get_mut(&stream).is_some_and(|items| items.remove(item) && items.is_empty()) {
+            self.0.remove(&stream);
         }
     }
 
-    pub(crate) fn take(&mut self, stream: StreamId) -> BTreeSet<T> {
-        self.0.remove(&stream).unwrap_or_default()
+    pub(crate) fn take(&mut self, stream: StreamId) -> impl Iterator<Item = T> + use<T> {
+        self.0.remove(&stream).unwrap_or_default().into_keys()
     }
 
     #[cfg(feature = "testing")]
@@ -42,6 +42,6 @@ impl<T> Shrink for ByStream<T> {
 
 impl<T> Default for ByStream<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(IdMap::default())
     }
 }

@@ -1,14 +1,11 @@
 //! The life of a call that the application handles: admission, becoming a task, and its end.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::{Call, CallId, Core, Inbound, Reply, asks::OpenAsk, waiters::Wants};
 use crate::{
     CallError, Capability, EndReason, ErrorCode, Peer, RpcError, ServerEvent,
+    collections::Set,
     collections::Shrink,
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId},
@@ -25,7 +22,7 @@ pub(super) struct Running {
     pub(super) is_filed: bool,
     pub(super) asks: Vec<OpenAsk>,
     /// Every key that its questions have had.
-    pub(super) keys: BTreeSet<String>,
+    pub(super) keys: Set<String>,
     pub(super) progress: f64,
     pub(super) dropped_logs: u64,
 }
@@ -93,7 +90,7 @@ impl Core {
             place: Place::Queued,
             is_filed: false,
             asks: Vec::new(),
-            keys: BTreeSet::new(),
+            keys: Set::default(),
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }));

@@ -2,11 +2,7 @@
 //!
 //! A client receives calls too. Its server's questions are those, and it may run them as tasks.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use self::{
     asks::AskId,
@@ -17,7 +13,7 @@ pub(crate) use self::{
     by_stream::ByStream,
     call::Inbound,
     calls::busy,
-    outbox::{Address, Outbox},
+    outbox::{Address, BatchId, Outbox},
     reply::write_related_task,
     waiters::WaiterId,
 };
@@ -30,7 +26,7 @@ use self::{
 use crate::{
     Capabilities, EndReason, Entropy, Json, Limits, Now, RequestId, Revisions, RpcError,
     ServerEvent, StreamId,
-    collections::{Shrink, Table, Timers, earliest},
+    collections::{IdMap, Map, Shrink, Table, Timers, earliest},
     rpc::Body,
     store::{RecordId, Records},
     types::{CacheScope, Implementation, LogLevel, Millis},
@@ -97,24 +93,26 @@ pub(crate) struct Core {
     /// Legacy questions go on the main stream, not on that of their call.
     pub(crate) ask_on_main: bool,
 
-    /// URL elicitations whose completion may be announced, and when to forget each. An id can be
-    /// of any length, so its digest stands for it, beside the task that asked, if one did.
-    elicitations: Timers<(u64, Option<RecordId>)>,
+    /// URL elicitations whose completion may be announced, each with the task that asked, if one
+    /// did. An id can be of any length, so its digest stands for it.
+    elicitations: Map<u64, Option<RecordId>>,
+    elicitation_expiry: Timers<u64>,
     /// Requests that the application handles.
     calls: Table<Running>,
     admission: Admission,
     /// Requests that wait on a record.
     waiters: Table<Waiter>,
     waiter_bytes: usize,
-    interests: BTreeMap<RecordId, Interest>,
+    interests: Map<RecordId, Interest>,
     owners: Owners,
-    /// The tasks that `tasks/list` shows a peer without a principal, and when each expires.
-    known_tasks: Timers<RecordId>,
+    /// The tasks that `tasks/list` shows a peer without a principal.
+    known_tasks: BTreeSet<RecordId>,
+    known_task_expiry: Timers<RecordId>,
 
     /// Our questions that are on the wire as requests.
-    sent: BTreeMap<i64, Sent>,
+    sent: IdMap<i64, Sent>,
     /// Requests for a task that we gave up on, whose tasks we must cancel once they exist.
-    orphans: BTreeSet<i64>,
+    orphans: Timers<i64>,
     ask_timers: Timers<AskId>,
     last_ask: u64,
     /// Calls whose questions have changed since the last round ended.
@@ -139,16 +137,18 @@ impl Core {
             log_level: LogLevel::Info,
             input_ended: false,
             ask_on_main: false,
-            elicitations: Timers::default(),
+            elicitations: Map::default(),
+            elicitation_expiry: Timers::default(),
             calls: Table::default(),
             admission: Admission::default(),
             waiters: Table::default(),
             waiter_bytes: 0,
-            interests: BTreeMap::new(),
+            interests: Map::default(),
             owners: Owners::default(),
-            known_tasks: Timers::default(),
-            sent: BTreeMap::new(),
-            orphans: BTreeSet::new(),
+            known_tasks: BTreeSet::new(),
+            known_task_expiry: Timers::default(),
+            sent: IdMap::default(),
+            orphans: Timers::default(),
             ask_timers: Timers::default(),
             last_ask: 0,
             unsynced: Vec::new(),

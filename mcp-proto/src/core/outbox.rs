@@ -1,14 +1,15 @@
 //! Encoded messages that wait to be sent, stream by stream.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-};
+use std::{collections::BTreeSet, mem};
 
 use super::{busy, reply::spread_for_task};
 use crate::{
     CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
-    collections::Shrink, json::Object, rpc::Key, store::RecordId, types::Cancelled,
+    collections::{IdMap, Map, Shrink, Slot, Table},
+    json::Object,
+    rpc::Key,
+    store::RecordId,
+    types::Cancelled,
 };
 
 const MAX_DEFERRED: usize = 4096;
@@ -16,11 +17,11 @@ const MAX_DEFERRED: usize = 4096;
 #[derive(Debug)]
 pub(crate) struct Outbox {
     main: Stream,
-    others: BTreeMap<StreamId, Stream>,
+    others: IdMap<StreamId, Stream>,
     main_touched: bool,
     /// Of `others`, those with news.
     ready: BTreeSet<StreamId>,
-    batches: BTreeMap<u64, Batch>,
+    batches: Table<Batch>,
     /// The size of the replies that wait for the rest of their batch.
     batched_bytes: usize,
     /// Numbers our requests. Where each message opens a stream, it numbers those too.
@@ -36,14 +37,17 @@ pub(crate) struct Outbox {
 pub(crate) struct Address {
     pub(crate) id: RequestId,
     pub(crate) stream: StreamId,
-    batch: Option<u64>,
+    batch: Option<BatchId>,
 }
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BatchId(Slot);
 
 #[derive(Debug, Default)]
 struct Stream {
     lines: Vec<u8>,
     /// The latest message on each topic, from while the stream was backed up.
-    deferred: BTreeMap<String, Vec<u8>>,
+    deferred: Map<String, Vec<u8>>,
     deferred_bytes: usize,
     owed: usize,
     error: Option<ErrorCode>,
@@ -61,10 +65,10 @@ impl Outbox {
     pub(crate) fn new(limits: &Limits, stream_per_message: bool) -> Self {
         Self {
             main: Stream::default(),
-            others: BTreeMap::new(),
+            others: IdMap::default(),
             main_touched: false,
             ready: BTreeSet::new(),
-            batches: BTreeMap::new(),
+            batches: Table::default(),
             batched_bytes: 0,
             last_id: 0,
             stream_per_message,
@@ -74,8 +78,13 @@ impl Outbox {
     }
 
     /// Notes that a reply is owed. It must be met once: by a reply, or by [`Self::forget`].
-    pub(crate) fn owe(&mut self, id: RequestId, stream: StreamId, batch: Option<u64>) -> Address {
-        match batch.and_then(|batch| self.batches.get_mut(&batch)) {
+    pub(crate) fn owe(
+        &mut self,
+        id: RequestId,
+        stream: StreamId,
+        batch: Option<BatchId>,
+    ) -> Address {
+        match batch.and_then(|batch| self.batches.get_mut(batch.0)) {
             Some(batch) => batch.owed += 1,
             None => self.open(stream).owed += 1,
         }
@@ -83,21 +92,19 @@ impl Outbox {
     }
 
     /// Gathers replies into one array until all are in and [`Self::release_batch`] has been called.
-    pub(crate) fn begin_batch(&mut self, stream: StreamId) -> u64 {
-        let batch = self.batches.last_key_value().map_or(0, |(last, _)| last + 1);
+    pub(crate) fn begin_batch(&mut self, stream: StreamId) -> BatchId {
         self.open(stream).owed += 1;
-        self.batches.insert(batch, Batch { stream, replies: Vec::new(), owed: 1 });
-        batch
+        BatchId(self.batches.insert(Batch { stream, replies: Vec::new(), owed: 1 }))
     }
 
-    pub(crate) fn release_batch(&mut self, id: u64) {
-        let Some(batch) = self.batches.get_mut(&id) else { return };
+    pub(crate) fn release_batch(&mut self, id: BatchId) {
+        let Some(batch) = self.batches.get_mut(id.0) else { return };
         batch.owed -= 1;
         if batch.owed > 0 {
             return;
         }
         self.batched_bytes -= batch.replies.len();
-        if let Some(Batch { stream, replies, .. }) = self.batches.remove(&id)
+        if let Some(Batch { stream, replies, .. }) = self.batches.remove(id.0)
             && let Some(stream) = self.settle(stream)
             && let Some(replies) = replies.strip_suffix(b",")
         {
@@ -117,7 +124,7 @@ impl Outbox {
     pub(crate) fn reply_unaddressed(
         &mut self,
         stream: StreamId,
-        batch: Option<u64>,
+        batch: Option<BatchId>,
         error: &RpcError,
     ) {
         let members = |response: &mut Object<'_>| {
@@ -207,9 +214,9 @@ impl Outbox {
         }
         let topic = topic();
         let Some(Stream { deferred, deferred_bytes, .. }) = self.writable(stream) else { return };
-        *deferred_bytes -= deferred.remove(&topic).map_or(0, |message| message.len());
-        if deferred.len() < MAX_DEFERRED {
+        if deferred.len() < MAX_DEFERRED || deferred.contains_key(&topic) {
             let message = deferred.entry(topic).or_default();
+            *deferred_bytes -= mem::take(message).len();
             write_notification(message, method, params);
             *deferred_bytes += message.len();
         }
@@ -329,8 +336,8 @@ impl Outbox {
         }
     }
 
-    fn add_to_batch(&mut self, id: u64, members: impl FnOnce(&mut Object<'_>)) {
-        let Some(Batch { replies, .. }) = self.batches.get_mut(&id) else { return };
+    fn add_to_batch(&mut self, id: BatchId, members: impl FnOnce(&mut Object<'_>)) {
+        let Some(Batch { replies, .. }) = self.batches.get_mut(id.0) else { return };
         let before = replies.len();
         write_message(replies, b',', members);
         self.batched_bytes += replies.len() - before;
@@ -408,7 +415,8 @@ impl Stream {
     #[inline]
     fn flush_deferred(&mut self) {
         if mem::take(&mut self.deferred_bytes) > 0 {
-            self.lines.extend(mem::take(&mut self.deferred).into_values().flatten());
+            self.lines
+                .extend(mem::take(&mut self.deferred).into_iter().flat_map(|(_, message)| message));
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Finds who a cancellation, or the end of a stream, is for.
 
-use std::collections::BTreeMap;
-
 use super::{Address, ByStream, CallId, Core, WaiterId};
-use crate::{RequestId, collections::Shrink};
+use crate::{
+    RequestId,
+    collections::{Map, Shrink},
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
     Waiter(WaiterId),
     Call(CallId),
@@ -14,7 +15,7 @@ pub(super) enum Owner {
 #[derive(Debug, Default)]
 pub(super) struct Owners {
     /// If an id is used twice at once, it stands for the later request.
-    pub(super) by_id: BTreeMap<RequestId, Owner>,
+    pub(super) by_id: Map<RequestId, Owner>,
     pub(super) by_stream: ByStream<Owner>,
     /// Most calls end before anyone looks for one, so they are filed only then. Some here have ended.
     unfiled: Vec<CallId>,

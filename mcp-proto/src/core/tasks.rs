@@ -76,10 +76,9 @@ impl Core {
             None => {
                 self.forget_expired_tasks();
                 let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-                let mut known = self.known_tasks.keys((start, Bound::Unbounded)).copied();
+                let mut known = self.known_tasks.range((start, Bound::Unbounded)).copied();
                 let ids = known.by_ref().take(PAGE_SIZE).collect::<Vec<_>>();
                 let next = known.next().and(ids.last().copied());
-                drop(known);
                 let waiter = self.add_waiter(request.clone(), None, Wants::List { next });
                 self.records.list_ids(self.now, ids, waiter);
             }
@@ -167,14 +166,19 @@ impl Core {
 
     pub(super) fn remember_task(&mut self, request: &Inbound, record: &Record) {
         if !request.is_modern() && request.origin.principal.is_none() {
-            self.known_tasks.set(record.id(), record.expires_at());
+            if !self.known_task_expiry.contains(&record.id()) {
+                self.known_tasks.insert(record.id());
+            }
+            self.known_task_expiry.set(record.id(), record.expires_at());
             self.forget_expired_tasks();
         }
     }
 
     fn forget_expired_tasks(&mut self) {
         let capacity = self.settings.limits.max_list_items;
-        while self.known_tasks.pop_excess(self.now.unix, capacity).is_some() {}
+        while let Some(id) = self.known_task_expiry.pop_excess(self.now.unix, capacity) {
+            self.known_tasks.remove(&id);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     types::{GetTask, TaskStatus, TaskStatusChanged},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct WaiterId(pub(super) Slot);
 
 #[derive(Debug)]

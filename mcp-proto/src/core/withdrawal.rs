@@ -1,5 +1,7 @@
 //! Takes back a question that went as a request.
 
+use std::time::Duration;
+
 use super::{Core, reply::write_related_task};
 use crate::{
     Capability, Json, Method, Peer, StreamId,
@@ -43,17 +45,15 @@ impl Core {
                 task.into_iter().for_each(|task| write_related_task(meta, task))
             }),
             Withdrawal::CancelTask => {
-                self.orphans.insert(wire);
-                if self.orphans.len() > self.settings.limits.max_waiting {
-                    self.orphans.pop_first();
-                }
+                self.orphans.set(wire, Duration::MAX);
+                self.orphans.pop_excess(self.now.mono, self.settings.limits.max_waiting);
             }
             Withdrawal::Silence => {}
         }
     }
 
     pub(super) fn cancel_orphan(&mut self, wire: i64, result: Option<Json>) {
-        if self.orphans.remove(&wire)
+        if self.orphans.clear(&wire)
             && let Some(Ok(CreateTaskResult { task, .. })) = result.as_ref().map(Json::parse)
         {
             let cancel = CancelTask::new(task.task_id);

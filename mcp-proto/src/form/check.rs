@@ -1,13 +1,13 @@
 //! Checks one value against one field.
 
-use std::{cmp::Ordering, collections::BTreeSet};
+use std::cmp::Ordering;
 
 use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
 use super::{Choice, Field, FieldKind, FormError, Format};
-use crate::{JsonObject, rpc::Quoted};
+use crate::{JsonObject, collections::Set, rpc::Quoted};
 
 /// A keyword, what a value that breaks it must be instead, and the orderings that satisfy it.
 type Bound = (&'static str, &'static str, fn(Ordering) -> bool);
@@ -113,7 +113,7 @@ impl Field {
 
     fn check_list(&self, picked: &[Value]) -> Result<(), String> {
         self.check_choices(picked)?;
-        let distinct = picked.iter().map(Value::as_str).collect::<BTreeSet<_>>().len();
+        let distinct = picked.iter().map(Value::as_str).collect::<Set<_>>().len();
         if distinct < picked.len() && self.0.get("uniqueItems") == Some(&Value::Bool(true)) {
             return Err("must not repeat a choice".into());
         }
@@ -121,7 +121,7 @@ impl Field {
     }
 
     fn check_choices<'a>(&self, picked: impl IntoIterator<Item = &'a Value>) -> Result<(), String> {
-        let offered = self.choices().into_iter().map(|c| c.value).collect::<BTreeSet<_>>();
+        let offered = self.choices().into_iter().map(|c| c.value).collect::<Set<_>>();
         match picked.into_iter().all(|value| value.as_str().is_some_and(|v| offered.contains(v))) {
             true => Ok(()),
             false => {

@@ -1,9 +1,7 @@
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
 
-use crate::JsonObject;
+use crate::{JsonObject, collections::Set};
 
 /// One field of a [`Form`](super::Form).
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -153,7 +151,7 @@ impl Field {
     /// Writes `choices` as `enum`, or under `titled_key` if any has a title.
     pub(super) fn with_choices(self, mut choices: Vec<Choice>, titled_key: &str) -> Self {
         // A value that two members of a `oneOf` have would fit neither.
-        let mut seen = BTreeSet::new();
+        let mut seen = Set::default();
         choices.retain(|choice| seen.insert(choice.value.clone()));
         if choices.iter().all(|choice| choice.title.is_none()) {
             let values = choices.into_iter().map(|choice| choice.value).collect::<Value>();

@@ -2,14 +2,12 @@
 //!
 //! A schema that is a form already comes out unchanged.
 
-use std::collections::BTreeSet;
-
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Choice, Field, FormError, Format};
-use crate::JsonObject;
+use crate::{JsonObject, collections::Set};
 
 const FLAT: &str = "a form holds only strings, numbers, booleans, enums and lists of an enum";
 
@@ -36,7 +34,7 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     }
 
     let mut properties = JsonObject::new();
-    let mut never_null = BTreeSet::new();
+    let mut never_null = Set::default();
     for (name, schema) in form.get("properties").and_then(Value::as_object).into_iter().flatten() {
         let (field, may_be_null) =
             lowering.field(schema).map_err(|why| FormError::new(name, why))?;
@@ -50,7 +48,7 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
             return Err(FormError::new(name, "is required, but is not in the form"));
         }
         // Taking each name out of the set drops repeats too.
-        *required = names.iter().filter_map(|name| never_null.take(name)).collect();
+        *required = names.iter().filter(|name| never_null.remove(*name)).cloned().collect();
     }
     form.retain(|key, _| !matches!(key.as_str(), "$defs" | "definitions"));
     form.insert("type".into(), "object".into());

@@ -110,6 +110,15 @@ impl Object<'_> {
         });
     }
 
+    /// Adds all the members of `object`, unread.
+    pub(crate) fn splice(&mut self, object: &Json) {
+        let inside = object.as_str().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        if let Some(members) = inside.map(str::trim_ascii).filter(|members| !members.is_empty()) {
+            self.separate();
+            self.out.extend_from_slice(members.as_bytes());
+        }
+    }
+
     #[inline(always)]
     fn key(&mut self, key: &'static str) {
         self.separate();
@@ -153,6 +162,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn splice_joins_objects_however_they_are_spaced() {
+        let objects = ["{ }", r#"{ "a": {} }"#, "{}", r#"{"b":"}"}"#, "[1]"];
+        let joined = Json::object(|out| {
+            objects.iter().for_each(|object| out.splice(&object.parse().unwrap()));
+        });
+        assert_eq!(joined.as_str(), r#"{"a": {},"b":"}"}"#);
+    }
 
     #[test]
     fn spread_joins_empty_and_full_objects_in_any_order() {

@@ -8,7 +8,7 @@ use crate::{
     Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
     Now, Reply, RpcError, Session, StreamId, Transmit,
     collections::earliest,
-    core::{Core, Inbound, Outbox, write_related_task},
+    core::{BatchId, Core, Inbound, Outbox, write_related_task},
     method::{Rule, Side},
     revision::Feature,
     rpc::{Body, Frame, Invalid, Key, Lines, Origin, Printable, Shape},
@@ -284,7 +284,13 @@ impl ServerSession {
         self.core.ask_on_main = on;
     }
 
-    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<u64>, origin: Origin) {
+    fn handle_frame(
+        &mut self,
+        frame: Frame,
+        stream: StreamId,
+        batch: Option<BatchId>,
+        origin: Origin,
+    ) {
         match frame {
             Frame::Request { id, method, params } => {
                 let address = self.core.outbox.owe(id, stream, batch);
@@ -359,7 +365,7 @@ impl ServerSession {
         &mut self,
         Invalid { id, shape, error }: Invalid,
         stream: StreamId,
-        batch: Option<u64>,
+        batch: Option<BatchId>,
     ) {
         self.misbehaved(&error.message);
         match (shape, id) {

@@ -1,13 +1,11 @@
 //! Who is told of which change, in both eras.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use super::ServerSession;
 use crate::{
     Capabilities, Capability, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
+    collections::{Map, Set},
     core::{ByStream, Inbound, WaiterId, busy},
     json::Object,
     rpc::Key,
@@ -59,8 +57,8 @@ impl SubscriptionFilter {
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
     /// The legacy client's resources. It hears of changes to lists without asking.
-    uris: BTreeSet<String>,
-    listeners: BTreeMap<RequestId, Listener>,
+    uris: Set<String>,
+    listeners: Map<RequestId, Listener>,
     by_stream: ByStream<RequestId>,
     by_topic: Subscribers<RequestId>,
     /// What counts towards `max_waiting`: each resource and task, and each listener that has neither.
@@ -152,7 +150,7 @@ impl ServerSession {
         };
         let mut tasks = Vec::new();
         if let Some(ids) = &mut filter.task_ids {
-            let mut seen = BTreeSet::new();
+            let mut seen = Set::default();
             ids.retain(|id| {
                 let id = id.parse().ok().filter(|id| seen.insert(*id));
                 let waiter = id.and_then(|id| self.core.follow_task(&request, id));
@@ -189,7 +187,7 @@ impl ServerSession {
     /// Closes each subscription with its result, so that the client knows it was no accident.
     pub(super) fn end_subscriptions(&mut self) {
         while let Some(all) = &self.subscriptions
-            && let Some(id) = all.listeners.keys().next().cloned()
+            && let Some(id) = all.listeners.iter().next().map(|(id, _)| id.clone())
             && let Some(request) = self.remove_listener(&id)
         {
             self.core.reply(

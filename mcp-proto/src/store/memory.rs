@@ -1,11 +1,10 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Bound,
-    time::Duration,
-};
+use std::{collections::BTreeSet, ops::Bound, time::Duration};
 
 use super::{Record, RecordId, StoreEvent, StoreOp};
-use crate::{Principal, collections::Timers};
+use crate::{
+    Principal,
+    collections::{Map, Timers},
+};
 
 /// A store in memory, for any number of sessions, each named by a `W`.
 ///
@@ -13,9 +12,9 @@ use crate::{Principal, collections::Timers};
 #[derive(Debug)]
 pub struct MemoryStore<W> {
     limits: MemoryLimits,
-    records: BTreeMap<RecordId, Record>,
+    records: Map<RecordId, Record>,
     listed: BTreeSet<(Principal, RecordId)>,
-    watchers: BTreeMap<RecordId, Vec<W>>,
+    watchers: Map<RecordId, Vec<W>>,
     expiry: Timers<RecordId>,
     unfinished: Group,
     finished_tasks: Group,
@@ -29,7 +28,7 @@ struct Group {
     len: usize,
     bytes: usize,
     /// Those that nobody watches, by the time of their last change.
-    unwatched: BTreeSet<(Duration, RecordId)>,
+    unwatched: Timers<RecordId>,
 }
 
 impl<W: Clone + PartialEq> MemoryStore<W> {
@@ -37,9 +36,9 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
     pub fn new(limits: MemoryLimits) -> Self {
         Self {
             limits,
-            records: BTreeMap::new(),
+            records: Map::default(),
             listed: BTreeSet::new(),
-            watchers: BTreeMap::new(),
+            watchers: Map::default(),
             expiry: Timers::default(),
             unfinished: Group::default(),
             finished_tasks: Group::default(),
@@ -134,7 +133,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         }
         while self.limits.evict_finished_tasks
             && is_full(self, 1)
-            && let Some(&(_, oldest)) = self.finished_tasks.unwatched.first()
+            && let Some(oldest) = self.finished_tasks.unwatched.pop_due(Duration::MAX)
         {
             self.remove(oldest);
         }
@@ -157,7 +156,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         self.set_watched(id, self.watchers.contains_key(&id));
 
         while self.cache.bytes > self.limits.max_cache_bytes
-            && let Some(&(_, oldest)) = self.cache.unwatched.first()
+            && let Some(oldest) = self.cache.unwatched.pop_due(Duration::MAX)
         {
             self.remove(oldest);
         }
@@ -172,16 +171,16 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         let group = self.group_of(&record);
         group.len -= 1;
         group.bytes -= record.weight();
-        group.unwatched.remove(&(record.updated_at(), id));
+        group.unwatched.clear(&id);
     }
 
     fn set_watched(&mut self, id: RecordId, watched: bool) {
         let Some(record) = self.records.get(&id).cloned() else { return };
         let unwatched = &mut self.group_of(&record).unwatched;
         match watched {
-            true => unwatched.remove(&(record.updated_at(), id)),
-            false => unwatched.insert((record.updated_at(), id)),
-        };
+            true => _ = unwatched.clear(&id),
+            false => unwatched.set(id, record.updated_at()),
+        }
     }
 
     fn group_of(&mut self, record: &Record) -> &mut Group {

@@ -3,19 +3,14 @@
 //! Each record goes through one cycle at a time: load it, apply the jobs that were queued, put it
 //! if it changed, and start again on a conflict. Nothing is reported until it is durable.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    mem,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use super::{
     MemoryLimits, MemoryStore, Op, OpId, Outcome, Record, RecordId, Refusal, StoreEvent, StoreOp,
 };
 use crate::{
     Json, Now, Principal, RpcError,
-    collections::{Shrink, Timers},
+    collections::{IdMap, Map, Shrink, Timers},
     core::{Settings, WaiterId},
 };
 
@@ -27,8 +22,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 pub(crate) struct Records {
     settings: Arc<Settings>,
     private: Option<Box<MemoryStore<()>>>,
-    tracked: BTreeMap<RecordId, Tracked>,
-    pending: BTreeMap<OpId, Pending>,
+    tracked: Map<RecordId, Tracked>,
+    pending: IdMap<OpId, Pending>,
     last_op: u64,
     ops: VecDeque<StoreOp>,
     events: VecDeque<RecordEvent>,
@@ -90,7 +85,7 @@ struct Cycle {
     conflicts: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Timer {
     Op(OpId),
     Look(RecordId),
@@ -111,8 +106,8 @@ impl Records {
         Self {
             settings,
             private: None,
-            tracked: BTreeMap::new(),
-            pending: BTreeMap::new(),
+            tracked: Map::default(),
+            pending: IdMap::default(),
             last_op: 0,
             ops: VecDeque::new(),
             events: VecDeque::new(),

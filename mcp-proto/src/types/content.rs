@@ -56,7 +56,9 @@ impl Content {
     }
 
     pub(super) fn join_text(blocks: &[Self]) -> String {
-        blocks.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
+        let mut texts = blocks.iter().filter_map(Self::as_text);
+        let first = texts.next().unwrap_or_default().to_owned();
+        texts.fold(first, |joined, text| joined + "\n" + text)
     }
 }
 
@@ -85,7 +87,14 @@ impl<'de> de::Visitor<'de> for BlockVisitor {
             Other(String),
         }
 
-        let (mut kind, mut text, mut others) = (None::<String>, None, Vec::new());
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase", expecting = "a string")]
+        enum Kind {
+            Text,
+            Other(String),
+        }
+
+        let (mut kind, mut text, mut others) = (None, None, Vec::new());
         while let Some(key) = members.next_key()? {
             match key {
                 Key::Type => kind = Some(members.next_value()?),
@@ -94,10 +103,9 @@ impl<'de> de::Visitor<'de> for BlockVisitor {
             }
         }
         match (kind.ok_or_else(|| de::Error::missing_field("type"))?, text) {
-            (kind, Some(Value::String(text))) if kind == "text" && others.is_empty() => {
-                Ok(Content::text(text))
-            }
+            (Kind::Text, Some(Value::String(text))) if others.is_empty() => Ok(Content::text(text)),
             (kind, text) => {
+                let kind = if let Kind::Other(kind) = kind { kind } else { "text".into() };
                 let members = text.map(|text| ("text".to_owned(), text)).into_iter().chain(others);
                 Content::of_kind(kind, members).map_err(de::Error::custom)
             }

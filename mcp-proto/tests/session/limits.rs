@@ -122,7 +122,7 @@ fn a_backed_up_server_stops_reading_keeps_results_and_thins_the_rest() {
         server.session.log(logger, LogMessage::new(LogLevel::Info, step));
     }
     server.respond(call, "ok");
-    let expected = json!([{ "id": 1 }, { "method": ToolsChanged::NAME }, { "params": { "progress": 3.0 } }, { "id": 2 }]);
+    let expected = json!([{ "id": 1 }, { "params": { "progress": 3.0 } }, { "method": ToolsChanged::NAME }, { "id": 2 }]);
     assert_has(&json!(server.output()), expected);
     assert!(server.session.wants_read());
 

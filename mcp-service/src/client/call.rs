@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
 
-use mcp_proto::{CallError, Json, Method, Request, Response, TaskMode, types::*};
+use mcp_proto::{CallError, Method, Request, Response, TaskMode, types::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -48,15 +48,8 @@ impl Call {
         Self::new(Request::new(&M::default()).all_pages())
     }
 
-    pub(crate) fn tool(name: String, arguments: &impl Serialize) -> Self {
-        let mut call = CallTool::new(name);
-        Self::new(match Json::new(arguments) {
-            Ok(arguments) => {
-                call.arguments = Some(arguments).filter(|arguments| arguments.as_str() != "null");
-                Request::new(&call)
-            }
-            Err(error) => Request::new(&call).invalid(error),
-        })
+    pub(crate) fn tool(name: &str, arguments: &impl Serialize) -> Self {
+        Self::new(Request::call_tool(name, arguments))
     }
 
     pub(crate) fn prompt(name: String, arguments: &[(&str, &str)]) -> Self {

@@ -1,7 +1,7 @@
 //! A client's session: sorts its events into each call's mailbox, and starts callbacks.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{HashMap, VecDeque},
     sync::{Arc, Weak},
     task::{Context, Poll, Waker},
 };
@@ -22,7 +22,7 @@ use crate::{
     BoxFuture,
     future::guard,
     hub::{Hub, Role},
-    sync::Flag,
+    sync::{Flag, IdMap},
 };
 
 /// How many updates wait for a caller that is not looking, before the oldest is dropped.
@@ -35,9 +35,9 @@ pub(crate) struct Calling {
     /// The progress callbacks of detached tasks, for as long as their handles live.
     task_progress: HashMap<String, Weak<ProgressCallback>>,
     callbacks: Arc<Callbacks>,
-    mailboxes: BTreeMap<CallId, Mailbox>,
+    mailboxes: IdMap<CallId, Mailbox>,
     /// What tells each running callback that its question has been withdrawn.
-    inputs: BTreeMap<InputId, Arc<Flag>>,
+    inputs: IdMap<InputId, Arc<Flag>>,
     notifications: Option<mpsc::Sender<Notification>>,
     signals: Arc<Signals>,
     #[cfg(feature = "http")]
@@ -82,8 +82,8 @@ impl Calling {
             closed_by: None,
             task_progress: HashMap::new(),
             callbacks,
-            mailboxes: BTreeMap::new(),
-            inputs: BTreeMap::new(),
+            mailboxes: IdMap::default(),
+            inputs: IdMap::default(),
             notifications,
             signals,
             #[cfg(feature = "http")]

@@ -76,10 +76,10 @@ impl Client {
     /// `is_error` set, not an `Err`.
     pub fn call_tool(
         &self,
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> PendingCall<CallToolResult> {
-        self.call(Call::tool(name.into(), &arguments), |done| done.tool_result())
+        self.call(Call::tool(name.as_ref(), &arguments), |done| done.tool_result())
     }
 
     /// Starts a tool as a task, and returns its handle without waiting for the work.
@@ -87,10 +87,10 @@ impl Client {
     /// A modern server decides for itself. If it answers directly, the handle is finished already.
     pub fn call_tool_as_task(
         &self,
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> PendingCall<TaskHandle> {
-        self.call(Call::tool(name.into(), &arguments).detached(), TaskHandle::created)
+        self.call(Call::tool(name.as_ref(), &arguments).detached(), TaskHandle::created)
     }
 
     /// A handle to a task that was started earlier, perhaps on another connection.

@@ -129,7 +129,7 @@ impl Host {
         arguments: impl Serialize,
     ) -> PendingCall<CallToolResult, HostError> {
         let (route, name) = self.route(ItemKind::Tool, name);
-        route.call(self, Call::tool(name, &arguments), |_, done| done.tool_result())
+        route.call(self, Call::tool(&name, &arguments), |_, done| done.tool_result())
     }
 
     /// [`Client::call_tool_as_task`](crate::Client::call_tool_as_task), on the server that has the
@@ -140,7 +140,7 @@ impl Host {
         arguments: impl Serialize,
     ) -> PendingCall<HostedTask, HostError> {
         let (route, name) = self.route(ItemKind::Tool, name);
-        route.call(self, Call::tool(name, &arguments).detached(), HostedTask::created)
+        route.call(self, Call::tool(&name, &arguments).detached(), HostedTask::created)
     }
 
     /// Fills in a prompt, on the server that has it.

@@ -84,19 +84,19 @@ impl HostedServer {
     /// Calls a tool, listed or not.
     pub fn call_tool(
         &self,
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> PendingCall<CallToolResult, HostError> {
-        self.call(Call::tool(name.into(), &arguments), |_, done| done.tool_result())
+        self.call(Call::tool(name.as_ref(), &arguments), |_, done| done.tool_result())
     }
 
     /// Starts a tool as a task.
     pub fn call_tool_as_task(
         &self,
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> PendingCall<HostedTask, HostError> {
-        self.call(Call::tool(name.into(), &arguments).detached(), HostedTask::created)
+        self.call(Call::tool(name.as_ref(), &arguments).detached(), HostedTask::created)
     }
 
     /// Reads a task's state.

@@ -1,7 +1,9 @@
 //! What a server offers, in a stable order.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::fast::FixedState;
+use indexmap::IndexMap;
 use mcp_proto::RpcError;
 
 use super::{Prompt, Resource, ResourceTemplate, tool::ReadyTool};
@@ -18,31 +20,29 @@ pub(super) struct Catalog {
 
 /// Each item keeps its number, and a cursor names one, so edits cannot shift a listing's pages.
 pub(super) struct Shelf<T> {
-    by_key: BTreeMap<String, (u64, Arc<T>)>,
-    in_order: BTreeMap<u64, Arc<T>>,
+    /// In the order of their numbers.
+    items: IndexMap<String, (u64, Arc<T>), FixedState>,
     next: u64,
 }
 
 impl<T> Shelf<T> {
     /// Returns the item that it replaced, whose place it takes.
     pub(super) fn insert(&mut self, key: String, item: T) -> Option<Arc<T>> {
-        let number = self.by_key.get(&key).map_or(self.next, |(number, _)| *number);
+        let number = self.items.get(&key).map_or(self.next, |(number, _)| *number);
         self.next = self.next.max(number + 1);
-        let item = Arc::new(item);
-        self.by_key.insert(key, (number, item.clone()));
-        self.in_order.insert(number, item)
+        self.items.insert(key, (number, Arc::new(item))).map(|(_, replaced)| replaced)
     }
 
     pub(super) fn remove(&mut self, key: &str) -> Option<Arc<T>> {
-        self.in_order.remove(&self.by_key.remove(key)?.0)
+        self.items.shift_remove(key).map(|(_, item)| item)
     }
 
     pub(super) fn get(&self, key: &str) -> Option<Arc<T>> {
-        self.by_key.get(key).map(|(_, item)| item.clone())
+        self.items.get(key).map(|(_, item)| item.clone())
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.in_order.values()
+        self.items.values().map(|(_, item)| item)
     }
 
     /// The items of one page, and the cursor of the next.
@@ -59,7 +59,8 @@ impl<T> Shelf<T> {
         let start = start.ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
         })?;
-        let mut rest = self.in_order.range(start..);
+        let at = self.items.partition_point(|_, (number, _)| *number < start);
+        let mut rest = self.items[at..].values();
         let items = rest.by_ref().take(size).map(|(_, item)| show(item).clone()).collect();
         Ok((items, rest.next().map(|(number, _)| format!("{CURSOR}{number}"))))
     }
@@ -67,6 +68,6 @@ impl<T> Shelf<T> {
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { by_key: BTreeMap::new(), in_order: BTreeMap::new(), next: 0 }
+        Self { items: IndexMap::default(), next: 0 }
     }
 }

@@ -1,7 +1,7 @@
 //! A server: its handlers, and the sessions that it serves.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     fmt,
     sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak},
 };
@@ -24,7 +24,11 @@ use self::{
     serving::Watcher,
 };
 pub(crate) use self::{running::Live, serving::Serving};
-use crate::{BoxFuture, BuildError, Context, Error, hub::Hub, sync::lock};
+use crate::{
+    BoxFuture, BuildError, Context, Error,
+    hub::Hub,
+    sync::{IdMap, lock},
+};
 
 mod arguments;
 mod builder;
@@ -87,7 +91,7 @@ struct Shared {
     /// One store for all sessions, so that a task outlives the connection that made it.
     store: Mutex<MemoryStore<Watcher>>,
     /// The sessions that may have subscribers, by their address.
-    sessions: Mutex<BTreeMap<usize, Weak<Hub<Serving>>>>,
+    sessions: Mutex<IdMap<usize, Weak<Hub<Serving>>>>,
 }
 
 impl Server {

@@ -1,9 +1,6 @@
 //! One session of a server: turns its events into handlers started, answered and stopped.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-};
+use std::sync::{Arc, Weak};
 
 use futures_channel::oneshot;
 use mcp_proto::{
@@ -19,7 +16,7 @@ use crate::{
     adapter::SharedRuntime,
     future::guard,
     hub::{Hub, Role},
-    sync::{Flag, lock},
+    sync::{Flag, IdMap, lock},
 };
 
 pub(super) type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
@@ -28,7 +25,7 @@ pub(crate) struct Serving {
     pub(crate) session: ServerSession,
     server: Server,
     /// The calls that have had to wait. One that finishes at once never gets an entry.
-    pub(super) waiting: BTreeMap<CallId, Waiting>,
+    pub(super) waiting: IdMap<CallId, Waiting>,
     /// Its key among the server's sessions.
     enrolled: Option<usize>,
     #[cfg(feature = "http")]
@@ -56,7 +53,7 @@ impl Serving {
             Self {
                 session,
                 server: server.clone(),
-                waiting: BTreeMap::new(),
+                waiting: IdMap::default(),
                 enrolled: None,
                 #[cfg(feature = "http")]
                 exchanges: None,
@@ -105,9 +102,7 @@ impl Serving {
     pub(super) fn shrink_to_fit(&mut self) {
         self.session.shrink_to_fit();
         self.exchanges.iter_mut().for_each(|exchanges| exchanges.shrink_to_fit());
-        if self.waiting.is_empty() {
-            self.waiting = BTreeMap::new();
-        }
+        self.waiting.shrink_to_fit();
     }
 
     pub(super) fn is_idle(&self) -> bool {

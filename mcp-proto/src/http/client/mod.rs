@@ -88,7 +88,7 @@ enum State {
     Closing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Timer {
     Deadline(ExchangeId),
     Rest(StreamId),

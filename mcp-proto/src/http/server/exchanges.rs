@@ -1,6 +1,6 @@
 //! Turns one session's streams into HTTP responses.
 
-use std::{collections::BTreeMap, mem, time::Duration};
+use std::{mem, time::Duration};
 
 use http::{HeaderName, HeaderValue, Response, StatusCode, header::CACHE_CONTROL};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Call, ErrorCode, Message, Now, ServerSession, Session, StreamId,
-    collections::{Shrink, Timers, earliest},
+    collections::{IdMap, Shrink, Timers, earliest},
     http::{EVENTS, JSON, response, sse::Event},
     revision::Feature,
     rpc::Frame,
@@ -53,7 +53,7 @@ impl Default for StreamOptions {
 #[derive(Debug)]
 pub struct Exchanges {
     options: StreamOptions,
-    streams: BTreeMap<StreamId, Stream>,
+    streams: IdMap<StreamId, Stream>,
     last_exchange: u64,
     /// The GET stream's count of events, which goes on even if the stream is forgotten in between.
     main_events: u64,
@@ -112,7 +112,7 @@ impl Exchanges {
     pub fn new(options: StreamOptions) -> Self {
         Self {
             options,
-            streams: BTreeMap::new(),
+            streams: IdMap::default(),
             last_exchange: 0,
             main_events: 0,
             replay: Replay::default(),

@@ -1,6 +1,6 @@
 //! The only ways in which a record changes, and who may ask for each.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::{Origin, Outcome, Record, Slot, State};
 use crate::{
@@ -88,12 +88,15 @@ impl Record {
 
     /// Takes the answers to the first `shown` questions, all or none. Other keys are not parsed.
     fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Refusal> {
-        let mut found = BTreeMap::new();
+        let mut found = vec![None; shown];
         answers.for_each_member(|key, answer| {
-            let at = self.0.questions[..shown].iter().position(|slot| slot.key == key);
-            found.extend(at.map(|at| (at, answer)));
+            let is_asked = |slot: &Slot| slot.key == key && slot.is_open();
+            if let Some(at) = self.0.questions[..shown].iter().position(is_asked) {
+                found[at] = Some(answer);
+            }
         });
-        found.retain(|at, _| self.0.questions[*at].is_open());
+        let found = (0..).zip(found).filter_map(|(at, answer)| Some((at, answer?)));
+        let found = found.collect::<Vec<(usize, _)>>();
 
         for (at, answer) in &found {
             let Slot { key, state: State::Open { method, params }, .. } = &self.0.questions[*at]

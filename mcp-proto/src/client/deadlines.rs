@@ -1,0 +1,46 @@
+//! When each call runs out of time.
+//!
+//! Most calls end long before that, and about in the order in which they began. So a deadline
+//! first waits in a queue, which is far cheaper to join and leave than the timers.
+
+use std::time::Duration;
+
+use super::{ClientSession, Timer};
+use crate::{CallError, CallId, Method, types::Listen};
+
+/// How many deadlines can pile up behind that of a slow call, before it moves to the timers.
+const MAX_QUEUED: usize = 1024;
+
+impl ClientSession {
+    pub(super) fn start_deadline(&mut self, call: CallId) {
+        let Some(outgoing) = self.calls.get(call.0) else { return };
+        let is_last = |at: &Duration| self.deadlines.back().is_none_or(|(last, _)| last <= at);
+        let at = outgoing.clock.check(self.core.now.mono, &self.unattributed).ok().filter(is_last);
+        // A subscription outlives its deadline, which must then be found and cleared.
+        match at.filter(|_| outgoing.request.method != Listen::NAME) {
+            Some(at) => self.deadlines.push_back((at, call)),
+            None => self.check_deadline(call),
+        }
+    }
+
+    pub(super) fn check_deadline(&mut self, call: CallId) {
+        let Some(outgoing) = self.calls.get(call.0) else { return };
+        match outgoing.clock.check(self.core.now.mono, &self.unattributed) {
+            Ok(at) => self.timers.set(Timer::Deadline(call), at),
+            Err(allowed) => self.finish(call, Err(CallError::Timeout(allowed))),
+        }
+    }
+
+    /// Leaves the queue short, and headed by an open call that has time left.
+    pub(super) fn advance_deadlines(&mut self) {
+        while let Some(&(at, call)) = self.deadlines.front() {
+            if self.calls.get(call.0).is_some() {
+                if at > self.core.now.mono && self.deadlines.len() <= MAX_QUEUED {
+                    return;
+                }
+                self.timers.set(Timer::Deadline(call), at);
+            }
+            self.deadlines.pop_front();
+        }
+    }
+}
