@@ -51,6 +51,12 @@ impl Question {
         })
     }
 
+    /// As [`Self::from_request`], but cheaper, for a question that [`Self::params`] wrote.
+    pub(crate) fn from_own(method: &str, params: &Json) -> Result<Self, CallError> {
+        let elicit = (method == Elicit::NAME).then(|| Elicit::from_own(params).ok()).flatten();
+        elicit.map_or_else(|| Self::from_request(method, params), |elicit| Ok(elicit.into()))
+    }
+
     /// The request's method.
     pub fn method(&self) -> &str {
         match self {

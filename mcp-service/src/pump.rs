@@ -99,26 +99,31 @@ impl<R: Role> Pump<R> {
         Poll::Ready(Some(Stop::InputEnded(ended)))
     }
 
+    /// Takes the session's output once the last has been sent, and sends what it can.
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
-        let writer = Pin::new(&mut self.pipe.writer);
-        let result = if self.written < self.output.len() && !self.output_failed {
-            match ready!(writer.poll_write(cx, &self.output[self.written..])) {
-                Ok(0) => Err(io::ErrorKind::WriteZero.into()),
-                result => result.map(|written| {
-                    (self.written, self.needs_flush) = (self.written + written, true)
-                }),
-            }
-        } else if self.needs_flush && !self.output_failed {
-            ready!(writer.poll_flush(cx)).map(|()| self.needs_flush = false)
-        } else {
+        if self.output_failed || (self.written == self.output.len() && !self.needs_flush) {
             self.output.clear();
             self.written = 0;
             let transmit = ready!(self.hub.poll_transmit(cx, StreamId::MAIN, &mut self.output));
             Tap::SENT.whole(&self.output);
-            return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
-        };
-        let error = result.err().filter(|error| error.kind() != io::ErrorKind::Interrupted);
+            if transmit.is_none() || self.output_failed {
+                return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
+            }
+        }
+        let error = ready!(self.poll_send(cx)).err();
+        let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
         self.output_failed = error.is_some();
         Poll::Ready(error.map(Stop::OutputFailed))
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut writer = Pin::new(&mut self.pipe.writer);
+        while self.written < self.output.len() {
+            match ready!(writer.as_mut().poll_write(cx, &self.output[self.written..]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => (self.written, self.needs_flush) = (self.written + written, true),
+            }
+        }
+        writer.poll_flush(cx).map_ok(|()| self.needs_flush = false)
     }
 }

@@ -112,7 +112,7 @@ impl Core {
             return;
         };
         let answer = result.and_then(|result| {
-            Question::from_request(&posed.method, &posed.params)?.read_answer(&result)
+            Question::from_own(&posed.method, &posed.params)?.read_answer(&result)
         });
         self.events.push(ServerEvent::Answered { call: id.call, ask: id, answer });
     }

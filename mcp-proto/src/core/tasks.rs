@@ -124,8 +124,9 @@ impl Core {
 
     /// Replies with a round's questions. A retry may declare less than the request before it did.
     pub(super) fn reply_with_round(&mut self, request: &Inbound, record: &Record) {
-        for (_, method, params) in record.open_questions() {
-            if let Ok(question) = Question::from_request(method, params)
+        let is_retry = request.params.has(Key::RequestState);
+        for (_, method, params) in record.open_questions().filter(|_| is_retry) {
+            if let Ok(question) = Question::from_own(method, params)
                 && let Err(CallError::MissingCapability(needed)) =
                     question.check_declared(&request.peer)
             {

@@ -50,6 +50,11 @@ impl Form {
         Ok(form)
     }
 
+    /// For the schema of an earlier form.
+    pub(crate) fn lowered(schema: JsonObject) -> Self {
+        Self { schema }
+    }
+
     /// The fields, in order.
     pub fn fields(&self) -> impl Iterator<Item = (&str, Field)> {
         let fields = self.properties().into_iter().flatten();

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::TaskParams;
-use crate::{Form, JsonObject, rpc::Quoted};
+use crate::{Form, Json, JsonObject, rpc::Quoted};
 
 methods! { Elicit = "elicitation/create" -> ElicitResult; }
 notifications! { ElicitationComplete = "notifications/elicitation/complete"; }
@@ -83,12 +83,12 @@ pub enum ElicitMode {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire {
+struct Wire<F = Form> {
     #[serde(skip_serializing_if = "Option::is_none")]
     mode: Option<String>,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    requested_schema: Option<Form>,
+    requested_schema: Option<F>,
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,19 +101,30 @@ struct Wire {
     extra: JsonObject,
 }
 
-impl TryFrom<Wire> for Elicit {
-    type Error = String;
+impl Elicit {
+    /// Reads what we wrote ourselves, so its form need not be lowered again.
+    pub(crate) fn from_own(params: &Json) -> serde_json::Result<Self> {
+        Self::from_wire(params.parse()?, Form::lowered).map_err(serde::de::Error::custom)
+    }
 
-    fn try_from(wire: Wire) -> Result<Self, String> {
+    fn from_wire<F>(wire: Wire<F>, form: fn(F) -> Form) -> Result<Self, String> {
         let Wire { message, task, meta, extra, elicitation_id: id, .. } = wire;
         let mode = match wire.mode.as_deref() {
-            None | Some("form") => {
-                ElicitMode::Form(wire.requested_schema.ok_or("a form needs `requestedSchema`")?)
-            }
+            None | Some("form") => ElicitMode::Form(form(
+                wire.requested_schema.ok_or("a form needs `requestedSchema`")?,
+            )),
             Some("url") => ElicitMode::Url { url: wire.url.ok_or("URL mode needs `url`")?, id },
             Some(mode) => return Err(format!("{} is not an elicitation mode", Quoted(mode))),
         };
         Ok(Self { message, mode, task, meta, extra, names_mode: wire.mode.is_some() })
+    }
+}
+
+impl TryFrom<Wire> for Elicit {
+    type Error = String;
+
+    fn try_from(wire: Wire) -> Result<Self, String> {
+        Self::from_wire(wire, |form| form)
     }
 }
 

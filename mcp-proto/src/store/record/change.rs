@@ -103,7 +103,7 @@ impl Record {
             else {
                 continue;
             };
-            Question::from_request(method, params)
+            Question::from_own(method, params)
                 .and_then(|question| question.read_answer(answer))
                 .map_err(|error| Refusal::BadAnswer(format!("under {}: {error}", Quoted(key))))?;
         }

@@ -143,13 +143,16 @@ impl Record {
 
     /// Roughly how much memory it holds.
     pub(super) fn weight(&self) -> usize {
-        let len = Json::held_bytes;
+        // What an allocation takes beyond its contents, and a record in a store's indexes.
+        const BLOCK: usize = 32;
+        const INDEXES: usize = 400;
+        let len = |json: &Json| json.held_bytes() + BLOCK;
         let error = |error: &RpcError| error.message.len() + error.data.as_ref().map_or(0, len);
         let slot = |slot: &Slot| match &slot.state {
             State::Open { params: json, .. } | State::Answered(Ok(json)) => len(json),
             State::Answered(Err(refusal)) => error(refusal),
             State::Closed => 0,
-        } + slot.key.len() + size_of::<Slot>();
+        } + slot.key.len() + BLOCK;
         let outcome = match &self.0.outcome {
             Some(Outcome::Result { result, .. }) => len(result),
             Some(Outcome::Error(failure)) => error(failure),
@@ -157,7 +160,10 @@ impl Record {
         };
         let origin = self.0.origin.iter().flat_map(|origin| [&origin.target, &origin.arguments]);
         let origin = origin.chain([&self.0.declared]).flatten().map(len).sum::<usize>();
-        size_of::<Data>() + origin + outcome + self.0.questions.iter().map(slot).sum::<usize>()
+        let questions = self.0.questions.iter().map(slot).sum::<usize>()
+            + self.0.questions.capacity() * size_of::<Slot>();
+        let message = self.0.message.as_ref().map_or(0, String::len);
+        INDEXES + size_of::<Data>() + BLOCK + origin + questions + outcome + message
     }
 
     fn edit(&mut self) -> &mut Data {
