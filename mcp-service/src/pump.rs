@@ -101,7 +101,9 @@ impl<R: Role> Pump<R> {
 
     /// Takes the session's output once the last has been sent, and sends what it can.
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
-        if self.output_failed || (self.written == self.output.len() && !self.needs_flush) {
+        let has_unsent =
+            !self.output_failed && (self.written < self.output.len() || self.needs_flush);
+        if !has_unsent {
             self.output.clear();
             self.written = 0;
             let transmit = ready!(self.hub.poll_transmit(cx, StreamId::MAIN, &mut self.output));
@@ -110,8 +112,14 @@ impl<R: Role> Pump<R> {
                 return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
             }
         }
-        let error = ready!(self.poll_send(cx)).err();
-        let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
+        let error = match self.poll_send(cx) {
+            Poll::Ready(sent) => {
+                sent.err().filter(|error| error.kind() != io::ErrorKind::Interrupted)
+            }
+            Poll::Pending if has_unsent => return Poll::Pending,
+            // Taking the output may have made the session want to read, so the loop must turn.
+            Poll::Pending => None,
+        };
         self.output_failed = error.is_some();
         Poll::Ready(error.map(Stop::OutputFailed))
     }

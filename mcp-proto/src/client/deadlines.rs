@@ -3,8 +3,6 @@
 //! Most calls end long before that, and about in the order in which they began. So a deadline
 //! first waits in a queue, which is far cheaper to join and leave than the timers.
 
-use std::time::Duration;
-
 use super::{ClientSession, Timer};
 use crate::{CallError, CallId, Method, types::Listen};
 
@@ -14,13 +12,17 @@ const MAX_QUEUED: usize = 1024;
 impl ClientSession {
     pub(super) fn start_deadline(&mut self, call: CallId) {
         let Some(outgoing) = self.calls.get(call.0) else { return };
-        let is_last = |at: &Duration| self.deadlines.back().is_none_or(|(last, _)| last <= at);
-        let at = outgoing.clock.check(self.core.now.mono, &self.unattributed).ok().filter(is_last);
+        let at = outgoing.clock.check(self.core.now.mono, &self.unattributed).ok();
         // A subscription outlives its deadline, which must then be found and cleared.
-        match at.filter(|_| outgoing.request.method != Listen::NAME) {
-            Some(at) => self.deadlines.push_back((at, call)),
-            None => self.check_deadline(call),
+        let Some(at) = at.filter(|_| outgoing.request.method != Listen::NAME) else {
+            return self.check_deadline(call);
+        };
+        while let Some((later, other)) = self.deadlines.pop_back_if(|(last, _)| *last > at) {
+            if self.calls.get(other.0).is_some() {
+                self.timers.set(Timer::Deadline(other), later);
+            }
         }
+        self.deadlines.push_back((at, call));
     }
 
     pub(super) fn check_deadline(&mut self, call: CallId) {

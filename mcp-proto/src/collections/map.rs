@@ -89,6 +89,9 @@ impl<K, V, S> Default for Map<K, V, S> {
 impl<K, V, S> Shrink for Map<K, V, S> {
     fn shrink(&mut self) {
         self.0.take_if(|map| map.is_empty());
+        if let Some(map) = self.0.as_mut().filter(|map| map.len() < map.capacity() / 4) {
+            map.shrink_to_fit();
+        }
     }
 }
 

@@ -83,3 +83,20 @@ impl<K> Default for Deadlines<K> {
         Self { by_key: Map::default(), by_time: BTreeSet::new(), keys: Table::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_come_due_by_time_and_then_by_age() {
+        let mut timers = Timers::default();
+        for (key, at) in [('d', 9), ('c', 2), ('x', 1), ('b', 2), ('a', 1), ('d', 2), ('z', 3)] {
+            timers.set(key, Duration::from_secs(at));
+        }
+        assert!(timers.clear(&'x'));
+        let due = std::iter::from_fn(|| timers.pop_due(Duration::from_secs(2)));
+        assert_eq!(due.collect::<String>(), "adcb");
+        assert_eq!(timers.next(), Some(Duration::from_secs(3)));
+    }
+}

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Answer, Ask, CallError, Json, Peer, Question, ServerEvent,
-    collections::digest,
+    collections::{digest, push_sparingly},
     rpc::Key,
     store::{Op, Posed, Record, RecordId},
 };
@@ -91,7 +91,7 @@ impl Core {
         if let Some(timeout) = open.timeout {
             self.ask_timers.set(id, self.now.after(timeout));
         }
-        running.asks.push(open);
+        push_sparingly(&mut running.asks, open);
         self.update_place(id.call);
         Ok(None)
     }

@@ -295,6 +295,11 @@ impl Core {
         self.owners.shrink();
         self.sent.shrink();
         self.ask_timers.shrink();
+        self.orphans.shrink();
+        self.elicitations.shrink();
+        self.elicitation_expiry.shrink();
+        self.known_tasks.shrink();
+        self.known_task_expiry.shrink();
         self.unsynced.shrink_to_fit();
     }
 

@@ -46,8 +46,9 @@ pub(crate) struct BatchId(Slot);
 #[derive(Debug, Default)]
 struct Stream {
     lines: Vec<u8>,
-    /// The latest message on each topic, from while the stream was backed up.
-    deferred: Map<String, Vec<u8>>,
+    /// The latest message on each topic, from while the stream was backed up, and its turn.
+    deferred: Map<String, (u64, Vec<u8>)>,
+    deferrals: u64,
     deferred_bytes: usize,
     owed: usize,
     error: Option<ErrorCode>,
@@ -213,9 +214,13 @@ impl Outbox {
             return self.notify(stream, method, params);
         }
         let topic = topic();
-        let Some(Stream { deferred, deferred_bytes, .. }) = self.writable(stream) else { return };
+        let Some(Stream { deferred, deferrals, deferred_bytes, .. }) = self.writable(stream) else {
+            return;
+        };
         if deferred.len() < MAX_DEFERRED || deferred.contains_key(&topic) {
-            let message = deferred.entry(topic).or_default();
+            let (turn, message) = deferred.entry(topic).or_default();
+            *deferrals += 1;
+            *turn = *deferrals;
             *deferred_bytes -= mem::take(message).len();
             write_notification(message, method, params);
             *deferred_bytes += message.len();
@@ -415,8 +420,11 @@ impl Stream {
     #[inline]
     fn flush_deferred(&mut self) {
         if mem::take(&mut self.deferred_bytes) > 0 {
-            self.lines
-                .extend(mem::take(&mut self.deferred).into_iter().flat_map(|(_, message)| message));
+            // In the order of their writing, so that no progress follows a task's last status.
+            let mut messages = self.deferred.values().collect::<Vec<_>>();
+            messages.sort_unstable_by_key(|(turn, _)| *turn);
+            self.lines.extend(messages.into_iter().flat_map(|(_, message)| message));
+            self.deferred = Map::default();
         }
     }
 }

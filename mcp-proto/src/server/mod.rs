@@ -125,6 +125,7 @@ impl ServerSession {
     /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
     pub fn shrink_to_fit(&mut self) {
         self.core.shrink_to_fit();
+        self.subscriptions.take_if(|all| all.is_unused());
     }
 
     /// The tables that still hold something. None does once every call has ended and all output

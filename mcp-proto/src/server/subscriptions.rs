@@ -74,6 +74,10 @@ struct Listener {
 }
 
 impl Subscriptions {
+    pub(super) fn is_unused(&self) -> bool {
+        self.count == 0
+    }
+
     pub(super) fn has_listeners(&self) -> bool {
         !self.listeners.is_empty()
     }

@@ -290,7 +290,7 @@ impl Records {
         } else if tracked.due || tracked.hinted > tracked.seen || !tracked.queue.is_empty() {
             (tracked.busy, tracked.due, tracked.hinted) = (true, false, 0);
             let mut jobs = mem::take(&mut tracked.postponed);
-            jobs.append(&mut tracked.queue);
+            jobs.extend(mem::take(&mut tracked.queue));
             self.load(now, Cycle { id, jobs, conflicts: 0 });
         }
     }

@@ -135,6 +135,43 @@ fn a_backed_up_server_stops_reading_keeps_results_and_thins_the_rest() {
 }
 
 #[test]
+fn held_back_progress_does_not_follow_a_tasks_last_status() {
+    let mut server = limited(LEGACY, |limits| limits.max_backlog_bytes = 1000);
+    let call = server.call(1, json!({ "task": {}, "_meta": { "progressToken": 0 } }));
+    server.session.start_task(START, call).unwrap();
+    let big = server.call(2, json!({}));
+    server.respond(big, &"x".repeat(1000));
+    server.ask(call, confirm());
+    server.events();
+    server.session.progress(START, call, 1.0);
+    server.respond(call, "ok");
+    server.events();
+    let output = server.output();
+    let expected =
+        json!([{ "params": { "progress": 1.0 } }, { "params": { "status": "completed" } }]);
+    assert_has(&json!(output[output.len() - 2..]), expected);
+}
+
+#[test]
+fn slow_calls_keep_their_deadlines_however_many_pass_them() {
+    let mut client = raw_client(LEGACY);
+    let ping = |seconds| Request::new(&Ping::new()).timeout(secs(seconds));
+    let slow = [9, 5].map(|seconds| client.call(ping(seconds)).0);
+    for _ in 0..2000 {
+        let (call, request) = client.call(ping(5));
+        client.reply(&request, json!({}));
+        client.done(call).unwrap();
+    }
+    for (call, wait, allowed) in [(slow[1], 5, 5), (slow[0], 4, 9)] {
+        let due = client.now.mono + secs(wait);
+        assert_eq!(client.session.poll_timeout(), Some(due));
+        client.advance(secs(wait));
+        assert_eq!(client.done(call).unwrap_err(), CallError::Timeout(secs(allowed)));
+    }
+    assert_eq!(client.session.poll_timeout(), None);
+}
+
+#[test]
 fn subscriptions_are_capped() {
     let filter = json!({ "notifications": {} });
     let table =

@@ -56,7 +56,7 @@ pub trait Runtime: Send + Sync + 'static {
         false
     }
 
-    /// A handler is about to run on this thread, and may block it. A runtime that could leave
+    /// A handler is about to run, or is running, on this thread, and may block it. A runtime that could leave
     /// other work waiting for this very thread passes that on to another.
     fn hand_off(&self) {}
 }

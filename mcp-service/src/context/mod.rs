@@ -234,11 +234,13 @@ impl Context {
     #[cfg(feature = "http")]
     pub fn disconnect(&self) -> bool {
         let Some(live) = self.as_live() else { return false };
-        live.hub.with(|serving, _| {
+        let has_hung_up = live.hub.with(|serving, _| {
             serving
                 .http()
                 .is_some_and(|(exchanges, session)| exchanges.hang_up(session, &live.call))
-        })
+        });
+        live.hub.runtime.hand_off();
+        has_hung_up
     }
 
     /// The server that runs the handler, unless the context is [detached](Self::detached).

@@ -1,9 +1,10 @@
 //! What a server offers, in a stable order.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use foldhash::fast::FixedState;
-use indexmap::IndexMap;
 use mcp_proto::RpcError;
 
 use super::{Prompt, Resource, ResourceTemplate, tool::ReadyTool};
@@ -20,29 +21,31 @@ pub(super) struct Catalog {
 
 /// Each item keeps its number, and a cursor names one, so edits cannot shift a listing's pages.
 pub(super) struct Shelf<T> {
-    /// In the order of their numbers.
-    items: IndexMap<String, (u64, Arc<T>), FixedState>,
+    by_key: HashMap<String, (u64, Arc<T>)>,
+    in_order: BTreeMap<u64, Arc<T>>,
     next: u64,
 }
 
 impl<T> Shelf<T> {
     /// Returns the item that it replaced, whose place it takes.
     pub(super) fn insert(&mut self, key: String, item: T) -> Option<Arc<T>> {
-        let number = self.items.get(&key).map_or(self.next, |(number, _)| *number);
+        let number = self.by_key.get(&key).map_or(self.next, |(number, _)| *number);
         self.next = self.next.max(number + 1);
-        self.items.insert(key, (number, Arc::new(item))).map(|(_, replaced)| replaced)
+        let item = Arc::new(item);
+        self.by_key.insert(key, (number, item.clone()));
+        self.in_order.insert(number, item)
     }
 
     pub(super) fn remove(&mut self, key: &str) -> Option<Arc<T>> {
-        self.items.shift_remove(key).map(|(_, item)| item)
+        self.in_order.remove(&self.by_key.remove(key)?.0)
     }
 
     pub(super) fn get(&self, key: &str) -> Option<Arc<T>> {
-        self.items.get(key).map(|(_, item)| item.clone())
+        self.by_key.get(key).map(|(_, item)| item.clone())
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.items.values().map(|(_, item)| item)
+        self.in_order.values()
     }
 
     /// The items of one page, and the cursor of the next.
@@ -59,8 +62,7 @@ impl<T> Shelf<T> {
         let start = start.ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
         })?;
-        let at = self.items.partition_point(|_, (number, _)| *number < start);
-        let mut rest = self.items[at..].values();
+        let mut rest = self.in_order.range(start..);
         let items = rest.by_ref().take(size).map(|(_, item)| show(item).clone()).collect();
         Ok((items, rest.next().map(|(number, _)| format!("{CURSOR}{number}"))))
     }
@@ -68,6 +70,6 @@ impl<T> Shelf<T> {
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { items: IndexMap::default(), next: 0 }
+        Self { by_key: HashMap::new(), in_order: BTreeMap::new(), next: 0 }
     }
 }

@@ -165,6 +165,7 @@ impl Server {
         let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
         for hub in sessions.iter().filter_map(Weak::upgrade) {
             hub.with(|serving, _| act(&mut serving.session));
+            hub.runtime.hand_off();
         }
     }
 

@@ -284,5 +284,6 @@ impl Drop for OpenQuestion<'_> {
                 call.asks.retain(|(other, _)| *other != id);
             }
         });
+        self.live.hub.runtime.hand_off();
     }
 }

@@ -142,6 +142,12 @@ fn a_handler_that_blocks_its_thread_delays_nothing_else() {
                 if steps.contains_key("ask") {
                     cx.sample("Write").await?;
                 }
+                if steps.contains_key("publish") {
+                    cx.server().unwrap().publish(&mcp_tokio::Change::Tools);
+                }
+                if steps.contains_key("withdraw") {
+                    async { drop(cx.sample("Write").await) }.or(smol::future::yield_now()).await;
+                }
                 match steps.contains_key("report") {
                     true => cx.progress(1.0),
                     false => started.try_send(())?,
@@ -158,9 +164,9 @@ fn a_handler_that_blocks_its_thread_delays_nothing_else() {
             let client = || near.client(revision);
             for client in [near.connect(client(), socket), near.connect_http(client(), url)] {
                 let client = client.await.unwrap();
-                for steps in [json!({}), json!({ "ask": true }), json!({ "report": true })] {
+                for step in ["block", "ask", "report", "publish", "withdraw"] {
                     let reported = reported.clone();
-                    let blocked = (client.call_tool("block", steps))
+                    let blocked = (client.call_tool("block", json!({ step: true })))
                         .on_progress(move |_| reported.try_send(()).unwrap());
                     let others = async {
                         has_started.recv().await.unwrap();

@@ -190,3 +190,24 @@ async fn notifications_that_the_listeners_cannot_keep_up_with_are_dropped_with_a
     assert!((4096..=4097).contains(&seen.take().len()));
     assert_has(log.take(), "a notification was dropped");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_reads_on_while_a_large_result_waits_for_the_client() {
+    use tokio::io::AsyncWriteExt;
+
+    let large = mcp_tokio::Tool::new("large", |_, ()| async {
+        sleep(SECOND).await;
+        Ok("x".repeat(2 << 20))
+    });
+    let (mut ours, theirs) = tokio::io::duplex(4096);
+    tokio::spawn(serve(serving(large), theirs));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": MODERN,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({ "name": "large", "_meta": meta });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    ours.write_all(format!("{call}\n").as_bytes()).await.unwrap();
+    sleep(2 * SECOND).await;
+    assert!(timeout(SECOND, ours.write_all(&[b' '; 100_000])).await.is_ok());
+}

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Origin, Outcome, Record, Slot, State};
 use crate::{
-    Json, Limits, Principal, Question, Revision, RpcError, rpc::Quoted, types::TaskStatus,
+    Json, Limits, Principal, Question, Revision, RpcError, collections::push_sparingly,
+    rpc::Quoted, types::TaskStatus,
 };
 
 impl Record {
@@ -127,7 +128,7 @@ impl Record {
         for Posed { key, method, params } in open {
             if !questions.iter().any(|slot| slot.key == *key) {
                 let state = State::Open { method: method.clone(), params: params.clone() };
-                questions.push(Slot { key: key.clone(), nonce, state });
+                push_sparingly(questions, Slot { key: key.clone(), nonce, state });
                 changed = true;
             }
         }
