@@ -32,7 +32,7 @@
 
 use std::io;
 
-use mcp_service::adapter::Pipe;
+use mcp_service::adapter::{Pipe, Runtime as _};
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -58,7 +58,14 @@ mod stdio;
 ///
 /// Nothing else may write to standard output meanwhile.
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
-    adapter::serve(&server, Tokio::current(), stdio()?).await
+    let (runtime, pipe) = (Tokio::current(), stdio()?);
+    if runtime.is_single_threaded() {
+        return adapter::serve(&server, runtime, pipe).await;
+    }
+    // `main` runs outside the pool, and crossing to it and back would double the cost of a call.
+    let mut serving = tokio::task::JoinSet::new();
+    serving.spawn(async move { adapter::serve(&server, runtime, pipe).await });
+    serving.join_next().await.expect("one task was spawned")?
 }
 
 /// Serves one connection, such as a socket. For two halves, use [`tokio::io::join`].

@@ -28,7 +28,8 @@ pub fn call(options: &Options, meter: &mut Meter) -> Result {
             meter.calls += 1;
             let text = format!("{:064}", meter.calls);
             let call = meter.run(|| {
-                client.request(START, Request::call_tool(options.tool.name(), &Text { text: &text }))
+                client
+                    .request(START, Request::call_tool(options.tool.name(), &Text { text: &text }))
             });
             pending.push_back((call, text));
         }

@@ -46,7 +46,7 @@ fn main() -> Result<(), Error> {
                     .enable_all()
                     .build()?,
             };
-            runtime.block_on(runtime.spawn(on_tokio(server, listener)))?
+            runtime.block_on(on_tokio(server, listener))
         }
         Runtime::Smol => {
             let executor = Arc::new(smol::Executor::new());

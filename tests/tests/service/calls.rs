@@ -195,9 +195,14 @@ async fn notifications_that_the_listeners_cannot_keep_up_with_are_dropped_with_a
 async fn a_server_reads_on_while_a_large_result_waits_for_the_client() {
     use tokio::io::AsyncWriteExt;
 
-    let large = mcp_tokio::Tool::new("large", |_, ()| async {
-        sleep(SECOND).await;
-        Ok("x".repeat(2 << 20))
+    let release = std::sync::Arc::new(tokio::sync::Notify::new());
+    let released = release.clone();
+    let large = mcp_tokio::Tool::new("large", move |_, ()| {
+        let released = released.clone();
+        async move {
+            released.notified().await;
+            Ok("x".repeat(2 << 20))
+        }
     });
     let (mut ours, theirs) = tokio::io::duplex(4096);
     tokio::spawn(serve(serving(large), theirs));
@@ -208,6 +213,8 @@ async fn a_server_reads_on_while_a_large_result_waits_for_the_client() {
     let params = json!({ "name": "large", "_meta": meta });
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
     ours.write_all(format!("{call}\n").as_bytes()).await.unwrap();
-    sleep(2 * SECOND).await;
+    settle().await;
+    // The result and the next input come at once.
+    release.notify_one();
     assert!(timeout(SECOND, ours.write_all(&[b' '; 100_000])).await.is_ok());
 }
