@@ -76,6 +76,14 @@ impl<R: Role> Hub<R> {
         self.enter(false, |state, now| act(&mut state.role, now))
     }
 
+    /// As [`Self::with`], for the application's code, which may go on to block its thread while
+    /// what it has sent is written.
+    pub(crate) fn with_hand_off<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
+        let output = self.with(act);
+        self.runtime.hand_off();
+        output
+    }
+
     /// As [`Self::with`], for a transport that brings input.
     pub(crate) fn receive<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
         self.enter(self.runtime.is_single_threaded(), |state, now| act(&mut state.role, now))

@@ -5,8 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use super::{Call, CallId, Core, Inbound, Reply, asks::OpenAsk, waiters::Wants};
 use crate::{
     CallError, Capability, EndReason, ErrorCode, Peer, RpcError, ServerEvent,
-    collections::Set,
-    collections::Shrink,
+    collections::{Set, Shrink},
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId},
     types::{TaskParams, TaskSupport},

@@ -56,8 +56,8 @@ pub trait Runtime: Send + Sync + 'static {
         false
     }
 
-    /// A handler is about to run, or is running, on this thread, and may block it. A runtime that could leave
-    /// other work waiting for this very thread passes that on to another.
+    /// A handler is about to run, or is running, on this thread, and may block it. A runtime that
+    /// could leave other work waiting for this very thread passes that on to another.
     fn hand_off(&self) {}
 }
 

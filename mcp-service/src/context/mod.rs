@@ -234,13 +234,11 @@ impl Context {
     #[cfg(feature = "http")]
     pub fn disconnect(&self) -> bool {
         let Some(live) = self.as_live() else { return false };
-        let has_hung_up = live.hub.with(|serving, _| {
+        live.hub.with_hand_off(|serving, _| {
             serving
                 .http()
                 .is_some_and(|(exchanges, session)| exchanges.hang_up(session, &live.call))
-        });
-        live.hub.runtime.hand_off();
-        has_hung_up
+        })
     }
 
     /// The server that runs the handler, unless the context is [detached](Self::detached).

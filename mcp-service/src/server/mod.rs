@@ -164,8 +164,7 @@ impl Server {
     fn for_each_session(&self, act: impl Fn(&mut ServerSession)) {
         let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
         for hub in sessions.iter().filter_map(Weak::upgrade) {
-            hub.with(|serving, _| act(&mut serving.session));
-            hub.runtime.hand_off();
+            hub.with_hand_off(|serving, _| act(&mut serving.session));
         }
     }
 

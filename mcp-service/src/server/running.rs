@@ -192,9 +192,7 @@ struct Staged {
 impl Live {
     /// For a handler, which goes on running while what it has sent is written.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
-        let output = self.hub.with(|serving, now| act(&mut serving.session, now));
-        self.hub.runtime.hand_off();
-        output
+        self.hub.with_hand_off(|serving, now| act(&mut serving.session, now))
     }
 
     /// Set when the call is over, in any way.
@@ -277,13 +275,12 @@ impl Drop for OpenQuestion<'_> {
         }
         // Under the lock the question has either been posed, or now never will be.
         self.receiver.close();
-        self.live.hub.with(|serving, now| {
+        self.live.hub.with_hand_off(|serving, now| {
             let Some(&id) = self.posed_as.get() else { return };
             serving.session.withdraw(now, id);
             if let Some(call) = serving.waiting.get_mut(&self.live.call.id()) {
                 call.asks.retain(|(other, _)| *other != id);
             }
         });
-        self.live.hub.runtime.hand_off();
     }
 }
