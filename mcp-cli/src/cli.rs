@@ -50,6 +50,10 @@ impl Cli {
 pub(crate) enum Action {
     #[command(flatten)]
     Server(Command),
+    /// Sign in to a server that needs OAuth, and save the tokens for later commands
+    Login(Login),
+    /// Forget a server's tokens, and revoke them
+    Logout,
     /// Print a shell's completion script
     Completions { shell: Shell },
 }
@@ -90,6 +94,25 @@ impl Command {
             _ => "cancelled",
         }
     }
+}
+
+#[derive(Args)]
+pub(crate) struct Login {
+    /// Ask for this scope, beside those that the server demands. May be repeated
+    #[arg(long = "scope", value_name = "SCOPE")]
+    pub(crate) scopes: Vec<String>,
+    /// Use this registered client. Its secret, if it has one, is read from MCP_CLIENT_SECRET
+    #[arg(long, value_name = "ID")]
+    pub(crate) client_id: Option<String>,
+    /// Use only this authorization server
+    #[arg(long, value_name = "URL")]
+    pub(crate) issuer: Option<String>,
+    /// Have the browser come back to http://127.0.0.1:PORT/callback [default: any free port]
+    #[arg(long)]
+    pub(crate) port: Option<u16>,
+    /// Only print the URL to visit
+    #[arg(long)]
+    pub(crate) no_browser: bool,
 }
 
 #[derive(Args)]

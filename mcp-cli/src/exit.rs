@@ -54,6 +54,9 @@ impl From<HostError> for Failure {
             }
         }
         match (&error, error.call_error()) {
+            (_, Some(CallError::Unauthorized(_))) => {
+                Self::server(cause + "\n  see `mcpctl login --help`")
+            }
             (HostError::Ambiguous { .. }, _) => Self::usage(cause + " with --server"),
             // The name may be right, and its server down.
             (HostError::NotFound { failures, .. }, _) if !failures.is_empty() => {

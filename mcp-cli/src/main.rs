@@ -12,6 +12,7 @@ use crate::{
     signals::Signals,
 };
 
+mod account;
 mod arguments;
 mod ask;
 mod cli;
@@ -37,6 +38,8 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
         Action::Completions { shell } => {
             return Report::bytes(Cli::completions(shell)).print().await;
         }
+        Action::Login(login) => return account::login(target.into_http()?, login).await,
+        Action::Logout => return account::logout(target.into_http()?).await,
         Action::Server(command) => command,
     };
 

@@ -10,7 +10,7 @@ use clap::Args;
 use mcp_tokio::{HostBuilder, HostConfig, HttpTarget, http};
 use url::Url;
 
-use crate::exit::Failure;
+use crate::{account::saved_tokens, exit::Failure};
 
 #[derive(Args)]
 pub(crate) struct Target {
@@ -37,6 +37,22 @@ impl Target {
         self.config.is_some() && self.server.is_none()
     }
 
+    /// The one HTTP server that it names.
+    pub(crate) fn into_http(self) -> Result<HttpTarget, Failure> {
+        match (self.url, self.config, self.server) {
+            _ if !self.command.is_empty() => {}
+            (Some(url), None, None) => return Ok(web_url(&url)?.into()),
+            (None, Some(path), Some(name)) => {
+                let target = HostConfig::load(path)?.only(&name)?.http_target(&name);
+                if let Some(target) = target.map_err(Failure::usage)? {
+                    return Ok(target);
+                }
+            }
+            _ => {}
+        }
+        Err(Failure::usage("name one HTTP server: --url URL, or --config FILE --server NAME"))
+    }
+
     pub(crate) fn add_to(self, host: HostBuilder) -> Result<HostBuilder, Failure> {
         let Self { url, config, server, headers, command } = self;
         let headers = headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;
@@ -59,13 +75,20 @@ impl Target {
 type Header<'a> = (&'a str, &'a str);
 
 fn web(host: HostBuilder, url: &str, headers: &[Header<'_>]) -> Result<HostBuilder, Failure> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or(Failure::usage("--url must look like https://example.com/mcp"))?;
-    let target = HttpTarget::new(&url);
+    let url = web_url(url)?;
+    let mut target = HttpTarget::new(&url);
+    if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
+        target = target.authorizer(saved_tokens());
+    }
     let target = headers.iter().fold(target, |target, (name, value)| target.header(name, value));
     // The rest of a URL may hold a key.
     let name = &url[url::Position::BeforeHost..url::Position::AfterPort];
     Ok(host.server(name, move |client| mcp_tokio::connect_http(client, target.clone())))
+}
+
+fn web_url(url: &str) -> Result<Url, Failure> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or(Failure::usage("--url must look like https://example.com/mcp"))
 }
 
 fn file(
@@ -74,7 +97,7 @@ fn file(
     server: Option<&str>,
     headers: &[Header<'_>],
 ) -> Result<HostBuilder, Failure> {
-    let mut config = HostConfig::load(path)?;
+    let mut config = HostConfig::load(path)?.authorizer(saved_tokens());
     if let Some(name) = server {
         config = config.only(name)?;
     }

@@ -79,6 +79,12 @@ pub enum CallError {
         /// What the server said, or the name of the status.
         detail: String,
     },
+    /// The server wants a token, and none could be had, for the reason given.
+    #[error("the server wants authorization: {}", Printable(.0))]
+    Unauthorized(String),
+    /// A person was asked to sign in, and that brought no token that the server takes.
+    #[error("signing in failed: {}", Printable(.0))]
+    SignInFailed(String),
     /// The named one of the [`Limits`](crate::Limits) was reached.
     #[error("the limit `{0}` was reached; try again later, or raise it")]
     Limit(&'static str),

@@ -40,8 +40,9 @@ pub use crate::{
 
 #[cfg(feature = "http")]
 pub use crate::{
-    client::http::HttpTarget,
-    server::http::{HttpBody, HttpOptions, HttpService},
+    client::http::{Authorizer, Challenge, HttpTarget, Token, TokenRequest},
+    server::http::{Guard, HttpBody, HttpOptions, HttpService},
+    web::Web,
 };
 
 #[cfg(feature = "config")]
@@ -62,3 +63,5 @@ mod schema;
 mod server;
 mod sync;
 mod trace;
+#[cfg(feature = "http")]
+mod web;

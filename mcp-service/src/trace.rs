@@ -1,6 +1,6 @@
 //! What connections give to `tracing`: the wire, and which server they are to.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
 use mcp_proto::Now;
 use tracing::{Instrument, Level, Span};
@@ -104,5 +104,9 @@ impl Runtime for InSpan {
 
     fn hand_off(&self) {
         self.runtime.hand_off();
+    }
+
+    fn resolve(&self, host: &str) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> {
+        self.runtime.resolve(host)
     }
 }

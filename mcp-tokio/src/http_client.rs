@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use mcp_service::{
-    CallError, Client, ClientBuilder, Error, HttpTarget,
+    CallError, Client, ClientBuilder, Error, HttpTarget, Web,
     adapter::{self, HttpSettings, HttpStack},
     http::{Request, Response},
 };
@@ -19,7 +19,12 @@ pub async fn connect_http(
     client: ClientBuilder,
     target: impl Into<HttpTarget>,
 ) -> Result<Client, CallError> {
-    adapter::connect_http(&client, Tokio::current(), target.into(), Reqwest::new).await
+    adapter::connect_http(&client, web(), target.into()).await
+}
+
+/// The current runtime and its HTTP client, for OAuth. Needs the `http-client` feature.
+pub fn web() -> Web {
+    Web::new(Tokio::current(), Reqwest::new)
 }
 
 struct Reqwest(reqwest::Client);
@@ -36,6 +41,10 @@ impl Reqwest {
             }
             None if !settings.system_proxy => builder = builder.no_proxy(),
             None => {}
+        }
+        if let Some((host, addresses)) = &settings.pinned {
+            let addresses = addresses.iter().map(|ip| SocketAddr::new(*ip, 0)).collect::<Vec<_>>();
+            builder = builder.resolve_to_addrs(host, &addresses);
         }
         for pem in &settings.roots {
             let certificates =

@@ -10,6 +10,7 @@
 //! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
+//! | `oauth` | `oauth`, to reach protected servers and to protect one |
 //!
 //! ```
 //! use mcp_tokio::{Client, Server, Tool};
@@ -32,12 +33,14 @@
 
 use std::io;
 
+#[cfg(feature = "oauth")]
+pub use mcp_oauth as oauth;
 use mcp_service::adapter::{Pipe, Runtime as _};
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "http-client")]
-pub use crate::http_client::connect_http;
+pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
 #[cfg(feature = "process")]

@@ -78,8 +78,7 @@ impl ClientSession {
     pub(super) fn add_call(&mut self, request: Request, internal: bool) -> CallId {
         let timeout = request.timeout.unwrap_or(self.config.timeout);
         let may_ask = Rule::may_ask(&request.method);
-        let clock =
-            Clock::new(self.core.now.mono, &self.unattributed, may_ask, timeout, request.overall);
+        let clock = Clock::new(self.core.now.mono, &self.pauses, may_ask, timeout, request.overall);
         let takes_tasks = match request.task {
             TaskMode::Allow => !request.progress || request.method != CallTool::NAME,
             TaskMode::Never => request.method != CallTool::NAME,
@@ -277,7 +276,7 @@ impl ClientSession {
         };
         for call in calls {
             let Some(outgoing) = self.calls.get_mut(call.0) else { continue };
-            outgoing.clock.extend(self.core.now.mono, &self.unattributed);
+            outgoing.clock.extend(self.core.now.mono, &self.pauses);
             self.emit_lossy(ClientEvent::Progress { call, progress: progress.clone() });
         }
     }

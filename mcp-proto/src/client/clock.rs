@@ -1,4 +1,4 @@
-//! A call's timeout, which stands still while a person is being asked.
+//! A call's timeout, which stands still while a person is being asked, or is signing in.
 
 use std::time::Duration;
 
@@ -33,6 +33,14 @@ impl Stopwatch {
     }
 }
 
+/// The pauses that calls share.
+#[derive(Debug, Default)]
+pub(super) struct Pauses {
+    /// Runs while a person is being asked for we cannot tell which call, or is signing in.
+    pub(super) asking: Stopwatch,
+    pub(super) signing_in: Stopwatch,
+}
+
 /// Deadlines are kept on the call's own time, which is the session's less every pause. So pausing
 /// all calls at once costs nothing: each finds out when its timer next fires.
 #[derive(Debug)]
@@ -53,7 +61,7 @@ impl Clock {
 
     pub(super) fn new(
         now: Duration,
-        shared: &Stopwatch,
+        shared: &Pauses,
         may_ask: bool,
         timeout: Duration,
         overall: Option<Duration>,
@@ -68,35 +76,39 @@ impl Clock {
     }
 
     /// Restarts the timeout, within the overall limit.
-    pub(super) fn extend(&mut self, now: Duration, shared: &Stopwatch) {
+    pub(super) fn extend(&mut self, now: Duration, shared: &Pauses) {
         let limit = self.start.saturating_add(self.overall);
         self.deadline = self.time(now, shared).saturating_add(self.timeout).min(limit);
     }
 
-    pub(super) fn pause(&mut self, now: Duration, shared: &Stopwatch) {
+    pub(super) fn pause(&mut self, now: Duration, shared: &Pauses) {
         self.paused.hold(self.less_shared(now, shared));
     }
 
-    pub(super) fn resume(&mut self, now: Duration, shared: &Stopwatch) {
+    pub(super) fn resume(&mut self, now: Duration, shared: &Pauses) {
         self.paused.release(self.less_shared(now, shared));
     }
 
     /// When to look again, or else how long the call was allowed.
-    pub(super) fn check(&self, now: Duration, shared: &Stopwatch) -> Result<Duration, Duration> {
+    pub(super) fn check(&self, now: Duration, shared: &Pauses) -> Result<Duration, Duration> {
         let left = self.deadline.saturating_sub(self.time(now, shared));
-        match self.paused.is_held() || (self.may_ask && shared.is_held()) {
+        match self.paused.is_held() || self.share_of(shared).is_held() {
             true => Ok(now.saturating_add(left.max(Self::RECHECK))),
             false if left.is_zero() => Err(self.deadline.saturating_sub(self.start)),
             false => Ok(now.saturating_add(left)),
         }
     }
 
-    fn time(&self, now: Duration, shared: &Stopwatch) -> Duration {
+    fn time(&self, now: Duration, shared: &Pauses) -> Duration {
         let now = self.less_shared(now, shared);
         now.saturating_sub(self.paused.read(now))
     }
 
-    fn less_shared(&self, now: Duration, shared: &Stopwatch) -> Duration {
-        if self.may_ask { now.saturating_sub(shared.read(now)) } else { now }
+    fn less_shared(&self, now: Duration, shared: &Pauses) -> Duration {
+        now.saturating_sub(self.share_of(shared).read(now))
+    }
+
+    fn share_of<'a>(&self, shared: &'a Pauses) -> &'a Stopwatch {
+        if self.may_ask { &shared.asking } else { &shared.signing_in }
     }
 }

@@ -106,6 +106,7 @@ impl ClientSession {
 
     pub(super) fn handshake_timed_out(&mut self) {
         match (&self.phase, self.newest_legacy()) {
+            _ if self.is_signing_in() => self.extend_handshake(self.core.now),
             (&Phase::Probing { probes, may_fall_back: true, .. }, Some(legacy)) => {
                 self.initialize(legacy, probes, true)
             }

@@ -212,10 +212,10 @@ impl ClientSession {
             }
             match call.and_then(|call| self.calls.get_mut(call.0)) {
                 Some(outgoing) => {
-                    outgoing.clock.pause(now.mono, &self.unattributed);
+                    outgoing.clock.pause(now.mono, &self.pauses);
                     outgoing.inputs.push(input);
                 }
-                None => self.unattributed.hold(now.mono),
+                None => self.pauses.asking.hold(now.mono),
             }
             match (&question, &self.config.roots) {
                 (Question::Roots, Some(roots)) => for_roots.push((input, roots.clone())),
@@ -251,7 +251,7 @@ impl ClientSession {
         match self.inputs.open.get_mut(input.0) {
             Some(Input { source: Source::Request { call, in_task: true, .. }, .. }) => {
                 *call = None;
-                self.unattributed.hold(self.core.now.mono);
+                self.pauses.asking.hold(self.core.now.mono);
                 self.time_input(input);
             }
             _ => self.withdraw_input(input),
@@ -315,11 +315,11 @@ impl ClientSession {
         }
         match source.call().map(|call| self.calls.get_mut(call.0)) {
             Some(Some(outgoing)) => {
-                outgoing.clock.resume(self.core.now.mono, &self.unattributed);
+                outgoing.clock.resume(self.core.now.mono, &self.pauses);
                 outgoing.inputs.retain(|other| *other != input);
             }
             Some(None) => {}
-            None => self.unattributed.release(self.core.now.mono),
+            None => self.pauses.asking.release(self.core.now.mono),
         }
         Some(source)
     }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
 
 use self::{
     calls::Outgoing,
-    clock::Stopwatch,
+    clock::Pauses,
     freshness::{Changes, List},
     handshake::Phase,
     inputs::Inputs,
@@ -40,6 +40,7 @@ mod inputs;
 mod pages;
 mod request;
 mod results;
+mod sign_in;
 mod streams;
 mod subscriptions;
 mod tasks;
@@ -68,8 +69,7 @@ pub struct ClientSession {
     sent: IdMap<i64, Purpose>,
     /// Who each progress token is for.
     tokens: IdMap<i64, Token>,
-    /// Runs while a person is being asked, and we cannot tell for which call.
-    unattributed: Stopwatch,
+    pauses: Pauses,
     inputs: Inputs,
     tasks: Tasks,
     tools: Tools,
@@ -200,7 +200,7 @@ impl ClientSession {
             calls: Table::default(),
             sent: IdMap::default(),
             tokens: IdMap::default(),
-            unattributed: Stopwatch::default(),
+            pauses: Pauses::default(),
             inputs: Inputs::default(),
             tasks: Tasks::default(),
             tools: Tools::default(),
@@ -235,7 +235,7 @@ impl ClientSession {
             ("own requests", self.sent.is_empty()),
             ("timers", self.timers.next().is_none() && self.deadlines.is_empty()),
             ("tokens", self.tokens.values().all(|token| matches!(token, Token::Task(_)))),
-            ("inputs", self.inputs.is_empty() && !self.unattributed.is_held()),
+            ("inputs", self.inputs.is_empty() && !self.pauses.asking.is_held()),
             ("followers", !self.tasks.has_followers()),
             ("subscriptions", self.subscriptions.is_empty()),
         ]);

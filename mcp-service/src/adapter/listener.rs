@@ -125,6 +125,9 @@ fn route(
     if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
         return Either::Left(service.respond(request));
     }
+    if let Some(public) = service.publish(&request.into_parts().0) {
+        return Either::Right(ready(Ok(public)));
+    }
     let mut response = Response::new(format!("the MCP endpoint is {PATH}\n").into_bytes().into());
     *response.status_mut() = StatusCode::NOT_FOUND;
     Either::Right(ready(Ok(response)))

@@ -2,6 +2,7 @@
 
 use std::{
     fmt, io,
+    net::{IpAddr, ToSocketAddrs},
     process::ExitStatus,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -21,7 +22,10 @@ pub use crate::{
 };
 
 #[cfg(feature = "http")]
-pub use crate::client::http::{HttpSettings, HttpStack, connect_http};
+pub use crate::{
+    client::http::connect_http,
+    web::{HttpSettings, HttpStack},
+};
 
 #[cfg(feature = "hyper")]
 mod listener;
@@ -59,6 +63,15 @@ pub trait Runtime: Send + Sync + 'static {
     /// A handler is about to run, or is running, on this thread, and may block it. A runtime that
     /// could leave other work waiting for this very thread passes that on to another.
     fn hand_off(&self) {}
+
+    /// The addresses of a host, by the system's resolver.
+    fn resolve(&self, host: &str) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> {
+        let (host, (sender, receiver)) = (host.to_owned(), futures_channel::oneshot::channel());
+        self.spawn_blocking(Box::new(move || _ = sender.send((host, 0).to_socket_addrs())));
+        Box::pin(async {
+            Ok(receiver.await.map_err(io::Error::other)??.map(|found| found.ip()).collect())
+        })
+    }
 }
 
 /// A byte stream in each direction.

@@ -179,7 +179,8 @@ impl Keeper<'_> {
 
 fn may_pass(error: &CallError) -> bool {
     use CallError::*;
-    error.suggests_loss() || matches!(error, Closed(_) | Timeout(_) | Http { .. } | Limit(_))
+    error.suggests_loss()
+        || matches!(error, Closed(_) | Timeout(_) | Http { .. } | Unauthorized(_) | Limit(_))
 }
 
 fn everything_in(filter: &SubscriptionFilter) -> impl Iterator<Item = Change> {

@@ -44,8 +44,10 @@ impl Supervisor {
                 Err(error) => (error, false),
             };
             tracing::warn!(server = &*member.name, "{error}");
-            // A mistake in the configuration will be the same next time.
-            let is_final = !self.reconnects || matches!(error, CallError::InvalidRequest(_));
+            // A mistake in the configuration will be the same next time, and a person who did not
+            // sign in must not be asked again and again.
+            let is_final = !self.reconnects
+                || matches!(error, CallError::InvalidRequest(_) | CallError::SignInFailed(_));
             // Calls wait for a server that will be back soon, but not for one that keeps crashing.
             member.set(match had_connected && !is_final && backoff.is_short() {
                 true => Link::Connecting { since: self.fleet.now() },

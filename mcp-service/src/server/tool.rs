@@ -32,6 +32,8 @@ pub struct Tool {
     /// The input schema that deserializing enforces by itself, if there is one.
     enforced: Option<JsonObject>,
     needs: Vec<Capability>,
+    #[cfg(feature = "http")]
+    scopes: Vec<String>,
     defers_task: bool,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
@@ -68,6 +70,8 @@ impl Tool {
                 }))
             }),
             needs: Vec::new(),
+            #[cfg(feature = "http")]
+            scopes: Vec::new(),
             defers_task: false,
             mistake: None,
         }
@@ -113,13 +117,21 @@ impl Tool {
         self
     }
 
+    /// Over HTTP, refuses a caller whose token lacks this OAuth scope, in a way that lets it ask
+    /// for one that has. With no [`Guard`](crate::Guard) every HTTP caller is refused.
+    #[cfg(feature = "http")]
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.scopes.push(scope.into());
+        self
+    }
+
     fn task_support(self, support: TaskSupport, defers_task: bool) -> Self {
         Self { defers_task, ..self }
             .define(|tool| tool.execution(ToolExecution::new().task_support(support)))
     }
 
     pub(super) fn prepare(self, strict_output: bool) -> Result<ReadyTool, BuildError> {
-        let Self { definition, handler, enforced, needs, defers_task, mistake } = self;
+        let Self { definition, handler, enforced, needs, defers_task, mistake, .. } = self;
         let (name, schema) = (&definition.name, &definition.input_schema);
         let not_object =
             r#"its arguments must be a struct, or have a schema with "type": "object""#;
@@ -141,6 +153,8 @@ impl Tool {
         Ok(ReadyTool {
             #[cfg(feature = "http")]
             mirrors,
+            #[cfg(feature = "http")]
+            scopes: self.scopes,
             definition,
             handler,
             input,
@@ -157,6 +171,8 @@ pub(super) struct ReadyTool {
     handler: Handler,
     #[cfg(feature = "http")]
     pub(super) mirrors: Arc<Mirrors>,
+    #[cfg(feature = "http")]
+    pub(super) scopes: Vec<String>,
     input: Option<Validator>,
     output: Option<(Arc<OutputCheck>, bool)>,
     needs: Vec<Capability>,

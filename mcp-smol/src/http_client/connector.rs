@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::{IpAddr, SocketAddr},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -42,6 +43,7 @@ pub(super) struct Connector {
     /// Or why there is none: plain HTTP must work on a machine without certificates.
     tls: Result<TlsConnector, String>,
     proxies: Option<Arc<Matcher>>,
+    pinned: Option<(String, Vec<IpAddr>)>,
 }
 
 impl Connector {
@@ -69,6 +71,7 @@ impl Connector {
         Ok(Self {
             tls: tls(roots).map_err(|error| error.to_string()),
             proxies: proxies.map(Arc::new),
+            pinned: settings.pinned.clone(),
         })
     }
 
@@ -96,7 +99,13 @@ impl Connector {
             }
             None => {
                 let port = url.port_u16().unwrap_or(if is_https(&url) { 443 } else { 80 });
-                let socket = TcpStream::connect((host(&url), port)).await?;
+                let socket = match self.pinned.iter().find(|(pinned, _)| pinned == host(&url)) {
+                    Some((_, addresses)) => {
+                        let addresses = addresses.iter().map(|ip| SocketAddr::new(*ip, port));
+                        TcpStream::connect(&*addresses.collect::<Vec<_>>()).await?
+                    }
+                    None => TcpStream::connect((host(&url), port)).await?,
+                };
                 socket.set_nodelay(true)?;
                 // Without probes, a quiet stream whose server has vanished would never end.
                 let probes = TcpKeepalive::new().with_time(KEEP_ALIVE).with_interval(KEEP_ALIVE);

@@ -7,7 +7,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_util::client::legacy;
 use mcp_service::{
-    BoxFuture, CallError, Client, ClientBuilder, Error, HttpTarget,
+    BoxFuture, CallError, Client, ClientBuilder, Error, HttpTarget, Web,
     adapter::{self, HttpStack, Runtime},
     http::{
         HeaderValue, Request, Response,
@@ -33,6 +33,11 @@ pub async fn connect_http(
     Spawner::global().connect_http(client, target).await
 }
 
+/// The global executor and its HTTP client, for OAuth. Needs the `http-client` feature.
+pub fn web() -> Web {
+    Spawner::global().web()
+}
+
 impl Spawner {
     /// [`connect_http`] on this executor.
     pub async fn connect_http(
@@ -40,12 +45,17 @@ impl Spawner {
         client: ClientBuilder,
         target: impl Into<HttpTarget>,
     ) -> Result<Client, CallError> {
-        adapter::connect_http(&client, self.runtime(), target.into(), |settings| {
+        adapter::connect_http(&client, self.web(), target.into()).await
+    }
+
+    /// [`web`] on this executor.
+    pub fn web(&self) -> Web {
+        let executor = Executor(self.runtime());
+        Web::new(self.runtime(), move |settings| {
             let connector = Connector::new(settings)?;
-            let pool = legacy::Client::builder(Executor(self.runtime())).build(connector.clone());
+            let pool = legacy::Client::builder(executor.clone()).build(connector.clone());
             Ok(Hyper { pool, connector })
         })
-        .await
     }
 }
 

@@ -1,11 +1,13 @@
 //! The client that the official conformance suite runs, once for each scenario.
 //!
-//! A scenario's name chooses only which calls are made.
+//! A scenario's name chooses only which calls are made. Its context chooses the credentials.
 
-use std::env;
+use std::{env, future::ready};
 
 use mcp_tokio::{
-    Client, Error, FieldKind, Revision, Revisions,
+    Client, Error, FieldKind, HttpTarget, Revision, Revisions,
+    http::{Request, header::LOCATION},
+    oauth::{ClientIdentity, IdentityProvider, OAuth, SignIn},
     types::{Elicit, ElicitMode, ElicitResult},
 };
 use serde_json::{Value, json};
@@ -29,10 +31,47 @@ async fn main() -> Result<(), Error> {
         .revisions(era)
         .on_form(|_, form| async move { Ok(ElicitResult::accept(agree(&form))) })
         .on_sample(|_, _| async { Ok("A sampled message") });
-    let client = mcp_tokio::connect_http(client, url).await?;
+    let target = HttpTarget::new(url).authorizer(credentials(&scenario, &context)?);
+    let client = mcp_tokio::connect_http(client, target).await?;
     let outcome = play(&client, &scenario, &context).await;
     client.close().await;
     outcome
+}
+
+fn credentials(scenario: &str, context: &Value) -> Result<OAuth, Error> {
+    let get = |name: &str| context[name].as_str().map(str::to_owned);
+    let need = |name: &str| get(name).ok_or_else(|| format!("the context lacks {name}"));
+    let person = OAuth::new("conformance-client")
+        .metadata_document("https://conformance-test.local/client-metadata.json")
+        .sign_in(SignIn::redirect("http://localhost:3000/callback", consent));
+    let identity = match (get("client_id"), get("client_secret"), get("private_key_pem")) {
+        (None, ..) => return Ok(person),
+        (Some(id), Some(secret), _) => ClientIdentity::secret(id, secret),
+        (Some(id), _, Some(pem)) => {
+            ClientIdentity::private_key(id, pem, &need("signing_algorithm")?)?
+        }
+        (Some(id), None, None) => ClientIdentity::public(id),
+    };
+    Ok(match (get("valid_jwt"), get("idp_id_token")) {
+        (Some(jwt), _) => OAuth::jwt_bearer(identity, move || ready(Ok(jwt.clone()))),
+        (_, Some(token)) => {
+            let (endpoint, ours) =
+                (need("idp_token_endpoint")?, ClientIdentity::public(need("idp_client_id")?));
+            OAuth::enterprise(
+                identity,
+                IdentityProvider::new(endpoint, ours, move || ready(Ok(token.clone()))),
+            )
+        }
+        _ if scenario.contains("client-credentials") => OAuth::client_credentials(identity),
+        _ => person.identity(identity),
+    })
+}
+
+/// The suite's authorization servers are on loopback, and redirect at once.
+async fn consent(url: String) -> Result<String, Error> {
+    let request = Request::get(url).body(Vec::new())?;
+    let response = mcp_tokio::web().fetch(request, &[[127, 0, 0, 1].into()]).await?;
+    Ok(response.headers().get(LOCATION).ok_or("the page did not redirect")?.to_str()?.into())
 }
 
 /// Says yes wherever a form has a box to tick and no default.
@@ -82,6 +121,7 @@ async fn play(client: &Client, scenario: &str, context: &Value) -> Result<(), Er
                 json!({ "schema": tool.ok_or("the tool is not listed")?.input_schema }),
             )]
         }
+        _ if scenario.starts_with("auth/") => without_arguments(&["test-tool"]),
         other => return Err(format!("there is no script for the scenario {other:?}").into()),
     };
     client.list_tools().await?;

@@ -60,6 +60,13 @@ pub(super) enum Kind {
     Delete,
 }
 
+impl Kind {
+    /// Whether it should soon be over, but no call's timeout covers it.
+    pub(super) fn has_deadline(self) -> bool {
+        matches!(self, Self::Initialized | Self::Notice | Self::Answer | Self::Renew | Self::Delete)
+    }
+}
+
 impl Job {
     pub(super) fn new(kind: Kind) -> Self {
         Self {

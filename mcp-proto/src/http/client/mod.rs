@@ -13,6 +13,7 @@ use self::{
 };
 use crate::{CallError, ClientSession, Now, Revision, Session, StreamId, collections::Timers};
 
+mod challenges;
 mod job;
 mod opening;
 mod responses;
@@ -139,6 +140,9 @@ impl Transport {
     pub fn handle_timeout(&mut self, session: &mut ClientSession, now: Now) {
         while let Some(timer) = self.timers.pop_due(now.mono) {
             match timer {
+                Timer::Deadline(id) if session.is_signing_in() => {
+                    self.timers.set(Timer::Deadline(id), now.after(SIDE_TIMEOUT))
+                }
                 Timer::Deadline(id) => {
                     if let Some(open) = self.abort(id) {
                         self.conclude(
@@ -225,12 +229,10 @@ impl Transport {
         job.generation = self.generation;
         let request = job.to_request(self.url_of(&job), self.session_id.as_ref(), self.revision);
         self.actions.push_back(Action::Send(id, Box::new(request)));
-        match job.kind {
-            Kind::Probe | Kind::Initialize | Kind::Request => {
-                _ = self.by_stream.insert(job.stream, id)
-            }
-            Kind::Listen | Kind::OldStream => {}
-            _ => self.timers.set(Timer::Deadline(id), now.after(SIDE_TIMEOUT)),
+        if job.kind.has_deadline() {
+            self.timers.set(Timer::Deadline(id), now.after(SIDE_TIMEOUT));
+        } else if matches!(job.kind, Kind::Probe | Kind::Initialize | Kind::Request) {
+            self.by_stream.insert(job.stream, id);
         }
         self.open.insert(id, Open::new(job));
     }

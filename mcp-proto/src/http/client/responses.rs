@@ -172,7 +172,13 @@ impl Transport {
     }
 
     /// The job got no further. That may not matter, if it had done all that it was for.
-    fn failed(&mut self, session: &mut ClientSession, now: Now, job: Job, error: CallError) {
+    pub(super) fn failed(
+        &mut self,
+        session: &mut ClientSession,
+        now: Now,
+        job: Job,
+        error: CallError,
+    ) {
         match job.kind {
             Kind::Probe | Kind::Initialize | Kind::Request => {
                 session.fail_stream(now, job.stream, error)

@@ -1,6 +1,6 @@
 //! Checks a request, and finds the session that it is for.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 
 use http::{
     HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, header::ACCEPT, request::Parts,
@@ -57,6 +57,25 @@ impl Route {
             },
             route => matches!(route, Self::Delete(_)),
         }
+    }
+
+    /// The names of the tools that this calls. A batch may call several.
+    pub fn tools(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let frames = match self {
+            Self::Stateless(message) | Self::Open(message) | Self::Post(_, message) => {
+                match &message.frame {
+                    Frame::Batch(frames) => frames,
+                    frame => std::slice::from_ref(frame),
+                }
+            }
+            Self::Get(..) | Self::Delete(_) => &[],
+        };
+        frames.iter().filter_map(|frame| match frame {
+            Frame::Request { method, params, .. } if method == CallTool::NAME => {
+                params.text(Key::Name)
+            }
+            _ => None,
+        })
     }
 }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use http::{
     HeaderValue, Response, StatusCode,
-    header::{ALLOW, RETRY_AFTER},
+    header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 
 use crate::{
@@ -19,6 +19,7 @@ pub struct Refusal {
     status: StatusCode,
     id: Option<RequestId>,
     error: RpcError,
+    challenge: Option<Box<HeaderValue>>,
 }
 
 impl Refusal {
@@ -53,6 +54,22 @@ impl Refusal {
         )
     }
 
+    /// The request has no valid credentials: 401.
+    pub fn unauthorized(why: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, why)
+    }
+
+    /// The caller is known, but may not do this: 403.
+    pub fn forbidden(why: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, why)
+    }
+
+    /// Says in `WWW-Authenticate` which credentials would do.
+    #[must_use]
+    pub fn challenge(self, challenge: HeaderValue) -> Self {
+        Self { challenge: Some(Box::new(challenge)), ..self }
+    }
+
     /// The response: its status, and a JSON-RPC error that says why.
     pub fn into_response(self) -> Response<Vec<u8>> {
         let body = Json::object(|message| {
@@ -64,7 +81,7 @@ impl Refusal {
         response.headers_mut().extend(match self.status {
             StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, METHODS)),
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
-            _ => None,
+            _ => self.challenge.map(|challenge| (WWW_AUTHENTICATE, *challenge)),
         });
         response
     }
@@ -74,7 +91,7 @@ impl Refusal {
     }
 
     pub(super) fn with(status: StatusCode, error: RpcError) -> Self {
-        Self { status, id: None, error }
+        Self { status, id: None, error, challenge: None }
     }
 
     pub(super) fn of_request(self, id: Option<RequestId>) -> Self {

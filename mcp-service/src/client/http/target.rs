@@ -3,10 +3,8 @@ use std::{fmt, sync::Arc};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header::AUTHORIZATION};
 use mcp_proto::CallError;
 
-use crate::{BoxFuture, Error};
-
-pub(super) type Authorizer =
-    Arc<dyn Fn(HeaderMap) -> BoxFuture<'static, Result<String, Error>> + Send + Sync>;
+use super::authorizer::{Authorizer, OnUnauthorized};
+use crate::{Error, web::HttpSettings};
 
 /// A server's URL, and how to reach it. A string converts to one.
 #[derive(Clone)]
@@ -14,21 +12,9 @@ pub(super) type Authorizer =
 pub struct HttpTarget {
     /// Or the first mistake, which is reported on connecting so that the calls can be chained.
     url: Result<Uri, String>,
-    pub(super) headers: HeaderMap,
-    pub(super) authorizer: Option<Authorizer>,
-    settings: HttpSettings,
-}
-
-/// What a runtime crate sets its HTTP stack up with.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct HttpSettings {
-    /// The proxy that was asked for.
-    pub proxy: Option<String>,
-    /// Whether to use the system's proxy if none was. It could not reach our own loopback.
-    pub system_proxy: bool,
-    /// Certificates in PEM to trust beside the system's.
-    pub roots: Vec<Vec<u8>>,
+    pub(crate) headers: HeaderMap,
+    pub(super) authorizer: Option<Arc<dyn Authorizer>>,
+    pub(crate) settings: HttpSettings,
 }
 
 impl HttpTarget {
@@ -37,14 +23,10 @@ impl HttpTarget {
         let is_web =
             |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some();
         let url = url.as_ref().trim().parse().ok().filter(is_web);
-        let host = url.as_ref().and_then(Uri::host).unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost"
-            || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
-        let settings = HttpSettings { system_proxy: !is_local, ..HttpSettings::default() };
         // The URL is left out of the message, since it may hold a key.
         let url =
             url.ok_or_else(|| "the server's URL must look like https://example.com/mcp".into());
-        Self { url, headers: HeaderMap::new(), authorizer: None, settings }
+        Self { url, headers: HeaderMap::new(), authorizer: None, settings: HttpSettings::default() }
     }
 
     /// Sends a header with every request. It cannot replace one that the protocol sets.
@@ -65,17 +47,21 @@ impl HttpTarget {
         self.header(AUTHORIZATION.as_str(), &format!("Bearer {token}"))
     }
 
+    /// Gets bearer tokens from `authorizer`, such as `oauth::OAuth`.
+    pub fn authorizer(self, authorizer: impl Authorizer) -> Self {
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+    }
+
     /// When a request gets 401, asks for a new bearer token, and sends the request once more with
     /// that. The callback gets the response's headers. Later requests use the new token.
     ///
-    /// The request's timeout runs meanwhile, and while connecting that is the short one of the
-    /// probe. So do a sign-in that needs a person first.
+    /// The request's timeout runs meanwhile. If a person is needed, use an [`Authorizer`].
     pub fn on_unauthorized<F, Fut>(self, callback: F) -> Self
     where
         F: Fn(HeaderMap) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, Error>> + Send + 'static,
     {
-        Self { authorizer: Some(Arc::new(move |challenge| Box::pin(callback(challenge)))), ..self }
+        self.authorizer(OnUnauthorized(callback))
     }
 
     /// Goes through the proxy at this URL, instead of any that the environment names.
@@ -96,11 +82,8 @@ impl HttpTarget {
         self
     }
 
-    pub(super) fn settings(&self) -> &HttpSettings {
-        &self.settings
-    }
-
-    pub(crate) fn url(&self) -> Result<Uri, CallError> {
+    /// The URL, or the first mistake that was made in setting this up.
+    pub fn url(&self) -> Result<Uri, CallError> {
         self.url.clone().map_err(CallError::InvalidRequest)
     }
 }
@@ -121,14 +104,6 @@ impl fmt::Debug for HttpTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpTarget")
             .field("host", &self.url.as_ref().map(Uri::host))
-            .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for HttpSettings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpSettings")
-            .field("system_proxy", &self.system_proxy)
             .finish_non_exhaustive()
     }
 }

@@ -38,6 +38,8 @@ pub struct HostConfig {
     servers: Vec<(String, Entry)>,
     variables: HashMap<String, String>,
     headers: Vec<(String, String)>,
+    #[cfg(feature = "http")]
+    authorizer: Option<Arc<dyn crate::Authorizer>>,
 }
 
 #[derive(Clone)]
@@ -101,6 +103,23 @@ impl HostConfig {
         self
     }
 
+    /// Gets tokens from `authorizer` for every server that has a URL and no `Authorization` header.
+    #[cfg(feature = "http")]
+    pub fn authorizer(self, authorizer: impl crate::Authorizer) -> Self {
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+    }
+
+    /// How the server called `name` is reached, if it has a URL.
+    #[cfg(feature = "http")]
+    pub fn http_target(&self, name: &str) -> Result<Option<crate::HttpTarget>, CallError> {
+        let found = self.servers.iter().find(|(known, _)| known == name);
+        let Some((_, entry @ Entry::Http { .. })) = found else { return Ok(None) };
+        Ok(match self.endpoint(name, entry)? {
+            Endpoint::Http(target) => Some(*target),
+            _ => None,
+        })
+    }
+
     pub(super) fn into_sources(self) -> impl Iterator<Item = (String, Source)> {
         let config = Arc::new(self);
         config.servers.clone().into_iter().map(move |(name, entry)| {
@@ -155,7 +174,11 @@ impl HostConfig {
                 }
                 let target =
                     self.headers.iter().fold(target, |t, (name, text)| t.header(name, text));
-                Ok(Endpoint::Http(Box::new(target)))
+                let has_own = target.headers.contains_key(http::header::AUTHORIZATION);
+                Ok(Endpoint::Http(Box::new(match self.authorizer.clone().filter(|_| !has_own) {
+                    Some(authorizer) => target.authorizer(authorizer),
+                    None => target,
+                })))
             }
             _ => Err(Endpoint::no_http_client()),
         }
@@ -175,7 +198,14 @@ impl std::str::FromStr for HostConfig {
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
         let servers = read(text.trim_start_matches('\u{feff}'))?;
-        Ok(Self { file: None, servers, variables: HashMap::new(), headers: Vec::new() })
+        Ok(Self {
+            file: None,
+            servers,
+            variables: HashMap::new(),
+            headers: Vec::new(),
+            #[cfg(feature = "http")]
+            authorizer: None,
+        })
     }
 }
 

@@ -21,22 +21,23 @@ use mcp_proto::{
     types::Listen,
 };
 
+pub use self::{guard::Guard, options::HttpOptions, response::HttpBody};
 use self::{
     load::{Load, Permit},
     response::Responding,
     sessions::Sessions,
     spares::Spares,
 };
-pub use self::{options::HttpOptions, response::HttpBody};
 use super::{Server, Serving};
 use crate::{
     BoxFuture,
     adapter::{Runtime, SharedRuntime},
-    future::within,
+    future::{guarded, within},
     hub::Hub,
     sync::lock,
 };
 
+mod guard;
 mod load;
 mod options;
 mod response;
@@ -46,7 +47,7 @@ mod spares;
 /// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
 ///
 /// It answers whatever path it is mounted on. A [`Principal`] in a request's extensions, put there
-/// by a layer that has verified the caller, owns that caller's sessions and tasks. Handlers see the
+/// by a [`Guard`] or a layer in front, owns that caller's sessions and tasks. Handlers see the
 /// request through [`Context::http_request`](crate::Context::http_request).
 #[derive(Clone)]
 pub struct HttpService(Arc<Endpoint>);
@@ -99,6 +100,9 @@ impl HttpService {
         let (head, body) = request.into_parts();
         let (endpoint, head) = (self.0.clone(), Arc::new(head));
         async move {
+            if let Some(public) = endpoint.publish(&head) {
+                return Ok(public);
+            }
             let origin = head.headers.get(ORIGIN).cloned();
             let mut response = endpoint.respond(head, body).await.unwrap_or_else(|refusal| {
                 tracing::debug!("a request was refused: {refusal}");
@@ -109,6 +113,12 @@ impl HttpService {
             }
             Ok(response)
         }
+    }
+
+    /// The response to a request that is not for the endpoint, if the guard has one.
+    #[cfg(feature = "hyper")]
+    pub(crate) fn publish(&self, head: &Parts) -> Option<Response<HttpBody>> {
+        self.0.publish(head)
     }
 
     #[cfg(feature = "hyper")]
@@ -137,9 +147,13 @@ impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> fo
 }
 
 impl Endpoint {
+    fn publish(&self, head: &Parts) -> Option<Response<HttpBody>> {
+        Some(self.options.guard.as_ref()?.publish(head)?.map(HttpBody::from))
+    }
+
     async fn respond(
         self: &Arc<Self>,
-        head: Arc<Parts>,
+        mut head: Arc<Parts>,
         body: impl Body,
     ) -> Result<Response<HttpBody>, Refusal> {
         if let Some(response) = self.gate.screen(&head) {
@@ -150,12 +164,19 @@ impl Endpoint {
         }
         let mut permit = self.load.admit()?;
         let timeout = self.options.body_timeout;
+        if let Some(guard) = &self.options.guard {
+            let admitting =
+                guarded("the guard", async { guard.admit(Arc::make_mut(&mut head)).await });
+            let verdict = Box::pin(within(&*self.runtime, timeout, admitting)).await.flatten();
+            verdict.ok_or_else(|| Refusal::unavailable("the caller could not be verified"))??;
+        }
         let body = within(&*self.runtime, timeout, self.read(body, &mut permit)).await;
         let route = self.gate.route(
             &head,
             &body.ok_or_else(|| Refusal::body_too_slow(timeout))??,
             |tool| self.server.catalog().tools.get(tool).map(|tool| tool.mirrors.clone()),
         )?;
+        self.check_scopes(&head, &route)?;
         if !route.ends_work() {
             permit.start_work()?;
         }
@@ -189,6 +210,18 @@ impl Endpoint {
             _ => return Err(Refusal::unavailable("this kind of request is not served")),
         };
         Ok(responding.head().await)
+    }
+
+    fn check_scopes(&self, head: &Parts, route: &Route) -> Result<(), Refusal> {
+        let tools = route.tools().filter_map(|name| self.server.catalog().tools.get(&name));
+        let scopes = tools.flat_map(|tool| tool.scopes.clone()).collect::<Vec<_>>();
+        match &self.options.guard {
+            _ if scopes.is_empty() => Ok(()),
+            Some(guard) => guard.require(head, &scopes),
+            None => Err(Refusal::forbidden(
+                "the tool needs a scope, but the server has no `HttpOptions::guard` to check it",
+            )),
+        }
     }
 
     async fn open(

@@ -1,9 +1,11 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use mcp_proto::{
     ServerConfig,
     http::{Gate, StreamOptions},
 };
+
+use super::Guard;
 
 /// How an [`HttpService`](crate::HttpService) behaves.
 ///
@@ -12,6 +14,7 @@ use mcp_proto::{
 #[must_use]
 pub struct HttpOptions {
     access: Vec<Access>,
+    pub(super) guard: Option<Arc<dyn Guard>>,
     pub(super) max_sessions: usize,
     pub(super) session_timeout: Duration,
     pub(super) max_held_bytes: usize,
@@ -32,6 +35,11 @@ impl HttpOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Lets in only the requests that `guard` admits, such as `oauth::ProtectedResource`.
+    pub fn guard(self, guard: impl Guard) -> Self {
+        Self { guard: Some(Arc::new(guard)), ..self }
     }
 
     /// Also accepts this `Host`, such as `mcp.example.com`: on any port unless it names one.
@@ -115,6 +123,7 @@ impl Default for HttpOptions {
     fn default() -> Self {
         Self {
             access: Vec::new(),
+            guard: None,
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),
             max_held_bytes: 512 << 20,

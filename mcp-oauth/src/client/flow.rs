@@ -1,0 +1,248 @@
+//! Decides how to get the next token: from the store, by refreshing, or by a new grant.
+
+use std::time::Duration;
+
+use futures_channel::oneshot;
+use mcp_service::{
+    Challenge, Error, Token, TokenRequest, Web,
+    http::{
+        HeaderMap, HeaderValue, StatusCode, Uri,
+        header::{ACCEPT, CONTENT_TYPE},
+    },
+};
+
+use super::{
+    OAuth,
+    challenge::Bearer,
+    discovery::Protection,
+    grant::Grant,
+    identity::ClientIdentity,
+    token::{Issued, TokenError},
+};
+use crate::{
+    Credentials,
+    net::{Link, Reach, quoted},
+    scopes::Scopes,
+    store::Version,
+};
+
+/// An [`OAuth`] at work for one server.
+#[derive(Clone)]
+pub(super) struct Flow {
+    pub(super) oauth: OAuth,
+    pub(super) web: Web,
+    pub(super) server: Link,
+}
+
+impl Flow {
+    pub(super) fn new(oauth: &OAuth, web: Web, server: &Uri) -> Result<Self, Error> {
+        let url = server.to_string().parse().map_err(|_| "the server's URL is not valid")?;
+        Ok(Self { oauth: oauth.clone(), web, server: Link { url, from: Reach::Loopback } })
+    }
+
+    pub(super) async fn token(&self, request: &TokenRequest) -> Result<Option<Token>, Error> {
+        let credentials = match request.challenge() {
+            Some(challenge) => self.answer(request, challenge).await?,
+            None => self.at_hand().await?,
+        };
+        let Some(Credentials { access_token, renew_at, .. }) = credentials else { return Ok(None) };
+        let token = Token::bearer(&access_token.0)?;
+        Ok(Some(match renew_at.and_then(|at| Duration::from_secs(at).checked_sub(self.now())) {
+            Some(left) => token.renew_after(left),
+            None => token,
+        }))
+    }
+
+    pub(super) async fn login(&self) -> Result<(), Error> {
+        // Only a refusal is sure to say where the metadata is.
+        let headers = HeaderMap::from_iter([
+            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+            (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+        ]);
+        let ping = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
+        let bearer =
+            Bearer::parse(self.server.post(&self.web, headers, ping.into()).await?.headers());
+        let protection = self.discover(bearer.resource_metadata.clone()).await?;
+        // A person should learn of a damaged store before signing in, not after.
+        self.saved_for(&protection).await?;
+        let scopes = self.scopes_for(&bearer, &protection);
+        self.grant(&protection, scopes, None, None).await.map(drop)
+    }
+
+    pub(super) async fn logout(&self) -> Result<bool, Error> {
+        let mut all = self.saved().await?;
+        all.retain(|saved| self.check_resource(&saved.resource).is_ok());
+        for saved in &all {
+            self.forget(saved).await?;
+        }
+        for saved in &all {
+            if let Err(error) = self.revoke(saved).await {
+                tracing::warn!("the token is forgotten, but could not be revoked: {error}");
+            }
+        }
+        Ok(!all.is_empty())
+    }
+
+    /// What can be had for a server that has not asked, without troubling anyone.
+    async fn at_hand(&self) -> Result<Option<Credentials>, Error> {
+        let server = self.server.name();
+        let saved = self.saved().await?.into_iter().find(|saved| saved.server == server);
+        let is_machine = !matches!(self.oauth.grant, Grant::Person(_));
+        let saved = match saved {
+            Some(saved) if saved.is_due(self.now()) => saved,
+            other => return Ok(other),
+        };
+        if saved.refresh_token.is_none() && !is_machine {
+            return Ok(Some(saved));
+        }
+        let protection = self.discover(saved.resource_metadata.clone()).await?;
+        match self.refresh(&protection, &saved).await? {
+            None if is_machine => self.grant(&protection, saved.scopes, None, None).await.map(Some),
+            refreshed => Ok(refreshed),
+        }
+    }
+
+    async fn answer(
+        &self,
+        request: &TokenRequest,
+        challenge: &Challenge,
+    ) -> Result<Option<Credentials>, Error> {
+        let bearer = Bearer::parse(&challenge.headers);
+        let is_step_up = challenge.status == StatusCode::FORBIDDEN;
+        if is_step_up && !bearer.lacks_scope {
+            return Ok(None);
+        }
+        let protection = self.discover(bearer.resource_metadata.clone()).await?;
+        let scopes = self.scopes_for(&bearer, &protection);
+        let Some(saved) = self.saved_for(&protection).await? else {
+            return self.grant(&protection, scopes, None, Some(request)).await.map(Some);
+        };
+
+        // Another client or process may have done the work already.
+        let is_untried = request.current() != Some(&Token::bearer(&saved.access_token.0)?);
+        let has_asked = saved.scopes.covers(&scopes);
+        match (is_step_up, has_asked) {
+            (true, true) => return Ok(is_untried.then_some(saved)),
+            (true, false) => {}
+            (false, _) if is_untried && !saved.is_due(self.now()) => return Ok(Some(saved)),
+            (false, _) if challenge.repeats < 2 => {
+                if let Some(refreshed) = self.refresh(&protection, &saved).await? {
+                    return Ok(Some(refreshed));
+                }
+            }
+            (false, _) => {}
+        }
+        let scopes = saved.scopes.clone().with(scopes.iter());
+        // The refresh may have found that the registration has lapsed.
+        let earlier = self.saved_for(&protection).await?;
+        self.grant(&protection, scopes, earlier, Some(request)).await.map(Some)
+    }
+
+    fn scopes_for(&self, bearer: &Bearer, protection: &Protection) -> Scopes {
+        let scopes = self.oauth.scopes.clone().with(bearer.scopes.iter());
+        if scopes.is_empty() { protection.listed_scopes.clone() } else { scopes }
+    }
+
+    async fn grant(
+        &self,
+        protection: &Protection,
+        scopes: Scopes,
+        earlier: Option<Credentials>,
+        request: Option<&TokenRequest>,
+    ) -> Result<Credentials, Error> {
+        let (client, issued) = match (&self.oauth.grant, &self.oauth.identity) {
+            (Grant::Person(Some(sign_in)), _)
+                if request.is_none_or(TokenRequest::may_ask_person) =>
+            {
+                self.sign_in(sign_in, protection, &scopes, earlier, request).await?
+            }
+            (Grant::Person(_), _) | (_, None) => {
+                return Err(match scopes.is_empty() {
+                    true => "sign in first".into(),
+                    false => {
+                        format!("sign in first, with the scopes {}", quoted(&scopes.to_string()))
+                            .into()
+                    }
+                });
+            }
+            (grant, Some(identity)) => {
+                let form = grant.form(&self.web, protection, &scopes).await?;
+                (identity.to_saved(), identity.get_token(&self.web, protection, form).await?)
+            }
+        };
+        let Issued { access_token, refresh_token, renew_at } = issued;
+        self.save(Credentials {
+            version: Version,
+            issuer: protection.issuer.name().into(),
+            resource: protection.resource.clone(),
+            server: self.server.name(),
+            resource_metadata: protection.resource_metadata.clone(),
+            client,
+            scopes,
+            access_token,
+            refresh_token,
+            renew_at,
+        })
+        .await
+    }
+
+    /// Returns `None` if only a new grant will do.
+    async fn refresh(
+        &self,
+        protection: &Protection,
+        stale: &Credentials,
+    ) -> Result<Option<Credentials>, Error> {
+        // Using a refresh token may end it, so its successor must be saved even if the caller goes.
+        let (sender, receiver) = oneshot::channel();
+        let (flow, protection, stale) = (self.clone(), protection.clone(), stale.clone());
+        self.web.runtime().spawn(Box::pin(async move {
+            _ = sender.send(flow.refresh_in_turn(&protection, &stale).await);
+        }));
+        receiver.await.map_err(|_| "the runtime has stopped")?
+    }
+
+    async fn refresh_in_turn(
+        &self,
+        protection: &Protection,
+        stale: &Credentials,
+    ) -> Result<Option<Credentials>, Error> {
+        let _in_process = self.oauth.refreshing.lock().await;
+        let _across_processes = self.with_store(|store| store.lock()).await?;
+        let saved = match self.saved_for(protection).await? {
+            Some(saved) if saved.access_token == stale.access_token => saved,
+            newer => return Ok(newer),
+        };
+        let Some(token) = &saved.refresh_token else { return Ok(None) };
+        let form = vec![("grant_type", "refresh_token".into()), ("refresh_token", token.0.clone())];
+        match self.identity_of(&saved).get_token(&self.web, protection, form).await {
+            Ok(Issued { access_token, refresh_token, renew_at }) => {
+                let refresh_token = refresh_token.or(saved.refresh_token);
+                self.save(Credentials { access_token, refresh_token, renew_at, ..saved })
+                    .await
+                    .map(Some)
+            }
+            Err(TokenError::Denied { code, .. }) if code == "invalid_client" => {
+                self.forget(&saved).await.map(|()| None)
+            }
+            Err(TokenError::Denied { .. }) => {
+                self.save(Credentials { refresh_token: None, ..saved }).await.map(|_| None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn revoke(&self, saved: &Credentials) -> Result<(), Error> {
+        let reach = self.server.locate(&self.web).await?.reach;
+        let issuer = self.choose_issuer(std::slice::from_ref(&saved.issuer), reach).await?;
+        let token = saved.refresh_token.as_ref().unwrap_or(&saved.access_token);
+        self.identity_of(saved).revoke(&self.web, &issuer, token).await
+    }
+
+    fn identity_of(&self, saved: &Credentials) -> ClientIdentity {
+        self.oauth.identity.clone().unwrap_or_else(|| ClientIdentity::from_saved(&saved.client))
+    }
+
+    fn now(&self) -> Duration {
+        self.web.runtime().now().unix
+    }
+}

@@ -1,0 +1,78 @@
+//! Which client a person signs in to, in the specification's order of preference.
+
+use mcp_service::{
+    Error,
+    http::{HeaderMap, HeaderValue, header::CONTENT_TYPE},
+};
+use serde_json::json;
+use url::{Host, Url};
+
+use super::{
+    ClientIdentity,
+    flow::Flow,
+    identity::{BASIC, NONE, POST},
+    token::Reply,
+};
+use crate::{
+    crypto::Secret,
+    issuer::{Issuer, lists},
+    store::SavedClient,
+};
+
+impl Flow {
+    pub(super) async fn client_at(
+        &self,
+        issuer: &Issuer,
+        redirect_uri: &str,
+        earlier: Option<SavedClient>,
+    ) -> Result<SavedClient, Error> {
+        let takes_documents = issuer.metadata.client_id_metadata_document_supported == Some(true);
+        let earlier = earlier.filter(|client| client.redirect_uri.as_deref() == Some(redirect_uri));
+        match (&self.oauth.identity, &self.oauth.document, earlier) {
+            (Some(identity), ..) => Ok(identity.to_saved()),
+            (_, Some(document), _) if takes_documents => {
+                let is_valid = |url: Url| url.scheme() == "https" && url.path() != "/";
+                match Url::parse(document).is_ok_and(is_valid) {
+                    true => Ok(ClientIdentity::public(document).to_saved()),
+                    false => Err("a metadata document's URL must be HTTPS, and have a path".into()),
+                }
+            }
+            (_, _, Some(earlier)) => Ok(earlier),
+            _ => self.register(issuer, redirect_uri).await.map_err(|error| {
+                let remedy = "register a client there, and give its id";
+                format!("this application could not register itself ({remedy}): {error}").into()
+            }),
+        }
+    }
+
+    async fn register(&self, issuer: &Issuer, redirect_uri: &str) -> Result<SavedClient, Error> {
+        let endpoint =
+            issuer.link("registration endpoint", &issuer.metadata.registration_endpoint)?;
+        let methods = &issuer.metadata.token_endpoint_auth_methods_supported;
+        let method = [NONE, BASIC, POST].into_iter().find(|method| lists(methods, method));
+        let request = json!({
+            "client_name": self.oauth.name,
+            "application_type": if is_on_the_web(redirect_uri) { "web" } else { "native" },
+            "redirect_uris": [redirect_uri],
+            "grant_types": ["authorization_code", "refresh_token"],
+            "response_types": ["code"],
+            "token_endpoint_auth_method": method.unwrap_or(BASIC),
+        });
+        let headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let reply =
+            Reply::read(&endpoint.post(&self.web, headers, request.to_string()).await?, [])?;
+        Ok(SavedClient {
+            id: reply.text("client_id").ok_or("the reply has no `client_id`")?,
+            secret: reply.text("client_secret").map(Secret),
+            method: reply.text("token_endpoint_auth_method"),
+            redirect_uri: Some(redirect_uri.into()),
+        })
+    }
+}
+
+fn is_on_the_web(redirect_uri: &str) -> bool {
+    let is_remote =
+        |url: &Url| matches!(url.host(), Some(Host::Domain(name)) if name != "localhost");
+    Url::parse(redirect_uri).is_ok_and(|url| url.scheme() == "https" && is_remote(&url))
+}

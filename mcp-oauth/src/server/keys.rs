@@ -1,0 +1,135 @@
+//! An issuer's public keys, kept fresh.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use jsonwebtoken::{DecodingKey, Header};
+use mcp_service::{Error, Web};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::VerifyError;
+use crate::{
+    issuer::Issuer,
+    net::{Link, Reach, quoted, within},
+};
+
+const FRESH: Duration = Duration::from_secs(10 * 60);
+const USABLE: Duration = Duration::from_secs(24 * 3600);
+/// Anyone can name an unknown key, so that must not cost a fetch each time.
+const COOLDOWN: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_KEYS: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Keys {
+    pub(super) web: Web,
+    pub(super) issuer: String,
+    pub(super) url: Option<String>,
+    cache: Mutex<Cache>,
+    fetching: futures_util::lock::Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+struct Cache {
+    keys: Arc<[Key]>,
+    fetched_at: Duration,
+    next_fetch: Duration,
+    /// Why the last fetch failed, if it did.
+    failure: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Key {
+    id: Option<String>,
+    algorithm: Option<String>,
+    pub(super) key: DecodingKey,
+}
+
+impl Keys {
+    pub(super) fn new(web: Web, issuer: String) -> Self {
+        Self { web, issuer, url: None, cache: Mutex::default(), fetching: Default::default() }
+    }
+
+    /// The best keys that can be had for a token with this header.
+    pub(super) async fn get(&self, header: &Header) -> Result<Arc<[Key]>, VerifyError> {
+        if let Some(keys) = self.cached(header, FRESH) {
+            return Ok(keys);
+        }
+        // One request renews keys that still work, and the others need not wait for it.
+        let _turn = match (self.fetching.try_lock(), self.cached(header, USABLE)) {
+            (Some(turn), _) => turn,
+            (None, Some(keys)) => return Ok(keys),
+            (None, None) => self.fetching.lock().await,
+        };
+        if self.cache().next_fetch <= self.now() {
+            let fetched = within(&self.web, FETCH_TIMEOUT, self.fetch()).await;
+            let mut cache = self.cache();
+            cache.next_fetch = self.now() + COOLDOWN;
+            match fetched.unwrap_or_else(|| Err("the issuer did not answer in time".into())) {
+                Ok(keys) => {
+                    (cache.keys, cache.fetched_at, cache.failure) = (keys, self.now(), None)
+                }
+                Err(error) => {
+                    tracing::warn!("the issuer's keys could not be fetched: {error}");
+                    cache.failure = Some(error.to_string());
+                }
+            }
+        }
+        let failure = self.cache().failure.clone();
+        match (self.cached(header, USABLE), failure) {
+            (None, Some(failure)) => Err(VerifyError::Unavailable(failure)),
+            (keys, _) => Ok(keys.unwrap_or_default()),
+        }
+    }
+
+    fn cached(&self, header: &Header, max_age: Duration) -> Option<Arc<[Key]>> {
+        let cache = self.cache();
+        let is_young = self.now().saturating_sub(cache.fetched_at) < max_age;
+        (is_young && cache.keys.iter().any(|key| key.suits(header))).then(|| cache.keys.clone())
+    }
+
+    async fn fetch(&self) -> Result<Arc<[Key]>, Error> {
+        #[derive(Deserialize)]
+        struct Set {
+            keys: Vec<Value>,
+        }
+
+        let link = match &self.url {
+            Some(url) => Link::trusted(url)?,
+            None => {
+                let issuer = Issuer::discover(&self.web, &self.issuer, Reach::Loopback).await?;
+                issuer.link("`jwks_uri`", &issuer.metadata.jwks_uri)?
+            }
+        };
+        let missing = || format!("there are no keys at {}", quoted(&link.name()));
+        let (set, _) = link.get::<Set>(&self.web).await?.ok_or_else(missing)?;
+        Ok(set.keys.iter().filter_map(Key::read).take(MAX_KEYS).collect())
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn now(&self) -> Duration {
+        self.web.runtime().elapsed()
+    }
+}
+
+impl Key {
+    /// A set may hold keys of other kinds and for other uses.
+    fn read(jwk: &Value) -> Option<Self> {
+        let text = |name: &str| jwk[name].as_str().map(str::to_owned);
+        let key = DecodingKey::from_jwk(&Deserialize::deserialize(jwk).ok()?).ok()?;
+        let signs = text("use").is_none_or(|purpose| purpose == "sig");
+        signs.then(|| Self { id: text("kid"), algorithm: text("alg"), key })
+    }
+
+    pub(super) fn suits(&self, header: &Header) -> bool {
+        self.key.family() == header.alg.family()
+            && (header.kid.is_none() || self.id == header.kid)
+            && self.algorithm.as_ref().is_none_or(|name| name.parse().ok() == Some(header.alg))
+    }
+}

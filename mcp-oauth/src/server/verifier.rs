@@ -1,0 +1,64 @@
+use mcp_service::{BoxFuture, JsonObject, Principal};
+
+use crate::scopes::Scopes;
+
+/// Checks access tokens: as JWTs, by introspection, or in a table of your own.
+pub trait TokenVerifier: Send + Sync + 'static {
+    /// The authorization servers whose tokens it takes. Clients are sent to these.
+    fn issuers(&self) -> Vec<String>;
+
+    /// Checks that `token` is genuine, has not expired, and was issued for `resource`.
+    fn verify<'a>(
+        &'a self,
+        token: &'a str,
+        resource: &'a str,
+    ) -> BoxFuture<'a, Result<VerifiedToken, VerifyError>>;
+}
+
+/// What a valid token says of its bearer. It does not hold the token.
+#[derive(Clone, Debug)]
+pub struct VerifiedToken {
+    principal: Principal,
+    pub(super) scopes: Scopes,
+    claims: JsonObject,
+}
+
+impl VerifiedToken {
+    /// A token for `principal`, whose name must be unique among all issuers.
+    pub fn new(principal: Principal, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        Self { principal, scopes: Scopes::of(scopes), claims: JsonObject::new() }
+    }
+
+    /// Adds whatever else handlers may want to know.
+    #[must_use]
+    pub fn with_claims(self, claims: JsonObject) -> Self {
+        Self { claims, ..self }
+    }
+
+    /// Who it stands for.
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    /// Whether it has this scope, or one that [implies](super::ProtectedResource::scope_implies) it.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        self.scopes.has(scope)
+    }
+
+    /// Its claims, such as `client_id` or `email`.
+    pub fn claims(&self) -> &JsonObject {
+        &self.claims
+    }
+}
+
+/// Why a token was not accepted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum VerifyError {
+    /// The token is no good. The caller gets 401, and is told this reason.
+    #[error("the token is not valid: {0}")]
+    Invalid(String),
+    /// It could not be checked. The caller gets 503, and this reason is logged.
+    #[error("a token could not be checked: {0}")]
+    Unavailable(String),
+}

@@ -1,0 +1,138 @@
+//! Where a client's tokens are kept.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use mcp_service::Error;
+use serde::{Deserialize, Serialize};
+
+pub use self::file::FileStore;
+use crate::{crypto::Secret, scopes::Scopes};
+
+mod file;
+
+/// Keeps [`Credentials`], one for each issuer and resource. Its methods may block.
+pub trait CredentialStore: Send + Sync + 'static {
+    /// All that it holds.
+    fn list(&self) -> Result<Vec<Credentials>, Error>;
+
+    /// Adds credentials, in place of any with the same issuer and resource.
+    fn put(&self, credentials: Credentials) -> Result<(), Error>;
+
+    /// Removes the credentials with this issuer and resource, if there are any.
+    fn remove(&self, issuer: &str, resource: &str) -> Result<(), Error>;
+
+    /// Keeps other processes from refreshing a token until the returned value is dropped. A
+    /// refresh token that is used twice may be revoked. The other methods must work meanwhile.
+    fn lock(&self) -> Result<Box<dyn Send>, Error> {
+        Ok(Box::new(()))
+    }
+}
+
+/// The tokens for one resource, and the client that they were issued to.
+///
+/// It serializes with its secrets and a format version. `Debug` does not show the secrets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub(crate) version: Version,
+    pub(crate) issuer: String,
+    pub(crate) resource: String,
+    /// The one URL that is sent the token before it has asked for it.
+    pub(crate) server: String,
+    pub(crate) resource_metadata: Option<String>,
+    pub(crate) client: SavedClient,
+    /// Those that were asked for. Asking again would bring no more.
+    pub(crate) scopes: Scopes,
+    pub(crate) access_token: Secret,
+    pub(crate) refresh_token: Option<Secret>,
+    /// In seconds since 1970: a little before the access token expires.
+    pub(crate) renew_at: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SavedClient {
+    pub(crate) id: String,
+    pub(crate) secret: Option<Secret>,
+    /// Its `token_endpoint_auth_method`, if registering fixed one.
+    pub(crate) method: Option<String>,
+    /// What it was registered with, if it was registered by us.
+    pub(crate) redirect_uri: Option<String>,
+}
+
+impl Credentials {
+    /// The authorization server that issued them.
+    pub fn issuer(&self) -> &str {
+        &self.issuer
+    }
+
+    /// What they are for: the server's URL, or a prefix of it.
+    pub fn resource(&self) -> &str {
+        &self.resource
+    }
+
+    pub(crate) fn is_for(&self, issuer: &str, resource: &str) -> bool {
+        self.issuer == issuer && self.resource == resource
+    }
+
+    pub(crate) fn is_due(&self, now: Duration) -> bool {
+        self.renew_at.is_some_and(|at| at <= now.as_secs())
+    }
+}
+
+/// The format, of which there is one so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u64", try_from = "u64")]
+pub(crate) struct Version;
+
+impl From<Version> for u64 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
+
+impl TryFrom<u64> for Version {
+    type Error = String;
+
+    fn try_from(number: u64) -> Result<Self, String> {
+        let unknown = || format!("it has format version {number}, which needs a newer program");
+        (number == u64::from(Self)).then_some(Self).ok_or_else(unknown)
+    }
+}
+
+/// Keeps credentials until the program ends. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryStore(Arc<Mutex<Vec<Credentials>>>);
+
+impl MemoryStore {
+    /// An empty one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn held(&self) -> MutexGuard<'_, Vec<Credentials>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl CredentialStore for MemoryStore {
+    fn list(&self) -> Result<Vec<Credentials>, Error> {
+        Ok(self.held().clone())
+    }
+
+    fn put(&self, credentials: Credentials) -> Result<(), Error> {
+        replace(&mut self.held(), credentials);
+        Ok(())
+    }
+
+    fn remove(&self, issuer: &str, resource: &str) -> Result<(), Error> {
+        self.held().retain(|held| !held.is_for(issuer, resource));
+        Ok(())
+    }
+}
+
+fn replace(all: &mut Vec<Credentials>, new: Credentials) {
+    all.retain(|old| !old.is_for(&new.issuer, &new.resource));
+    all.push(new);
+}

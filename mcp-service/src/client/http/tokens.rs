@@ -1,0 +1,197 @@
+//! Sends requests with the token that they share, and renews it once for all of them.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use http::{
+    HeaderValue, Request, Response, StatusCode, Uri,
+    header::{AUTHORIZATION, WWW_AUTHENTICATE},
+};
+use mcp_proto::CallError;
+
+use super::{
+    Exchange, Failure, Sender,
+    authorizer::{Authorizer, Challenge, Person, Token, TokenRequest},
+};
+use crate::{
+    Error, Web,
+    future::{guarded, within},
+    sync::lock,
+    web::Chunks,
+};
+
+/// How often one request has the authorizer asked: to refresh, to sign in, and for more scope.
+const MAX_RENEWALS: usize = 3;
+/// How often one request is refused, counting tokens that other requests got.
+const MAX_REFUSALS: usize = 8;
+/// How long a renewal may take that no refusal has called for.
+const EARLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) struct Tokens {
+    authorizer: Arc<dyn Authorizer>,
+    url: Uri,
+    web: Web,
+    state: Mutex<State>,
+    /// Requests take turns, since getting a second token may revoke the first.
+    turn: futures_util::lock::Mutex<()>,
+}
+
+#[derive(Clone)]
+struct State {
+    token: Option<Token>,
+    renew_at: Duration,
+    /// Counts renewals that brought no token, so that those who waited for one can tell.
+    setbacks: u64,
+    last_setback: Option<(Need, Option<CallError>)>,
+}
+
+/// Requests with the same need would fare the same.
+#[derive(Clone, PartialEq)]
+struct Need {
+    status: StatusCode,
+    challenge: Option<HeaderValue>,
+    is_awaited: bool,
+}
+
+/// What one request has been through.
+#[derive(Default)]
+struct Attempts {
+    refusals: Vec<StatusCode>,
+    renewals: usize,
+    asked_person: Arc<AtomicBool>,
+}
+
+impl Tokens {
+    pub(super) async fn new(authorizer: Arc<dyn Authorizer>, url: Uri, web: Web) -> Self {
+        let state =
+            State { token: None, renew_at: Duration::ZERO, setbacks: 0, last_setback: None };
+        let tokens = Self { authorizer, url, web, state: state.into(), turn: Default::default() };
+        tokens.current().await;
+        tokens
+    }
+
+    /// A request that was refused was not run, so it is safe to send again.
+    pub(super) async fn send(
+        &self,
+        sender: &Sender,
+        exchange: &Exchange,
+        mut request: Request<Vec<u8>>,
+    ) -> Result<Response<Chunks>, Failure> {
+        let mut attempts = Attempts::default();
+        let mut used = self.current().await;
+        loop {
+            if let Some(token) = &used.token {
+                request.headers_mut().insert(AUTHORIZATION, token.header.clone());
+            }
+            let response = sender.send_once(request.clone()).await?;
+            let (status, headers) = (response.status(), response.headers());
+            let challenge = headers.get(WWW_AUTHENTICATE).cloned();
+            if !matches!((status.as_u16(), &challenge), (401, _) | (403, Some(_))) {
+                return Ok(response);
+            }
+
+            let is_awaited = exchange.report(|link, session, now| {
+                link.transport.handle_challenge(session, now, exchange.id)
+            });
+            let need = Need { status, challenge, is_awaited: is_awaited.unwrap_or_default() };
+            let repeats = attempts.refusals.iter().filter(|earlier| **earlier == status).count();
+            attempts.refusals.push(status);
+            let challenge = Challenge { status, headers: headers.clone(), repeats };
+            match self.renew(&used, &need, challenge, exchange, &mut attempts).await {
+                Ok(renewed) => used = renewed,
+                Err(Some(error)) if need.is_awaited => return Err(Failure::Denied(error)),
+                Err(error) => {
+                    error.inspect(|error| tracing::debug!("{error}"));
+                    return Ok(response);
+                }
+            }
+        }
+    }
+
+    async fn current(&self) -> State {
+        let runtime = &**self.web.runtime();
+        let fresh = || Some(lock(&self.state).clone()).filter(|s| runtime.elapsed() < s.renew_at);
+        if let Some(state) = fresh() {
+            return state;
+        }
+        let _turn = self.turn.lock().await;
+        if let Some(state) = fresh() {
+            return state;
+        }
+        // The old token may do yet, and if it does not, the refusal brings the error to a caller.
+        let renewed = within(runtime, EARLY_TIMEOUT, self.ask(None, None)).await;
+        let renewed = renewed.unwrap_or_else(|| Err("it took too long".into()));
+        let renewed = renewed.inspect_err(|error| tracing::debug!("no token was had: {error}"));
+        self.keep(renewed.unwrap_or_default())
+    }
+
+    /// Fails with `None` if the server's refusal is all that there is to say.
+    async fn renew(
+        &self,
+        used: &State,
+        need: &Need,
+        challenge: Challenge,
+        exchange: &Exchange,
+        attempts: &mut Attempts,
+    ) -> Result<State, Option<CallError>> {
+        let _turn = self.turn.lock().await;
+        let state = lock(&self.state).clone();
+        match &state.last_setback {
+            _ if attempts.refusals.len() >= MAX_REFUSALS => return Err(None),
+            _ if state.token != used.token => return Ok(state),
+            Some((same, error)) if state.setbacks != used.setbacks && same == need => {
+                return Err(error.clone());
+            }
+            _ => attempts.renewals += 1,
+        }
+
+        let was_asked = attempts.asked_person.clone();
+        let would_repeat = was_asked.load(Relaxed) && need.status == StatusCode::UNAUTHORIZED;
+        let person = (need.is_awaited && !would_repeat)
+            .then(|| Person { exchange: exchange.clone(), was_asked });
+        let outcome = match attempts.renewals <= MAX_RENEWALS {
+            true => self.ask(Some(challenge), person).await,
+            false => Ok(None),
+        };
+        let error = match (outcome, attempts.asked_person.load(Relaxed)) {
+            (Ok(Some(token)), _) => return Ok(self.keep(Some(token))),
+            (Ok(None), false) => None,
+            (Err(error), false) => Some(CallError::Unauthorized(error.to_string())),
+            (Err(error), true) if !would_repeat => Some(CallError::SignInFailed(error.to_string())),
+            (_, true) => Some(CallError::SignInFailed(format!(
+                "the server answers the new token with {}",
+                need.status
+            ))),
+        };
+        let mut state = lock(&self.state);
+        state.setbacks += 1;
+        state.last_setback = Some((need.clone(), error.clone()));
+        Err(error)
+    }
+
+    async fn ask(
+        &self,
+        challenge: Option<Challenge>,
+        person: Option<Person>,
+    ) -> Result<Option<Token>, Error> {
+        let (url, web) = (self.url.clone(), self.web.clone());
+        let current = lock(&self.state).token.clone();
+        let request = TokenRequest { url, web, current, challenge, person };
+        let asking = guarded("the authorizer", async { self.authorizer.token(request).await });
+        asking.await.ok_or("the authorizer panicked")?
+    }
+
+    fn keep(&self, token: Option<Token>) -> State {
+        let lifetime = token.as_ref().and_then(|token| token.renew_after);
+        let mut state = lock(&self.state);
+        state.renew_at =
+            self.web.runtime().elapsed().saturating_add(lifetime.unwrap_or(Duration::MAX));
+        state.token = token.or(state.token.take());
+        state.clone()
+    }
+}

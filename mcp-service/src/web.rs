@@ -1,0 +1,161 @@
+//! HTTP requests, through a runtime's own stack.
+
+use std::{fmt, net::IpAddr, pin::Pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream::BoxStream};
+use http::{Request, Response, Uri};
+use http_body::Body;
+
+use crate::{
+    BoxFuture, Error, HttpTarget,
+    adapter::{Runtime, SharedRuntime},
+    future::within,
+};
+
+const MAX_BODY: usize = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A runtime and its HTTP client, for code that works on any, such as OAuth's. A runtime crate's
+/// `web` function makes one.
+#[derive(Clone)]
+pub struct Web {
+    runtime: SharedRuntime,
+    settings: HttpSettings,
+    set_up: Arc<SetUp>,
+}
+
+type SetUp = dyn Fn(&HttpSettings) -> Result<Box<dyn AnyStack>, Error> + Send + Sync;
+
+impl Web {
+    /// Requests go through the stacks that `set_up` makes.
+    pub fn new<S: HttpStack>(
+        runtime: Arc<dyn Runtime>,
+        set_up: impl Fn(&HttpSettings) -> Result<S, Error> + Send + Sync + 'static,
+    ) -> Self {
+        let set_up: Arc<SetUp> = Arc::new(move |settings| Ok(Box::new(set_up(settings)?)));
+        Self { runtime, settings: HttpSettings::default(), set_up }
+    }
+
+    /// Uses the proxy and the certificates of `target`, for any host.
+    #[must_use]
+    pub fn like(self, target: &HttpTarget) -> Self {
+        Self { settings: target.settings.clone(), ..self }
+    }
+
+    /// The runtime.
+    pub fn runtime(&self) -> &Arc<dyn Runtime> {
+        &self.runtime
+    }
+
+    /// Sends a request, and reads up to 1 MiB of response within 20 seconds. It follows no redirect.
+    ///
+    /// Unless it goes through a proxy it connects only to `addresses`, so that a host's name cannot
+    /// come to mean something else after it has been checked.
+    pub async fn fetch(
+        &self,
+        request: Request<Vec<u8>>,
+        addresses: &[IpAddr],
+    ) -> Result<Response<Vec<u8>>, Error> {
+        let stack = self.stack(request.uri(), Some(addresses))?;
+        let fetching = async {
+            let (head, body) = stack.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, read(body, MAX_BODY).await?))
+        };
+        let fetched = within(&*self.runtime, TIMEOUT, fetching).await;
+        fetched.ok_or_else(|| format!("no whole response came within {TIMEOUT:?}"))?
+    }
+
+    pub(crate) fn stack(
+        &self,
+        url: &Uri,
+        addresses: Option<&[IpAddr]>,
+    ) -> Result<Box<dyn AnyStack>, Error> {
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local =
+            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        (self.set_up)(&HttpSettings {
+            system_proxy: self.settings.system_proxy && !is_local,
+            pinned: addresses.map(|addresses| (host.into(), addresses.into())),
+            ..self.settings.clone()
+        })
+    }
+}
+
+/// An HTTP client: connections, pooling, TLS and proxies.
+pub trait HttpStack: Send + Sync + 'static {
+    /// A response's body.
+    type Body: Body<Data = Bytes, Error: Into<Error>> + Send + Unpin;
+
+    /// Sends a request, without following redirects. Dropping the future or the body must close the
+    /// exchange, since that is how a modern call is cancelled.
+    fn send(
+        &self,
+        request: Request<Vec<u8>>,
+    ) -> impl Future<Output = Result<Response<Self::Body>, Error>> + Send;
+}
+
+/// What a runtime crate sets its HTTP stack up with.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct HttpSettings {
+    /// The proxy that was asked for.
+    pub proxy: Option<String>,
+    /// Whether to use the system's proxy if none was. It could not reach our own loopback.
+    pub system_proxy: bool,
+    /// Certificates in PEM to trust beside the system's.
+    pub roots: Vec<Vec<u8>>,
+    /// A host that must not be looked up, and its addresses. There may be none.
+    pub pinned: Option<(String, Vec<IpAddr>)>,
+}
+
+impl Default for HttpSettings {
+    fn default() -> Self {
+        Self { proxy: None, system_proxy: true, roots: Vec::new(), pinned: None }
+    }
+}
+
+pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Error>>;
+
+pub(crate) trait AnyStack: Send + Sync {
+    fn send(&self, request: Request<Vec<u8>>) -> BoxFuture<'_, Result<Response<Chunks>, Error>>;
+}
+
+impl<S: HttpStack> AnyStack for S {
+    fn send(&self, request: Request<Vec<u8>>) -> BoxFuture<'_, Result<Response<Chunks>, Error>> {
+        let chunks = |mut body: S::Body| {
+            futures_util::stream::poll_fn(move |cx| {
+                let frame = Pin::new(&mut body).poll_frame(cx).map_err(Into::into);
+                frame.map_ok(|frame| frame.into_data().unwrap_or_default())
+            })
+            .boxed()
+        };
+        Box::pin(async move { Ok(HttpStack::send(self, request).await?.map(chunks)) })
+    }
+}
+
+pub(crate) async fn read(mut body: Chunks, limit: usize) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = body.next().await.transpose()? {
+        if bytes.len() + chunk.len() > limit {
+            return Err(format!("the response is larger than {limit} bytes").into());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+impl fmt::Debug for Web {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Web").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
+
+/// A proxy's URL may hold a password.
+impl fmt::Debug for HttpSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpSettings")
+            .field("system_proxy", &self.system_proxy)
+            .finish_non_exhaustive()
+    }
+}
