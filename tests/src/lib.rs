@@ -2,10 +2,13 @@
 
 use mcp_tokio::{Server, ServerBuilder};
 
+pub use self::protected::{add_protected_tools, protection};
+
 mod fixtures;
 #[path = "../../mcp-tokio/examples/interactive_tasks/tools.rs"]
 mod interactive;
 mod peer_tools;
+mod protected;
 mod tools;
 
 /// A server with the reference tools, `echo` first, and the conformance suite's fixtures.

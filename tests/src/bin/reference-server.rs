@@ -4,7 +4,7 @@ use std::{future::pending, net::TcpListener, sync::Arc, thread};
 
 use clap::{Parser, ValueEnum};
 use mcp_smol::Spawner;
-use mcp_tokio::{Error, HttpOptions, Server};
+use mcp_tokio::{Error, HttpOptions, Server, Web};
 use tokio::runtime::Builder;
 
 /// Serves the reference tools to clients of either era.
@@ -19,9 +19,12 @@ struct Options {
     /// Serve Streamable HTTP at /mcp on this address, instead of stdio; port 0 picks one
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
+    /// Demand access tokens of this authorization server, with the scope `mcp`
+    #[arg(long, value_name = "URL", requires = "http")]
+    issuer: Option<String>,
 }
 
-#[derive(Clone, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Runtime {
     Tokio,
     Smol,
@@ -29,14 +32,8 @@ enum Runtime {
 }
 
 fn main() -> Result<(), Error> {
-    let Options { runtime, threads, http } = Options::parse();
-    let server = mcp_tests::reference_server().build()?;
-    let listener = http.map(TcpListener::bind).transpose()?;
-    if let Some(listener) = &listener {
-        listener.set_nonblocking(true)?;
-        eprintln!("listening on http://{}/mcp", listener.local_addr()?);
-    }
-
+    let options = Options::parse();
+    let Options { runtime, threads, .. } = options;
     match runtime {
         Runtime::Tokio => {
             let runtime = match threads {
@@ -46,7 +43,7 @@ fn main() -> Result<(), Error> {
                     .enable_all()
                     .build()?,
             };
-            runtime.block_on(on_tokio(server, listener))
+            runtime.block_on(on_tokio(&options))
         }
         Runtime::Smol => {
             let executor = Arc::new(smol::Executor::new());
@@ -55,28 +52,51 @@ fn main() -> Result<(), Error> {
             }
             let spawner = Spawner::executor(&executor);
             let spawner = if threads == 1 { spawner.single_threaded() } else { spawner };
-            smol::block_on(executor.run(on_smol(spawner, server, listener)))
+            smol::block_on(executor.run(on_smol(spawner, &options)))
         }
-        Runtime::AsyncStd => {
-            async_std::task::block_on(on_smol(Spawner::async_std(), server, listener))
-        }
+        Runtime::AsyncStd => async_std::task::block_on(on_smol(Spawner::async_std(), &options)),
     }
 }
 
-async fn on_tokio(server: Server, listener: Option<TcpListener>) -> Result<(), Error> {
-    let Some(listener) = listener else { return Ok(mcp_tokio::serve_stdio(server).await?) };
-    let service = mcp_tokio::http_service(server, HttpOptions::new());
+async fn on_tokio(options: &Options) -> Result<(), Error> {
+    let server = options.server()?;
+    let Some((listener, http)) = options.listen(mcp_tokio::web())? else {
+        return Ok(mcp_tokio::serve_stdio(server).await?);
+    };
+    let service = mcp_tokio::http_service(server, http);
     mcp_tokio::serve_http_with(service, listener.try_into()?, pending()).await;
     Ok(())
 }
 
-async fn on_smol(
-    spawner: Spawner,
-    server: Server,
-    listener: Option<TcpListener>,
-) -> Result<(), Error> {
-    let Some(listener) = listener else { return Ok(spawner.serve_stdio(server).await?) };
-    let service = spawner.http_service(server, HttpOptions::new());
+async fn on_smol(spawner: Spawner, options: &Options) -> Result<(), Error> {
+    let server = options.server()?;
+    let Some((listener, http)) = options.listen(spawner.web())? else {
+        return Ok(spawner.serve_stdio(server).await?);
+    };
+    let service = spawner.http_service(server, http);
     mcp_smol::serve_http_with(service, listener.try_into()?, pending()).await;
     Ok(())
+}
+
+impl Options {
+    fn server(&self) -> Result<Server, Error> {
+        let mut server = mcp_tests::reference_server();
+        if self.issuer.is_some() {
+            server = mcp_tests::add_protected_tools(server);
+        }
+        Ok(server.build()?)
+    }
+
+    fn listen(&self, web: Web) -> Result<Option<(TcpListener, HttpOptions)>, Error> {
+        let Some(address) = &self.http else { return Ok(None) };
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let url = format!("http://{}/mcp", listener.local_addr()?);
+        let mut http = HttpOptions::new();
+        if let Some(issuer) = &self.issuer {
+            http = http.guard(mcp_tests::protection(web, &url, issuer)?);
+        }
+        eprintln!("listening on {url}");
+        Ok(Some((listener, http)))
+    }
 }

@@ -1,0 +1,21 @@
+//! What the reference server adds when it demands OAuth.
+
+use mcp_tokio::{
+    Context, Error, ServerBuilder, Tool, Web,
+    oauth::{JwtVerifier, ProtectedResource},
+};
+
+/// Adds `whoami`, and `administer`, which needs the scope `admin`.
+pub fn add_protected_tools(server: ServerBuilder) -> ServerBuilder {
+    let whoami = |cx: Context, ()| async move { Ok(cx.principal().ok_or("nobody")?.to_string()) };
+    let administer = Tool::new("administer", |_, ()| async { Ok("done") }).scope("admin");
+    server
+        .tool(Tool::new("whoami", whoami).description("Name the caller"))
+        .tool(administer.description("Do nothing, with more rights"))
+}
+
+/// Demands a JWT of `issuer` with the scope `mcp`, and allows for no difference between clocks.
+pub fn protection(web: Web, url: &str, issuer: &str) -> Result<ProtectedResource, Error> {
+    let verifier = JwtVerifier::new(web, issuer).leeway(std::time::Duration::ZERO);
+    Ok(ProtectedResource::new(url, verifier)?.scopes(["mcp"]))
+}
