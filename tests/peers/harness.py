@@ -1,4 +1,4 @@
-"""What the conformance and peer runners share: installing, running processes, keeping score."""
+"""What the test runners share: installing, running processes, keeping score."""
 
 import argparse
 import fcntl
@@ -18,6 +18,7 @@ Command = Sequence[str | Path]
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mcp-rs"
+TS_CLIENT = "@modelcontextprotocol/client@2.6.0"
 
 
 def begin(description: str | None) -> Path:
@@ -103,6 +104,25 @@ def npm_install(name: str, *packages: str) -> Path:
     folder = CACHE / name
     npm = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", f"--prefix={folder}"]
     return install(folder, " ".join(packages), [*npm, *packages]) / "node_modules"
+
+
+def node_22() -> str | Path:
+    if shutil.which("node") and run(["node", "-e", "fs.globSync.name"], 30)[0]:
+        return "node"
+    folder = CACHE / "node-22"
+    if not folder.exists() and not shutil.which("micromamba"):
+        sys.exit("this needs Node 22 or later on PATH, or micromamba to install it")
+    create: Command = [
+        "micromamba",
+        "create",
+        "-qy",
+        "-p",
+        folder,
+        "-c",
+        "conda-forge",
+        "nodejs=22",
+    ]
+    return install(folder, "nodejs=22", create) / "bin/node"
 
 
 class Score:
