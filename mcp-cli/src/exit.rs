@@ -54,9 +54,9 @@ impl From<HostError> for Failure {
             }
         }
         match (&error, error.call_error()) {
-            (_, Some(CallError::Unauthorized(_))) => {
-                Self::server(cause + "\n  see `mcpctl login --help`")
-            }
+            (_, Some(CallError::Unauthorized(_))) => Self::server(
+                cause + "\n  run `mcpctl login` for this server, with --scope for any scopes named",
+            ),
             (HostError::Ambiguous { .. }, _) => Self::usage(cause + " with --server"),
             // The name may be right, and its server down.
             (HostError::NotFound { failures, .. }, _) if !failures.is_empty() => {

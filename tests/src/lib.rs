@@ -28,3 +28,7 @@ struct HostPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/limits.md")]
 struct LimitsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/authorization.md")]
+struct AuthorizationPage;

@@ -60,13 +60,21 @@ impl Flow {
             (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
         ]);
         let ping = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
-        let bearer =
-            Bearer::parse(self.server.post(&self.web, headers, ping.into()).await?.headers());
-        let protection = self.discover(bearer.resource_metadata.clone()).await?;
-        // A person should learn of a damaged store before signing in, not after.
-        self.saved_for(&protection).await?;
-        let scopes = self.scopes_for(&bearer, &protection);
-        self.grant(&protection, scopes, None, None).await.map(drop)
+        let response = self.server.post(&self.web, headers, ping.into()).await?;
+        let bearer = Bearer::parse(response.headers());
+        let protection = self.discover(bearer.resource_metadata.clone()).await;
+        let protection = protection.map_err(|error| match response.status().as_u16() {
+            401 | 403 => error,
+            _ => format!("the server did not ask for a token, and may need none: {error}").into(),
+        })?;
+        let old = self.saved_for(&protection).await?;
+        let new =
+            self.grant(&protection, self.scopes_for(&bearer, &protection), None, None).await?;
+        // Revoking a token may end all that its client has, the new one too.
+        if let Some(old) = old.filter(|old| old.client.id != new.client.id) {
+            self.revoke(&old).await;
+        }
+        Ok(())
     }
 
     pub(super) async fn logout(&self) -> Result<bool, Error> {
@@ -76,9 +84,7 @@ impl Flow {
             self.forget(saved).await?;
         }
         for saved in &all {
-            if let Err(error) = self.revoke(saved).await {
-                tracing::warn!("the token is forgotten, but could not be revoked: {error}");
-            }
+            self.revoke(saved).await;
         }
         Ok(!all.is_empty())
     }
@@ -158,11 +164,12 @@ impl Flow {
             }
             (Grant::Person(_), _) | (_, None) => {
                 return Err(match scopes.is_empty() {
-                    true => "sign in first".into(),
-                    false => {
-                        format!("sign in first, with the scopes {}", quoted(&scopes.to_string()))
-                            .into()
-                    }
+                    true => "a sign-in is needed".into(),
+                    false => format!(
+                        "a sign-in is needed, with the scopes {}",
+                        quoted(&scopes.to_string())
+                    )
+                    .into(),
                 });
             }
             (grant, Some(identity)) => {
@@ -170,7 +177,11 @@ impl Flow {
                 (identity.to_saved(), identity.get_token(&self.web, protection, form).await?)
             }
         };
-        let Issued { access_token, refresh_token, renew_at } = issued;
+        let Issued { access_token, refresh_token, renew_at, granted } = issued;
+        if let Some(granted) = granted.filter(|granted| !granted.covers(&scopes)) {
+            let [granted, asked] = [&granted, &scopes].map(|scopes| quoted(&scopes.to_string()));
+            tracing::warn!("of the scopes {asked}, the authorization server granted {granted}");
+        }
         self.save(Credentials {
             version: Version,
             issuer: protection.issuer.name().into(),
@@ -215,7 +226,7 @@ impl Flow {
         let Some(token) = &saved.refresh_token else { return Ok(None) };
         let form = vec![("grant_type", "refresh_token".into()), ("refresh_token", token.0.clone())];
         match self.identity_of(&saved).get_token(&self.web, protection, form).await {
-            Ok(Issued { access_token, refresh_token, renew_at }) => {
+            Ok(Issued { access_token, refresh_token, renew_at, .. }) => {
                 let refresh_token = refresh_token.or(saved.refresh_token);
                 self.save(Credentials { access_token, refresh_token, renew_at, ..saved })
                     .await
@@ -231,11 +242,16 @@ impl Flow {
         }
     }
 
-    async fn revoke(&self, saved: &Credentials) -> Result<(), Error> {
-        let reach = self.server.locate(&self.web).await?.reach;
-        let issuer = self.choose_issuer(std::slice::from_ref(&saved.issuer), reach).await?;
-        let token = saved.refresh_token.as_ref().unwrap_or(&saved.access_token);
-        self.identity_of(saved).revoke(&self.web, &issuer, token).await
+    async fn revoke(&self, saved: &Credentials) {
+        let revoking = async {
+            let reach = self.server.locate(&self.web).await?.reach;
+            let issuer = self.choose_issuer(std::slice::from_ref(&saved.issuer), reach).await?;
+            let token = saved.refresh_token.as_ref().unwrap_or(&saved.access_token);
+            self.identity_of(saved).revoke(&self.web, &issuer, token).await
+        };
+        if let Err(error) = revoking.await {
+            tracing::warn!("a token is forgotten, but could not be revoked: {error}");
+        }
     }
 
     fn identity_of(&self, saved: &Credentials) -> ClientIdentity {

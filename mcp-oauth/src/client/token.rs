@@ -15,6 +15,7 @@ use crate::{
     crypto::Secret,
     issuer::Issuer,
     net::{Link, quoted},
+    scopes::Scopes,
 };
 
 /// A token is renewed when a tenth of its life is left, or this many seconds if that is less.
@@ -35,6 +36,7 @@ pub(super) struct Issued {
     pub(super) access_token: Secret,
     pub(super) refresh_token: Option<Secret>,
     pub(super) renew_at: Option<u64>,
+    pub(super) granted: Option<Scopes>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +77,7 @@ impl ClientIdentity {
         Ok(Issued {
             access_token: Secret(token),
             refresh_token: reply.text("refresh_token").map(Secret),
+            granted: reply.text("scope").map(|scope| Scopes::of([scope])),
             renew_at: useful.map(|seconds| asked_at.saturating_add(seconds)),
         })
     }

@@ -107,9 +107,10 @@ async fn requests_that_get_401_share_one_new_token() {
 
             valid.store(0, SeqCst);
             let failing = target.clone().on_unauthorized(|_| ready(Err("no".into())));
+            let error = connect_http(client(revision), failing).await.unwrap_err();
+            assert_eq!(error, CallError::Unauthorized("no".into()));
             for error in [
                 echo(&connected).await.unwrap_err(),
-                connect_http(client(revision), failing).await.unwrap_err(),
                 connect_http(client(revision), target).await.unwrap_err(),
             ] {
                 assert!(matches!(error, CallError::Http { status: 401, .. }), "{error}");

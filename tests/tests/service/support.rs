@@ -1,6 +1,7 @@
 use std::{
     cell::RefCell,
     io,
+    net::IpAddr,
     sync::{Arc, Mutex, Once},
     time::Duration,
 };
@@ -209,10 +210,10 @@ fn pipe(stream: DuplexStream) -> Pipe {
 }
 
 /// tokio, with a wall clock that follows the paused one so that tasks can expire.
-struct Paused(Instant);
+pub(crate) struct Paused(Instant);
 
 impl Paused {
-    fn current() -> Arc<Self> {
+    pub(crate) fn current() -> Arc<Self> {
         thread_local!(static START: Instant = Instant::now());
         Arc::new(Self(START.with(|start| *start)))
     }
@@ -243,6 +244,13 @@ impl Runtime for Paused {
     fn is_single_threaded(&self) -> bool {
         Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread
     }
+
+    /// A name says where it leads: `10-0-0-1.test`, or `10-0-0-1.1-2-3-4.test` for two addresses.
+    fn resolve(&self, host: &str) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> {
+        let named = host.split('.').filter_map(|label| label.replace('-', ".").parse().ok());
+        let named = Some(named.collect::<Vec<_>>()).filter(|named| !named.is_empty());
+        Box::pin(std::future::ready(Ok(named.unwrap_or(vec![[203, 0, 113, 1].into()]))))
+    }
 }
 
 /// What has gone to `tracing` on this thread.
@@ -251,10 +259,21 @@ pub(crate) struct Log;
 thread_local!(static LOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
 
 impl Log {
-    /// The subscriber is global, since `tracing` caches across threads whether anyone listens.
     pub(crate) fn start() -> Self {
+        Self::start_at(tracing::Level::INFO)
+    }
+
+    /// The subscriber is global, since `tracing` caches across threads whether anyone listens. So
+    /// the tests of one program must agree on the level.
+    pub(crate) fn start_at(level: tracing::Level) -> Self {
         static INSTALL: Once = Once::new();
-        INSTALL.call_once(|| tracing_subscriber::fmt().without_time().with_writer(|| Self).init());
+        INSTALL.call_once(|| {
+            tracing_subscriber::fmt()
+                .with_max_level(level)
+                .without_time()
+                .with_writer(|| Self)
+                .init()
+        });
         LOG.take();
         Self
     }

@@ -1,0 +1,296 @@
+//! Getting tokens, and keeping them fresh.
+
+use std::{future::ready, time::Duration};
+
+use futures_util::future::{join_all, try_join_all};
+use mcp_tokio::{
+    CallError, Client, Host, HttpOptions, Revisions, ServerState,
+    oauth::{ClientIdentity, CredentialStore, MemoryStore, OAuth, SignIn},
+};
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{issuer::*, support::*, world::*};
+
+const CODE: &str = "authorization_code";
+const REFRESH: &str = "refresh_token";
+const EXPIRY: Duration = Duration::from_secs(LIFETIME);
+const MINUTE: Duration = Duration::from_secs(60);
+
+async fn crowd(client: &Client) -> Result<Vec<String>, CallError> {
+    try_join_all((0..50).map(|_| whoami(client))).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_person_signs_in_once_on_every_revision() {
+    for revision in Revisions::ALL.iter() {
+        let world = World::new();
+        let client = world.connect(client(revision), world.person("ada")).await.unwrap();
+        assert_eq!(crowd(&client).await.unwrap(), ["ada"; 50]);
+        assert_eq!((world.sign_ins(), world.grants()), (vec!["mcp".into()], vec![CODE.into()]));
+        assert_eq!(world.state().visits[0]["resource"], SERVER);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_wants_no_token_costs_no_request() {
+    let world = World::new();
+    world.serve(HttpOptions::new());
+    world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    assert!(world.state().seen.iter().all(|seen| seen.url == SERVER && !seen.has_token));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_sign_in_is_not_taken_for_a_silent_legacy_server() {
+    let world = World::new();
+    world.state().delays.insert(SERVER_METADATA, 15 * SECOND);
+    let person = world.slow_person("ada", 10 * MINUTE, |back| back);
+    let client = world.connect(Client::builder("test", "1.0"), person).await.unwrap();
+    assert_eq!((client.server().revision, world.sign_ins().len()), (MODERN, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeouts_stand_still_while_a_person_signs_in_and_then_run_again() {
+    for revision in ERAS {
+        let world = World::new();
+        let person = world.slow_person("ada", 5 * MINUTE, |back| back);
+        let client = world.connect(client(revision).timeout(SECOND), person).await.unwrap();
+        world.state().issuer.grants.clear();
+        sleep(EXPIRY).await;
+
+        let start = Instant::now();
+        let slow = client.call_tool("sleep", json!({ "ms": 60_000 })).without_task();
+        let (name, prompts, slow) = tokio::join!(whoami(&client), client.list_prompts(), slow);
+        assert_eq!((name.unwrap().as_str(), prompts.is_ok()), ("ada", true));
+        assert!(matches!(slow, Err(CallError::Timeout(_))), "{slow:?}");
+        assert_eq!((start.elapsed().as_secs() / 10, world.sign_ins().len()), (30, 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_person_who_never_comes_back_is_given_up_on() {
+    let (world, start) = (World::new(), Instant::now());
+    let absent = world.slow_person("ada", 1000 * MINUTE, |back| back);
+    let error = world.connect(client(MODERN), absent).await.unwrap_err();
+    assert_eq!(error, CallError::SignInFailed("nobody signed in within 900s".into()));
+    assert_eq!(start.elapsed().as_secs(), 900);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_expired_token_is_refreshed_once_for_all_calls_and_clients() {
+    for revision in ERAS {
+        let world = World::new();
+        let person = world.person("ada");
+        let one = world.connect(client(revision), person.clone()).await.unwrap();
+        let two = world.connect(client(revision), person).await.unwrap();
+        for _ in 0..2 {
+            sleep(EXPIRY).await;
+            tokio::try_join!(crowd(&one), crowd(&two)).unwrap();
+        }
+        assert_eq!(world.grants(), [CODE, REFRESH, REFRESH]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_is_refused_early_is_refreshed_once() {
+    let world = World::new();
+    let client = world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    world.state().issuer.key = Key::new("second");
+    world.protect(mcp_tests::protection(world.web(), SERVER, ISSUER).unwrap());
+    crowd(&client).await.unwrap();
+    assert_eq!(world.grants(), [CODE, REFRESH]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_is_saved_even_if_its_call_is_dropped() {
+    let world = World::new();
+    let client = world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    sleep(EXPIRY).await;
+    world.state().delays.insert(TOKEN_ENDPOINT, 5 * SECOND);
+    timeout(SECOND, whoami(&client)).await.unwrap_err();
+    whoami(&client).await.unwrap();
+    assert_eq!(world.grants(), [CODE, REFRESH]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_issuer_that_is_down_fails_calls_but_costs_no_sign_in() {
+    let world = World::new();
+    let client = world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    sleep(EXPIRY).await;
+    world.stage(TOKEN_ENDPOINT, 503, &[], "");
+    for outcome in join_all((0..50).map(|_| whoami(&client))).await {
+        assert_has(outcome.unwrap_err(), "the authorization server answered 503");
+    }
+    assert!(world.grants().len() < 5, "calls that wait for a refresh share its failure");
+    world.state().staged.clear();
+    whoami(&client).await.unwrap();
+    assert_eq!(world.sign_ins().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_up_keeps_earlier_scopes_and_the_registration() {
+    for revision in ERAS {
+        let world = World::new();
+        let client =
+            world.connect(client(revision), world.person("ada").scopes(["extra"])).await.unwrap();
+        try_join_all((0..20).map(|_| client.call_tool("administer", ()).into_future()))
+            .await
+            .unwrap();
+        assert_eq!(world.sign_ins(), ["extra mcp", "extra mcp admin"]);
+        assert_eq!(world.count("https://auth.test/register"), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scope_that_was_withheld_is_not_asked_for_again() {
+    let world = World::new();
+    world.state().issuer.withheld_scope = "admin";
+    let client = world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    let first = client.call_tool("administer", ()).await.unwrap_err();
+    assert!(matches!(first, CallError::SignInFailed(_)), "{first}");
+    assert_has(client.call_tool("administer", ()).await.unwrap_err(), "lacks the scope admin");
+    assert_eq!(world.sign_ins(), ["mcp", "mcp admin"]);
+    whoami(&client).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_takes_no_token_troubles_the_person_once() {
+    let world = World::new();
+    world.stage(SERVER, 401, &[], "");
+    let (connecting, person) = (world.clone(), world.person("ada"));
+    let host = Host::builder(client(MODERN)).server("s", move |client| {
+        let (world, person) = (connecting.clone(), person.clone());
+        async move { world.connect(client, person).await }
+    });
+    let host = mcp_tokio::start_host(host);
+    sleep(60 * MINUTE).await;
+    let state = host.server("s").unwrap().state();
+    assert!(matches!(state, ServerState::Failed(CallError::SignInFailed(_))), "{state:?}");
+    assert_eq!(world.sign_ins().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_get_stream_never_asks_a_person() {
+    let world = World::new();
+    let _client = world.connect(client(LEGACY), world.person("ada")).await.unwrap();
+    sleep(SECOND).await;
+    world.state().issuer.grants.clear();
+    world.stage(SERVER, 401, &[], "");
+    let before = world.count(SERVER);
+    world.close_server();
+    sleep(60 * MINUTE).await;
+    assert!(world.count(SERVER) > before);
+    assert_eq!(world.sign_ins().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_is_not_ours_or_not_the_issuer_s_is_not_used() {
+    let cases: [(fn(String) -> String, &str); 4] = [
+        (|back| back + "x", "`state` differs"),
+        (|back| back + "&iss=https://auth.test/", "`iss` is missing or differs"),
+        (|back| back + "&iss=https://other.test&error=call_us", "`iss` is missing or differs"),
+        (
+            |back| back + "&error=access_denied&error_description=%1b[2J",
+            r"access_denied: \u{1b}[2J",
+        ),
+    ];
+    for (edit, cause) in cases {
+        let world = World::new();
+        let outcome = world.connect(client(MODERN), world.slow_person("ada", SECOND, edit)).await;
+        assert_has(outcome.unwrap_err(), cause);
+        assert_eq!(world.count(TOKEN_ENDPOINT), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn saved_tokens_serve_until_logout() {
+    let (world, store) = (World::new(), MemoryStore::new());
+    let later = OAuth::new("later").store(store.clone());
+    let refused = world.connect(client(MODERN), later.clone()).await.unwrap_err();
+    assert_eq!(
+        refused,
+        CallError::Unauthorized(r#"a sign-in is needed, with the scopes "mcp""#.into())
+    );
+
+    world.person("ada").store(store.clone()).login(world.web(), SERVER).await.unwrap();
+    world.stage("https://auth.test/register", 201, &[], json!({ "client_id": "second" }));
+    world.person("ada").store(store.clone()).login(world.web(), SERVER).await.unwrap();
+    sleep(EXPIRY).await;
+    world.state().seen.clear();
+    whoami(&world.connect(client(MODERN), later.clone()).await.unwrap()).await.unwrap();
+    assert!(world.state().seen.iter().all(|seen| seen.has_token == (seen.url == SERVER)));
+
+    assert!(later.logout(world.web(), SERVER).await.unwrap());
+    assert!(store.list().unwrap().is_empty() && world.state().issuer.grants.is_empty());
+    assert!(!later.logout(world.web(), SERVER).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn machines_get_new_tokens_as_the_old_expire() {
+    let key = ClientIdentity::private_key("robot", Key::new("k").pem, "ES256").unwrap();
+    let bearer = OAuth::jwt_bearer(ClientIdentity::public("robot"), || ready(Ok("a.b.c\n".into())));
+    let cases = [
+        (OAuth::client_credentials(ClientIdentity::secret("robot", "s")), "client_secret"),
+        (OAuth::client_credentials(key), "client_assertion"),
+        (bearer, "assertion"),
+    ];
+    for (oauth, proof) in cases {
+        let world = World::new();
+        let client = world.connect(client(MODERN), oauth).await.unwrap();
+        sleep(EXPIRY).await;
+        assert_eq!(crowd(&client).await.unwrap(), ["robot"; 50]);
+        client.call_tool("administer", ()).await.unwrap();
+        let proofs = world.state().seen.iter().filter(|seen| seen.form.contains_key(proof)).count();
+        assert_eq!((proofs, world.count(TOKEN_ENDPOINT)), (3, 3));
+    }
+}
+
+#[test]
+fn a_key_that_cannot_sign_is_refused_at_once() {
+    let pem = Key::new("k").pem;
+    for (pem, algorithm, cause) in [
+        (&*pem, "RS256", "PKCS #8"),
+        (&pem, "ES384", "PKCS #8"),
+        (&pem, "HS256", "public-key"),
+        ("", "ES256", "PKCS #8"),
+    ] {
+        assert_has(ClientIdentity::private_key("id", pem, algorithm).unwrap_err(), cause);
+    }
+    let from_notepad = format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+    drop(ClientIdentity::private_key("id", from_notepad, "ES256").unwrap());
+}
+
+#[tokio::test]
+async fn the_loopback_redirect_waits_for_its_own_state() {
+    async fn get(url: &str) -> String {
+        let (address, path) = url["http://".len()..].split_once('/').unwrap();
+        let (mut socket, mut response) =
+            (TcpStream::connect(address).await.unwrap(), String::new());
+        socket
+            .write_all(format!("GET /{path} HTTP/1.1\r\nhost: x\r\n\r\n").as_bytes())
+            .await
+            .unwrap();
+        socket.read_to_string(&mut response).await.unwrap();
+        response
+    }
+
+    let (world, pages) = (World::new(), Notes::new());
+    let (browser, shown) = (world.clone(), pages.clone());
+    let oauth = OAuth::new("test").sign_in(SignIn::loopback(move |url| {
+        let (back, pages) = (browser.visit(&url, "ada"), shown.clone());
+        async move {
+            let _unused = TcpStream::connect(back.split('/').nth(2).unwrap()).await?;
+            pages.push(get(&format!("{back}x&error=<b>")).await);
+            get(&back).await;
+            Ok(())
+        }
+    }));
+    let client = world.connect(client(MODERN), oauth).await.unwrap();
+    client.call_tool("administer", ()).await.unwrap();
+    let pages = pages.take();
+    assert!(pages.len() == 2 && pages[0].starts_with("HTTP/1.1 400") && !pages[0].contains("<b>"));
+}
