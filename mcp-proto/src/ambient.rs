@@ -42,8 +42,12 @@ impl Entropy {
 
     pub(crate) fn next(&self) -> u128 {
         let mut bytes = [0; 16];
-        (self.0)(&mut bytes);
+        self.fill(&mut bytes);
         u128::from_le_bytes(bytes)
+    }
+
+    pub(crate) fn fill(&self, bytes: &mut [u8]) {
+        (self.0)(bytes);
     }
 }
 

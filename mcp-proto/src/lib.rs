@@ -73,6 +73,9 @@ pub use crate::{
     uri_template::{InvalidTemplate, UriTemplate},
 };
 
+#[cfg(feature = "replay")]
+pub use crate::replay::ReplayKeys;
+
 pub mod http;
 pub mod store;
 #[cfg(feature = "testing")]
@@ -91,6 +94,8 @@ mod json;
 mod limits;
 mod method;
 mod question;
+#[cfg(feature = "replay")]
+mod replay;
 mod revision;
 mod rpc;
 mod server;

@@ -32,6 +32,10 @@ pub struct Limits {
     pub max_backlog_bytes: usize,
     /// How many questions or rounds one call may have: 1,024.
     pub max_questions: usize,
+    /// How many rounds a call that is replayed may have: 32. Each runs its handler from the top.
+    pub max_replay_rounds: u32,
+    /// How large such a call's answers and memos may be together: 256 KiB.
+    pub max_replay_bytes: usize,
     /// How many items of a paged list a client gathers: 100,000.
     pub max_list_items: usize,
     /// How long a question outside a task waits for its answer: 15 minutes.
@@ -66,6 +70,8 @@ impl Default for Limits {
             max_held_bytes: 64 * MIB,
             max_backlog_bytes: MIB,
             max_questions: 1024,
+            max_replay_rounds: 32,
+            max_replay_bytes: 256 << 10,
             max_list_items: 100_000,
             question_timeout: Duration::from_secs(15 * 60),
             default_task_ttl: Duration::from_secs(60 * 60),

@@ -48,7 +48,11 @@ pub use crate::{
 #[cfg(feature = "config")]
 pub use crate::host::config::{ConfigError, HostConfig};
 
+#[cfg(feature = "replay")]
+pub use mcp_proto::ReplayKeys;
+
 pub mod adapter;
+pub mod store;
 
 mod client;
 mod context;

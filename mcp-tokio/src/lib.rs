@@ -11,6 +11,8 @@
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
 //! | `oauth` | `oauth`, to reach protected servers and to protect one |
+//! | `redis` | `redis`, a store that a server's replicas share |
+//! | `replay` | `Tool::replay` and `Context::memo`, for replicas that share nothing |
 //!
 //! ```
 //! use mcp_tokio::{Client, Server, Tool};
@@ -35,6 +37,8 @@ use std::io;
 
 #[cfg(feature = "oauth")]
 pub use mcp_oauth as oauth;
+#[cfg(feature = "redis")]
+pub use mcp_redis as redis;
 use mcp_service::adapter::{Pipe, Runtime as _};
 pub use mcp_service::*;
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -25,8 +25,11 @@ pub struct AskId {
 #[derive(Debug)]
 pub(super) struct OpenAsk {
     id: AskId,
-    posed: Posed,
-    timeout: Option<Duration>,
+    pub(super) posed: Posed,
+    pub(super) timeout: Option<Duration>,
+    /// What the answer is bound to, if the call is replayed.
+    #[cfg(feature = "replay")]
+    pub(super) subject: Option<crate::replay::Subject>,
     /// The id of the request that carries it, if it went as one.
     wire: Option<i64>,
 }
@@ -67,7 +70,14 @@ impl Core {
             method: question.method().into(),
             params: question.params(),
         };
-        let mut open = OpenAsk { id, posed, timeout, wire: None };
+        let mut open = OpenAsk {
+            id,
+            posed,
+            timeout,
+            wire: None,
+            #[cfg(feature = "replay")]
+            subject: None,
+        };
         if running.route == Route::Direct && !request.is_modern() {
             if self.input_ended || !self.outbox.is_open(stream) {
                 return Err(CallError::Closed("the client can no longer answer".into()));
@@ -80,10 +90,20 @@ impl Core {
             open.timeout.get_or_insert(self.settings.limits.question_timeout);
         } else {
             open.posed.key = running.claim_key(key.as_deref());
-            if key.as_ref() == Some(&open.posed.key)
-                && let Some(answer) = early_answer(&request, &open.posed.key, &question)
-            {
-                return Ok(Some(answer));
+            let early = key.as_ref().filter(|key| **key == open.posed.key);
+            let early = early.and_then(|key| early_answer(&request, key, &question));
+            #[cfg(feature = "replay")]
+            if let Some(replay) = &mut running.replay {
+                let Posed { method, params, .. } = &open.posed;
+                let subject = crate::replay::Subject::question(key.as_deref(), method, params);
+                if let Some(answer) = replay.answer(&subject, &question, timeout) {
+                    return answer.map(Some);
+                }
+                early.iter().for_each(|it| replay.journal.remember(subject.clone(), &it.to_json()));
+                open.subject = Some(subject);
+            }
+            if early.is_some() {
+                return Ok(early);
             }
             self.unsynced.push(id.call);
         }
@@ -163,6 +183,10 @@ impl Core {
         let margin = |timeout: Duration| timeout.saturating_add(limits.store_timeout);
         let timeouts = asks.iter().filter_map(|ask| ask.timeout.map(margin));
         let patience = timeouts.fold(limits.question_timeout, Duration::max);
+        #[cfg(feature = "replay")]
+        if *route == Route::Direct && self.calls.get(call.0).is_some_and(|it| it.replay.is_some()) {
+            return self.end_replayed_round(call, patience);
+        }
         let open = asks.iter().map(|ask| ask.posed.clone()).collect();
         let op = Op::Ask { open, nonce: self.settings.entropy.next() as u64, patience };
 
@@ -236,6 +260,9 @@ impl Running {
 
 /// The answer that a modern request brought without being asked. A bad one is asked for again.
 fn early_answer(request: &Inbound, key: &str, question: &Question) -> Option<Answer> {
-    let answers = request.params.get(Key::InputResponses).filter(|_| request.is_modern())?;
+    let answers = request
+        .params
+        .get(Key::InputResponses)
+        .filter(|_| request.is_modern() && !request.is_retry())?;
     question.read_answer(&answers.get(key)?).ok()
 }

@@ -142,6 +142,11 @@ impl Inbound {
         self.peer.revision.is_modern()
     }
 
+    /// Whether it comes back for a later round.
+    pub(super) fn is_retry(&self) -> bool {
+        self.params.has(Key::RequestState) && self.is_modern() && self.rule.rounds
+    }
+
     pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
         self.params.json().parse().map_err(|error| {
             RpcError::invalid_params(format!("bad parameters for `{}`: {error}", self.method))

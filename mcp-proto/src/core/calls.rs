@@ -24,6 +24,8 @@ pub(super) struct Running {
     pub(super) keys: Set<String>,
     pub(super) progress: f64,
     pub(super) dropped_logs: u64,
+    #[cfg(feature = "replay")]
+    pub(super) replay: Option<Box<super::replay::Replay>>,
 }
 
 impl Running {
@@ -82,6 +84,8 @@ impl Core {
             return Err(busy("max_held_bytes"));
         }
         self.outbox.check_room(request.address.stream)?;
+        #[cfg(feature = "replay")]
+        let replay = self.open_journal(request)?;
         let call = CallId(self.calls.insert(Running {
             request: request.clone(),
             redeclared: None,
@@ -92,6 +96,8 @@ impl Core {
             keys: Set::default(),
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
+            #[cfg(feature = "replay")]
+            replay,
         }));
         self.owners.add_call(call);
         self.admission.held_bytes += request.weight();
@@ -235,6 +241,13 @@ impl Core {
         if place != Place::Queued {
             self.events.push(ServerEvent::Ended { call, reason });
         }
+    }
+
+    /// Ends a call whose request has had its reply.
+    #[cfg(feature = "replay")]
+    pub(super) fn end_answered_call(&mut self, call: CallId, reason: EndReason) {
+        self.remove_call(call);
+        self.events.push(ServerEvent::Ended { call, reason });
     }
 
     /// The request that a call still owes its reply to.

@@ -40,6 +40,8 @@ mod events;
 mod outbox;
 mod owners;
 mod relay;
+#[cfg(feature = "replay")]
+mod replay;
 mod reply;
 mod reports;
 mod tasks;
@@ -60,6 +62,8 @@ pub(crate) struct Settings {
     pub(crate) list_cache: (Millis, CacheScope),
     pub(crate) external_store: bool,
     pub(crate) lease: Option<Duration>,
+    #[cfg(feature = "replay")]
+    pub(crate) replay_keys: Option<crate::ReplayKeys>,
 }
 
 impl Settings {
@@ -75,6 +79,8 @@ impl Settings {
             list_cache: (Millis(0), CacheScope::Private),
             external_store: false,
             lease: None,
+            #[cfg(feature = "replay")]
+            replay_keys: None,
         }
     }
 }

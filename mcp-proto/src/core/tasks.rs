@@ -32,11 +32,12 @@ impl Core {
                 )
             }
             ListTasks::NAME => return self.list_tasks(request).map(|()| true),
-            _ if request.is_modern()
-                && request.rule.rounds
-                && request.params.has(Key::RequestState) =>
-            {
+            _ if request.is_retry() => {
                 let state = request.params.text(Key::RequestState);
+                #[cfg(feature = "replay")]
+                if state.as_deref().is_some_and(crate::replay::is_sealed) {
+                    return Ok(false);
+                }
                 let (id, nonce) = state
                     .and_then(|state| RecordId::from_request_state(&state))
                     .ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
@@ -101,6 +102,10 @@ impl Core {
         }
         let by = request.access();
         records.retain(|record| record.is_task_of(&by) && !record.has_expired(self.now.unix));
+        // Reading is what fails the task of a server that has stopped.
+        for lapsed in records.iter().filter(|record| record.has_lapsed(self.now.unix)) {
+            self.records.submit(self.now, lapsed.id(), Op::Read(by.clone()), None);
+        }
         self.reply_with(request, "complete", |out, stamp| {
             let task = |record: &Record| {
                 Json::object(|task| record.write_task(task, &stamp.settings.limits))
@@ -134,7 +139,7 @@ impl Core {
             }
         }
         self.reply_with(request, "input_required", |out, _| {
-            record.write_input_requests(out);
+            write_input_requests(out, record.open_questions());
             out.put(Key::RequestState.name(), &record.request_state());
         });
     }
@@ -195,16 +200,34 @@ pub(super) fn write_detailed_task(out: &mut Object<'_>, record: &Record, stamp: 
             out.nest("result", |out| Reply::raw(result.clone()).write(out, stamp));
         }
         Some(Outcome::Error(error)) => out.put("error", error),
-        None if record.status() == TaskStatus::InputRequired => record.write_input_requests(out),
+        None if record.status() == TaskStatus::InputRequired => {
+            write_input_requests(out, record.open_questions())
+        }
         Some(Outcome::Cancelled) | None => {}
     }
+}
+
+/// Takes each question's key, method and parameters.
+pub(super) fn write_input_requests<'a>(
+    into: &mut Object<'_>,
+    questions: impl Iterator<Item = (&'a str, &'a str, &'a Json)>,
+) {
+    into.nest("inputRequests", |requests| {
+        for (key, method, params) in questions {
+            let request = Json::object(|request| {
+                request.put("method", method);
+                request.raw("params", params.as_str());
+            });
+            requests.entry(key, &request);
+        }
+    });
 }
 
 pub(super) fn refusal_error(request: &Inbound, refusal: Refusal) -> RpcError {
     match refusal {
         Refusal::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
             "`requestState` has expired, or is not for this request, caller or server; call again \
-             without it. Replicas of a server must share a store",
+             without it. Replicas of a server must share a store, or replay this tool",
         ),
         Refusal::NotFound => {
             let id = request.params.text(Key::TaskId).unwrap_or_default();

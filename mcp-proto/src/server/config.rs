@@ -54,6 +54,12 @@ impl ServerConfig {
         self.edit(|settings| (settings.external_store, settings.lease) = (true, lease))
     }
 
+    /// Lets calls be [replayed](crate::ServerSession::replay), with their state under these keys.
+    #[cfg(feature = "replay")]
+    pub fn replay_keys(self, keys: crate::ReplayKeys) -> Self {
+        self.edit(|settings| settings.replay_keys = Some(keys))
+    }
+
     fn edit(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
         edit(Arc::make_mut(&mut self.settings));
         self

@@ -19,6 +19,8 @@ use crate::{
 
 mod config;
 mod negotiation;
+#[cfg(feature = "replay")]
+mod replay;
 mod subscriptions;
 
 /// A server stops reading while this many events wait to be taken.
@@ -84,6 +86,8 @@ pub enum EndReason {
     Closed,
     /// Its record could not be stored, or was given up for lost.
     StoreFailed,
+    /// It is replayed, and its questions have gone out. The answers will come as a new call.
+    Replaying,
 }
 
 impl ServerSession {

@@ -55,37 +55,21 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         op: StoreOp,
         mut tell: impl FnMut(&W, StoreEvent),
     ) {
-        while let Some(id) = self.expiry.pop_due(now) {
-            self.remove(id);
-        }
-
-        let load = |id: &RecordId| self.records.get(id).cloned();
+        self.expire(now);
         match op {
             StoreOp::Load { op, ids } => {
-                tell(session, StoreEvent::Loaded(op, ids.iter().filter_map(load).collect()));
+                tell(session, StoreEvent::Loaded(op, self.load(now, &ids)))
             }
             StoreOp::List { op, owner, after, limit } => {
-                let start = match after {
-                    Some(id) => Bound::Excluded((owner.clone(), id)),
-                    None => Bound::Included((owner.clone(), RecordId(0))),
-                };
-                let ids = self.listed.range((start, Bound::Included((owner, RecordId(u128::MAX)))));
-                let records = ids.take(limit).filter_map(|(_, id)| load(id)).collect();
-                tell(session, StoreEvent::Loaded(op, records));
+                tell(session, StoreEvent::Loaded(op, self.list(now, &owner, after, limit)));
             }
             StoreOp::Put { op, record } => {
                 let (id, revision) = (record.id(), record.revision());
-                let stored = self.records.get(&id).map_or(0, Record::revision);
-                if stored.checked_add(1) != Some(revision) {
-                    return tell(session, StoreEvent::Conflict(op));
+                match self.put(now, record) {
+                    Ok(true) => tell(session, StoreEvent::Stored(op)),
+                    Ok(false) => return tell(session, StoreEvent::Conflict(op)),
+                    Err(full) => return tell(session, StoreEvent::Failed(op, full.to_string())),
                 }
-                // Only a new record is refused: one that is under way must be able to finish.
-                if stored == 0 && !self.make_room(record.is_task()) {
-                    let reason = "it is full; try again later, or raise its `MemoryLimits`";
-                    return tell(session, StoreEvent::Failed(op, reason.into()));
-                }
-                self.insert(record);
-                tell(session, StoreEvent::Stored(op));
                 for watcher in self.watchers(id).filter(|watcher| *watcher != session) {
                     tell(watcher, StoreEvent::Changed(id, revision));
                 }
@@ -110,6 +94,44 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         }
     }
 
+    /// [`StoreOp::Load`].
+    pub fn load(&mut self, now: Duration, ids: &[RecordId]) -> Vec<Record> {
+        self.expire(now);
+        ids.iter().filter_map(|id| self.records.get(id).cloned()).collect()
+    }
+
+    /// [`StoreOp::List`].
+    pub fn list(
+        &mut self,
+        now: Duration,
+        owner: &Principal,
+        after: Option<RecordId>,
+        limit: usize,
+    ) -> Vec<Record> {
+        self.expire(now);
+        let start = match after {
+            Some(id) => Bound::Excluded((owner.clone(), id)),
+            None => Bound::Included((owner.clone(), RecordId(0))),
+        };
+        let ids = self.listed.range((start, Bound::Included((owner.clone(), RecordId(u128::MAX)))));
+        ids.take(limit).filter_map(|(_, id)| self.records.get(id).cloned()).collect()
+    }
+
+    /// [`StoreOp::Put`], without telling anyone. Returns false for a conflict.
+    pub fn put(&mut self, now: Duration, record: Record) -> Result<bool, StoreFull> {
+        self.expire(now);
+        let stored = self.records.get(&record.id()).map_or(0, Record::revision);
+        if stored.checked_add(1) != Some(record.revision()) {
+            return Ok(false);
+        }
+        // Only a new record is refused: one that is under way must be able to finish.
+        if stored == 0 && !self.make_room(record.is_task()) {
+            return Err(StoreFull);
+        }
+        self.insert(record);
+        Ok(true)
+    }
+
     /// How many records it holds.
     pub fn len(&self) -> usize {
         self.records.len()
@@ -118,6 +140,12 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
     /// Whether it holds no record.
     pub fn is_empty(&self) -> bool {
         self.records.is_empty()
+    }
+
+    fn expire(&mut self, now: Duration) {
+        while let Some(id) = self.expiry.pop_due(now) {
+            self.remove(id);
+        }
     }
 
     /// Parked calls get room beyond the limit, so that finished tasks cannot stop a call from asking.
@@ -191,6 +219,12 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         }
     }
 }
+
+/// A [`MemoryStore`] has reached its limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("it is full; try again later, or raise its `MemoryLimits`")]
+#[non_exhaustive]
+pub struct StoreFull;
 
 /// The bounds on a [`MemoryStore`].
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@
 //! A store may be slow, may fail, and may lose notices. It needs no knowledge of the protocol.
 
 pub use self::{
-    memory::{MemoryLimits, MemoryStore},
+    memory::{MemoryLimits, MemoryStore, StoreFull},
     record::{InvalidRecord, Record, RecordId},
 };
 pub(crate) use self::{

@@ -298,11 +298,17 @@ impl Records {
     fn loaded(&mut self, now: Now, mut cycle: Cycle, record: Option<Record>) {
         let Some(mut record) = record else { return self.lose(now, cycle, Refusal::NotFound) };
         let limits = &self.settings.limits;
-        let is_home = self.tracked.get(&cycle.id).is_some_and(|tracked| tracked.is_home);
+        let (is_home, seen) =
+            self.tracked.get(&cycle.id).map_or((false, 0), |t| (t.is_home, t.seen));
 
+        let fault = match is_home {
+            // A question or an answer may be among what was lost, and both sides would wait for it.
+            true => (record.revision() < seen).then_some("the store has lost part of this"),
+            false => record.has_lapsed(now.unix).then_some("the server that ran this has stopped"),
+        };
         let mut changed = false;
-        if !is_home && record.has_lapsed(now.unix) {
-            let error = RpcError::internal("the server that ran this has stopped; call it again");
+        if let Some(fault) = fault {
+            let error = RpcError::internal(format!("{fault}; call it again"));
             changed = record.apply(&Op::Finish(Outcome::Error(error)), now.unix, limits).is_ok();
         }
         for job in &mut cycle.jobs {

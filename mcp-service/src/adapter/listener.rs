@@ -38,7 +38,7 @@ const CLOSE_GRACE: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves `service` at `/mcp` on each connection that `accept` gives, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::close`] describes.
+/// Calls under way then finish as [`HttpService::close`] and [`Server::drain`](crate::Server::drain) describe.
 ///
 /// Dropping the future drops the connections.
 pub async fn serve_http<Io>(
@@ -73,9 +73,11 @@ pub async fn serve_http<Io>(
     race(shutdown, accepting).await;
 
     drop((accept, alive));
-    connections.0.grace.get_or_init(|| service.close().saturating_add(CLOSE_GRACE));
+    let (start, patience) = (runtime.elapsed(), service.close());
+    connections.0.grace.get_or_init(|| patience.saturating_add(CLOSE_GRACE));
     drop(connections);
     poll_fn(|cx| Pin::new(&mut all_gone).poll_next(cx)).await;
+    service.server().drain_within(patience.saturating_sub(runtime.elapsed() - start)).await;
 }
 
 #[derive(Default)]

@@ -162,7 +162,6 @@ pub(crate) fn system_entropy() -> Entropy {
     Entropy::new(fill_randomly)
 }
 
-#[cfg(feature = "http")]
 pub(crate) fn random_id() -> String {
     let mut bytes = [0; 16];
     fill_randomly(&mut bytes);

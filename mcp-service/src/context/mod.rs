@@ -19,12 +19,14 @@ use crate::{Server, adapter::SharedRuntime, schema, server::Live};
 
 mod asking;
 mod channel;
+#[cfg(feature = "replay")]
+mod memo;
 mod requester;
 
 /// A handler's link to its call and its caller. It is cheap to clone.
 ///
 /// A question is simply awaited. Whether it travels as a request, a round or part of a task is not
-/// the handler's concern, and the code before it runs once either way. Questions that are awaited
+/// the handler's concern, and the code before it runs once, unless the tool opts for replay. Questions that are awaited
 /// together, as with `join!`, are asked together. If the call is cancelled, the handler's future
 /// is dropped.
 #[derive(Clone)]

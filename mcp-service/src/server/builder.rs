@@ -13,10 +13,10 @@ use mcp_proto::{
 };
 
 use super::{
-    Hook, Listener, MethodHandler, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Tool,
-    catalog::Catalog,
+    Hook, Listener, MethodHandler, Next, Prompt, Resource, ResourceTemplate, Server, Shared,
+    Storage, Tool, catalog::Catalog, replica::Replica,
 };
-use crate::{BuildError, Context, Error, adapter::system_entropy};
+use crate::{BuildError, Context, Error, adapter::system_entropy, store::Store};
 
 /// Builds a [`Server`], whose capabilities follow from what is added.
 #[must_use]
@@ -30,7 +30,12 @@ pub struct ServerBuilder {
     listeners: Vec<Listener>,
     page_size: usize,
     strict_output: bool,
+    limits: Limits,
+    store: Option<Box<dyn Store>>,
     store_limits: MemoryLimits,
+    lease: Duration,
+    #[cfg(feature = "replay")]
+    has_replay_keys: bool,
     /// The first mistake, kept for [`Self::build`] so that the calls can be chained.
     mistake: Option<BuildError>,
 }
@@ -39,7 +44,7 @@ impl ServerBuilder {
     /// Starts a server that describes itself in full: with a title, a website, icons.
     pub fn new(info: Implementation) -> Self {
         Self {
-            config: ServerConfig::new(info, system_entropy()).external_store(None),
+            config: ServerConfig::new(info, system_entropy()),
             capabilities: Capabilities::new().with(Capability::Logging),
             tools: Vec::new(),
             catalog: Catalog::default(),
@@ -48,7 +53,12 @@ impl ServerBuilder {
             listeners: Vec::new(),
             page_size: 1000,
             strict_output: false,
+            limits: Limits::default(),
+            store: None,
             store_limits: MemoryLimits::default(),
+            lease: Duration::from_secs(15),
+            #[cfg(feature = "replay")]
+            has_replay_keys: false,
             mistake: None,
         }
     }
@@ -170,10 +180,29 @@ impl ServerBuilder {
 
     /// Sets the limits of each session.
     pub fn limits(self, limits: Limits) -> Self {
-        Self { config: self.config.limits(limits), ..self }
+        Self { limits, ..self }
     }
 
-    /// Sets the limits of the store of tasks and parked calls, which all sessions share.
+    /// Keeps tasks and parked calls in a store that the server's replicas share, so that a client's
+    /// next request may reach any of them. By default they are kept in memory.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Box::new(store)), ..self }
+    }
+
+    /// Sets how soon the tasks of a replica that has died count as failed: 15 seconds by default.
+    /// Each unfinished one is written to the [store](Self::store) three times in that time.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: lease.max(Duration::from_millis(100)), ..self }
+    }
+
+    /// Sets the keys for the tools that are [replayed](Tool::replay). Needs the `replay` feature.
+    #[cfg(feature = "replay")]
+    pub fn replay_keys(self, keys: mcp_proto::ReplayKeys) -> Self {
+        Self { config: self.config.replay_keys(keys), has_replay_keys: true, ..self }
+    }
+
+    /// Sets the limits of the store in memory. With a [shared one](Self::store), they bound the
+    /// unfinished tasks and parked calls of this replica.
     pub fn store_limits(self, store_limits: MemoryLimits) -> Self {
         Self { store_limits, ..self }
     }
@@ -198,6 +227,8 @@ impl ServerBuilder {
     pub fn build(mut self) -> Result<Server, BuildError> {
         for tool in std::mem::take(&mut self.tools) {
             let tool = tool.prepare(self.strict_output)?;
+            #[cfg(feature = "replay")]
+            tool.check_keys(self.has_replay_keys)?;
             self = tool.needs_of_server().into_iter().fold(self, Self::capability);
             let name = tool.definition.name.clone();
             let replaced = self.catalog.tools.insert(name.clone(), tool);
@@ -210,8 +241,13 @@ impl ServerBuilder {
             let why = format!("the extension {name:?} must be named like `com.example/feature`");
             return Err(BuildError(why));
         }
+        let config =
+            self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
         Ok(Server(Arc::new(Shared {
-            config: self.config.capabilities(self.capabilities.clone()),
+            config: config.external_store(self.store.as_ref().and(Some(self.lease))),
+            drain_timeout: self.limits.drain_timeout,
+            #[cfg(feature = "replay")]
+            has_replay_keys: self.has_replay_keys,
             capabilities: self.capabilities,
             catalog: RwLock::new(self.catalog),
             methods: self.methods,
@@ -219,7 +255,12 @@ impl ServerBuilder {
             listeners: self.listeners,
             page_size: self.page_size,
             strict_output: self.strict_output,
-            store: Mutex::new(MemoryStore::new(self.store_limits)),
+            store: match self.store {
+                Some(store) => {
+                    Storage::Shared(Replica::new(store, self.limits, self.store_limits).into())
+                }
+                None => Storage::Own(Box::new(MemoryStore::new(self.store_limits).into())),
+            },
             sessions: Mutex::default(),
         })))
     }

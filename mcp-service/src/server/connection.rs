@@ -13,6 +13,7 @@ use crate::{
 ///
 /// Dropping the future stops the connection's calls. Its tasks go on, for a later connection.
 pub async fn serve(server: &Server, runtime: Arc<dyn Runtime>, pipe: Pipe) -> io::Result<()> {
+    server.start(&runtime);
     let session = CloseOnDrop(Serving::start(server, runtime));
     Serving::enrol(&session.0);
     let mut pump = Pump::new(session.0.clone(), pipe);

@@ -4,11 +4,12 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak},
+    time::Duration,
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Change, Notification, Reply, ServerConfig, ServerSession,
-    store::MemoryStore, types::Implementation,
+    Capabilities, Capability, Change, Notification, Reply, ServerConfig, store::MemoryStore,
+    types::Implementation,
 };
 
 pub use self::{
@@ -21,13 +22,15 @@ pub use self::{
 };
 use self::{
     catalog::{Catalog, Shelf},
+    replica::{Notice, Replica},
     serving::Watcher,
 };
 pub(crate) use self::{running::Live, serving::Serving};
 use crate::{
     BoxFuture, BuildError, Context, Error,
+    adapter::SharedRuntime,
     hub::Hub,
-    sync::{IdMap, lock},
+    sync::{Flag, IdMap, lock},
 };
 
 mod arguments;
@@ -39,6 +42,7 @@ mod handler;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod prompt;
+mod replica;
 mod resource;
 mod running;
 mod serving;
@@ -88,10 +92,18 @@ struct Shared {
     listeners: Vec<Listener>,
     page_size: usize,
     strict_output: bool,
-    /// One store for all sessions, so that a task outlives the connection that made it.
-    store: Mutex<MemoryStore<Watcher>>,
+    store: Storage,
+    #[cfg(feature = "replay")]
+    has_replay_keys: bool,
+    drain_timeout: Duration,
     /// The sessions that may have subscribers, by their address.
     sessions: Mutex<IdMap<usize, Weak<Hub<Serving>>>>,
+}
+
+/// One store for all sessions, so that a task outlives the connection that made it.
+enum Storage {
+    Own(Box<Mutex<MemoryStore<Watcher>>>),
+    Shared(Arc<Replica>),
 }
 
 impl Server {
@@ -107,6 +119,8 @@ impl Server {
     pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
         let tool = tool.prepare(self.0.strict_output)?;
         self.check_declared(&tool.needs_of_server())?;
+        #[cfg(feature = "replay")]
+        tool.check_keys(self.0.has_replay_keys)?;
         self.edit(Change::Tools, |catalog| {
             catalog.tools.insert(tool.definition.name.clone(), tool)
         });
@@ -146,25 +160,66 @@ impl Server {
     }
 
     /// Tells every client that has subscribed to `change`.
+    ///
+    /// With a [shared store](ServerBuilder::store), this and the next two reach the clients of every
+    /// replica.
     pub fn publish(&self, change: &Change) {
-        self.for_each_session(|session| session.publish(change));
+        Notice::of_change(change).inspect(|notice| self.tell_everyone(notice));
     }
 
     /// Tells the 2025-11-25 client that was sent this URL elicitation that it has been done.
     pub fn complete_elicitation(&self, elicitation_id: &str) {
-        self.for_each_session(|session| session.complete_elicitation(elicitation_id));
+        self.tell_everyone(&Notice::ElicitationComplete(elicitation_id.into()));
     }
 
     /// Sends a notification of the application's own to every legacy client. A modern client hears
     /// only from its own calls: see [`Context::notify`].
     pub fn notify(&self, notification: &Notification) {
-        self.for_each_session(|session| drop(session.notify(None, notification)));
+        let (method, params) = (notification.method().into(), notification.params().clone());
+        self.tell_everyone(&Notice::Notification(method, params));
     }
 
-    fn for_each_session(&self, act: impl Fn(&mut ServerSession)) {
+    /// Prepares a replica to exit. Its tasks and parked calls get
+    /// [`Limits::drain_timeout`](crate::Limits) to finish, and the rest are stored as failed. Without
+    /// a [shared store](ServerBuilder::store) there is nothing to do.
+    ///
+    /// `serve_http` does this by itself. Elsewhere, call it once no more requests come in.
+    pub async fn drain(&self) {
+        self.drain_within(self.0.drain_timeout).await;
+    }
+
+    pub(crate) async fn drain_within(&self, patience: Duration) {
+        if let Some(replica) = self.replica() {
+            replica.drain(patience).await;
+        }
+    }
+
+    /// A server has no runtime until it is served.
+    fn start(&self, runtime: &SharedRuntime) {
+        self.replica().inspect(|replica| replica.start(self, runtime));
+    }
+
+    fn replica(&self) -> Option<&Arc<Replica>> {
+        match &self.0.store {
+            Storage::Own(_) => None,
+            Storage::Shared(replica) => Some(replica),
+        }
+    }
+
+    /// If the task that a call has become is not yet in the store, what is set when it is.
+    fn task_being_stored(&self, cx: &Context) -> Option<Arc<Flag>> {
+        self.replica()?.is_stored(cx.task_id()?.parse().ok()?)
+    }
+
+    fn tell_everyone(&self, notice: &Notice) {
+        self.replica().inspect(|replica| replica.announce(notice));
+        self.tell_sessions(notice);
+    }
+
+    fn tell_sessions(&self, notice: &Notice) {
         let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
         for hub in sessions.iter().filter_map(Weak::upgrade) {
-            hub.with_hand_off(|serving, _| act(&mut serving.session));
+            hub.with_hand_off(|serving, _| notice.pass_to(&mut serving.session));
         }
     }
 

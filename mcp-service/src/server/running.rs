@@ -29,7 +29,7 @@ type Outcome = Result<Reply, RpcError>;
 /// Starts the calls that came in together. Those that finish at once respond a few at a time, which
 /// shares out the cost of entering the session while their memory is still warm.
 pub(super) struct Starter<'a> {
-    hub: &'a Arc<Hub<Serving>>,
+    pub(super) hub: &'a Arc<Hub<Serving>>,
     inline: bool,
     finished: [Option<(CallId, Outcome)>; 6],
     count: usize,
@@ -223,6 +223,12 @@ impl Live {
         let answer = (&mut open.receiver).await;
         open.answered = true;
         answer.unwrap_or(Err(CallError::Cancelled))
+    }
+
+    /// How many questions the handler has asked since it was last polled.
+    #[cfg(feature = "replay")]
+    pub(crate) fn staged_count(&self) -> usize {
+        lock(&self.staged).as_ref().map_or(0, Vec::len)
     }
 
     fn respond(&self, outcome: Outcome) {

@@ -11,7 +11,11 @@ use mcp_proto::{
 #[cfg(feature = "http")]
 use mcp_proto::{StreamId, http::Exchanges};
 
-use super::{Server, running::Starter};
+use super::{
+    Server, Storage,
+    replica::{Replica, Sequel},
+    running::Starter,
+};
 use crate::{
     adapter::SharedRuntime,
     future::guard,
@@ -44,6 +48,7 @@ pub(crate) enum Job {
     Complain(String),
     Notify(Server, Box<Notification>),
     Tell(Watcher, Box<StoreEvent>),
+    Share(Arc<Replica>, Box<Sequel>),
 }
 
 impl Serving {
@@ -125,8 +130,17 @@ impl Role for Serving {
                 continue;
             }
             let Some(op) = self.session.poll_store() else { return };
+            let store = match &self.server.0.store {
+                Storage::Own(store) => store,
+                Storage::Shared(replica) => {
+                    jobs.extend(
+                        replica.begin(hub, op).map(|it| Job::Share(replica.clone(), it.into())),
+                    );
+                    continue;
+                }
+            };
             let me = Watcher(Arc::downgrade(hub));
-            lock(&self.server.0.store).execute(now.unix, &me, op, |to, event| match *to == me {
+            lock(store).execute(now.unix, &me, op, |to, event| match *to == me {
                 true => self.session.handle_store(now, event),
                 false => jobs.push(Job::Tell(to.clone(), event.into())),
             });
@@ -176,6 +190,7 @@ impl Job {
                     guard("a notification listener", || listener(&notification));
                 }
             }
+            Job::Share(replica, sequel) => replica.finish(starter.hub, *sequel),
             Job::Tell(Watcher(other), event) => {
                 if let Some(other) = other.upgrade() {
                     other.with(|serving, now| serving.session.handle_store(now, *event));

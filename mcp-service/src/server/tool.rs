@@ -35,6 +35,8 @@ pub struct Tool {
     #[cfg(feature = "http")]
     scopes: Vec<String>,
     defers_task: bool,
+    #[cfg(feature = "replay")]
+    replays: bool,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
 }
@@ -73,6 +75,8 @@ impl Tool {
             #[cfg(feature = "http")]
             scopes: Vec::new(),
             defers_task: false,
+            #[cfg(feature = "replay")]
+            replays: false,
             mistake: None,
         }
     }
@@ -109,6 +113,18 @@ impl Tool {
     /// [`Context::start_task`], so that quick cases need no polling.
     pub fn task_deferred(self) -> Self {
         self.task_support(TaskSupport::Optional, true)
+    }
+
+    /// Keeps nothing on the server while a modern caller answers a question, so that its retry may
+    /// reach any replica that has the [keys](crate::ServerBuilder::replay_keys). Needs the `replay`
+    /// feature.
+    ///
+    /// **The handler then runs again from the top for each round**, and earlier questions are
+    /// answered at once. Put side effects after the last question, or in [`Context::memo`]. A client
+    /// can send an old state again, and so repeat all that came after it.
+    #[cfg(feature = "replay")]
+    pub fn replay(self) -> Self {
+        Self { replays: true, ..self }
     }
 
     /// Refuses a caller that lacks `capability` before the handler starts.
@@ -161,6 +177,8 @@ impl Tool {
             output,
             needs,
             defers_task,
+            #[cfg(feature = "replay")]
+            replays: self.replays,
         })
     }
 }
@@ -177,6 +195,8 @@ pub(super) struct ReadyTool {
     output: Option<(Arc<OutputCheck>, bool)>,
     needs: Vec<Capability>,
     defers_task: bool,
+    #[cfg(feature = "replay")]
+    replays: bool,
 }
 
 impl ReadyTool {
@@ -185,24 +205,45 @@ impl ReadyTool {
         [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
     }
 
-    pub(super) fn call(&self, cx: Context) -> Result<Replying, Error> {
+    #[cfg(feature = "replay")]
+    pub(super) fn check_keys(&self, has_keys: bool) -> Result<(), BuildError> {
+        let name = &self.definition.name;
+        let lacks =
+            || BuildError(format!("tool {name:?} is replayed, so the server needs `replay_keys`"));
+        (has_keys || !self.replays).then_some(()).ok_or_else(lacks)
+    }
+
+    pub(super) fn call(self: Arc<Self>, cx: Context) -> Result<Replying, Error> {
+        #[cfg(feature = "replay")]
+        if self.replays {
+            cx.replay();
+        }
         self.needs.iter().try_for_each(|needed| cx.client().require(*needed))?;
         let support = self.definition.task_support();
         if cx.served().wants_task() || (*support != TaskSupport::Forbidden && !self.defers_task) {
             cx.apply_task_support(support)?;
-            // If its task could not be stored, the client has been told to try again.
+            // If its task cannot be stored the client is told to try again, so nothing may run first.
             if cx.is_cancelled() {
                 return Err(CallError::Cancelled.into());
             }
+            if let Some(is_stored) = cx.server().and_then(|server| server.task_being_stored(&cx)) {
+                return Ok(Box::pin(async move {
+                    is_stored.wait().await;
+                    self.start(cx).await
+                }));
+            }
         }
+        Ok(self.start(cx))
+    }
 
+    fn start(&self, cx: Context) -> Replying {
         let checked = self.input.as_ref().map_or(Ok(()), |validator| {
             let arguments = cx.served().arguments().unwrap_or_default();
             validator.check(&arguments.parse().map_err(|error| error.to_string())?)
         });
-        Ok(checked.and_then(|()| (self.handler)(cx, self.output.clone())).unwrap_or_else(|why| {
+        checked.and_then(|()| (self.handler)(cx, self.output.clone())).unwrap_or_else(|why| {
             Box::pin(ready(Ok(CallToolResult::error(format!("invalid arguments: {why}")).into())))
-        }))
+        })
     }
 }
 

@@ -189,7 +189,8 @@ async fn the_get_stream_never_asks_a_person() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_that_is_not_ours_or_not_the_issuer_s_is_not_used() {
-    let cases: [(fn(String) -> String, &str); 4] = [
+    type Edit = fn(String) -> String;
+    let cases: [(Edit, &str); 4] = [
         (|back| back + "x", "`state` differs"),
         (|back| back + "&iss=https://auth.test/", "`iss` is missing or differs"),
         (|back| back + "&iss=https://other.test&error=call_us", "`iss` is missing or differs"),

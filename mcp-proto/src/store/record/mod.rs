@@ -57,7 +57,7 @@ impl Record {
         self.0.expires.into()
     }
 
-    /// Whose list it belongs in, if anyone's.
+    /// Whose list it belongs in, if anyone's. Neither this nor such a record's expiry ever changes.
     pub fn listed_for(&self) -> Option<&Principal> {
         self.0.owner.as_ref().filter(|_| self.0.is_task && !self.0.protocol.is_modern())
     }
@@ -133,7 +133,8 @@ impl Record {
         self.0.updated.into()
     }
 
-    pub(super) fn has_lapsed(&self, now: Duration) -> bool {
+    /// Whether its lease has run out at this Unix time, so that a reader would fail it.
+    pub fn has_lapsed(&self, now: Duration) -> bool {
         self.0.lease.is_some_and(|lease| lease < now.into())
     }
 
@@ -142,7 +143,7 @@ impl Record {
     }
 
     /// Roughly how much memory it holds.
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         // What an allocation takes beyond its contents, and a record in a store's indexes.
         const BLOCK: usize = 32;
         const INDEXES: usize = 400;

@@ -78,18 +78,6 @@ impl Record {
         task.put(ttl, &self.0.expires.0.saturating_sub(self.0.created.0));
         task.put(poll_interval, &Millis::from(limits.poll_interval));
     }
-
-    pub(crate) fn write_input_requests(&self, into: &mut Object<'_>) {
-        into.nest("inputRequests", |requests| {
-            for (key, method, params) in self.open_questions() {
-                let request = Json::object(|request| {
-                    request.put("method", method);
-                    request.raw("params", params.as_str());
-                });
-                requests.entry(key, &request);
-            }
-        });
-    }
 }
 
 fn timestamp(unix: Millis) -> String {

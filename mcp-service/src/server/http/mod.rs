@@ -67,6 +67,7 @@ struct Endpoint {
 impl HttpService {
     /// A service on `runtime`. A runtime crate has a function that supplies that.
     pub fn new(server: Server, runtime: Arc<dyn Runtime>, options: HttpOptions) -> Self {
+        server.start(&runtime);
         let gate = options.gate(&server.0.config);
         let (load, sessions) = (Load::new(options.max_held_bytes), Mutex::default());
         Self(Arc::new(Endpoint {
@@ -83,7 +84,7 @@ impl HttpService {
 
     /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
     /// under way have [`Limits::drain_timeout`](crate::Limits) to finish, and then get an error.
-    /// Returns that time.
+    /// Returns that time. With a shared store, go on to [`Server::drain`].
     pub fn close(&self) -> std::time::Duration {
         self.0.is_closed.store(true, Ordering::Relaxed);
         let sessions = lock(&self.0.sessions).close();
@@ -119,6 +120,11 @@ impl HttpService {
     #[cfg(feature = "hyper")]
     pub(crate) fn publish(&self, head: &Parts) -> Option<Response<HttpBody>> {
         self.0.publish(head)
+    }
+
+    #[cfg(feature = "hyper")]
+    pub(crate) fn server(&self) -> &Server {
+        &self.0.server
     }
 
     #[cfg(feature = "hyper")]

@@ -15,6 +15,7 @@ use super::Guard;
 pub struct HttpOptions {
     access: Vec<Access>,
     pub(super) guard: Option<Arc<dyn Guard>>,
+    pub(super) session_prefix: String,
     pub(super) max_sessions: usize,
     pub(super) session_timeout: Duration,
     pub(super) max_held_bytes: usize,
@@ -60,6 +61,12 @@ impl HttpOptions {
     /// Lets any web page call the server.
     pub fn danger_allow_any_origin(self) -> Self {
         self.allow(Access::AnyOrigin)
+    }
+
+    /// Starts each legacy session's id with this name and a dot, so that a load balancer can send
+    /// its requests back here. A character that is not visible ASCII becomes `_`.
+    pub fn replica(self, name: &str) -> Self {
+        Self { session_prefix: name.replace(|c: char| !c.is_ascii_graphic(), "_") + ".", ..self }
     }
 
     /// Sets how many legacy sessions are kept: 10,000 by default. A new one then takes the place of
@@ -124,6 +131,7 @@ impl Default for HttpOptions {
         Self {
             access: Vec::new(),
             guard: None,
+            session_prefix: String::new(),
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),
             max_held_bytes: 512 << 20,

@@ -160,7 +160,8 @@ impl Endpoint {
         session: Session,
         owner: Option<Principal>,
     ) -> Result<String, Refusal> {
-        let (id, now) = (random_id(), self.runtime.elapsed());
+        let (id, now) =
+            (self.options.session_prefix.clone() + &random_id(), self.runtime.elapsed());
         Serving::enrol(&session);
         let mut sessions = lock(&self.sessions);
         sessions.check_open()?;

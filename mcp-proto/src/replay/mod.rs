@@ -1,0 +1,111 @@
+//! What a call has learnt so far, which travels with the client between its rounds.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub use self::keys::ReplayKeys;
+pub(crate) use self::keys::is_sealed;
+use crate::{Json, types::Millis};
+
+mod keys;
+
+/// Its layout is what clients hold: a new one needs a new prefix in [`keys`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    pub(crate) round: u32,
+    pub(crate) expires: Millis,
+    entries: Vec<Entry>,
+}
+
+/// A question or a memo.
+#[derive(Debug, Serialize, Deserialize)]
+struct Entry {
+    #[serde(rename = "of")]
+    subject: Subject,
+    /// What a question went out under, until its round has come back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deadline: Option<Millis>,
+    /// As text, so that a null is not taken for no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
+    /// Whether this run of the handler has come to it. The same question may be asked twice.
+    #[serde(skip)]
+    is_used: bool,
+}
+
+/// A digest of all that a question says, or of a memo's key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Subject(String);
+
+impl Subject {
+    pub(crate) fn question(name: Option<&str>, method: &str, params: &Json) -> Self {
+        Self::of(&(method, name, canonical(params)))
+    }
+
+    pub(crate) fn memo(key: &str) -> Self {
+        Self::of(&key)
+    }
+
+    fn of(what: &impl Serialize) -> Self {
+        Self(BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(Json::encode(what).as_str())[..16]))
+    }
+}
+
+pub(crate) enum Recalled {
+    Value(Json),
+    TimedOut,
+}
+
+impl Journal {
+    /// Takes a retry's answers. A question that is left without one is forgotten, and so asked anew.
+    pub(crate) fn take_answers(&mut self, answers: Option<&Json>, now: Duration) {
+        for entry in &mut self.entries {
+            let Some(key) = entry.key.take() else { continue };
+            // Only a deadline that has passed stays, as the question's outcome.
+            entry.deadline.take_if(|deadline| now < Duration::from(*deadline));
+            if entry.deadline.is_none() {
+                entry.value = answers.and_then(|all| all.get(&key)).map(|it| it.as_str().into());
+            }
+        }
+        self.entries.retain(|entry| entry.value.is_some() || entry.deadline.is_some());
+    }
+
+    /// The first that this run has not yet had. One that is not `valid` is dropped.
+    pub(crate) fn recall(
+        &mut self,
+        subject: &Subject,
+        valid: impl FnOnce(&Json) -> bool,
+    ) -> Option<Recalled> {
+        let at = self.entries.iter().position(|it| !it.is_used && it.subject == *subject)?;
+        self.entries[at].is_used = true;
+        let Some(value) = &self.entries[at].value else { return Some(Recalled::TimedOut) };
+        let value = serde_json::from_str(value).ok().filter(valid);
+        if value.is_none() {
+            self.entries.remove(at);
+        }
+        value.map(Recalled::Value)
+    }
+
+    pub(crate) fn remember(&mut self, subject: Subject, value: &Json) {
+        let value = Some(value.as_str().into());
+        self.entries.push(Entry { subject, key: None, deadline: None, value, is_used: true });
+    }
+
+    pub(crate) fn pose(&mut self, subject: Subject, key: String, deadline: Option<Millis>) {
+        self.entries.push(Entry { subject, key: Some(key), deadline, value: None, is_used: true });
+    }
+}
+
+/// The same text for the same value, however it was written.
+pub(crate) fn canonical(json: &Json) -> String {
+    json.parse().map_or(json.as_str().into(), |mut value: Value| {
+        value.sort_all_objects();
+        value.to_string()
+    })
+}

@@ -1,0 +1,171 @@
+//! The one channel that all replicas share. It only hastens things: sessions also look by themselves.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use mcp_proto::{Json, store::StoreEvent};
+use serde::{Deserialize, Serialize};
+
+use super::{Notice, Replica, tell};
+use crate::{
+    adapter::SharedRuntime,
+    future::{guarded, race, within},
+    server::{Server, Shared},
+    store::next,
+    sync::lock,
+};
+
+/// A replica says something this often, so one that hears nothing has lost its subscription.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const MAX_OUTBOX_BYTES: usize = 1 << 20;
+
+/// Notices go out together, and in order.
+#[derive(Default)]
+pub(super) struct Outbox {
+    notices: Vec<Json>,
+    bytes: usize,
+}
+
+impl Outbox {
+    pub(super) fn is_empty(&self) -> bool {
+        self.notices.is_empty()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Message {
+    from: String,
+    notices: Vec<Json>,
+}
+
+impl Replica {
+    /// Joins the channel for as long as the server and the runtime last.
+    pub(crate) fn start(self: &Arc<Self>, server: &Server, runtime: &SharedRuntime) {
+        struct Running(Arc<Replica>);
+
+        impl Drop for Running {
+            fn drop(&mut self) {
+                lock(&self.0.state).runtime = None;
+            }
+        }
+
+        match &mut lock(&self.state).runtime {
+            Some(_) => return,
+            none => *none = Some(runtime.clone()),
+        }
+        let (running, server, on) =
+            (Running(self.clone()), Arc::downgrade(&server.0), runtime.clone());
+        runtime.spawn(Box::pin(async move {
+            race(running.0.listen(&server, &on), running.0.speak(&server, &on)).await;
+            drop(running);
+        }));
+    }
+
+    /// Tells the other replicas.
+    pub(crate) fn announce(&self, notice: &Notice) {
+        let Ok(notice) = Json::new(notice) else { return };
+        let mut state = lock(&self.state);
+        let Outbox { notices, bytes } = &mut state.outbox;
+        if *bytes + notice.as_str().len() > MAX_OUTBOX_BYTES {
+            return tracing::debug!("a notice for the other replicas was dropped");
+        }
+        *bytes += notice.as_str().len();
+        notices.push(notice);
+        drop(state);
+        self.news.tell();
+    }
+
+    async fn speak(&self, server: &Weak<Shared>, runtime: &SharedRuntime) {
+        while server.strong_count() > 0 {
+            let has_news = self.news.until(|| (!lock(&self.state).outbox.is_empty()).then_some(()));
+            within(&**runtime, HEARTBEAT, has_news).await;
+            let Outbox { notices, bytes } = {
+                let outbox = &lock(&self.state).outbox;
+                Outbox { notices: outbox.notices.clone(), bytes: outbox.bytes }
+            };
+            let (count, message) = (notices.len(), Message { from: self.name.clone(), notices });
+            let sending = async { self.store.publish(&serde_json::to_vec(&message)?).await };
+            if self.attempt(runtime, sending).await.is_err() {
+                runtime.sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            {
+                let outbox = &mut lock(&self.state).outbox;
+                outbox.notices.drain(..count);
+                outbox.bytes -= bytes;
+            }
+            self.news.tell();
+        }
+    }
+
+    async fn listen(&self, server: &Weak<Shared>, runtime: &SharedRuntime) {
+        let (mut is_first, mut has_warned) = (true, false);
+        loop {
+            match self.attempt(runtime, async { self.store.subscribe().await }).await {
+                Ok(mut messages) => {
+                    if std::mem::take(&mut has_warned) {
+                        tracing::info!("the store can be reached again");
+                    }
+                    self.catch_up(server, runtime, is_first);
+                    while let Some(Some(Some(message))) =
+                        within(&**runtime, 3 * HEARTBEAT, guarded("the store", next(&mut messages)))
+                            .await
+                    {
+                        self.hear(server, &message);
+                    }
+                    lock(&self.state).last_outage = runtime.now().unix;
+                }
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!(
+                        "the store cannot be reached, and calls that need it will fail: {error}"
+                    );
+                }
+                Err(_) => {}
+            }
+            is_first = false;
+            runtime.sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Anything may have changed while we were not listening.
+    fn catch_up(&self, server: &Weak<Shared>, runtime: &SharedRuntime, is_first: bool) {
+        let watchers = {
+            let mut state = lock(&self.state);
+            state.last_outage = runtime.now().unix;
+            state.watchers.clone()
+        };
+        for (id, sessions) in watchers {
+            tell(&sessions, &StoreEvent::Changed(id, u64::MAX));
+        }
+        for list in
+            [Notice::Tools, Notice::Prompts, Notice::Resources].into_iter().filter(|_| !is_first)
+        {
+            self.act_on(server, list);
+        }
+    }
+
+    fn hear(&self, server: &Weak<Shared>, message: &[u8]) {
+        let message = serde_json::from_slice::<Message>(message).ok();
+        let notices =
+            message.filter(|it| it.from != self.name).into_iter().flat_map(|it| it.notices);
+        notices.filter_map(|notice| notice.parse().ok()).for_each(|it| self.act_on(server, it));
+    }
+
+    fn act_on(&self, server: &Weak<Shared>, notice: Notice) {
+        let (id, event) = match notice {
+            Notice::Changed(id, revision) => (id, StoreEvent::Changed(id, revision)),
+            Notice::Signal(id, payload) => (id, StoreEvent::Signal(id, payload)),
+            notice => {
+                return server
+                    .upgrade()
+                    .into_iter()
+                    .for_each(|it| Server(it).tell_sessions(&notice));
+            }
+        };
+        let watchers = lock(&self.state).watchers_of(id);
+        tell(&watchers, &event);
+    }
+}

@@ -1,0 +1,54 @@
+//! Where the replicas of a server share their tasks and parked calls.
+//!
+//! Give [`ServerBuilder::store`](crate::ServerBuilder::store) a `redis::RedisStore`, or a [`Store`]
+//! of your own that passes [`check`].
+
+use std::pin::Pin;
+
+use futures_core::Stream;
+use mcp_proto::Principal;
+pub use mcp_proto::store::{MemoryLimits, Record, RecordId};
+
+pub use self::{contract::check, local::LocalStore};
+use crate::{BoxFuture, Error};
+
+mod contract;
+mod local;
+
+/// Records under compare-and-set, and a channel that every replica hears.
+///
+/// A store needs no knowledge of the protocol. Any operation may fail, even one that took effect.
+/// One that takes longer than [`Limits::store_timeout`](crate::Limits) is dropped.
+pub trait Store: Send + Sync + 'static {
+    /// The latest state of those of these records that exist, in this order.
+    fn load<'a>(&'a self, ids: &'a [RecordId]) -> BoxFuture<'a, Result<Vec<Record>, Error>>;
+
+    /// Atomically stores `record` if the stored [`Record::revision`] is one less than its own,
+    /// counting a missing record as 0. Returns whether it did.
+    ///
+    /// It must be kept until [`Record::expires_at`], and be gone within a minute of that.
+    fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>>;
+
+    /// The first `limit` records beyond `after`, in order of id, whose [`Record::listed_for`] is
+    /// `owner`. Fewer than `limit` means that there are no more.
+    fn list<'a>(
+        &'a self,
+        owner: &'a Principal,
+        after: Option<RecordId>,
+        limit: usize,
+    ) -> BoxFuture<'a, Result<Vec<Record>, Error>>;
+
+    /// Sends a message to every subscriber, on this replica and the others, without keeping it.
+    fn publish<'a>(&'a self, message: &'a [u8]) -> BoxFuture<'a, Result<(), Error>>;
+
+    /// The messages that are published from now on, each publisher's in order. If it may have missed
+    /// one, the stream should end; the server then catches up and subscribes again.
+    fn subscribe(&self) -> BoxFuture<'_, Result<Messages, Error>>;
+}
+
+/// What [`Store::subscribe`] gives.
+pub type Messages = Pin<Box<dyn Stream<Item = Vec<u8>> + Send>>;
+
+pub(crate) async fn next(messages: &mut Messages) -> Option<Vec<u8>> {
+    std::future::poll_fn(|cx| messages.as_mut().poll_next(cx)).await
+}
