@@ -39,13 +39,18 @@ impl Target {
 
     /// The one HTTP server that it names.
     pub(crate) fn into_http(self) -> Result<HttpTarget, Failure> {
+        let headers =
+            self.headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;
+        let with_headers = |target: HttpTarget| {
+            headers.iter().fold(target, |it, (name, value)| it.header(name, value))
+        };
         match (self.url, self.config, self.server) {
             _ if !self.command.is_empty() => {}
-            (Some(url), None, None) => return Ok(web_url(&url)?.into()),
+            (Some(url), None, None) => return Ok(with_headers(web_url(&url)?.into())),
             (None, Some(path), Some(name)) => {
                 let target = HostConfig::load(path)?.only(&name)?.http_target(&name);
                 if let Some(target) = target.map_err(Failure::usage)? {
-                    return Ok(target);
+                    return Ok(with_headers(target));
                 }
             }
             _ => {}

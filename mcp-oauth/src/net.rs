@@ -28,6 +28,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) enum Reach {
     Public,
     Private,
+    /// This machine, by a name that DNS cannot give another meaning.
     Loopback,
 }
 
@@ -93,8 +94,7 @@ impl Link {
         };
         let reaches = addresses.iter().flatten().map(|ip| match is_public(*ip) {
             true => Reach::Public,
-            // Only this machine may point at this machine, under whatever name.
-            false if ip.to_canonical().is_loopback() || ip.is_unspecified() => Reach::Loopback,
+            false if is_loopback => Reach::Loopback,
             false => Reach::Private,
         });
 

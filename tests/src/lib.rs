@@ -1,6 +1,6 @@
 //! The reference server, which the tests and the outside checks share.
 
-use mcp_tokio::{Server, ServerBuilder};
+use mcp_tokio::{ReplayKeys, Server, ServerBuilder};
 
 pub use self::protected::{add_protected_tools, protection};
 
@@ -13,8 +13,15 @@ mod tools;
 
 /// A server with the reference tools, `echo` first, and the conformance suite's fixtures.
 pub fn reference_server() -> ServerBuilder {
+    replaying_server(None)
+}
+
+/// The same, but given keys it replays `book_table` and `ask_user`.
+pub fn replaying_server(keys: Option<ReplayKeys>) -> ServerBuilder {
     let server = Server::builder("reference-server", env!("CARGO_PKG_VERSION"));
-    fixtures::add_to(peer_tools::add_to(interactive::add_to(tools::add_to(server))))
+    let server = tools::add_to(server, keys.is_some());
+    let server = keys.into_iter().fold(server, ServerBuilder::replay_keys);
+    fixtures::add_to(peer_tools::add_to(interactive::add_to(server)))
 }
 
 #[cfg(doctest)]

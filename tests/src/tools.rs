@@ -6,7 +6,8 @@ use mcp_tokio::{Context, Elicited, Error, ServerBuilder, Structured, Tool, types
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) fn add_to(server: ServerBuilder) -> ServerBuilder {
+pub(crate) fn add_to(server: ServerBuilder, replays: bool) -> ServerBuilder {
+    let asking = |tool: Tool| if replays { tool.replay() } else { tool };
     server
         .tool(
             Tool::new("echo", |_, Echo { text }| async { Ok(text) }).description("Return the text"),
@@ -15,10 +16,10 @@ pub(crate) fn add_to(server: ServerBuilder) -> ServerBuilder {
         .tool(Tool::new("sleep", sleep).description("Wait, reporting progress").task_optional())
         .tool(Tool::new("crash", crash).description("Panic"))
         .tool(
-            Tool::new("book_table", book_table)
+            asking(Tool::new("book_table", book_table))
                 .description("Book a table, asking if the day is full"),
         )
-        .tool(Tool::new("ask_user", ask_user).description("Pass a question to the person"))
+        .tool(asking(Tool::new("ask_user", ask_user)).description("Pass a question to the person"))
 }
 
 #[derive(Deserialize, JsonSchema)]

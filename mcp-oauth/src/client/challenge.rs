@@ -13,8 +13,13 @@ pub(super) struct Bearer {
 
 impl Bearer {
     pub(super) fn parse(headers: &HeaderMap) -> Self {
-        let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|v| v.to_str().ok());
-        let challenges = values.flat_map(|value| ChallengeParser::new(value).map_while(Result::ok));
+        // A description in another language must not cost the rest.
+        let ascii = |byte: &u8| if byte.is_ascii() { char::from(*byte) } else { '?' };
+        let values = headers.get_all(WWW_AUTHENTICATE).iter();
+        let values =
+            Vec::from_iter(values.map(|it| String::from_iter(it.as_bytes().iter().map(ascii))));
+        let challenges =
+            values.iter().flat_map(|it| ChallengeParser::new(it).map_while(Result::ok));
         let parameters = challenges
             .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
             .flat_map(|challenge| challenge.params)

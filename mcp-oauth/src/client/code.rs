@@ -42,13 +42,15 @@ impl Flow {
         if let (Some(dead), Some(StatusCode::UNAUTHORIZED)) = (&earlier, refusal) {
             self.forget(dead).await?;
         }
-        let earlier = earlier.map(|earlier| earlier.client);
+        // A client may ask only for the scopes that it registered with.
+        let earlier = earlier.filter(|earlier| earlier.scopes.covers(scopes)).map(|it| it.client);
+        let is_offline = lists(&metadata.scopes_supported, OFFLINE) && !scopes.is_empty();
+        let scopes = scopes.clone().with(is_offline.then_some(OFFLINE));
         let way_back = sign_in.prepare(earlier.as_ref().and_then(|c| c.redirect_uri.as_deref()))?;
         let redirect_uri = way_back.uri().to_owned();
-        let client = self.client_at(&at.issuer, &redirect_uri, earlier).await?;
+        let client = self.client_at(&at.issuer, &redirect_uri, &scopes, earlier).await?;
 
         let (state, verifier) = (Secret::random()?, Secret::random()?);
-        let is_offline = lists(&metadata.scopes_supported, OFFLINE) && !scopes.is_empty();
         let mut url = page.url;
         url.query_pairs_mut()
             .append_pair("response_type", "code")
@@ -58,7 +60,7 @@ impl Flow {
             .append_pair("code_challenge", &verifier.challenge())
             .append_pair("code_challenge_method", "S256")
             .append_pair("resource", &at.resource)
-            .extend_pairs(scopes.clone().with(is_offline.then_some(OFFLINE)).parameter())
+            .extend_pairs(scopes.parameter())
             // OpenID providers ignore `offline_access` without this.
             .extend_pairs(is_offline.then_some(("prompt", "consent")));
 

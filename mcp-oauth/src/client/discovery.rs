@@ -4,7 +4,7 @@ use mcp_service::Error;
 use serde::Deserialize;
 use url::Url;
 
-use super::flow::Flow;
+use super::{OAuth, flow::Flow};
 use crate::{
     issuer::{Issuer, Listed},
     net::{Link, Reach, is_same, quoted},
@@ -21,6 +21,7 @@ pub(super) struct Protection {
     pub(super) resource_metadata: Option<String>,
     pub(super) listed_scopes: Scopes,
     pub(super) issuer: Issuer,
+    pub(super) is_issuer_trusted: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,8 +45,10 @@ impl Flow {
             if let Some((metadata, from)) = place.get::<Metadata>(&self.web).await? {
                 self.check_resource(&metadata.resource)?;
                 let issuers = metadata.authorization_servers.unwrap_or_default();
+                let (issuer, is_issuer_trusted) = self.choose_issuer(&issuers, from).await?;
                 return Ok(Protection {
-                    issuer: self.choose_issuer(&issuers, from).await?,
+                    issuer,
+                    is_issuer_trusted,
                     resource: metadata.resource,
                     resource_metadata: named,
                     listed_scopes: Scopes::of(metadata.scopes_supported.unwrap_or_default()),
@@ -55,7 +58,7 @@ impl Flow {
 
         // In 2025-03-26 a server is its own authorization server.
         let issuer = self.choose_issuer(&[server.url.origin().ascii_serialization()], reach).await;
-        let issuer = issuer.map_err(|error| {
+        let (issuer, is_issuer_trusted) = issuer.map_err(|error| {
             format!("it names no authorization server, so it may want a key in a header ({error})")
         })?;
         let resource = server.name().trim_end_matches('/').into();
@@ -64,6 +67,7 @@ impl Flow {
             resource_metadata: None,
             listed_scopes: Scopes::default(),
             issuer,
+            is_issuer_trusted,
         })
     }
 
@@ -72,6 +76,7 @@ impl Flow {
         let covers = |resource: Url| {
             let rest = self.server.path().strip_prefix(resource.path().trim_end_matches('/'));
             resource.origin() == self.server.url.origin()
+                && resource.query().is_none_or(|query| Some(query) == self.server.url.query())
                 && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         match Url::parse(resource).is_ok_and(covers) {
@@ -85,26 +90,28 @@ impl Flow {
         }
     }
 
-    pub(super) async fn choose_issuer(
-        &self,
-        named: &[String],
-        from: Reach,
-    ) -> Result<Issuer, Error> {
-        let is_named = |ours: &str| named.iter().find(|name| is_same(name, ours));
-        let (name, from) = match (&self.oauth.issuer, self.oauth.trusted.get()) {
-            (Some(ours), _) => (is_named(ours), Reach::Loopback),
-            (None, Some(ours)) => (is_named(ours), from),
-            (None, None) => (named.first(), from),
+    /// Returns also whether it is one that the application has named, now or when it signed in.
+    async fn choose_issuer(&self, named: &[String], from: Reach) -> Result<(Issuer, bool), Error> {
+        let OAuth { issuer: pinned, identity, trusted, .. } = &self.oauth;
+        let saved = self.saved_for_server().await?;
+        let earlier = saved.as_ref().map(|saved| &saved.issuer);
+        let is_named = |ours: &String| named.iter().find(|name| is_same(name, ours));
+        let name = match pinned.as_ref().or(identity.as_ref().and(trusted.get().or(earlier))) {
+            Some(only) => is_named(only),
+            None => earlier.and_then(is_named).or(named.first()),
         };
         let name = name.ok_or_else(|| match named.first() {
             Some(other) => stranger(other),
             None => "the server's metadata names no authorization server".into(),
         })?;
-        let issuer = Issuer::discover(&self.web, name, from).await?;
-        match self.oauth.identity.is_none()
-            || is_same(self.oauth.trusted.get_or_init(|| name.clone()), name)
-        {
-            true => Ok(issuer),
+
+        let is_trusted = pinned.is_some()
+            || saved.is_some_and(|it| it.is_issuer_trusted && is_same(&it.issuer, name));
+        let issuer =
+            Issuer::discover(&self.web, name, if is_trusted { Reach::Loopback } else { from })
+                .await?;
+        match identity.is_none() || is_same(trusted.get_or_init(|| name.clone()), name) {
+            true => Ok((issuer, is_trusted)),
             false => Err(stranger(name).into()),
         }
     }

@@ -2,22 +2,14 @@
 
 use std::time::Duration;
 
-use futures_channel::oneshot;
 use mcp_service::{
     Challenge, Error, Token, TokenRequest, Web,
-    http::{
-        HeaderMap, HeaderValue, StatusCode, Uri,
-        header::{ACCEPT, CONTENT_TYPE},
-    },
+    http::{StatusCode, Uri},
 };
 
 use super::{
-    OAuth,
-    challenge::Bearer,
-    discovery::Protection,
-    grant::Grant,
-    identity::ClientIdentity,
-    token::{Issued, TokenError},
+    OAuth, challenge::Bearer, discovery::Protection, grant::Grant, identity::ClientIdentity,
+    token::Issued,
 };
 use crate::{
     Credentials,
@@ -53,48 +45,10 @@ impl Flow {
         }))
     }
 
-    pub(super) async fn login(&self) -> Result<(), Error> {
-        // Only a refusal is sure to say where the metadata is.
-        let headers = HeaderMap::from_iter([
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-            (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
-        ]);
-        let ping = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
-        let response = self.server.post(&self.web, headers, ping.into()).await?;
-        let bearer = Bearer::parse(response.headers());
-        let protection = self.discover(bearer.resource_metadata.clone()).await;
-        let protection = protection.map_err(|error| match response.status().as_u16() {
-            401 | 403 => error,
-            _ => format!("the server did not ask for a token, and may need none: {error}").into(),
-        })?;
-        let old = self.saved_for(&protection).await?;
-        let new =
-            self.grant(&protection, self.scopes_for(&bearer, &protection), None, None).await?;
-        // Revoking a token may end all that its client has, the new one too.
-        if let Some(old) = old.filter(|old| old.client.id != new.client.id) {
-            self.revoke(&old).await;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn logout(&self) -> Result<bool, Error> {
-        let mut all = self.saved().await?;
-        all.retain(|saved| self.check_resource(&saved.resource).is_ok());
-        for saved in &all {
-            self.forget(saved).await?;
-        }
-        for saved in &all {
-            self.revoke(saved).await;
-        }
-        Ok(!all.is_empty())
-    }
-
     /// What can be had for a server that has not asked, without troubling anyone.
     async fn at_hand(&self) -> Result<Option<Credentials>, Error> {
-        let server = self.server.name();
-        let saved = self.saved().await?.into_iter().find(|saved| saved.server == server);
         let is_machine = !matches!(self.oauth.grant, Grant::Person(_));
-        let saved = match saved {
+        let saved = match self.saved_for_server().await? {
             Some(saved) if saved.is_due(self.now()) => saved,
             other => return Ok(other),
         };
@@ -144,12 +98,12 @@ impl Flow {
         self.grant(&protection, scopes, earlier, Some(request)).await.map(Some)
     }
 
-    fn scopes_for(&self, bearer: &Bearer, protection: &Protection) -> Scopes {
+    pub(super) fn scopes_for(&self, bearer: &Bearer, protection: &Protection) -> Scopes {
         let scopes = self.oauth.scopes.clone().with(bearer.scopes.iter());
         if scopes.is_empty() { protection.listed_scopes.clone() } else { scopes }
     }
 
-    async fn grant(
+    pub(super) async fn grant(
         &self,
         protection: &Protection,
         scopes: Scopes,
@@ -182,11 +136,13 @@ impl Flow {
             let [granted, asked] = [&granted, &scopes].map(|scopes| quoted(&scopes.to_string()));
             tracing::warn!("of the scopes {asked}, the authorization server granted {granted}");
         }
+        let _turn = self.take_turn().await?;
         self.save(Credentials {
             version: Version,
             issuer: protection.issuer.name().into(),
             resource: protection.resource.clone(),
-            server: self.server.name(),
+            server: self.server_key(),
+            is_issuer_trusted: protection.is_issuer_trusted,
             resource_metadata: protection.resource_metadata.clone(),
             client,
             scopes,
@@ -197,64 +153,7 @@ impl Flow {
         .await
     }
 
-    /// Returns `None` if only a new grant will do.
-    async fn refresh(
-        &self,
-        protection: &Protection,
-        stale: &Credentials,
-    ) -> Result<Option<Credentials>, Error> {
-        // Using a refresh token may end it, so its successor must be saved even if the caller goes.
-        let (sender, receiver) = oneshot::channel();
-        let (flow, protection, stale) = (self.clone(), protection.clone(), stale.clone());
-        self.web.runtime().spawn(Box::pin(async move {
-            _ = sender.send(flow.refresh_in_turn(&protection, &stale).await);
-        }));
-        receiver.await.map_err(|_| "the runtime has stopped")?
-    }
-
-    async fn refresh_in_turn(
-        &self,
-        protection: &Protection,
-        stale: &Credentials,
-    ) -> Result<Option<Credentials>, Error> {
-        let _in_process = self.oauth.refreshing.lock().await;
-        let _across_processes = self.with_store(|store| store.lock()).await?;
-        let saved = match self.saved_for(protection).await? {
-            Some(saved) if saved.access_token == stale.access_token => saved,
-            newer => return Ok(newer),
-        };
-        let Some(token) = &saved.refresh_token else { return Ok(None) };
-        let form = vec![("grant_type", "refresh_token".into()), ("refresh_token", token.0.clone())];
-        match self.identity_of(&saved).get_token(&self.web, protection, form).await {
-            Ok(Issued { access_token, refresh_token, renew_at, .. }) => {
-                let refresh_token = refresh_token.or(saved.refresh_token);
-                self.save(Credentials { access_token, refresh_token, renew_at, ..saved })
-                    .await
-                    .map(Some)
-            }
-            Err(TokenError::Denied { code, .. }) if code == "invalid_client" => {
-                self.forget(&saved).await.map(|()| None)
-            }
-            Err(TokenError::Denied { .. }) => {
-                self.save(Credentials { refresh_token: None, ..saved }).await.map(|_| None)
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    async fn revoke(&self, saved: &Credentials) {
-        let revoking = async {
-            let reach = self.server.locate(&self.web).await?.reach;
-            let issuer = self.choose_issuer(std::slice::from_ref(&saved.issuer), reach).await?;
-            let token = saved.refresh_token.as_ref().unwrap_or(&saved.access_token);
-            self.identity_of(saved).revoke(&self.web, &issuer, token).await
-        };
-        if let Err(error) = revoking.await {
-            tracing::warn!("a token is forgotten, but could not be revoked: {error}");
-        }
-    }
-
-    fn identity_of(&self, saved: &Credentials) -> ClientIdentity {
+    pub(super) fn identity_of(&self, saved: &Credentials) -> ClientIdentity {
         self.oauth.identity.clone().unwrap_or_else(|| ClientIdentity::from_saved(&saved.client))
     }
 

@@ -12,6 +12,7 @@ use self::{flow::Flow, grant::Grant};
 pub use self::{grant::IdentityProvider, identity::ClientIdentity, sign_in::SignIn};
 use crate::{CredentialStore, MemoryStore, scopes::Scopes};
 
+mod account;
 mod challenge;
 mod code;
 mod discovery;
@@ -19,6 +20,7 @@ mod flow;
 mod grant;
 mod identity;
 mod loopback;
+mod refresh;
 mod registration;
 mod saved;
 mod sign_in;
@@ -53,7 +55,7 @@ pub struct OAuth {
     /// The first issuer that was shown the identity, which no other may see.
     trusted: Arc<OnceLock<String>>,
     store: Arc<dyn CredentialStore>,
-    refreshing: Arc<Mutex<()>>,
+    changing: Arc<Mutex<()>>,
 }
 
 impl OAuth {
@@ -70,7 +72,7 @@ impl OAuth {
             issuer: None,
             trusted: Arc::default(),
             store: Arc::new(MemoryStore::new()),
-            refreshing: Arc::default(),
+            changing: Arc::default(),
         }
     }
 
@@ -132,21 +134,22 @@ impl OAuth {
 
     /// Gets and saves new tokens for a server now, whatever is saved already.
     pub async fn login(&self, web: Web, server: impl Into<HttpTarget>) -> Result<(), Error> {
-        self.flow(web, server.into())?.login().await
+        let server = server.into();
+        self.flow(web, &server)?.login(server.headers().clone()).await
     }
 
     /// Forgets a server's tokens, and revokes them if that can be done. Returns whether there
     /// were any.
     pub async fn logout(&self, web: Web, server: impl Into<HttpTarget>) -> Result<bool, Error> {
-        self.flow(web, server.into())?.logout().await
+        self.flow(web, &server.into())?.logout().await
     }
 
     fn machine(identity: ClientIdentity, grant: Grant) -> Self {
         Self { grant, ..Self::new("").identity(identity) }
     }
 
-    fn flow(&self, web: Web, server: HttpTarget) -> Result<Flow, Error> {
-        Flow::new(self, web.like(&server), &server.url()?)
+    fn flow(&self, web: Web, server: &HttpTarget) -> Result<Flow, Error> {
+        Flow::new(self, web.like(server), &server.url()?)
     }
 }
 

@@ -11,11 +11,12 @@ use super::{
     ClientIdentity,
     flow::Flow,
     identity::{BASIC, NONE, POST},
-    token::Reply,
+    token::{Reply, TokenError},
 };
 use crate::{
     crypto::Secret,
     issuer::{Issuer, lists},
+    scopes::Scopes,
     store::SavedClient,
 };
 
@@ -24,6 +25,7 @@ impl Flow {
         &self,
         issuer: &Issuer,
         redirect_uri: &str,
+        scopes: &Scopes,
         earlier: Option<SavedClient>,
     ) -> Result<SavedClient, Error> {
         let takes_documents = issuer.metadata.client_id_metadata_document_supported == Some(true);
@@ -38,19 +40,24 @@ impl Flow {
                 }
             }
             (_, _, Some(earlier)) => Ok(earlier),
-            _ => self.register(issuer, redirect_uri).await.map_err(|error| {
+            _ => self.register(issuer, redirect_uri, scopes).await.map_err(|error| {
                 let remedy = "register a client there, and give its id";
                 format!("this application could not register itself ({remedy}): {error}").into()
             }),
         }
     }
 
-    async fn register(&self, issuer: &Issuer, redirect_uri: &str) -> Result<SavedClient, Error> {
+    async fn register(
+        &self,
+        issuer: &Issuer,
+        redirect_uri: &str,
+        scopes: &Scopes,
+    ) -> Result<SavedClient, Error> {
         let endpoint =
             issuer.link("registration endpoint", &issuer.metadata.registration_endpoint)?;
         let methods = &issuer.metadata.token_endpoint_auth_methods_supported;
         let method = [NONE, BASIC, POST].into_iter().find(|method| lists(methods, method));
-        let request = json!({
+        let mut request = json!({
             "client_name": self.oauth.name,
             "application_type": if is_on_the_web(redirect_uri) { "web" } else { "native" },
             "redirect_uris": [redirect_uri],
@@ -58,10 +65,17 @@ impl Flow {
             "response_types": ["code"],
             "token_endpoint_auth_method": method.unwrap_or(BASIC),
         });
-        let headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        let reply =
-            Reply::read(&endpoint.post(&self.web, headers, request.to_string()).await?, [])?;
+        let send = async |request: String| {
+            let kind = (CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            Reply::read(&endpoint.post(&self.web, HeaderMap::from_iter([kind]), request).await?, [])
+        };
+        // Some issuers grant only scopes that were registered. Others refuse a resource's scopes here.
+        let without_scopes = request.to_string();
+        scopes.parameter().into_iter().for_each(|(name, scopes)| request[name] = scopes.into());
+        let reply = match send(request.to_string()).await {
+            Err(TokenError::Denied { .. }) if !scopes.is_empty() => send(without_scopes).await?,
+            reply => reply?,
+        };
         Ok(SavedClient {
             id: reply.text("client_id").ok_or("the reply has no `client_id`")?,
             secret: reply.text("client_secret").map(Secret),

@@ -4,7 +4,7 @@ use futures_channel::oneshot;
 use mcp_service::Error;
 
 use super::{discovery::Protection, flow::Flow};
-use crate::{CredentialStore, Credentials, net::is_same};
+use crate::{CredentialStore, Credentials, crypto::Secret, net::is_same};
 
 impl Flow {
     /// Leaves out what belongs to another client or issuer than the application has named.
@@ -15,6 +15,23 @@ impl Flow {
                 && self.oauth.issuer.as_ref().is_none_or(|ours| is_same(ours, &saved.issuer))
         });
         Ok(all)
+    }
+
+    pub(super) async fn saved_for_server(&self) -> Result<Option<Credentials>, Error> {
+        let key = self.server_key();
+        Ok(self.saved().await?.into_iter().find(|saved| saved.server == key))
+    }
+
+    /// A query may tell servers apart, and may be a secret.
+    pub(super) fn server_key(&self) -> String {
+        let digest = self.server.url.query().map(|query| Secret(query.into()).challenge());
+        digest.map_or(self.server.name(), |digest| format!("{}?{digest}", self.server.name()))
+    }
+
+    /// Held while tokens are replaced, so that a refresh cannot undo a sign-in or a sign-out.
+    pub(super) async fn take_turn(&self) -> Result<impl Send, Error> {
+        let in_process = self.oauth.changing.lock().await;
+        Ok((self.with_store(|store| store.lock()).await?, in_process))
     }
 
     pub(super) async fn saved_for(&self, at: &Protection) -> Result<Option<Credentials>, Error> {
@@ -44,7 +61,7 @@ impl Flow {
         self.with_store(move |store| store.remove(&issuer, &resource)).await
     }
 
-    pub(super) async fn with_store<T: Send + 'static>(
+    async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&dyn CredentialStore) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {

@@ -127,8 +127,13 @@ impl Reply {
         let status = response.status();
         // Some servers send errors with status 200.
         let Some(code) = reply.text("error") else {
-            let failed = || Error::from(format!("the authorization server answered {status}"));
-            return status.is_success().then_some(reply).ok_or_else(|| failed().into());
+            return match status.as_u16() {
+                200..300 => Ok(reply),
+                400 | 401 => {
+                    Err(TokenError::Denied { code: String::new(), said: status.to_string() })
+                }
+                _ => Err(Error::from(format!("the authorization server answered {status}")).into()),
+            };
         };
         let said = reply.text("error_description").map_or(code.clone(), |s| format!("{code}: {s}"));
         let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());

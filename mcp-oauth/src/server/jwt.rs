@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jsonwebtoken::{Algorithm, Validation};
 use mcp_service::{BoxFuture, Error, JsonObject, Principal, Web};
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Debug)]
 #[must_use]
 pub struct JwtVerifier {
-    keys: Keys,
+    keys: Arc<Keys>,
     audience: Option<String>,
     algorithms: Vec<Algorithm>,
     leeway: Duration,
@@ -32,7 +32,7 @@ impl JwtVerifier {
         use Algorithm::*;
         choose_back_end();
         Self {
-            keys: Keys::new(web, issuer.into()),
+            keys: Keys::new(web, issuer.into(), None),
             audience: None,
             algorithms: vec![RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA],
             leeway: Duration::from_secs(30),
@@ -40,9 +40,9 @@ impl JwtVerifier {
     }
 
     /// Fetches the keys from this URL, instead of the one in the issuer's metadata.
-    pub fn jwks_url(mut self, url: impl Into<String>) -> Self {
-        self.keys.url = Some(url.into());
-        self
+    pub fn jwks_url(self, url: impl Into<String>) -> Self {
+        let keys = Keys::new(self.keys.web.clone(), self.keys.issuer.clone(), Some(url.into()));
+        Self { keys, ..self }
     }
 
     /// Expects this in `aud`, for an issuer that knows the server by another name than its URL.

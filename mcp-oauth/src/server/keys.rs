@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use futures_channel::oneshot;
+use futures_util::{FutureExt, future::Shared};
 use jsonwebtoken::{DecodingKey, Header};
 use mcp_service::{Error, Web};
 use serde::Deserialize;
@@ -23,13 +25,14 @@ const COOLDOWN: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_KEYS: usize = 64;
 
+type Renewal = Shared<oneshot::Receiver<()>>;
+
 #[derive(Debug)]
 pub(super) struct Keys {
     pub(super) web: Web,
     pub(super) issuer: String,
-    pub(super) url: Option<String>,
+    url: Option<String>,
     cache: Mutex<Cache>,
-    fetching: futures_util::lock::Mutex<()>,
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +40,7 @@ struct Cache {
     keys: Arc<[Key]>,
     fetched_at: Duration,
     next_fetch: Duration,
+    renewal: Option<Renewal>,
     /// Why the last fetch failed, if it did.
     failure: Option<String>,
 }
@@ -49,39 +53,60 @@ pub(super) struct Key {
 }
 
 impl Keys {
-    pub(super) fn new(web: Web, issuer: String) -> Self {
-        Self { web, issuer, url: None, cache: Mutex::default(), fetching: Default::default() }
+    pub(super) fn new(web: Web, issuer: String, url: Option<String>) -> Arc<Self> {
+        Arc::new(Self { web, issuer, url, cache: Mutex::default() })
     }
 
     /// The best keys that can be had for a token with this header.
-    pub(super) async fn get(&self, header: &Header) -> Result<Arc<[Key]>, VerifyError> {
+    pub(super) async fn get(self: &Arc<Self>, header: &Header) -> Result<Arc<[Key]>, VerifyError> {
         if let Some(keys) = self.cached(header, FRESH) {
             return Ok(keys);
         }
-        // One request renews keys that still work, and the others need not wait for it.
-        let _turn = match (self.fetching.try_lock(), self.cached(header, USABLE)) {
-            (Some(turn), _) => turn,
-            (None, Some(keys)) => return Ok(keys),
-            (None, None) => self.fetching.lock().await,
-        };
-        if self.cache().next_fetch <= self.now() {
-            let fetched = within(&self.web, FETCH_TIMEOUT, self.fetch()).await;
-            let mut cache = self.cache();
-            cache.next_fetch = self.now() + COOLDOWN;
-            match fetched.unwrap_or_else(|| Err("the issuer did not answer in time".into())) {
-                Ok(keys) => {
-                    (cache.keys, cache.fetched_at, cache.failure) = (keys, self.now(), None)
-                }
-                Err(error) => {
-                    tracing::warn!("the issuer's keys could not be fetched: {error}");
-                    cache.failure = Some(error.to_string());
-                }
-            }
+        // Keys that still work are not waited for again, while another request does or the issuer is down.
+        let (renewal, is_first) = self.renew();
+        if let Some(keys) =
+            self.cached(header, USABLE).filter(|_| !is_first || self.cache().failure.is_some())
+        {
+            return Ok(keys);
         }
+        _ = renewal.await;
         let failure = self.cache().failure.clone();
         match (self.cached(header, USABLE), failure) {
             (None, Some(failure)) => Err(VerifyError::Unavailable(failure)),
             (keys, _) => Ok(keys.unwrap_or_default()),
+        }
+    }
+
+    /// Joins the next fetch, and says whether this is what called for it. It runs by itself, so
+    /// that a caller who hangs up neither stops it nor causes another.
+    fn renew(self: &Arc<Self>) -> (Renewal, bool) {
+        let mut cache = self.cache();
+        if let Some(renewal) =
+            cache.renewal.clone().filter(|it| it.clone().now_or_never().is_none())
+        {
+            return (renewal, false);
+        }
+        let (keys, (done, renewal)) = (self.clone(), oneshot::channel());
+        let renewal = cache.renewal.insert(renewal.shared()).clone();
+        let wait = cache.next_fetch.saturating_sub(self.now());
+        drop(cache);
+        self.web.runtime().spawn(Box::pin(async move {
+            keys.web.runtime().sleep(wait).await;
+            keys.keep(within(&keys.web, FETCH_TIMEOUT, keys.fetch()).await);
+            _ = done.send(());
+        }));
+        (renewal, true)
+    }
+
+    fn keep(&self, fetched: Option<Result<Arc<[Key]>, Error>>) {
+        let mut cache = self.cache();
+        cache.next_fetch = self.now() + COOLDOWN;
+        match fetched.unwrap_or_else(|| Err("the issuer did not answer in time".into())) {
+            Ok(keys) => (cache.keys, cache.fetched_at, cache.failure) = (keys, self.now(), None),
+            Err(error) => {
+                tracing::warn!("the issuer's keys could not be fetched: {error}");
+                cache.failure = Some(error.to_string());
+            }
         }
     }
 

@@ -24,7 +24,7 @@ pub trait CredentialStore: Send + Sync + 'static {
     /// Removes the credentials with this issuer and resource, if there are any.
     fn remove(&self, issuer: &str, resource: &str) -> Result<(), Error>;
 
-    /// Keeps other processes from refreshing a token until the returned value is dropped. A
+    /// Keeps other processes from replacing tokens until the returned value is dropped. A
     /// refresh token that is used twice may be revoked. The other methods must work meanwhile.
     fn lock(&self) -> Result<Box<dyn Send>, Error> {
         Ok(Box::new(()))
@@ -38,6 +38,8 @@ pub trait CredentialStore: Send + Sync + 'static {
 pub struct Credentials {
     pub(crate) version: Version,
     pub(crate) issuer: String,
+    /// The application named it, so it may be anywhere.
+    pub(crate) is_issuer_trusted: bool,
     pub(crate) resource: String,
     /// The one URL that is sent the token before it has asked for it.
     pub(crate) server: String,

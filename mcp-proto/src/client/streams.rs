@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{ClientSession, Purpose, Timer, calls::Step, handshake::Phase};
-use crate::{CallError, CallId, ErrorCode, Limits, Now, StreamId, types::*};
+use crate::{CallError, CallId, ErrorCode, Limits, Method, Now, StreamId, types::*};
 
 const MAX_REPEATS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -20,6 +20,14 @@ impl ClientSession {
     /// Whether the request that opened `stream` has yet to get its reply.
     pub(crate) fn awaits(&self, stream: StreamId) -> bool {
         self.purpose_of(stream).is_some()
+    }
+
+    /// Whether someone waits on `stream`. A subscription is kept up in the background.
+    pub(crate) fn has_caller(&self, stream: StreamId) -> bool {
+        let Some(Purpose::Step(call) | Purpose::Aside(call)) = self.purpose_of(stream) else {
+            return false;
+        };
+        self.calls.get(call.0).is_some_and(|outgoing| outgoing.request.method != Listen::NAME)
     }
 
     pub(crate) fn tool_on(&self, stream: StreamId) -> Option<&Tool> {

@@ -1,10 +1,15 @@
 //! The server that the outside checks drive.
 
-use std::{future::pending, net::TcpListener, sync::Arc, thread};
+use std::{
+    fs::File, future::pending, io::Write, net::TcpListener, path::PathBuf, sync::Arc, thread,
+    time::Duration,
+};
 
+use async_signal::{Signal, Signals};
 use clap::{Parser, ValueEnum};
 use mcp_smol::Spawner;
-use mcp_tokio::{Error, HttpOptions, Server, Web};
+use mcp_tokio::{Error, HttpOptions, ReplayKeys, Server, Web, redis::RedisStore};
+use smol::stream::StreamExt;
 use tokio::runtime::Builder;
 
 /// Serves the reference tools to clients of either era.
@@ -22,6 +27,21 @@ struct Options {
     /// Demand access tokens of this authorization server, with the scope `mcp`
     #[arg(long, value_name = "URL", requires = "http")]
     issuer: Option<String>,
+    /// Keep tasks and parked calls in this Redis
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// How soon other replicas take this one for dead
+    #[arg(long, value_name = "SECS", requires = "store")]
+    lease: Option<u64>,
+    /// Replay `book_table` and `ask_user`, under this key of 32 bytes
+    #[arg(long, value_name = "HEX", value_parser = key)]
+    replay_key: Option<[u8; 32]>,
+    /// Start each session's id with this name
+    #[arg(long, value_name = "NAME", requires = "http")]
+    replica: Option<String>,
+    /// Append a line to this file each time that a tool's handler starts
+    #[arg(long, value_name = "FILE")]
+    effects: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,7 +84,7 @@ async fn on_tokio(options: &Options) -> Result<(), Error> {
         return Ok(mcp_tokio::serve_stdio(server).await?);
     };
     let service = mcp_tokio::http_service(server, http);
-    mcp_tokio::serve_http_with(service, listener.try_into()?, pending()).await;
+    mcp_tokio::serve_http_with(service, listener.try_into()?, terminated()?).await;
     Ok(())
 }
 
@@ -74,13 +94,28 @@ async fn on_smol(spawner: Spawner, options: &Options) -> Result<(), Error> {
         return Ok(spawner.serve_stdio(server).await?);
     };
     let service = spawner.http_service(server, http);
-    mcp_smol::serve_http_with(service, listener.try_into()?, pending()).await;
+    mcp_smol::serve_http_with(service, listener.try_into()?, terminated()?).await;
     Ok(())
 }
 
 impl Options {
     fn server(&self) -> Result<Server, Error> {
-        let mut server = mcp_tests::reference_server();
+        let mut server = mcp_tests::replaying_server(self.replay_key.map(ReplayKeys::new));
+        if let Some(url) = &self.store {
+            server = server.store(RedisStore::new(url)?);
+        }
+        if let Some(seconds) = self.lease {
+            server = server.lease(Duration::from_secs(seconds));
+        }
+        if let Some(path) = &self.effects {
+            let file = File::options().create(true).append(true).open(path)?;
+            server = server.around(move |_, next| {
+                let (tool, arguments) = (next.call().target(), next.call().arguments());
+                let line = tool.map(|tool| format!("{tool} {}\n", arguments.unwrap_or_default()));
+                let noted = (&file).write_all(line.unwrap_or_default().as_bytes());
+                async { noted.map(|()| next.run())?.await }
+            });
+        }
         if self.issuer.is_some() {
             server = mcp_tests::add_protected_tools(server);
         }
@@ -92,11 +127,22 @@ impl Options {
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}/mcp", listener.local_addr()?);
-        let mut http = HttpOptions::new();
+        let mut http = self.replica.iter().fold(HttpOptions::new(), |it, name| it.replica(name));
         if let Some(issuer) = &self.issuer {
             http = http.guard(mcp_tests::protection(web, &url, issuer)?);
         }
         eprintln!("listening on {url}");
         Ok(Some((listener, http)))
     }
+}
+
+fn terminated() -> Result<impl Future<Output = ()>, Error> {
+    let mut signals = Signals::new([Signal::Term])?;
+    Ok(async move { drop(signals.next().await) })
+}
+
+fn key(hex: &str) -> Result<[u8; 32], &'static str> {
+    let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    let bytes = (0..hex.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("expected 64 hexadecimal digits")
 }

@@ -6,6 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 use mcp_tokio::{
     CallError, Client, Host, HttpOptions, Revisions, ServerState,
     oauth::{ClientIdentity, CredentialStore, MemoryStore, OAuth, SignIn},
+    types::SubscriptionFilter,
 };
 use serde_json::json;
 use tokio::{
@@ -132,7 +133,7 @@ async fn an_issuer_that_is_down_fails_calls_but_costs_no_sign_in() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_step_up_keeps_earlier_scopes_and_the_registration() {
+async fn a_step_up_keeps_earlier_scopes() {
     for revision in ERAS {
         let world = World::new();
         let client =
@@ -141,7 +142,6 @@ async fn a_step_up_keeps_earlier_scopes_and_the_registration() {
             .await
             .unwrap();
         assert_eq!(world.sign_ins(), ["extra mcp", "extra mcp admin"]);
-        assert_eq!(world.count("https://auth.test/register"), 1);
     }
 }
 
@@ -174,17 +174,20 @@ async fn a_server_that_takes_no_token_troubles_the_person_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_get_stream_never_asks_a_person() {
-    let world = World::new();
-    let _client = world.connect(client(LEGACY), world.person("ada")).await.unwrap();
-    sleep(SECOND).await;
-    world.state().issuer.grants.clear();
-    world.stage(SERVER, 401, &[], "");
-    let before = world.count(SERVER);
-    world.close_server();
-    sleep(60 * MINUTE).await;
-    assert!(world.count(SERVER) > before);
-    assert_eq!(world.sign_ins().len(), 1);
+async fn a_stream_that_only_listens_never_asks_a_person() {
+    for revision in ERAS {
+        let world = World::new();
+        let client = world.connect(client(revision), world.person("ada")).await.unwrap();
+        sleep(SECOND).await;
+        world.state().issuer.grants.clear();
+        world.stage(SERVER, 401, &[], "");
+        let before = world.count(SERVER);
+        world.close_server();
+        let _subscription = client.subscribe(SubscriptionFilter::lists()).await;
+        sleep(60 * MINUTE).await;
+        assert!(world.count(SERVER) > before);
+        assert_eq!(world.sign_ins().len(), 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -294,4 +297,52 @@ async fn the_loopback_redirect_waits_for_its_own_state() {
     client.call_tool("administer", ()).await.unwrap();
     let pages = pages.take();
     assert!(pages.len() == 2 && pages[0].starts_with("HTTP/1.1 400") && !pages[0].contains("<b>"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_that_is_refused_in_any_words_leads_to_a_sign_in() {
+    let world = World::new();
+    let client = world.connect(client(MODERN), world.person("ada")).await.unwrap();
+    world.stage(TOKEN_ENDPOINT, 400, &[], "<p>Expired</p>");
+    sleep(EXPIRY).await;
+    whoami(&client).await.unwrap_err();
+    assert_eq!(world.grants(), [CODE, REFRESH, CODE]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_under_way_does_not_undo_a_logout() {
+    let (world, store) = (World::new(), MemoryStore::new());
+    let person = world.person("ada").store(store.clone());
+    let client = world.connect(client(MODERN), person.clone()).await.unwrap();
+    sleep(EXPIRY).await;
+    world.state().delays.insert(TOKEN_ENDPOINT, 5 * SECOND);
+    timeout(SECOND, whoami(&client)).await.unwrap_err();
+    person.logout(world.web(), SERVER).await.unwrap();
+    sleep(MINUTE).await;
+    assert!(store.list().unwrap().is_empty() && world.state().issuer.grants.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_registers_with_its_scopes_and_if_refused_without() {
+    let world = World::new();
+    world.stage(
+        SERVER,
+        401,
+        &[("www-authenticate", r#"Bearer error_description="refusé", scope="a b""#)],
+        "",
+    );
+    world.stage(
+        "https://auth.test/register",
+        400,
+        &[],
+        json!({ "error": "invalid_client_metadata" }),
+    );
+    world.person("ada").login(world.web(), SERVER).await.unwrap_err();
+    let state = world.state();
+    let bodies = state
+        .seen
+        .iter()
+        .filter(|seen| seen.url.ends_with("/register"))
+        .flat_map(|it| it.form.keys());
+    assert_eq!(Vec::from_iter(bodies.map(|body| body.contains(r#""scope":"a b""#))), [true, false]);
 }

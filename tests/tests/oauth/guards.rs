@@ -81,6 +81,7 @@ async fn a_place_may_point_at_one_no_more_private_than_itself() {
         ("https://10-0-0-1.test", "https://10-0-0-2.test", true),
         ("https://10-0-0-1.test", "http://127.0.0.1:1", false),
         ("https://10-0-0-1.203-0-113-1.test", "https://10-0-0-2.test", false),
+        ("https://127-0-0-1.test", "http://127.0.0.1:1", false),
         ("http://localhost:1", "http://127.0.0.1:2", true),
         ("http://localhost:1", "http://10.0.0.2", false),
         ("http://plain.test", "https://other.test", false),
@@ -165,8 +166,8 @@ async fn no_secret_follows_a_redirect_to_another_origin() {
 async fn credentials_go_to_no_issuer_but_their_own() {
     let world = World::new();
     let robot = || OAuth::client_credentials(ClientIdentity::secret("robot", "s"));
-    let (used, person) = (robot(), world.person("ada"));
-    for oauth in [&used, &person] {
+    let (used, person, store) = (robot(), world.person("ada"), MemoryStore::new());
+    for oauth in [&used, &person, &robot().store(store.clone())] {
         world.connect(client(MODERN), oauth.clone()).await.unwrap();
     }
     sleep(LIFETIME as u32 * SECOND).await;
@@ -177,7 +178,7 @@ async fn credentials_go_to_no_issuer_but_their_own() {
     metadata["registration_endpoint"] = "https://new.test/register".into();
     world.stage("https://new.test/.well-known/oauth-authorization-server", 200, &[], metadata);
     name_issuer(&world, "https://new.test");
-    for oauth in [used, robot().issuer(ISSUER)] {
+    for oauth in [used, robot().issuer(ISSUER), robot().store(store)] {
         let error = world.connect(client(MODERN), oauth).await.unwrap_err();
         assert_has(error, "not this client's authorization server");
     }
@@ -210,7 +211,7 @@ async fn no_secret_shows_in_a_log_an_error_or_debug() {
     let mut shown = format!("{oauth:?} {client:?} {store:?} {:?}", store.list());
 
     let [_, refresh, access] = world.state().issuer.secrets.clone().try_into().unwrap();
-    world.stage(SERVER, 403, &[], format!("{access} is not welcome"));
+    world.stage(SERVER, 500, &[], format!("{access} is not welcome"));
     shown += &whoami(&client).await.unwrap_err().to_string();
     world.stage(SERVER, 401, &[], format!("{access} is not welcome"));
     let said =
@@ -225,4 +226,51 @@ async fn no_secret_shows_in_a_log_an_error_or_debug() {
     for secret in [&access, &refresh, "hunter2"] {
         assert!(!shown.contains(secret), "{shown}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn servers_that_differ_in_their_query_do_not_share_a_token() {
+    let (world, store) = (World::new(), MemoryStore::new());
+    let [a, b] = ["a", "b"].map(|project| format!("{SERVER}?project={project}"));
+    let publish = |resource| {
+        world.stage(
+            SERVER_METADATA,
+            200,
+            &[],
+            json!({ "resource": resource, "authorization_servers": [ISSUER] }),
+        )
+    };
+    let person = world.person("ada").store(store.clone());
+    publish(&a);
+    person.login(world.web(), &a).await.unwrap();
+    let target = HttpTarget::new(&b).authorizer(person.clone());
+    adapter::connect_http(&client(MODERN), world.web(), target).await.unwrap_err();
+    assert!(world.state().seen.iter().all(|seen| !seen.has_token));
+    publish(&b);
+    person.login(world.web(), &b).await.unwrap();
+    assert_eq!(store.list().unwrap().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_issuer_that_was_named_at_login_stays_trusted() {
+    const INSIDE: &str = "https://10-0-0-1.test";
+    let (world, store) = (World::new(), MemoryStore::new());
+    let mut metadata = world.state().issuer.metadata.clone();
+    metadata["issuer"] = INSIDE.into();
+    world.stage(&format!("{INSIDE}/.well-known/openid-configuration"), 200, &[], metadata);
+    world.stage(
+        SERVER_METADATA,
+        200,
+        &[],
+        json!({ "resource": SERVER, "authorization_servers": [ISSUER, INSIDE] }),
+    );
+    world
+        .person("ada")
+        .issuer(INSIDE)
+        .store(store.clone())
+        .login(world.web(), SERVER)
+        .await
+        .unwrap();
+    sleep(LIFETIME as u32 * SECOND).await;
+    world.connect(client(MODERN), OAuth::new("later").store(store)).await.unwrap();
 }

@@ -9,7 +9,7 @@ use mcp_tokio::{
     oauth::{JwtVerifier, ProtectedResource},
 };
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{issuer::*, support::*, world::*};
 
@@ -144,13 +144,15 @@ async fn keys_are_cached_and_follow_a_rotation() {
     let old = world.token(json!({}));
     assert_eq!(join_all((0..20).map(|_| status(&world, &old))).await, [200; 20]);
     let unknown = Key::new("unknown").sign(&claims(json!({})));
-    assert_eq!(join_all((0..20).map(|_| status(&world, &unknown))).await, [401; 20]);
+    for _hanging_up in 0..20 {
+        timeout(SECOND / 10, status(&world, &unknown)).await.unwrap_err();
+    }
     assert_eq!(world.count(KEYS), 1);
 
-    sleep(5 * SECOND).await;
     world.state().issuer.key = Key::new("second");
-    assert_eq!(status(&world, &world.token(json!({}))).await, 200);
-    assert_eq!((status(&world, &old).await, world.count(KEYS)), (401, 2));
+    assert_eq!((status(&world, &world.token(json!({}))).await, world.count(KEYS)), (200, 2));
+    assert_eq!(join_all((0..20).map(|_| status(&world, &old))).await, [401; 20]);
+    assert_eq!(world.count(KEYS), 3);
 
     let withdrawn = world.token(json!({ "exp": unix() + 3600 }));
     world.state().issuer.key = Key::new("third");

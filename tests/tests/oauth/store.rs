@@ -49,7 +49,7 @@ fn a_file_that_an_editor_saved_reads_the_same() {
 async fn a_damaged_or_newer_file_is_named_and_left_alone() {
     for (text, cause) in [
         (SAMPLE[..SAMPLE.len() / 2].into(), "damaged at line"),
-        (SAMPLE.replace("1700000000", r#""sample-misplaced""#), "damaged at line 21"),
+        (SAMPLE.replace("1700000000", r#""sample-misplaced""#), "damaged at line 22"),
         (SAMPLE.replacen("1,", "2,", 1), "format version 2"),
         ("\0\0\0".into(), "not UTF-8"),
     ] {

@@ -17,8 +17,9 @@ impl Transport {
     ) -> bool {
         session.extend_handshake(now);
         self.open.get(&id).is_some_and(|open| match open.job.kind {
-            Kind::Probe | Kind::Initialize | Kind::Request | Kind::Answer => true,
-            Kind::Renew => self.held.iter().any(|job| session.awaits(job.stream)),
+            Kind::Probe | Kind::Initialize | Kind::Answer => true,
+            Kind::Request => session.has_caller(open.job.stream),
+            Kind::Renew => self.held.iter().any(|job| session.has_caller(job.stream)),
             _ => false,
         })
     }

@@ -39,7 +39,9 @@ mod tokens;
 /// How long a closed session gets to send its last cancellations, and DELETE.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
 /// How much of a refusal's body is read, and for how long.
-const REFUSAL_LIMITS: (usize, Duration) = (64 << 10, Duration::from_secs(2));
+const REFUSAL_LIMITS: (usize, Duration) = (1 << 20, Duration::from_secs(10));
+/// Anything shorter could be in a body by chance.
+const MIN_SECRET: usize = 8;
 
 /// Connects to the server at `target`.
 pub async fn connect_http(
@@ -197,7 +199,8 @@ impl Sender {
         let response = self.stack.send(request).await?;
         Tap::RECEIVED.note(response.status());
         let secret = credentials.as_ref().and_then(|sent| sent.to_str().ok()?.split(' ').nth(1));
-        let Some(secret) = secret.filter(|_| matches!(response.status().as_u16(), 401 | 403))
+        let Some(secret) =
+            secret.filter(|it| it.len() >= MIN_SECRET && response.status().as_u16() >= 300)
         else {
             return Ok(response);
         };

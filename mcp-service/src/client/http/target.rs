@@ -82,6 +82,11 @@ impl HttpTarget {
         self
     }
 
+    /// The headers that were added.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
     /// The URL, or the first mistake that was made in setting this up.
     pub fn url(&self) -> Result<Uri, CallError> {
         self.url.clone().map_err(CallError::InvalidRequest)

@@ -1,0 +1,61 @@
+//! The store's contract on real servers. `tests/replicas/run` starts them, and says where they are.
+
+use std::{env, fs};
+
+use mcp_tokio::{Error, redis::RedisStore, store::check};
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use tests/replicas/run"))
+}
+
+fn on_each_runtime(store: impl Fn() -> Result<RedisStore, Error>) -> Result<(), Error> {
+    let store = || Ok::<_, Error>(store()?.prefix("contract{}"));
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio.block_on(async { check(&store()?, &store()?, tokio::time::sleep).await })?;
+    smol::block_on(async { check(&store()?, &store()?, smol::Timer::after).await })
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn one_server_keeps_the_contract() -> Result<(), Error> {
+    on_each_runtime(|| RedisStore::new(variable("MCP_REDIS")))
+}
+
+#[test]
+#[ignore = "needs a Redis Cluster"]
+fn a_cluster_keeps_the_contract() -> Result<(), Error> {
+    on_each_runtime(|| RedisStore::cluster(variable("MCP_REDIS_CLUSTER").split(',')))
+}
+
+#[test]
+#[ignore = "needs Redis with TLS"]
+fn a_server_with_tls_keeps_the_contract_and_must_be_trusted() -> Result<(), Error> {
+    let pem = |name| fs::read(format!("{}/{name}.pem", variable("MCP_REDIS_CERTIFICATES")));
+    let untrusting = || {
+        RedisStore::new(variable("MCP_REDIS_TLS"))?
+            .client_certificate(pem("client")?, pem("client-key")?)
+    };
+    on_each_runtime(|| untrusting()?.root_certificates(pem("root")?))?;
+    let refusal = on_each_runtime(untrusting).unwrap_err().to_string();
+    assert!(refusal.contains("certificate"), "{refusal}");
+    Ok(())
+}
+
+#[test]
+fn a_mistake_is_named_without_the_password() {
+    let url = "redis://user:hunter2@127.0.0.1";
+    let mistakes = [
+        (RedisStore::new(url.replace("redis", "http")), "must look like"),
+        (RedisStore::cluster([""; 0]), "must look like"),
+        (RedisStore::new(url).unwrap().root_certificates("x"), "rediss://"),
+        (
+            RedisStore::new(url.replace("redis", "rediss")).unwrap().client_certificate("x", "y"),
+            "not valid",
+        ),
+    ];
+    for (outcome, cause) in mistakes {
+        let message = outcome.unwrap_err().to_string();
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
+    }
+    assert!(!format!("{:?}", RedisStore::new(url)).contains("hunter2"));
+}
