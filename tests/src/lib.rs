@@ -39,3 +39,7 @@ struct LimitsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/authorization.md")]
 struct AuthorizationPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+struct DeploymentPage;

@@ -313,7 +313,7 @@ impl ClientSession {
             response.tool = outgoing.tool;
         }
         match outgoing.internal {
-            true => self.tools_looked_up(result.is_ok()),
+            true => self.tools_looked_up(result.err()),
             false => self.events.push_back(ClientEvent::Done { call, result }),
         }
     }

@@ -135,9 +135,14 @@ impl ClientSession {
     }
 
     /// Sends the calls that waited, even if the listing failed.
-    pub(super) fn tools_looked_up(&mut self, succeeded: bool) {
+    pub(super) fn tools_looked_up(&mut self, failure: Option<CallError>) {
         let is_current = self.tools.looking_up.take().is_some_and(|at| !self.changes.since(&at));
-        if is_current && !succeeded {
+        // Each call would ask the person again.
+        if let Some(error @ CallError::SignInFailed(_)) = &failure {
+            let waiting = std::mem::take(&mut self.tools.waiting);
+            return waiting.into_iter().for_each(|call| self.finish(call, Err(error.clone())));
+        }
+        if is_current && failure.is_some() {
             self.tools.retry_at = Some(self.core.now.after(GRACE));
         }
         let Some(server) = self.server().cloned() else { return };

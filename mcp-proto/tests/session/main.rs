@@ -11,6 +11,7 @@ mod limits;
 mod negotiation;
 mod records;
 mod related;
+mod replay;
 mod rounds;
 mod sampling;
 mod store;

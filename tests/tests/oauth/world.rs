@@ -95,7 +95,8 @@ impl World {
         headers: &[(&str, &str)],
         body: impl ToString,
     ) {
-        let head = headers.iter().fold(Response::builder(), |head, (k, v)| head.header(*k, *v));
+        let head =
+            headers.iter().fold(Response::builder(), |head, (k, v)| head.header(*k, v.as_bytes()));
         let response = head.status(status).body(body.to_string()).unwrap();
         self.state().staged.insert(url.into(), response);
     }

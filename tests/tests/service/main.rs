@@ -10,6 +10,8 @@ mod host;
 #[cfg(unix)]
 mod processes;
 mod questions;
+mod replay;
+mod replicas;
 mod requesters;
 mod runtime;
 mod schemas;
