@@ -89,7 +89,7 @@ pub enum CallError {
     #[error("the limit `{0}` was reached; try again later, or raise it")]
     Limit(&'static str),
     /// The store of tasks failed.
-    #[error("the task store failed: {}", Printable(.0))]
+    #[error("the server's store failed: {}", Printable(.0))]
     Store(String),
 
     /// The task with this id is unknown, has expired, or belongs to someone else.

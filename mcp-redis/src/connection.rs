@@ -35,6 +35,8 @@ struct State {
     /// Counts connections, so that a late failure of one does not cost its successor.
     number: u64,
     failure: Option<(Instant, RedisError)>,
+    /// Since when it has owed a reply and given none. A caller may give up before the timeout.
+    silent_since: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -106,7 +108,10 @@ impl Redis {
                 return command.query_async(&mut it).await.map_err(Failure::Final);
             }
             Connection::Single(mut it) => match command.query_async(&mut it).await {
-                Ok(value) => return Ok(value),
+                Ok(value) => {
+                    self.state.lock().await.silent_since = None;
+                    return Ok(value);
+                }
                 Err(error) => error,
             },
         };
@@ -126,12 +131,17 @@ impl Redis {
 
     async fn connection(&self) -> RedisResult<(u64, Connection)> {
         let mut state = self.state.lock().await;
+        let silence = state.silent_since.get_or_insert_with(Instant::now).elapsed();
+        if silence > RESPONSE_TIMEOUT && !self.is_cluster {
+            (state.connection, state.silent_since) = (None, None);
+        }
         match (&state.connection, &state.failure) {
             (Some(connection), _) => return Ok((state.number, connection.clone())),
             (None, Some((at, error))) if at.elapsed() < RETRY_PAUSE => return Err(error.clone()),
             (None, _) => state.number += 1,
         }
         let connected = Box::pin(self.connect()).await;
+        state.silent_since = None;
         state.failure = connected.as_ref().err().map(|error| (Instant::now(), error.clone()));
         Ok((state.number, state.connection.insert(connected?).clone()))
     }

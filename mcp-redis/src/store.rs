@@ -19,9 +19,12 @@ use crate::connection::Redis;
 /// Replicas' clocks differ, and a record must not go before the slowest thinks it should.
 const MARGIN: Duration = Duration::from_secs(30);
 
-/// Keys: the record. Arguments: its revision, its bytes, its time to live.
+/// Keys: the record. Arguments: its revision, its bytes, its time to live. If it is sent again
+/// since its reply was lost, it gives the same reply.
 const PUT: &str = "
-if tonumber(redis.call('HGET', KEYS[1], 'revision') or 0) + 1 ~= tonumber(ARGV[1]) then return 0 end
+if tonumber(redis.call('HGET', KEYS[1], 'revision') or 0) + 1 ~= tonumber(ARGV[1]) then
+  return redis.call('HGET', KEYS[1], 'record') == ARGV[2] and 1 or 0
+end
 redis.call('HSET', KEYS[1], 'revision', ARGV[1], 'record', ARGV[2])
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
 return 1";

@@ -4,12 +4,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import wire
-from calls import SHAPES, complete, finish, hold
+from calls import MRTR, SHAPES, TASK, complete, finish, hold
 from daemons import PATIENCE, eventually, require
 from fleet import Fleet
 
 CALLS = 90  # of each shape
-LEASE = 3
+LEASE = 4
 DRAIN = 5
 QUICKLY = 3
 
@@ -68,7 +68,8 @@ def a_terminated_replica_drains(fleet: Fleet, name: str) -> list[str]:
     finish(late, QUICKLY)
     faults = []
     for load in prompt:
-        exposed = "" if load.shape.is_stored else name
+        # A legacy answer goes to its session, which ends with its replica.
+        exposed = "" if load.shape in (TASK, MRTR) else name
         faults += [f"answered in time: {it}" for it in load.faults(SHUT_DOWN, on=exposed)]
     for load in late:
         faults += [f"answered late: {it}" for it in load.faults(SHUT_DOWN, on=name, must=True)]

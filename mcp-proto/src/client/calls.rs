@@ -249,9 +249,11 @@ impl ClientSession {
     }
 
     pub(super) fn aside_settled(&mut self, call: CallId, id: i64, result: Result<(), CallError>) {
+        let will_repeat = self.update_settled(call, id, result.as_ref().err());
         let Some(outgoing) = self.calls.get_mut(call.0) else { return };
         outgoing.asides.retain(|aside| *aside != id);
         match result {
+            _ if will_repeat => {}
             Ok(()) => self.acknowledge_if_subscribed(call),
             Err(CallError::Rpc(error))
                 if error.code == ErrorCode::INVALID_PARAMS

@@ -6,7 +6,10 @@ use super::{ClientSession, Purpose, Timer, calls::Step, handshake::Phase};
 use crate::{CallError, CallId, ErrorCode, Limits, Method, Now, StreamId, types::*};
 
 const MAX_REPEATS: u32 = 3;
+/// About a minute's worth, for a server that is there but cannot reach its store or a replica.
+pub(super) const MAX_REPEATS_IN_OUTAGE: u32 = 15;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl ClientSession {
     pub(crate) fn limits(&self) -> &Limits {
@@ -66,22 +69,19 @@ impl ClientSession {
     pub(super) fn repeat_later(&mut self, call: CallId, error: &CallError) -> bool {
         let modern = self.is_modern();
         let Some(outgoing) = self.calls.get_mut(call.0) else { return false };
-        let worthwhile = match (&outgoing.step, error) {
-            (Step::Sending(_), CallError::Transport(_)) => {
-                outgoing.rule.repeatable || outgoing.request.repeatable
+        let repeats = match (&outgoing.step, error) {
+            (Step::Sending(_), _) if !(outgoing.rule.repeatable || outgoing.request.repeatable) => {
+                0
             }
-            (_, CallError::Transport(_)) => true,
-            // One failed poll says nothing about the task.
-            (Step::Following(_), CallError::Rpc(error)) => {
-                modern && error.code == ErrorCode::INTERNAL_ERROR
-            }
-            (Step::Following(_), CallError::Http { status, .. }) => *status >= 500,
-            _ => false,
+            (_, CallError::Transport(_)) => MAX_REPEATS,
+            // A failed poll says nothing about the task.
+            (Step::Following(_), _) if is_outage(error, modern) => MAX_REPEATS_IN_OUTAGE,
+            _ => 0,
         };
-        if !worthwhile || outgoing.failures >= MAX_REPEATS {
+        if outgoing.failures >= repeats {
             return false;
         }
-        let pause = FIRST_PAUSE * 4_u32.pow(outgoing.failures);
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * 4_u32.pow(outgoing.failures.min(4)));
         outgoing.failures += 1;
         // A legacy request runs on after its stream has broken, and two must not share a token.
         if !modern && let Step::Sending(_) = outgoing.step {
@@ -101,5 +101,14 @@ impl ClientSession {
 
     fn purpose_of(&self, stream: StreamId) -> Option<Purpose> {
         self.sent.get(&i64::try_from(stream.0).ok()?).copied()
+    }
+}
+
+/// For the reply to a request about a task. A legacy one may be the task's own error.
+pub(super) fn is_outage(error: &CallError, is_modern: bool) -> bool {
+    match error {
+        CallError::Rpc(error) => is_modern && error.code == ErrorCode::INTERNAL_ERROR,
+        CallError::Http { status, .. } => *status >= 500,
+        _ => false,
     }
 }

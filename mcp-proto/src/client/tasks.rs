@@ -7,8 +7,10 @@ use std::{
 };
 
 use super::{
-    ClientEvent, ClientSession, Purpose, Response, TaskMode, Timer, Token, calls::Step,
+    ClientEvent, ClientSession, Purpose, Response, TaskMode, Timer, Token,
+    calls::Step,
     inputs::Source,
+    streams::{MAX_REPEATS_IN_OUTAGE, is_outage},
 };
 use crate::{
     CallError, CallId, Capability, Json, Peer, RpcError, TaskReply,
@@ -55,11 +57,28 @@ pub(super) struct Follow {
     asked: BTreeSet<String>,
     last: Option<(TaskStatus, Option<String>)>,
     doubt: Option<Doubt>,
+    updates: Vec<Update>,
+}
+
+/// An answer that the server has not yet acknowledged. Sending it twice does no harm.
+#[derive(Debug)]
+struct Update {
+    answers: Json,
+    /// The request that carries it. Without one it goes with the next poll.
+    wire: Option<i64>,
+    failures: u32,
 }
 
 impl Follow {
     fn new(task_id: String, owned: bool) -> Box<Self> {
-        Box::new(Self { task_id, owned, asked: BTreeSet::new(), last: None, doubt: None })
+        Box::new(Self {
+            task_id,
+            owned,
+            asked: BTreeSet::new(),
+            last: None,
+            doubt: None,
+            updates: Vec::new(),
+        })
     }
 }
 
@@ -114,6 +133,7 @@ impl ClientSession {
     }
 
     pub(super) fn ask_after_task(&mut self, call: CallId) {
+        self.send_updates(call);
         let (modern, purpose) = (self.is_modern(), Some(Purpose::Step(call)));
         let Some(follow) = self.follow_of(call) else { return };
         let task_id = follow.task_id.clone();
@@ -197,9 +217,42 @@ impl ClientSession {
     }
 
     pub(super) fn task_answered(&mut self, call: CallId, key: &str, answer: &Json) {
-        if let Some(task_id) = self.follow_of(call).map(|follow| follow.task_id.clone()) {
-            let answers = Json::object(|answers| answers.entry(key, answer));
-            self.send(Some(Purpose::Aside(call)), &UpdateTask::new(task_id, answers));
+        let Some(follow) = self.follow_of(call) else { return };
+        let answers = Json::object(|answers| answers.entry(key, answer));
+        follow.updates.push(Update { answers, wire: None, failures: 0 });
+        self.send_updates(call);
+    }
+
+    /// Returns whether the request was an answer that will be sent again.
+    pub(super) fn update_settled(
+        &mut self,
+        call: CallId,
+        wire: i64,
+        error: Option<&CallError>,
+    ) -> bool {
+        let Some(Follow { updates, .. }) = self.follow_of(call) else { return false };
+        let Some(at) = updates.iter().position(|it| it.wire == Some(wire)) else { return false };
+        let Update { answers, failures, .. } = updates.remove(at);
+        let may_pass =
+            error.is_some_and(|it| is_outage(it, true) || matches!(it, CallError::Transport(_)));
+        let repeats = may_pass && failures < MAX_REPEATS_IN_OUTAGE;
+        updates.extend(repeats.then_some(Update { answers, wire: None, failures: failures + 1 }));
+        repeats
+    }
+
+    fn send_updates(&mut self, call: CallId) {
+        while let Some(Follow { task_id, updates, .. }) = self.follow_of(call)
+            && let Some(at) = updates.iter().position(|update| update.wire.is_none())
+        {
+            let (task_id, update) = (task_id.clone(), updates.remove(at));
+            self.send(
+                Some(Purpose::Aside(call)),
+                &UpdateTask::new(task_id, update.answers.clone()),
+            );
+            let wire = self.calls.get(call.0).and_then(|outgoing| outgoing.asides.last().copied());
+            if let Some(follow) = self.follow_of(call).filter(|_| wire.is_some()) {
+                follow.updates.push(Update { wire, ..update });
+            }
         }
     }
 

@@ -101,6 +101,10 @@ impl Core {
                 }
                 early.iter().for_each(|it| replay.journal.remember(subject.clone(), &it.to_json()));
                 open.subject = Some(subject);
+                // Its round may be held, and must not be for ever.
+                if early.is_none() && running.route == Route::Direct {
+                    self.ask_timers.set(id, self.now.after(self.settings.limits.question_timeout));
+                }
             }
             if early.is_some() {
                 return Ok(early);

@@ -226,7 +226,7 @@ impl Core {
     pub(crate) fn end_input(&mut self) {
         self.input_ended = true;
         for call in self.direct_calls(|request| !request.is_modern()) {
-            self.fail_asks(call, "the client's input has ended");
+            self.fail_asks(call, "the client's input has ended, or the server is shutting down");
         }
     }
 

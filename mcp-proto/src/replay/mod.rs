@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub use self::keys::ReplayKeys;
@@ -102,10 +101,25 @@ impl Journal {
     }
 }
 
-/// The same text for the same value, however it was written.
+/// The same text however it was spaced, ordered or escaped. Numbers stay as they were written, since
+/// parsing would round long ones.
 pub(crate) fn canonical(json: &Json) -> String {
-    json.parse().map_or(json.as_str().into(), |mut value: Value| {
-        value.sort_all_objects();
-        value.to_string()
-    })
+    let mut parts = Vec::new();
+    match json.as_str().as_bytes().first() {
+        Some(b'{') => {
+            json.for_each_member(|name, value| parts.push((name.to_owned(), canonical(&value))));
+            parts.sort_by(|a, b| a.0.cmp(&b.0));
+            let members =
+                parts.iter().map(|(name, value)| format!("{}:{value}", Json::encode(name)));
+            format!("{{{}}}", Vec::from_iter(members).join(","))
+        }
+        Some(b'[') => {
+            let mut items = Vec::new();
+            json.for_each_item(|item| items.push(canonical(&item)));
+            format!("[{}]", items.join(","))
+        }
+        _ => json
+            .parse()
+            .map_or(json.as_str().into(), |text: String| Json::encode(&text).to_string()),
+    }
 }

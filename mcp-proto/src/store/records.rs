@@ -335,7 +335,8 @@ impl Records {
             (false, record.revision(), record.expires_at());
         if tracked.watched {
             // A notice is only a hint. Looking again finds a lost one, and renews the lease.
-            let left = record.expires_at().saturating_sub(now.unix);
+            let lapse = record.lapses_at().filter(|_| !tracked.is_home).unwrap_or(Duration::MAX);
+            let left = record.expires_at().min(lapse).saturating_sub(now.unix);
             let wait = self.settings.lease.map_or(left, |lease| left.min(lease / 3));
             self.timers.set(Timer::Look(id), now.after(wait.max(Duration::from_millis(1))));
             self.events.push_back(RecordEvent::Observed(record));

@@ -113,7 +113,7 @@ fn a_task_that_can_no_longer_be_followed_is_cancelled() {
         let (mut client, call, request) = following(revision);
         client.reply_error(&request, -32603);
         if revision.is_modern() {
-            for pause in [100, 400, 1600] {
+            for pause in [100, 400, 1600].into_iter().chain([5000; 12]) {
                 client.advance(millis(pause));
                 let poll = client.expect("tasks/get");
                 client.reply_error(&poll, -32603);
@@ -125,6 +125,22 @@ fn a_task_that_can_no_longer_be_followed_is_cancelled() {
         assert_matches!(client.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32603);
         client.expect("tasks/cancel");
     });
+}
+
+#[test]
+fn an_answer_that_meets_an_outage_goes_again_with_the_next_poll() {
+    let (mut client, _, poll) = following(MODERN);
+    client.reply(&poll, asking("q"));
+    client.answer(yes());
+    let update = client.expect("tasks/update");
+    client.reply_error(&update, -32603);
+    client.advance(secs(5));
+    let [again, poll] = client.output().try_into().unwrap();
+    assert_eq!(again["params"], update["params"]);
+    client.reply(&again, json!({}));
+    client.reply(&poll, asking("q"));
+    client.advance(secs(5));
+    client.expect("tasks/get");
 }
 
 #[test]

@@ -116,6 +116,31 @@ fn a_state_is_for_one_key_caller_and_request() {
 }
 
 #[test]
+fn a_state_tells_apart_numbers_that_a_float_would_not() {
+    let mut state = String::new();
+    for (amount, member) in
+        [("100000000000000000000", "result"), ("100000000000000008000", "error")]
+    {
+        let mut server = raw_server_with(server().replay_keys(keys(1)), MODERN);
+        let mut params = json!({ "name": "work", "arguments": { "amount": 12345 } });
+        params
+            .as_object_mut()
+            .unwrap()
+            .extend((member == "error").then(|| ("requestState".into(), json!(state))));
+        let mut message = server.message(1, "tools/call", params);
+        message["jsonrpc"] = "2.0".into();
+        server.write(format!("{message}\n").replace("12345", amount));
+        for call in server.all(picker!(ServerEvent::Call(call) => call.id())) {
+            server.session.replay(call);
+            server.ask(call, confirm());
+        }
+        let reply = server.sent();
+        assert!(reply[member].is_object(), "{reply}");
+        state = reply[member]["requestState"].as_str().unwrap_or_default().into();
+    }
+}
+
+#[test]
 fn a_state_that_is_altered_or_cut_anywhere_is_refused() {
     let state = first_round().as_str().unwrap().to_owned();
     for at in 0..state.len() {

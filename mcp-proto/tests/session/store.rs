@@ -350,6 +350,18 @@ fn a_task_lives_while_its_home_renews_the_lease_and_fails_once_that_lapses() {
 }
 
 #[test]
+fn a_task_that_is_only_ever_listed_fails_too_once_its_lease_has_lapsed() {
+    let mut c = Cluster::new(LEGACY, Faults::default());
+    let (id, _) = c.task(json!({}));
+    c.rpc(1, "tasks/get", &id);
+    c.alive[0] = false;
+    c.run(2 * LEASE);
+    c.rpc(1, "tasks/list", &json!({}));
+    c.run(LEASE);
+    assert_eq!(c.rpc(1, "tasks/list", &json!({}))["result"]["tasks"][0]["status"], "failed");
+}
+
+#[test]
 fn a_retry_for_a_call_whose_home_has_vanished_fails() {
     let mut c = Cluster::new(MODERN, Faults::default());
     let (retry, ..) = c.park();

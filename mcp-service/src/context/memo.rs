@@ -1,6 +1,6 @@
 //! Steps that must not run again when their call is replayed.
 
-use std::{future::poll_fn, pin::pin};
+use std::{cell::Cell, future::poll_fn, pin::pin};
 
 use mcp_proto::{CallError, Json};
 use serde::{Serialize, de::DeserializeOwned};
@@ -8,12 +8,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::Context;
 use crate::{Error, server::Live};
 
+thread_local!(static IS_IN_STEP: Cell<bool> = const { Cell::new(false) });
+
 impl Context {
     /// Runs a step of a [replayed](crate::Tool::replay) handler once, and gives its result again in
     /// later rounds. In any other call it just runs the step. Needs the `replay` feature.
     ///
     /// The result travels with the client, encrypted. An error is not kept. A key that is used
-    /// several times, as in a loop, gives its results in order.
+    /// several times, as in a loop, gives its results in order. A step cannot ask a question, since
+    /// the round would have to end in the middle of it.
     ///
     /// ```
     /// # use mcp_service::{Context, Error};
@@ -29,13 +32,14 @@ impl Context {
         key: &str,
         step: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let Some(live) = self.as_live() else { return step.await };
-        let call = live.call.id();
+        // A step within a step is covered by the outer one.
+        let Some(live) = self.as_live().filter(|_| !IS_IN_STEP.get()) else { return step.await };
+        let (call, numbered) = (live.call.id(), format!("{} {key}", live.count_memo(key)));
         let recalled = live.with(|session, _| {
             session.hold_round(call);
-            session.is_open(call).then(|| session.recall(call, key))
+            session.is_open(call).then(|| session.recall(call, &numbered))
         });
-        let mut hold = Some(Hold(live));
+        let _hold = Hold(live);
         if let Some(value) = recalled.ok_or(CallError::Cancelled)? {
             return value
                 .parse()
@@ -44,21 +48,39 @@ impl Context {
 
         let mut step = pin!(step);
         let value = poll_fn(|task| {
-            let asked = live.staged_count();
-            let polled = step.as_mut().poll(task);
-            // A step that asks a question would otherwise wait for the round that waits for it.
-            hold.take_if(|_| live.staged_count() > asked);
-            polled
+            let _inside = InStep::enter();
+            step.as_mut().poll(task)
         })
         .await?;
         let json = Json::new(&value)?;
-        live.with(|session, _| session.remember(call, key, &json));
+        live.with(|session, _| session.remember(call, &numbered, &json));
         Ok(value)
     }
 
     pub(crate) fn replay(&self) {
         self.as_live()
             .inspect(|live| live.hub.peek(|serving| serving.session.replay(live.call.id())));
+    }
+}
+
+/// In every era, so that a handler which works in one works in all.
+pub(crate) fn check_outside_step() -> Result<(), CallError> {
+    let why = "a question cannot be asked inside `memo`; ask before it or after it";
+    if IS_IN_STEP.get() { Err(CallError::InvalidRequest(why.into())) } else { Ok(()) }
+}
+
+struct InStep;
+
+impl InStep {
+    fn enter() -> Self {
+        IS_IN_STEP.set(true);
+        Self
+    }
+}
+
+impl Drop for InStep {
+    fn drop(&mut self) {
+        IS_IN_STEP.set(false);
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{Server, adapter::SharedRuntime, schema, server::Live};
 mod asking;
 mod channel;
 #[cfg(feature = "replay")]
-mod memo;
+pub(crate) mod memo;
 mod requester;
 
 /// A handler's link to its call and its caller. It is cheap to clone.
@@ -268,6 +268,10 @@ impl Context {
     pub(crate) fn apply_task_support(&self, support: &TaskSupport) -> Result<(), RpcError> {
         let Some(live) = self.as_live() else { return Ok(()) };
         live.with(|session, now| session.apply_task_support(now, live.call.id(), support))
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.as_live().is_none_or(|live| live.hub.peek(|it| it.session.is_open(live.call.id())))
     }
 
     pub(crate) fn runtime(&self) -> Option<SharedRuntime> {

@@ -14,7 +14,9 @@ use mcp_proto::{
 
 use super::{
     Hook, Listener, MethodHandler, Next, Prompt, Resource, ResourceTemplate, Server, Shared,
-    Storage, Tool, catalog::Catalog, replica::Replica,
+    Storage, Tool,
+    catalog::Catalog,
+    replica::{GRACE, Replica},
 };
 use crate::{BuildError, Context, Error, adapter::system_entropy, store::Store};
 
@@ -189,10 +191,10 @@ impl ServerBuilder {
         Self { store: Some(Box::new(store)), ..self }
     }
 
-    /// Sets how soon the tasks of a replica that has died count as failed: 15 seconds by default.
-    /// Each unfinished one is written to the [store](Self::store) three times in that time.
+    /// Sets how soon the tasks of a replica that has died count as failed: 15 seconds by default, and
+    /// at least 4. Each unfinished one is written to the [store](Self::store) several times in that time.
     pub fn lease(self, lease: Duration) -> Self {
-        Self { lease: lease.max(Duration::from_millis(100)), ..self }
+        Self { lease: lease.max(2 * GRACE), ..self }
     }
 
     /// Sets the keys for the tools that are [replayed](Tool::replay). Needs the `replay` feature.
@@ -244,7 +246,7 @@ impl ServerBuilder {
         let config =
             self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
         Ok(Server(Arc::new(Shared {
-            config: config.external_store(self.store.as_ref().and(Some(self.lease))),
+            config: config.external_store(self.store.as_ref().and(Some(self.lease - GRACE))),
             drain_timeout: self.limits.drain_timeout,
             #[cfg(feature = "replay")]
             has_replay_keys: self.has_replay_keys,

@@ -8,8 +8,8 @@ use std::{
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Change, Notification, Reply, ServerConfig, store::MemoryStore,
-    types::Implementation,
+    CallError, Capabilities, Capability, Change, Notification, Reply, ServerConfig,
+    store::MemoryStore, types::Implementation,
 };
 
 pub use self::{
@@ -206,9 +206,16 @@ impl Server {
         }
     }
 
-    /// If the task that a call has become is not yet in the store, what is set when it is.
-    fn task_being_stored(&self, cx: &Context) -> Option<Arc<Flag>> {
-        self.replica()?.is_stored(cx.task_id()?.parse().ok()?)
+    /// If a call has become a task in a shared store, what is set once it is there.
+    fn task_being_stored(&self, cx: &Context) -> Result<Option<Arc<Flag>>, CallError> {
+        let Some(replica) = self.replica() else { return Ok(None) };
+        let id = cx.task_id();
+        let flag = id.as_ref().and_then(|id| replica.is_stored(id.parse().ok()?));
+        // The store may have refused it already, on another thread.
+        match flag.is_some() || (id.is_none() && cx.is_open()) {
+            true => Ok(flag),
+            false => Err(CallError::Cancelled),
+        }
     }
 
     fn tell_everyone(&self, notice: &Notice) {

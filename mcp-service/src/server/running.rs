@@ -112,7 +112,15 @@ impl Running {
             span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
         }
         let staged = Mutex::new(Some(Vec::new()));
-        let live = Arc::new(Live { hub, server, call, staged, ended: OnceLock::new() });
+        let live = Arc::new(Live {
+            hub,
+            server,
+            call,
+            staged,
+            ended: OnceLock::new(),
+            #[cfg(feature = "replay")]
+            memos: Mutex::default(),
+        });
         Self { live, handler: None, span, is_over: false }
     }
 
@@ -181,6 +189,8 @@ pub(crate) struct Live {
     /// While the handler is being polled, its questions gather here, so that they make one round.
     staged: Mutex<Option<Vec<Staged>>>,
     ended: OnceLock<Arc<Flag>>,
+    #[cfg(feature = "replay")]
+    memos: Mutex<std::collections::BTreeMap<String, usize>>,
 }
 
 struct Staged {
@@ -209,6 +219,8 @@ impl Live {
 
     /// Dropping the future withdraws the question.
     pub(crate) async fn ask(&self, ask: Ask) -> Result<Answer, CallError> {
+        #[cfg(feature = "replay")]
+        crate::context::memo::check_outside_step()?;
         let (sender, receiver) = oneshot::channel();
         let mut open =
             OpenQuestion { live: self, receiver, posed_as: Arc::default(), answered: false };
@@ -225,10 +237,11 @@ impl Live {
         answer.unwrap_or(Err(CallError::Cancelled))
     }
 
-    /// How many questions the handler has asked since it was last polled.
+    /// How many memos have begun under `key` before this one.
     #[cfg(feature = "replay")]
-    pub(crate) fn staged_count(&self) -> usize {
-        lock(&self.staged).as_ref().map_or(0, Vec::len)
+    pub(crate) fn count_memo(&self, key: &str) -> usize {
+        let mut counts = lock(&self.memos);
+        *counts.entry(key.into()).and_modify(|count| *count += 1).or_default()
     }
 
     fn respond(&self, outcome: Outcome) {

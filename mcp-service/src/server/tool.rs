@@ -226,7 +226,7 @@ impl ReadyTool {
             if cx.is_cancelled() {
                 return Err(CallError::Cancelled.into());
             }
-            if let Some(is_stored) = cx.server().and_then(|server| server.task_being_stored(&cx)) {
+            if let Some(is_stored) = cx.server().map_or(Ok(None), |it| it.task_being_stored(&cx))? {
                 return Ok(Box::pin(async move {
                     is_stored.wait().await;
                     self.start(cx).await

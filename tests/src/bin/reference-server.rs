@@ -39,7 +39,7 @@ struct Options {
     /// Start each session's id with this name
     #[arg(long, value_name = "NAME", requires = "http")]
     replica: Option<String>,
-    /// Append a line to this file each time that a tool's handler starts
+    /// Append a line to this file each time that a call reaches the server's hooks and handlers
     #[arg(long, value_name = "FILE")]
     effects: Option<PathBuf>,
 }

@@ -82,14 +82,28 @@ async fn a_round_waits_for_a_memo_that_runs_beside_its_questions() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_memo_may_ask() {
-    let (result, seen, _) = play(MODERN, |cx, counter| async move {
-        let step = async { ask(&cx, "inside").await.map(|()| counter.step())?.await };
-        let count = cx.memo("count", step).await?;
-        ask(&cx, "after").await.map(|()| count.to_string())
+async fn a_memo_cannot_ask_in_either_era() {
+    for revision in ERAS {
+        let (result, seen, _) = play(revision, |cx, _| async move {
+            cx.memo("step", ask(&cx, "inside")).await.map(|()| "asked".into())
+        })
+        .await;
+        assert_has(result.unwrap(), "cannot be asked inside `memo`");
+        assert!(seen.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn memos_that_share_a_key_keep_their_own_results() {
+    let (result, ..) = play(MODERN, |cx, counter| async move {
+        let failed = cx.memo("k", async { Err::<u32, _>("no".into()) }).await.is_err();
+        let slow = cx.memo("k", cx.memo("inner", counter.step()));
+        let both = tokio::try_join!(slow, cx.memo("k", async { Ok(9) }))?;
+        ask(&cx, "Go on?").await?;
+        Ok(format!("{failed} {both:?} {}", cx.memo("inner", counter.step()).await?))
     })
     .await;
-    assert_eq!((result.unwrap().as_str(), seen), ("1", vec!["inside".into(), "after".into()]));
+    assert_eq!(result.unwrap(), "true (1, 9) 2");
 }
 
 #[tokio::test(start_paused = true)]

@@ -171,6 +171,13 @@ async fn a_dead_replica_s_task_fails_within_the_lease() {
         let task = second.get_task(&id).await.unwrap();
         assert_eq!(task.status, TaskStatus::Failed);
         assert_has(task.status_message.unwrap(), "the server that ran this has stopped");
+
+        let patient = link(client(revision), &farm.servers[2]).await;
+        let task = patient.call_tool_as_task("sleep", json!({ "ms": 600_000 })).await.unwrap();
+        farm.cables[2].cut(true);
+        let start = Instant::now();
+        assert_has(second.get_task_result(task.id().unwrap()).await.unwrap_err(), "has stopped");
+        assert!(start.elapsed() < LEASE + SECOND, "{:?}", start.elapsed());
     }
 }
 

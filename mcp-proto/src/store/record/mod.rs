@@ -62,9 +62,8 @@ impl Record {
         self.0.owner.as_ref().filter(|_| self.0.is_task && !self.0.protocol.is_modern())
     }
 
-    /// Whether it is kept only for a retry that may be repeated, so that a store short of room may
-    /// delete it early unless someone watches it.
-    pub fn is_evictable(&self) -> bool {
+    /// Whether it is kept only for a retry that may be repeated.
+    pub(super) fn is_evictable(&self) -> bool {
         !self.0.is_task && self.0.outcome.is_some()
     }
 
@@ -136,6 +135,11 @@ impl Record {
     /// Whether its lease has run out at this Unix time, so that a reader would fail it.
     pub fn has_lapsed(&self, now: Duration) -> bool {
         self.0.lease.is_some_and(|lease| lease < now.into())
+    }
+
+    /// When a reader would first find its lease lapsed.
+    pub(super) fn lapses_at(&self) -> Option<Duration> {
+        self.0.lease.map(|lease| Millis(lease.0.saturating_add(1)).into())
     }
 
     pub(super) fn advance_revision(&mut self) {

@@ -109,14 +109,13 @@ impl Replica {
                     if std::mem::take(&mut has_warned) {
                         tracing::info!("the store can be reached again");
                     }
-                    self.catch_up(server, runtime, is_first);
+                    self.catch_up(server, is_first);
                     while let Some(Some(Some(message))) =
                         within(&**runtime, 3 * HEARTBEAT, guarded("the store", next(&mut messages)))
                             .await
                     {
                         self.hear(server, &message);
                     }
-                    lock(&self.state).last_outage = runtime.now().unix;
                 }
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
                     tracing::warn!(
@@ -131,12 +130,8 @@ impl Replica {
     }
 
     /// Anything may have changed while we were not listening.
-    fn catch_up(&self, server: &Weak<Shared>, runtime: &SharedRuntime, is_first: bool) {
-        let watchers = {
-            let mut state = lock(&self.state);
-            state.last_outage = runtime.now().unix;
-            state.watchers.clone()
-        };
+    fn catch_up(&self, server: &Weak<Shared>, is_first: bool) {
+        let watchers = lock(&self.state).watchers.clone();
         for (id, sessions) in watchers {
             tell(&sessions, &StoreEvent::Changed(id, u64::MAX));
         }

@@ -26,8 +26,8 @@ use crate::{
 mod channel;
 mod notice;
 
-/// After an outage every lease looks lapsed. Homes get this long to renew theirs.
-const GRACE: Duration = Duration::from_secs(3);
+/// After an outage every lease looks lapsed. So a reader waits this long, and looks again.
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 type Session = Arc<Hub<Serving>>;
 
@@ -49,8 +49,6 @@ struct State {
     homes: HashMap<RecordId, Home>,
     home_bytes: usize,
     outbox: Outbox,
-    /// The Unix time at which the store was last known to be away.
-    last_outage: Duration,
     /// Present while the channel's task runs.
     runtime: Option<SharedRuntime>,
 }
@@ -165,14 +163,12 @@ impl Replica {
     async fn load(&self, session: &Session, ids: &[RecordId]) -> Result<Vec<Record>, Error> {
         let records = self.store.load(ids).await?;
         let now = session.runtime.now().unix;
-        let wait = {
-            let state = lock(&self.state);
-            let would_fail = |it: &Record| it.has_lapsed(now) && !state.is_home(it.id(), session);
-            let left = state.last_outage.saturating_add(GRACE).checked_sub(now);
-            left.filter(|_| records.iter().any(would_fail))
-        };
-        let Some(wait) = wait else { return Ok(records) };
-        session.runtime.sleep(wait.min(self.limits.store_timeout * 3 / 4)).await;
+        let would_fail =
+            |it: &Record| it.has_lapsed(now) && !lock(&self.state).is_home(it.id(), session);
+        if !records.iter().any(would_fail) {
+            return Ok(records);
+        }
+        session.runtime.sleep(GRACE.min(self.limits.store_timeout * 3 / 4)).await;
         self.store.load(ids).await
     }
 
@@ -200,11 +196,10 @@ impl Replica {
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let limit = self.limits.store_timeout;
-        let outcome = match within(&**runtime, limit, guarded("the store", work)).await {
+        match within(&**runtime, limit, guarded("the store", work)).await {
             Some(outcome) => outcome.unwrap_or_else(|| Err("it panicked".into())),
             None => Err(format!("no reply within {limit:?}").into()),
-        };
-        outcome.inspect_err(|_| lock(&self.state).last_outage = runtime.now().unix)
+        }
     }
 }
 
