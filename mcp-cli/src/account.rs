@@ -2,7 +2,7 @@
 
 use mcp_tokio::{
     Error, HttpTarget,
-    oauth::{ClientIdentity, FileStore, OAuth, SignIn},
+    oauth::{ClientIdentity, FileCredentialStore, OAuth, SignIn},
     web,
 };
 
@@ -16,12 +16,12 @@ const NAME: &str = "mcpctl";
 
 /// It never starts a sign-in, which would leave a script waiting for a person.
 pub(crate) fn saved_tokens() -> OAuth {
-    FileStore::for_user().into_iter().fold(OAuth::new(NAME), OAuth::store)
+    FileCredentialStore::for_user().into_iter().fold(OAuth::new(NAME), OAuth::store)
 }
 
 pub(crate) async fn login(server: HttpTarget, options: Login) -> Result<Status, Failure> {
     let Login { scopes, client_id, issuer, port, no_browser } = options;
-    let store = FileStore::for_user().map_err(Failure::usage)?;
+    let store = FileCredentialStore::for_user().map_err(Failure::usage)?;
     let identity = client_id.map(|id| match std::env::var("MCP_CLIENT_SECRET") {
         Ok(secret) if !secret.is_empty() => ClientIdentity::secret(id, secret),
         _ => ClientIdentity::public(id),

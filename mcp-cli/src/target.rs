@@ -49,7 +49,7 @@ impl Target {
             (Some(url), None, None) => return Ok(with_headers(web_url(&url)?.into())),
             (None, Some(path), Some(name)) => {
                 let target = HostConfig::load(path)?.only(&name)?.http_target(&name);
-                if let Some(target) = target.map_err(Failure::usage)? {
+                if let Some(target) = target? {
                     return Ok(with_headers(target));
                 }
             }

@@ -8,6 +8,8 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily, crypto::aws_lc::DEFAULT_PROVIDER}
 use mcp_service::Error;
 use serde::{Deserialize, Serialize};
 
+use crate::OAuthError;
+
 /// Text that `Debug` does not show.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -33,11 +35,13 @@ impl fmt::Debug for Secret {
 }
 
 /// A shared secret is not among them: a published key must never serve as one.
-pub(crate) fn signing_algorithm(name: &str) -> Result<Algorithm, Error> {
+pub(crate) fn signing_algorithm(name: &str) -> Result<Algorithm, OAuthError> {
     let algorithm = name.parse::<Algorithm>().ok().filter(|a| a.family() != AlgorithmFamily::Hmac);
-    Ok(algorithm.ok_or_else(|| {
-        format!("{name:?} is not a public-key algorithm such as RS256, PS256, ES256 or EdDSA")
-    })?)
+    algorithm.ok_or_else(|| {
+        OAuthError(format!(
+            "{name:?} is not a public-key algorithm such as RS256, PS256, ES256 or EdDSA"
+        ))
+    })
 }
 
 /// jsonwebtoken panics if a program enables both of its back ends and chooses neither.

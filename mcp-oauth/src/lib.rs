@@ -9,12 +9,14 @@
 
 pub use crate::{
     client::{ClientIdentity, IdentityProvider, OAuth, SignIn},
+    error::OAuthError,
     server::{JwtVerifier, ProtectedResource, TokenVerifier, VerifiedToken, VerifyError},
-    store::{CredentialStore, Credentials, FileStore, MemoryStore},
+    store::{CredentialStore, Credentials, FileCredentialStore, MemoryCredentialStore},
 };
 
 mod client;
 mod crypto;
+mod error;
 mod issuer;
 mod net;
 mod scopes;

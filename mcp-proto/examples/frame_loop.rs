@@ -26,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .capabilities(Capabilities::new().with(Capability::ElicitationForm));
     let mut client = ClientSession::new(now(), config);
     let call = CallTool::new("confirm_delete").arguments(json!({ "filename": "save.dat" }));
-    client.request(now(), Request::new(&call).task(TaskMode::Follow));
+    client.request(now(), Request::new(&call).task_mode(TaskMode::Follow));
 
     let (mut dialogs, mut outcome, mut screen) = (VecDeque::new(), None, String::new());
     let (start, mut frame) = (now().mono, 0);

@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     // The session holds the call until it has found the server's revision.
     let call = CallTool::new("confirm_delete").arguments(json!({ "filename": "old.txt" }));
-    client.request(now(), Request::new(&call).task(TaskMode::Follow));
+    client.request(now(), Request::new(&call).task_mode(TaskMode::Follow));
 
     // `{:?}` escapes the server's text, which could otherwise control the terminal.
     loop {

@@ -74,6 +74,7 @@ impl Capabilities {
     }
 
     /// The first extension whose name is not like `com.example/feature`, as each must be.
+    #[doc(hidden)]
     pub fn misnamed_extension(&self) -> Option<&str> {
         const LABEL: &str = "[[:alpha:]]([[:alnum:]-]*[[:alnum:]])?";
         let names = self.object.get("extensions")?.as_object()?.keys();

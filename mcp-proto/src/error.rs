@@ -125,6 +125,19 @@ impl From<std::io::Error> for CallError {
     }
 }
 
+/// For passing a failure on. A peer's own error keeps its code, message and data.
+impl From<CallError> for RpcError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Rpc(error)
+            | CallError::Unanswered(error)
+            | CallError::TaskFailed { error, .. } => error,
+            CallError::MissingCapability(capability) => Self::missing_capability(capability),
+            other => Self::internal(other.to_string()),
+        }
+    }
+}
+
 impl CallError {
     /// Whether an HTTP server may have gone, or have been replaced by one that does not know us.
     /// If a ping fails like this too, connect again.

@@ -50,6 +50,7 @@
 //! assert_eq!(output, b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 pub use crate::{
@@ -58,18 +59,21 @@ pub use crate::{
     client::{
         ClientConfig, ClientEvent, ClientSession, Freshness, InputId, Request, Response, TaskMode,
     },
-    core::{AskId, Call, CallId, Reply, TraceContext},
+    core::{AskId, Call, CallId, Reply},
     error::CallError,
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},
     json::{Json, JsonObject},
     limits::Limits,
     method::{Method, Notify},
+    principal::Principal,
     question::{Answer, Ask, Question},
     revision::{Revision, Revisions, UnknownRevision},
-    rpc::{ErrorCode, Message, Notification, Principal, RequestId, RpcError},
-    server::{Change, EndReason, ServerConfig, ServerEvent, ServerSession},
+    rpc::{ErrorCode, Message, Notification, RequestId, RpcError},
+    server::{EndReason, ServerConfig, ServerEvent, ServerSession},
     session::{Peer, Session, StreamId, Transmit},
     task_reply::TaskReply,
+    topic::Change,
+    trace_context::TraceContext,
     uri_template::{InvalidTemplate, UriTemplate},
 };
 
@@ -93,6 +97,7 @@ mod form;
 mod json;
 mod limits;
 mod method;
+mod principal;
 mod question;
 #[cfg(feature = "replay")]
 mod replay;
@@ -102,4 +107,5 @@ mod server;
 mod session;
 mod task_reply;
 mod topic;
+mod trace_context;
 mod uri_template;

@@ -76,7 +76,7 @@ impl<'de> Deserialize<'de> for Revision {
 pub struct UnknownRevision(String);
 
 /// A set of revisions.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Revisions(u16);
 
 impl Revisions {

@@ -21,6 +21,7 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum TaskReply {
     /// That of `tasks/get`.
     Get(Result<Json, CallError>),

@@ -3,10 +3,25 @@
 use std::hash::Hash;
 
 use crate::{
-    Change,
     collections::{Map, Set},
-    types::SubscriptionFilter,
+    types::{SubscriptionFilter, Task},
 };
+
+/// Something that subscribers are told of.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Change {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources.
+    Resources,
+    /// The resource with this URI.
+    Resource(String),
+    /// A task. A server announces these by itself.
+    Task(Box<Task>),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::lock::Mutex;
-use mcp_service::Error;
+use mcp_service::{BuildError, Error};
 use redis::{
     AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue,
     IntoConnectionInfo, RedisError, RedisResult, TlsCertificates,
@@ -49,7 +49,7 @@ impl Redis {
     pub(crate) fn new(
         urls: impl IntoIterator<Item: AsRef<str>>,
         is_cluster: bool,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, BuildError> {
         // rustls panics if a program enables both of its providers and chooses neither.
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let nodes = urls.into_iter().map(|url| url.as_ref().trim().into_connection_info().ok());
@@ -57,8 +57,9 @@ impl Redis {
             nodes.map(|node| Some(node?.set_tcp_settings(tcp()))).collect::<Option<Vec<_>>>();
         // The URL is left out of the message, since it may hold a password.
         let nodes = nodes.filter(|nodes| !nodes.is_empty());
-        let nodes =
-            nodes.ok_or("Redis's URL must look like redis://host:6379 or rediss://host:6379")?;
+        let nodes = nodes.ok_or(BuildError::new(
+            "Redis's URL must look like redis://host:6379 or rediss://host:6379",
+        ))?;
         let (state, subscriptions) = Default::default();
         Ok(Self { nodes, is_cluster, tls: None, state, subscriptions })
     }
@@ -66,14 +67,14 @@ impl Redis {
     pub(crate) fn edit_tls(
         &mut self,
         edit: impl FnOnce(&mut TlsCertificates),
-    ) -> Result<(), Error> {
+    ) -> Result<(), BuildError> {
         if !self.nodes.iter().all(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. })) {
-            return Err("certificates need a URL that starts with rediss://".into());
+            return Err(BuildError::new("certificates need a URL that starts with rediss://"));
         }
         edit(self.tls.get_or_insert(TlsCertificates { client_tls: None, root_cert: None }));
         self.client(0)
             .map(drop)
-            .map_err(|error| format!("a certificate is not valid: {error}").into())
+            .map_err(|error| BuildError::new(format!("a certificate is not valid: {error}")))
     }
 
     pub(crate) fn database(&self) -> i64 {

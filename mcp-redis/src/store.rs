@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::{StreamExt, future::try_join_all};
 use mcp_service::{
-    BoxFuture, Error, Principal,
+    BoxFuture, BuildError, Error, Principal,
     store::{Messages, Record, RecordId, Store},
 };
 use redis::{ClientTlsConfig, cmd};
@@ -53,12 +53,12 @@ pub struct RedisStore {
 
 impl RedisStore {
     /// One server, at a URL such as `redis://user:password@host:6379/0`, or `rediss://` for TLS.
-    pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
+    pub fn new(url: impl AsRef<str>) -> Result<Self, BuildError> {
         Ok(Self { redis: Redis::new([url], false)?, prefix: "mcp".into() })
     }
 
     /// A cluster, by the URLs of some of its nodes.
-    pub fn cluster(urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+    pub fn cluster(urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, BuildError> {
         Ok(Self { redis: Redis::new(urls, true)?, prefix: "mcp".into() })
     }
 
@@ -70,7 +70,7 @@ impl RedisStore {
     }
 
     /// Trusts the certificates in `pem`, instead of the system's.
-    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, Error> {
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, BuildError> {
         self.redis.edit_tls(|tls| tls.root_cert = Some(pem.into()))?;
         Ok(self)
     }
@@ -80,7 +80,7 @@ impl RedisStore {
         mut self,
         certificate: impl Into<Vec<u8>>,
         key: impl Into<Vec<u8>>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, BuildError> {
         let ours = ClientTlsConfig { client_cert: certificate.into(), client_key: key.into() };
         self.redis.edit_tls(|tls| tls.client_tls = Some(ours))?;
         Ok(self)

@@ -3,16 +3,25 @@
 //! This crate runs the application's handlers and callbacks around the pure sessions of
 //! [`mcp_proto`]. It opens no socket and starts no thread: a runtime crate such as `mcp-tokio` does
 //! that, and re-exports everything here.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `config` | `HostConfig` |
+//! | `http` | `HttpService`, `HttpTarget`, `Guard`, `Authorizer` and `Web` |
+//! | `hyper` | The listener that the runtime crates use |
+//! | `replay` | `ReplayKeys`, `Tool::replay` and `Context::memo` |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "http")]
 pub use http;
 pub use mcp_proto::{
-    self as proto, Answer, Ask, Call, CallError, Capabilities, Capability, Change, Choice,
+    self as proto, Answer, Ask, Call, CallError, CallId, Capabilities, Capability, Change, Choice,
     ErrorCode, Field, FieldKind, Form, FormBuilder, FormError, Format, Json, JsonObject, Limits,
-    Method, Notification, Notify, Peer, Principal, Question, Reply, Response, Revision, Revisions,
-    RpcError, TaskMode, TraceContext, types,
+    Method, Notification, Notify, Peer, Principal, Question, Reply, RequestId, Response, Revision,
+    Revisions, RpcError, TaskMode, TraceContext, UnknownRevision, types,
 };
 pub use schemars;
 pub use serde_json;
@@ -45,6 +54,9 @@ pub use crate::{
     web::Web,
 };
 
+#[cfg(feature = "http")]
+pub use mcp_proto::http::Refusal;
+
 #[cfg(feature = "config")]
 pub use crate::host::config::{ConfigError, HostConfig};
 
@@ -63,6 +75,7 @@ mod host;
 mod hub;
 mod process;
 mod pump;
+mod random;
 mod schema;
 mod server;
 mod sync;

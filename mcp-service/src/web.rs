@@ -39,6 +39,7 @@ impl Web {
 
     /// Uses the proxy and the certificates of `target`, for any host.
     #[must_use]
+    #[doc(hidden)]
     pub fn like(self, target: &HttpTarget) -> Self {
         Self { settings: target.settings.clone(), ..self }
     }

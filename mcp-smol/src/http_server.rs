@@ -30,7 +30,7 @@ pub fn http_service(server: Server, options: HttpOptions) -> HttpService {
 }
 
 /// Serves `service` at `/mcp`, on the executor that it was made for, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::close`] describes.
+/// Calls under way then finish as [`HttpService::begin_shutdown`] describes.
 pub async fn serve_http_with(
     service: HttpService,
     listener: TcpListener,

@@ -6,6 +6,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
+//! | `process` (default) | `connect_child`, and a host's servers that have a command |
 //! | `async-std` | `Spawner::async_std` |
 //! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
@@ -27,30 +28,38 @@
 //! # Ok::<_, Error>(())
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
-use std::{io, process::Command};
+use std::io;
 
 #[cfg(feature = "oauth")]
 pub use mcp_oauth as oauth;
 #[cfg(feature = "redis")]
 pub use mcp_redis as redis;
-use mcp_service::adapter::{Endpoint, Pipe};
+#[expect(hidden_glob_reexports, reason = "applications need none of it")]
+use mcp_service::adapter::{self, Pipe};
 pub use mcp_service::*;
+#[doc(inline)]
+pub use mcp_service::{store, types};
 use smol::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "http-client")]
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
+#[cfg(feature = "process")]
+pub use crate::process::connect_child;
 pub use crate::spawner::Spawner;
 
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
 mod http_server;
-mod os;
+#[cfg(feature = "process")]
+mod process;
 mod spawner;
+mod stdio;
 
 /// Serves on standard input and output, until input has ended and the last reply is written.
 ///
@@ -65,17 +74,6 @@ pub async fn serve(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> io::Result<()> {
     Spawner::global().serve(server, io).await
-}
-
-/// Starts a server as a child process, and connects to it.
-///
-/// `command` gives the program, its arguments, its environment and its directory. The child's
-/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
-/// client closes, the child's input is closed; two seconds later its process group gets `SIGTERM`,
-/// and two seconds after that `SIGKILL`. An executor that never shuts down, as the global one does
-/// not, drops nothing at exit: call [`Client::close`] before returning from `main`.
-pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
-    Spawner::global().connect_child(client, command).await
 }
 
 /// Connects to a server over any connection.
@@ -108,14 +106,19 @@ impl Spawner {
     /// [`start_host`] on this executor.
     pub fn start_host(&self, host: HostBuilder) -> Host {
         let spawner = self.clone();
-        adapter::start_host(host, self.runtime(), move |client, endpoint| {
-            let spawner = spawner.clone();
+        adapter::start_host(host, self.runtime(), move |_client, endpoint| {
+            let _spawner = spawner.clone();
             async move {
                 match endpoint {
-                    Endpoint::Child(command) => spawner.connect_child(client, *command).await,
+                    #[cfg(feature = "process")]
+                    adapter::Endpoint::Child(command) => {
+                        _spawner.connect_child(_client, *command).await
+                    }
                     #[cfg(feature = "http-client")]
-                    Endpoint::Http(target) => spawner.connect_http(client, *target).await,
-                    _ => Err(Endpoint::no_http_client()),
+                    adapter::Endpoint::Http(target) => {
+                        _spawner.connect_http(_client, *target).await
+                    }
+                    other => Err(other.unreachable()),
                 }
             }
         })
@@ -123,7 +126,7 @@ impl Spawner {
 
     /// [`serve_stdio`] on this executor.
     pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
-        adapter::serve(&server, self.runtime(), os::stdio()?).await
+        adapter::serve(&server, self.runtime(), stdio::stdio()?).await
     }
 
     /// [`serve`] on this executor.
@@ -134,15 +137,6 @@ impl Spawner {
     ) -> io::Result<()> {
         let (reader, writer) = smol::io::split(io);
         adapter::serve(&server, self.runtime(), Pipe::new(reader, writer)).await
-    }
-
-    /// [`connect_child`] on this executor.
-    pub async fn connect_child(
-        &self,
-        client: ClientBuilder,
-        command: Command,
-    ) -> Result<Client, CallError> {
-        adapter::connect_child(&client, self.runtime(), command, os::spawner).await
     }
 
     /// [`connect`] on this executor.
@@ -157,7 +151,7 @@ impl Spawner {
 
     /// [`connect_stdio`] on this executor.
     pub async fn connect_stdio(&self, client: ClientBuilder) -> Result<Client, CallError> {
-        adapter::connect(&client, self.runtime(), os::stdio()?).await
+        adapter::connect(&client, self.runtime(), stdio::stdio()?).await
     }
 
     /// [`connect_in_process`] on this executor.

@@ -7,7 +7,7 @@ use mcp_tokio::{Context, Error, HttpOptions, Server, Tool};
 struct Region(&'static str);
 
 async fn region(cx: Context, (): ()) -> Result<&'static str, Error> {
-    Ok(cx.extension::<Region>().ok_or("the request has no region")?.0)
+    Ok(cx.http_extension::<Region>().ok_or("the request has no region")?.0)
 }
 
 #[tokio::main]
@@ -27,7 +27,7 @@ async fn main() -> Result<(), Error> {
     // axum waits for every response to end, so the streams that only listen must be told to.
     let shutdown = async move {
         let _ = tokio::signal::ctrl_c().await;
-        mcp.close();
+        mcp.begin_shutdown();
     };
     Ok(axum::serve(listener, app).with_graceful_shutdown(shutdown).await?)
 }

@@ -17,12 +17,21 @@ pub async fn serve_http(server: Server, address: impl ToSocketAddrs) -> io::Resu
 }
 
 /// A server as a tower service, to mount in axum or hyper or to give to [`serve_http_with`].
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), mcp_tokio::Error> {
+/// let server = mcp_tokio::Server::builder("files", "1.0").build()?;
+/// let mcp = mcp_tokio::http_service(server, mcp_tokio::HttpOptions::new());
+/// let app: axum::Router = axum::Router::new().route_service("/mcp", mcp);
+/// # Ok(()) }
+/// ```
 pub fn http_service(server: Server, options: HttpOptions) -> HttpService {
     HttpService::new(server, Tokio::current(), options)
 }
 
 /// Serves `service` at `/mcp` until `shutdown` completes, and then lets calls under way finish as
-/// [`HttpService::close`] describes.
+/// [`HttpService::begin_shutdown`] describes.
 pub async fn serve_http_with(
     service: HttpService,
     listener: TcpListener,

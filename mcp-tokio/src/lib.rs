@@ -6,7 +6,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `json-schema` (default) | Checking arguments and results against all of JSON Schema |
-//! | `process` (default) | `connect_child` and `start_host` |
+//! | `process` (default) | `connect_child`, and a host's servers that have a command |
 //! | `config` | `HostConfig`, which reads an `mcpServers` file |
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
@@ -33,14 +33,19 @@
 //! # Ok(()) }
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 use std::io;
 
 #[cfg(feature = "oauth")]
 pub use mcp_oauth as oauth;
 #[cfg(feature = "redis")]
 pub use mcp_redis as redis;
-use mcp_service::adapter::{Pipe, Runtime as _};
+#[expect(hidden_glob_reexports, reason = "applications need none of it")]
+use mcp_service::adapter::{self, Pipe, Runtime as _};
 pub use mcp_service::*;
+#[doc(inline)]
+pub use mcp_service::{store, types};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "http-client")]
@@ -106,17 +111,15 @@ pub async fn connect_in_process(
     connect(client, ours).await
 }
 
-/// Starts a host, which connects to its servers in the background. Needs the `process` feature.
-#[cfg(feature = "process")]
+/// Starts a host, which connects to its servers in the background.
 pub fn start_host(host: HostBuilder) -> Host {
-    use adapter::Endpoint;
-
-    adapter::start_host(host, Tokio::current(), |client, endpoint| async {
+    adapter::start_host(host, Tokio::current(), |_client, endpoint| async {
         match endpoint {
-            Endpoint::Child(command) => connect_child(client, *command).await,
+            #[cfg(feature = "process")]
+            adapter::Endpoint::Child(command) => connect_child(_client, *command).await,
             #[cfg(feature = "http-client")]
-            Endpoint::Http(target) => connect_http(client, *target).await,
-            _ => Err(Endpoint::no_http_client()),
+            adapter::Endpoint::Http(target) => connect_http(_client, *target).await,
+            other => Err(other.unreachable()),
         }
     })
 }

@@ -51,6 +51,7 @@ impl Process for Leader {
             adapter::Signal::Probe => 0,
             adapter::Signal::Terminate => libc::SIGTERM,
             adapter::Signal::Kill => libc::SIGKILL,
+            _ => return false,
         };
         // SAFETY: the call takes no pointer.
         unsafe { libc::killpg(group, number) == 0 }

@@ -24,22 +24,27 @@ pub fn replaying_server(keys: Option<ReplayKeys>) -> ServerBuilder {
     fixtures::add_to(peer_tools::add_to(interactive::add_to(server)))
 }
 
+/// The manual's code is compiled and run as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/host.md")]
-struct HostPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/limits.md")]
-struct LimitsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/authorization.md")]
-struct AuthorizationPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/deployment.md")]
-struct DeploymentPage;
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/authorization.md")]
+    struct Authorization;
+    #[doc = include_str!("../../docs/clients.md")]
+    struct Clients;
+    #[doc = include_str!("../../docs/deployment.md")]
+    struct Deployment;
+    #[doc = include_str!("../../docs/export.md")]
+    struct Export;
+    #[doc = include_str!("../../docs/host.md")]
+    struct Host;
+    #[doc = include_str!("../../docs/limits.md")]
+    struct Limits;
+    #[doc = include_str!("../../docs/migrating.md")]
+    struct Migrating;
+    #[doc = include_str!("../../docs/servers.md")]
+    struct Servers;
+    #[doc = include_str!("../../docs/tasks.md")]
+    struct Tasks;
+}

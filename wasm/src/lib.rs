@@ -62,7 +62,7 @@ pub extern "C" fn open() {
 #[unsafe(no_mangle)]
 pub extern "C" fn call_tool() {
     let call: CallTool = serde_json::from_slice(&BUFFER.take()).expect("a tool call");
-    with(|session| session.request(NOW.get(), Request::new(&call).task(TaskMode::Follow)));
+    with(|session| session.request(NOW.get(), Request::new(&call).task_mode(TaskMode::Follow)));
 }
 
 /// Answers a question with the `ElicitResult` in the buffer. Returns whether that fits the form.

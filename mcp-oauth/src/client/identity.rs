@@ -10,6 +10,7 @@ use url::form_urlencoded::byte_serialize;
 
 use super::token::Form;
 use crate::{
+    OAuthError,
     crypto::{Secret, choose_back_end, signing_algorithm},
     issuer::{Issuer, lists},
     net::Link,
@@ -53,7 +54,7 @@ impl ClientIdentity {
         id: impl Into<String>,
         pem: impl AsRef<[u8]>,
         algorithm: &str,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OAuthError> {
         choose_back_end();
         let header = Box::new(Header::new(signing_algorithm(algorithm)?));
         let (pem, ..) = encoding_rs::UTF_8.decode(pem.as_ref());
@@ -65,7 +66,9 @@ impl ClientIdentity {
         // Only signing finds a key that is of the wrong curve or size, or is public.
         let key = key.and_then(|key| jsonwebtoken::encode(&header, &json!({}), &key).map(|_| key));
         let key = key.map_err(|error| {
-            format!("the key is not an unencrypted PKCS #8 private key for {algorithm}: {error}")
+            OAuthError(format!(
+                "the key is not an unencrypted PKCS #8 private key for {algorithm}: {error}"
+            ))
         })?;
         Ok(Self { id: id.into(), proof: Proof::Key { key: key.into(), header } })
     }

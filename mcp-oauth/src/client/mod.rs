@@ -10,7 +10,7 @@ use mcp_service::{Authorizer, BoxFuture, Error, HttpTarget, Token, TokenRequest,
 
 use self::{flow::Flow, grant::Grant};
 pub use self::{grant::IdentityProvider, identity::ClientIdentity, sign_in::SignIn};
-use crate::{CredentialStore, MemoryStore, scopes::Scopes};
+use crate::{CredentialStore, MemoryCredentialStore, OAuthError, scopes::Scopes};
 
 mod account;
 mod challenge;
@@ -32,10 +32,10 @@ mod token;
 /// they expire, and asks for more scope when a call needs it.
 ///
 /// ```
-/// use mcp_oauth::{FileStore, OAuth, SignIn};
+/// use mcp_oauth::{FileCredentialStore, OAuth, SignIn};
 /// use mcp_service::HttpTarget;
 ///
-/// let oauth = OAuth::new("My app").store(FileStore::new("credentials.json")).sign_in(
+/// let oauth = OAuth::new("My app").store(FileCredentialStore::new("credentials.json")).sign_in(
 ///     SignIn::loopback(|url| async move {
 ///         eprintln!("Sign in at {url}");
 ///         Ok(())
@@ -71,7 +71,7 @@ impl OAuth {
             scopes: Scopes::default(),
             issuer: None,
             trusted: Arc::default(),
-            store: Arc::new(MemoryStore::new()),
+            store: Arc::new(MemoryCredentialStore::new()),
             changing: Arc::default(),
         }
     }
@@ -133,23 +133,28 @@ impl OAuth {
     }
 
     /// Gets and saves new tokens for a server now, whatever is saved already.
-    pub async fn login(&self, web: Web, server: impl Into<HttpTarget>) -> Result<(), Error> {
+    pub async fn login(&self, web: Web, server: impl Into<HttpTarget>) -> Result<(), OAuthError> {
         let server = server.into();
-        self.flow(web, &server)?.login(server.headers().clone()).await
+        self.flow(web, &server)?.login(server.headers().clone()).await.map_err(OAuthError::new)
     }
 
     /// Forgets a server's tokens, and revokes them if that can be done. Returns whether there
     /// were any.
-    pub async fn logout(&self, web: Web, server: impl Into<HttpTarget>) -> Result<bool, Error> {
-        self.flow(web, &server.into())?.logout().await
+    pub async fn logout(
+        &self,
+        web: Web,
+        server: impl Into<HttpTarget>,
+    ) -> Result<bool, OAuthError> {
+        self.flow(web, &server.into())?.logout().await.map_err(OAuthError::new)
     }
 
     fn machine(identity: ClientIdentity, grant: Grant) -> Self {
         Self { grant, ..Self::new("").identity(identity) }
     }
 
-    fn flow(&self, web: Web, server: &HttpTarget) -> Result<Flow, Error> {
-        Flow::new(self, web.like(server), &server.url()?)
+    fn flow(&self, web: Web, server: &HttpTarget) -> Result<Flow, OAuthError> {
+        let url = server.url().map_err(|error| OAuthError(error.to_string()))?;
+        Flow::new(self, web.like(server), &url).map_err(OAuthError::new)
     }
 }
 

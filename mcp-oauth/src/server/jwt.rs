@@ -1,11 +1,12 @@
 use std::{sync::Arc, time::Duration};
 
 use jsonwebtoken::{Algorithm, Validation};
-use mcp_service::{BoxFuture, Error, JsonObject, Principal, Web};
+use mcp_service::{BoxFuture, JsonObject, Principal, Web};
 use serde_json::Value;
 
 use super::{TokenVerifier, VerifiedToken, VerifyError, keys::Keys};
 use crate::{
+    OAuthError,
     crypto::{choose_back_end, signing_algorithm},
     net::is_same,
 };
@@ -52,7 +53,10 @@ impl JwtVerifier {
 
     /// Accepts only these algorithms, such as `ES256`. By default that is all with a public key.
     /// `none` and those with a shared secret are never accepted.
-    pub fn algorithms(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+    pub fn algorithms(
+        self,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Self, OAuthError> {
         let algorithms = names.into_iter().map(|name| signing_algorithm(name.as_ref()));
         Ok(Self { algorithms: algorithms.collect::<Result<_, _>>()?, ..self })
     }

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use mcp_service::{
-    BoxFuture, Error, Guard,
+    BoxFuture, Guard, Refusal,
     http::{
         HeaderMap, HeaderValue, Method, Response,
         header::{
@@ -11,7 +11,6 @@ use mcp_service::{
         },
         request::Parts,
     },
-    proto::http::Refusal,
 };
 use serde_json::json;
 use url::Url;
@@ -20,7 +19,7 @@ pub use self::{
     jwt::JwtVerifier,
     verifier::{TokenVerifier, VerifiedToken, VerifyError},
 };
-use crate::{net::Link, scopes::Scopes};
+use crate::{OAuthError, net::Link, scopes::Scopes};
 
 mod jwt;
 mod keys;
@@ -29,7 +28,7 @@ mod verifier;
 /// Lets only callers with a valid token use an HTTP service, and tells the others how to get one.
 ///
 /// A caller's [`Principal`](mcp_service::Principal) owns its sessions, tasks and parked calls.
-/// Handlers find the rest with `cx.extension::<VerifiedToken>()`.
+/// Handlers find the rest with `cx.http_extension::<VerifiedToken>()`.
 ///
 /// ```
 /// use mcp_oauth::{JwtVerifier, ProtectedResource};
@@ -54,12 +53,14 @@ pub struct ProtectedResource {
 
 impl ProtectedResource {
     /// `url` is the endpoint's as clients know it. Tokens must have been issued for that.
-    pub fn new(url: impl Into<String>, verifier: impl TokenVerifier) -> Result<Self, Error> {
+    pub fn new(url: impl Into<String>, verifier: impl TokenVerifier) -> Result<Self, OAuthError> {
         let resource = url.into();
-        let link = Link::trusted(&resource)?;
+        let link = Link::trusted(&resource).map_err(OAuthError::new)?;
         let is_plain = link.url.query().is_none() && link.url.fragment().is_none();
         if !(is_plain && matches!(link.url.scheme(), "http" | "https")) {
-            return Err("a resource's URL must look like https://example.com/mcp".into());
+            return Err(OAuthError(
+                "a resource's URL must look like https://example.com/mcp".into(),
+            ));
         }
         Ok(Self {
             resource,
@@ -112,7 +113,7 @@ impl ProtectedResource {
 }
 
 impl Guard for ProtectedResource {
-    fn publish(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
+    fn public_response(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
         let reads = matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS);
         if !reads || request.uri.path().trim_end_matches('/') != self.metadata_path() {
             return None;

@@ -10,6 +10,7 @@ use mcp_service::Error;
 use serde::{Deserialize, Serialize};
 
 use super::{CredentialStore, Credentials, Version, replace};
+use crate::OAuthError;
 
 const VARIABLE: &str = "MCP_CREDENTIALS";
 /// Longer than a refresh can take.
@@ -21,7 +22,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(10);
 /// The file is replaced atomically, and on Unix only its owner can read it. On Windows it has the
 /// rights of its folder. One that is damaged is an error, and is never overwritten.
 #[derive(Clone, Debug)]
-pub struct FileStore {
+pub struct FileCredentialStore {
     path: PathBuf,
 }
 
@@ -31,7 +32,7 @@ struct Contents {
     credentials: Vec<Credentials>,
 }
 
-impl FileStore {
+impl FileCredentialStore {
     /// The file at `path`. It and its folder are made when there is something to save.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into() }
@@ -39,12 +40,13 @@ impl FileStore {
 
     /// The file that `mcpctl login` writes: the one that `MCP_CREDENTIALS` names, or else
     /// `mcp-oauth/credentials.json` in the user's data folder.
-    pub fn for_user() -> Result<Self, Error> {
+    pub fn for_user() -> Result<Self, OAuthError> {
         if let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
             return Ok(Self::new(path));
         }
-        let folders = etcetera::choose_base_strategy()
-            .map_err(|_| format!("there is no home folder; set {VARIABLE} to a file's path"))?;
+        let folders = etcetera::choose_base_strategy().map_err(|_| {
+            OAuthError(format!("there is no home folder; set {VARIABLE} to a file's path"))
+        })?;
         Ok(Self::new(folders.data_dir().join("mcp-oauth").join("credentials.json")))
     }
 
@@ -107,7 +109,7 @@ impl FileStore {
     }
 }
 
-impl CredentialStore for FileStore {
+impl CredentialStore for FileCredentialStore {
     fn list(&self) -> Result<Vec<Credentials>, Error> {
         match fs::read(&self.path) {
             Ok(bytes) => parse(&bytes).map_err(|problem| self.fault(problem)),

@@ -8,7 +8,7 @@ use std::{
 use mcp_service::Error;
 use serde::{Deserialize, Serialize};
 
-pub use self::file::FileStore;
+pub use self::file::FileCredentialStore;
 use crate::{crypto::Secret, scopes::Scopes};
 
 mod file;
@@ -105,9 +105,9 @@ impl TryFrom<u64> for Version {
 
 /// Keeps credentials until the program ends. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<Vec<Credentials>>>);
+pub struct MemoryCredentialStore(Arc<Mutex<Vec<Credentials>>>);
 
-impl MemoryStore {
+impl MemoryCredentialStore {
     /// An empty one.
     pub fn new() -> Self {
         Self::default()
@@ -118,7 +118,7 @@ impl MemoryStore {
     }
 }
 
-impl CredentialStore for MemoryStore {
+impl CredentialStore for MemoryCredentialStore {
     fn list(&self) -> Result<Vec<Credentials>, Error> {
         Ok(self.held().clone())
     }

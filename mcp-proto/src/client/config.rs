@@ -99,6 +99,7 @@ impl ClientConfig {
     }
 
     /// The timeout of calls that name none.
+    #[doc(hidden)]
     pub fn call_timeout(&self) -> Duration {
         self.timeout
     }

@@ -53,6 +53,35 @@ const MAX_EVENTS: usize = 16_384;
 ///
 /// A call is whatever it takes to get one result: the session follows rounds of questions, pages
 /// and tasks under one [`CallId`], and ends it with exactly one [`ClientEvent::Done`].
+///
+/// ```
+/// use mcp_proto::{ClientEvent, ClientSession, Now, Request, Session, StreamId, types::*};
+///
+/// /// One turn of a driver's loop: takes what was read, and gives what to write.
+/// fn drive(client: &mut ClientSession, now: Now, input: &[u8]) -> Vec<u8> {
+///     client.handle_bytes(now, input);
+///     if client.poll_timeout().is_some_and(|at| at <= now.mono) {
+///         client.handle_timeout(now);
+///     }
+///     while let Some(event) = client.poll_event() {
+///         match event {
+///             ClientEvent::Ready(_) => _ = client.request(now, Request::call_tool("work", &())),
+///             ClientEvent::Input { input, .. } => _ = client.answer(now, input, ElicitResult::decline()),
+///             ClientEvent::Done { result, .. } => println!("{result:?}"),
+///             _ => {}
+///         }
+///     }
+///     let mut output = Vec::new();
+///     client.poll_transmit(StreamId::MAIN, &mut output);
+///     output
+/// }
+///
+/// # let entropy = mcp_proto::Entropy::new(|bytes| bytes.fill(7));
+/// let config = mcp_proto::ClientConfig::new(Implementation::new("agent", "1.0"), entropy);
+/// let mut client = ClientSession::new(Now::default(), config);
+/// let probe = String::from_utf8(drive(&mut client, Now::default(), b"")).unwrap();
+/// assert!(probe.contains("server/discover"));
+/// ```
 #[derive(Debug)]
 pub struct ClientSession {
     config: ClientConfig,
@@ -154,7 +183,11 @@ pub enum ClientEvent {
     /// Any notification but progress and cancellation, after the session has acted on it.
     Notification(Notification),
     /// The server broke a rule, or wrote something that is not a message.
-    PeerMisbehaved(String),
+    #[non_exhaustive]
+    PeerMisbehaved {
+        /// What it did, as text that is safe to print.
+        how: String,
+    },
 }
 
 /// What one of our requests is for.
@@ -455,7 +488,7 @@ impl ClientSession {
     }
 
     fn misbehaved(&mut self, how: impl AsRef<str>) {
-        self.emit_lossy(ClientEvent::PeerMisbehaved(Printable(how.as_ref()).to_string()));
+        self.emit_lossy(ClientEvent::PeerMisbehaved { how: Printable(how.as_ref()).to_string() });
     }
 
     fn emit_lossy(&mut self, event: ClientEvent) {

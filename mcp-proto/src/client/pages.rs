@@ -80,7 +80,7 @@ impl ClientSession {
                 self.events.extend(
                     complaint
                         .filter(|_| self.events.len() < MAX_EVENTS)
-                        .map(ClientEvent::PeerMisbehaved),
+                        .map(|how| ClientEvent::PeerMisbehaved { how }),
                 );
                 is_usable
             });
@@ -108,6 +108,6 @@ impl ClientSession {
 /// A modern HTTP client must leave out a tool whose arguments it cannot mirror in headers.
 fn header_complaint(tool: &Json) -> Option<String> {
     let tool = tool.parse::<Tool>().ok()?;
-    let why = Mirrors::of(&tool.input_schema).err()?;
+    let why = Mirrors::of(&tool.input_schema).err()?.to_string();
     Some(format!("tool {} was left out of the list: {}", Quoted(&tool.name), Printable(&why)))
 }

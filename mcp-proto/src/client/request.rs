@@ -26,6 +26,7 @@ pub struct Request {
     pub(super) progress: bool,
     pub(super) task: TaskMode,
     pub(super) ttl: Option<Duration>,
+    pub(super) task_if_required: bool,
     pub(super) all_pages: bool,
     pub(super) repeatable: bool,
 }
@@ -44,6 +45,23 @@ impl Request {
             arguments: &'a A,
         }
         Self::encode(CallTool::NAME, &Params { name, arguments })
+    }
+
+    /// The call that a client has made, for a proxy to make of another server. What belongs to the
+    /// client's own connection is left out, and a tool that requires a task gets one.
+    pub fn relay(call: &crate::Call) -> Self {
+        let params = Json::object(|params| {
+            let is_ours =
+                |key: &str| matches!(key, "task" | "requestState" | "inputResponses" | "_meta");
+            params.spread_raw(call.params(), |key| !is_ours(key));
+            params.nest_if_any(Key::Meta.name(), |meta| {
+                let is_theirs = |key: &str| {
+                    !matches!(Key::meta_member(key), Some(Key::RelatedTask | Key::LogLevel))
+                };
+                call.meta().iter().for_each(|given| meta.spread_raw(given, is_theirs));
+            });
+        });
+        Self::raw(call.request.method.clone(), params).task_if_required()
     }
 
     fn encode(method: &'static str, params: &impl Serialize) -> Self {
@@ -71,6 +89,7 @@ impl Request {
             progress: false,
             task: if task.is_some() { TaskMode::Detach } else { TaskMode::Allow },
             ttl: task.and_then(|task| task.ttl).map(Duration::from),
+            task_if_required: false,
             all_pages: false,
             repeatable: false,
         }
@@ -97,8 +116,13 @@ impl Request {
     }
 
     /// Sets whether a tool call runs as a task.
-    pub fn task(self, task: TaskMode) -> Self {
+    pub fn task_mode(self, task: TaskMode) -> Self {
         Self { task, ..self }
+    }
+
+    /// Runs a 2025-11-25 tool that requires a task as one, instead of failing.
+    pub fn task_if_required(self) -> Self {
+        Self { task_if_required: true, ..self }
     }
 
     /// Sets how long a 2025-11-25 server should keep the task. A modern server decides alone.

@@ -7,7 +7,7 @@ use crate::{CallError, CallId, ErrorCode, Limits, Method, Now, StreamId, types::
 
 const MAX_REPEATS: u32 = 3;
 /// About a minute's worth, for a server that is there but cannot reach its store or a replica.
-pub(super) const MAX_REPEATS_IN_OUTAGE: u32 = 15;
+pub(super) const MAX_REPEATS_IN_OUTAGE: u32 = 13;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 

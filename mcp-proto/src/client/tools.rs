@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    ClientSession, Freshness, Request,
+    ClientSession, Freshness, Request, TaskMode,
     calls::{Round, Step},
 };
 use crate::{
@@ -105,6 +105,15 @@ impl ClientSession {
         }
 
         let (now, tool) = (self.core.now, self.tools.by_name.get(&*name).cloned());
+        let is_required = |tool: &Arc<Tool>| *tool.task_support() == TaskSupport::Required;
+        if request.task_if_required
+            && request.task == TaskMode::Allow
+            && tool.as_ref().is_some_and(is_required)
+            && server.capabilities.has(Capability::TasksTools)
+        {
+            outgoing.request.task = TaskMode::Follow;
+            return self.start_tool_call(call, server, looked_up);
+        }
         let verdict = tool.as_ref().map_or(Ok(()), |tool| check(tool, request, server));
         if self.config.look_up_tools
             && !looked_up

@@ -170,6 +170,7 @@ impl Core {
             let mut asks = self.calls.get(call.0).into_iter().flat_map(|running| &running.asks);
             if let Some(ask) = asks.find(|ask| ask.posed.key == key) {
                 self.settle_ask(ask.id, result.clone().map_err(CallError::Rpc));
+                self.report_unheard(call);
             }
         }
     }

@@ -2,16 +2,16 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::Address;
+use super::{Address, Reply};
 use crate::{
-    Capability, Json, Peer, Principal, RequestId, RpcError,
+    Capability, Json, Method, Peer, Principal, RequestId, RpcError, TraceContext,
     collections::Slot,
     method::Rule,
     rpc::{Body, Key, Origin},
     store,
-    types::LogLevel,
+    types::{CallTool, CallToolResult, LogLevel},
 };
 
 /// Names a call for as long as it lasts, across rounds of questions and polls of a task.
@@ -97,30 +97,17 @@ impl Call {
         self.request.wants_task
     }
 
+    /// How to respond if the handler has failed. A tool's failure is a result, for the model to read.
+    pub fn failure(&self, message: impl Into<String>) -> Result<Reply, RpcError> {
+        match self.method() == CallTool::NAME {
+            true => Ok(CallToolResult::error(message).into()),
+            false => Err(RpcError::internal(message)),
+        }
+    }
+
     /// Whether the caller asked for progress.
     pub fn wants_progress(&self) -> bool {
         self.request.params.has(Key::ProgressToken)
-    }
-}
-
-/// W3C Trace Context and Baggage, as they travel in `_meta`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct TraceContext {
-    /// The trace and the parent span, such as `00-<trace>-<span>-01`.
-    pub traceparent: String,
-    /// Vendors' state.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tracestate: Option<String>,
-    /// The application's entries.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub baggage: Option<String>,
-}
-
-impl TraceContext {
-    /// A context with no state and no baggage.
-    pub fn new(traceparent: impl Into<String>) -> Self {
-        Self { traceparent: traceparent.into(), tracestate: None, baggage: None }
     }
 }
 

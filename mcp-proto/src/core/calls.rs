@@ -8,7 +8,7 @@ use crate::{
     collections::{Set, Shrink},
     rpc::{Key, Quoted},
     store::{Op, Outcome, Record, RecordId},
-    types::{TaskParams, TaskSupport},
+    types::{Progress, TaskParams, TaskSupport},
 };
 
 #[derive(Debug)]
@@ -23,6 +23,8 @@ pub(super) struct Running {
     /// Every key that its questions have had.
     pub(super) keys: Set<String>,
     pub(super) progress: f64,
+    /// The latest from between two rounds, when no request is there to carry it.
+    pub(super) unheard: Option<Box<Progress>>,
     pub(super) dropped_logs: u64,
     #[cfg(feature = "replay")]
     pub(super) replay: Option<Box<super::replay::Replay>>,
@@ -95,6 +97,7 @@ impl Core {
             asks: Vec::new(),
             keys: Set::default(),
             progress: f64::NEG_INFINITY,
+            unheard: None,
             dropped_logs: 0,
             #[cfg(feature = "replay")]
             replay,

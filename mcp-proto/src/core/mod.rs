@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use self::{
     asks::AskId,
-    call::{Call, CallId, TraceContext},
+    call::{Call, CallId},
     reply::Reply,
 };
 pub(crate) use self::{

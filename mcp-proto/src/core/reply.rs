@@ -25,9 +25,27 @@ enum Kind {
 }
 
 impl Reply {
-    /// Any object, for a custom method or a proxy. It is not fitted to the caller's revision.
+    /// Any object, for a custom method. It is not fitted to the caller's revision.
     pub fn raw(result: impl Into<Json>) -> Self {
         Self(Kind::Raw(result.into()))
+    }
+
+    /// The result of `method`, which is fitted to the caller if that is a standard one.
+    pub fn parse(method: &str, result: Json) -> Result<Self, serde_json::Error> {
+        fn read<M: Method<Result: Into<Reply>>>(json: &Json) -> Result<Reply, serde_json::Error> {
+            json.parse::<M::Result>().map(Into::into)
+        }
+        match method {
+            CallTool::NAME => read::<CallTool>(&result),
+            ListTools::NAME => read::<ListTools>(&result),
+            GetPrompt::NAME => read::<GetPrompt>(&result),
+            ListPrompts::NAME => read::<ListPrompts>(&result),
+            ReadResource::NAME => read::<ReadResource>(&result),
+            ListResources::NAME => read::<ListResources>(&result),
+            ListResourceTemplates::NAME => read::<ListResourceTemplates>(&result),
+            Complete::NAME => read::<Complete>(&result),
+            _ => Ok(Self::raw(result)),
+        }
     }
 
     /// The tool's result, if this was made from one.
@@ -61,6 +79,14 @@ impl Reply {
         match error.code {
             ErrorCode::RESOURCE_NOT_FOUND if revision.is_modern() => {
                 Err(RpcError { code: ErrorCode::INVALID_PARAMS, ..error })
+            }
+            // A modern server's word for the same, which a proxy has passed on.
+            ErrorCode::INVALID_PARAMS
+                if !revision.is_modern()
+                    && request.method == ReadResource::NAME
+                    && error.data.as_ref().is_some_and(|data| data.get("uri").is_some()) =>
+            {
+                Err(RpcError { code: ErrorCode::RESOURCE_NOT_FOUND, ..error })
             }
             ErrorCode::MISSING_CAPABILITY if revision.is_modern() => Err(error),
             ErrorCode::MISSING_CAPABILITY if request.method == CallTool::NAME => {

@@ -30,7 +30,9 @@ impl Core {
         }
         running.progress = progress.progress;
         progress.total.take_if(|total| !total.is_finite());
+        running.unheard = None;
         match running.route {
+            Route::Parked(_) if !running.asks.is_empty() => running.unheard = Some(progress.into()),
             // A modern task has no progress, but its status message serves the same reader.
             Route::Task(_) if running.request.is_modern() => {
                 progress
@@ -39,6 +41,15 @@ impl Core {
                     .for_each(|message| self.set_task_message(call, message));
             }
             _ => drop(self.report(call, Report::Progress(progress))),
+        }
+    }
+
+    /// A retry has come, and can carry what was kept for it.
+    pub(super) fn report_unheard(&mut self, call: CallId) {
+        if let Some(progress) =
+            self.calls.get_mut(call.0).and_then(|running| running.unheard.take())
+        {
+            self.report(call, Report::Progress(*progress));
         }
     }
 

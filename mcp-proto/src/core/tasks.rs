@@ -7,7 +7,7 @@ use crate::{
     CallError, Capability, Json, Method, Notify, Question, RpcError,
     json::Object,
     rpc::{Key, Quoted},
-    store::{Op, Outcome, Record, RecordId, Refusal},
+    store::{Op, Outcome, Record, RecordId, Rejection},
     types::*,
 };
 
@@ -40,7 +40,7 @@ impl Core {
                 }
                 let (id, nonce) = state
                     .and_then(|state| RecordId::from_request_state(&state))
-                    .ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
+                    .ok_or_else(|| refusal_error(request, Rejection::NotFound))?;
                 let declared = request.params.raw(Key::ClientCapabilities).map(Json::share);
                 let op = Op::Resume { by, origin: request.as_origin(), nonce, answers, declared };
                 return self.wait_on(id, request, op, Wants::Round).map(|_| true);
@@ -52,7 +52,7 @@ impl Core {
             request.require(Capability::TasksExtension)?;
         }
         let id = request.target().and_then(|id| id.parse().ok());
-        let id = id.ok_or_else(|| refusal_error(request, Refusal::NotFound))?;
+        let id = id.ok_or_else(|| refusal_error(request, Rejection::NotFound))?;
         self.wait_on(id, request, op, wants).map(|_| true)
     }
 
@@ -223,23 +223,23 @@ pub(super) fn write_input_requests<'a>(
     });
 }
 
-pub(super) fn refusal_error(request: &Inbound, refusal: Refusal) -> RpcError {
+pub(super) fn refusal_error(request: &Inbound, refusal: Rejection) -> RpcError {
     match refusal {
-        Refusal::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
+        Rejection::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
             "`requestState` has expired, or is not for this request, caller or server; call again \
              without it. Replicas of a server must share a store, or replay this tool",
         ),
-        Refusal::NotFound => {
+        Rejection::NotFound => {
             let id = request.params.text(Key::TaskId).unwrap_or_default();
             RpcError::invalid_params(format!(
                 "task {} was not found; it may have expired",
                 Quoted(&id)
             ))
         }
-        Refusal::Finished(status) => {
+        Rejection::Finished(status) => {
             RpcError::invalid_params(format!("the task has already ended as {status}"))
         }
-        Refusal::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
-        Refusal::Store(why) => RpcError::internal(CallError::Store(why).to_string()),
+        Rejection::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
+        Rejection::Store(why) => RpcError::internal(CallError::Store(why).to_string()),
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     EndReason, Method, Notify, RpcError, StreamId,
     collections::Slot,
     rpc::Key,
-    store::{Op, Outcome, Record, RecordEvent, RecordId, Refusal},
+    store::{Op, Outcome, Record, RecordEvent, RecordId, Rejection},
     types::{GetTask, TaskStatus, TaskStatusChanged},
 };
 
@@ -183,7 +183,7 @@ impl Core {
             }
             RecordEvent::Gone(id, why) => {
                 if let Some((call, _)) = self.interests.get_mut(&id).and_then(|i| i.home.take()) {
-                    let expired = matches!(why, Refusal::NotFound);
+                    let expired = matches!(why, Rejection::NotFound);
                     self.end_call(
                         call,
                         if expired { EndReason::Expired } else { EndReason::StoreFailed },
@@ -242,11 +242,11 @@ impl Core {
         }
     }
 
-    fn turn_away(&mut self, id: WaiterId, refusal: Refusal) {
+    fn turn_away(&mut self, id: WaiterId, refusal: Rejection) {
         let Some(Waiter { request, wants, .. }) = self.waiters.get(id.0) else { return };
         let request = request.clone();
         // A modern cancellation is acknowledged even if it comes too late.
-        if *wants == Wants::Acknowledgement && matches!(refusal, Refusal::Finished(_)) {
+        if *wants == Wants::Acknowledgement && matches!(refusal, Rejection::Finished(_)) {
             self.remove_waiter(id);
             return self.reply_with(&request, "complete", |_, _| {});
         }

@@ -15,14 +15,19 @@ const MAX_SAFE_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
 #[derive(Clone, Debug, Default)]
 pub struct Mirrors(Vec<(HeaderName, Vec<Name>)>);
 
+/// An `x-mcp-header` annotation breaks the rules.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidMirror(String);
+
 /// Shared, since a peer chooses how long a property's name is and how many paths lead through it.
 type Name = Arc<str>;
 
 impl Mirrors {
-    /// Fails, with the reason, if an annotation breaks the rules. Such a tool must not be used.
-    pub fn of(input_schema: &JsonObject) -> Result<Self, String> {
+    /// Fails if an annotation breaks the rules. Such a tool must not be used.
+    pub fn of(input_schema: &JsonObject) -> Result<Self, InvalidMirror> {
         let mut mirrors = Self::default();
-        mirrors.gather(input_schema, Some(&[]))?;
+        mirrors.gather(input_schema, Some(&[])).map_err(InvalidMirror)?;
         Ok(mirrors)
     }
 

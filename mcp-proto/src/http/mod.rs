@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
 
 pub use self::{
     client::{Action, ExchangeId, Transport},
-    mirror::Mirrors,
+    mirror::{InvalidMirror, Mirrors},
     server::{Exchange, Exchanges, Gate, Head, Refusal, Route, StreamOptions},
 };
 

@@ -50,6 +50,22 @@ impl RpcError {
         Self::new(ErrorCode::METHOD_NOT_FOUND, format!("method {} not found", Quoted(method)))
     }
 
+    /// For a call of a tool that does not exist.
+    pub fn tool_not_found(name: &str) -> Self {
+        Self::invalid_params(format!(
+            "unknown tool {}; list the tools to see what there is",
+            Quoted(name)
+        ))
+    }
+
+    /// For a prompt that does not exist.
+    pub fn prompt_not_found(name: &str) -> Self {
+        Self::invalid_params(format!(
+            "unknown prompt {}; list the prompts to see what there is",
+            Quoted(name)
+        ))
+    }
+
     /// There is no resource at `uri`. The session sends the code that the peer's revision uses.
     pub fn resource_not_found(uri: &str) -> Self {
         Self::new(ErrorCode::RESOURCE_NOT_FOUND, format!("resource {} not found", Quoted(uri)))

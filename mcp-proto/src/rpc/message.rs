@@ -1,12 +1,10 @@
 //! Reads an envelope in one pass.
 
-use std::{any::Any, borrow::Cow, fmt, sync::Arc};
-
-use serde::{Deserialize, Serialize};
+use std::{any::Any, borrow::Cow, sync::Arc};
 
 use super::{Body, ErrorCode, RequestId, RpcError, body::Index};
 use crate::{
-    Limits, Notify,
+    Limits, Principal,
     json::{Json, Malformed, Scanner, Span, unquote},
     method,
 };
@@ -73,62 +71,6 @@ impl From<Frame> for Message {
 pub(crate) struct Origin {
     pub(crate) principal: Option<Principal>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
-}
-
-/// An identity that the transport has verified.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Principal(Arc<str>);
-
-impl Principal {
-    /// A principal. Equal names are the same owner.
-    pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self(name.into())
-    }
-
-    /// The name.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Principal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// A notification whose parameters are still JSON.
-#[derive(Clone, Debug)]
-pub struct Notification {
-    pub(crate) method: Cow<'static, str>,
-    pub(crate) params: Json,
-}
-
-impl Notification {
-    /// A notification of a known type.
-    pub fn new<N: Notify>(params: &N) -> Result<Self, serde_json::Error> {
-        Ok(Self::raw(N::NAME, Json::new(params)?))
-    }
-
-    /// Any notification. `params` must be an object.
-    pub fn raw(method: impl Into<Cow<'static, str>>, params: impl Into<Json>) -> Self {
-        Self { method: method.into(), params: params.into() }
-    }
-
-    /// The method's name.
-    pub fn method(&self) -> &str {
-        &self.method
-    }
-
-    /// The parameters.
-    pub fn params(&self) -> &Json {
-        &self.params
-    }
-
-    /// The parameters as an `N`, if this is a well-formed `N`.
-    pub fn parse<N: Notify>(&self) -> Option<N> {
-        (self.method == N::NAME).then(|| self.params.parse().ok())?
-    }
 }
 
 #[derive(Debug)]

@@ -13,7 +13,8 @@ pub(crate) use self::{
 };
 pub use self::{
     error::{ErrorCode, RpcError},
-    message::{Message, Notification, Principal},
+    message::Message,
+    notification::Notification,
 };
 use crate::json::unquote;
 
@@ -21,6 +22,7 @@ mod body;
 mod error;
 mod lines;
 mod message;
+mod notification;
 #[cfg(test)]
 mod properties;
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::{config::ServerConfig, subscriptions::Change};
+pub use self::config::ServerConfig;
 use self::{negotiation::Negotiation, subscriptions::Subscriptions};
 use crate::{
     Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
@@ -31,7 +31,7 @@ const MAX_EVENTS: usize = 4096;
 /// It answers the handshake, discovery, pings, subscriptions, log levels and every `tasks/*` method
 /// by itself. Other requests become [`ServerEvent::Call`]s. Each call ends once: when the
 /// application [responds](Self::respond), or with [`ServerEvent::Ended`]. Acting on a call that has
-/// ended is an ordinary race, and does nothing.
+/// ended is an ordinary race, and does nothing. The [crate's example](crate) drives one.
 #[derive(Debug)]
 pub struct ServerSession {
     core: Core,
@@ -70,8 +70,12 @@ pub enum ServerEvent {
     },
     /// A notification that the session has no more to do with.
     Notification(Notification),
-    /// The client broke a rule, as described. Whatever reply that called for has been sent.
-    PeerMisbehaved(String),
+    /// The client broke a rule. Whatever reply that called for has been sent.
+    #[non_exhaustive]
+    PeerMisbehaved {
+        /// What it did, as text that is safe to print.
+        how: String,
+    },
 }
 
 /// Why a call ended without a response.
@@ -399,7 +403,7 @@ impl ServerSession {
 
     fn misbehaved(&mut self, how: &str) {
         if self.core.events.len() < MAX_EVENTS {
-            self.core.events.push(ServerEvent::PeerMisbehaved(Printable(how).to_string()));
+            self.core.events.push(ServerEvent::PeerMisbehaved { how: Printable(how).to_string() });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ServerSession;
 use crate::{
-    Capabilities, Capability, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
+    Capabilities, Capability, Change, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
     collections::{Map, Set},
     core::{ByStream, Inbound, WaiterId, busy},
     json::Object,
@@ -12,22 +12,6 @@ use crate::{
     topic::Subscribers,
     types::*,
 };
-
-/// Something that subscribers are told of.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Change {
-    /// The list of tools.
-    Tools,
-    /// The list of prompts.
-    Prompts,
-    /// The list of resources.
-    Resources,
-    /// The resource with this URI.
-    Resource(String),
-    /// A task. A server announces these by itself.
-    Task(Box<Task>),
-}
 
 impl SubscriptionFilter {
     /// The part that a server which `declared` this can honour.

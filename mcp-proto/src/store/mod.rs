@@ -13,7 +13,7 @@ pub use self::{
     record::{InvalidRecord, Record, RecordId},
 };
 pub(crate) use self::{
-    record::{Access, Op, Origin, Outcome, Posed, Refusal},
+    record::{Access, Op, Origin, Outcome, Posed, Rejection},
     records::{RecordEvent, Records},
 };
 use crate::{Json, Principal};

@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use super::{
-    MemoryLimits, MemoryStore, Op, OpId, Outcome, Record, RecordId, Refusal, StoreEvent, StoreOp,
+    MemoryLimits, MemoryStore, Op, OpId, Outcome, Record, RecordId, Rejection, StoreEvent, StoreOp,
 };
 use crate::{
     Json, Now, Principal, RpcError,
@@ -33,13 +33,13 @@ pub(crate) struct Records {
 #[derive(Debug)]
 pub(crate) enum RecordEvent {
     /// What came of a waiter's job.
-    Settled(WaiterId, Result<Record, Refusal>),
+    Settled(WaiterId, Result<Record, Rejection>),
     /// A page as the store gave it, with any that have expired, since they count towards its size.
-    Listed(WaiterId, Result<Vec<Record>, Refusal>),
+    Listed(WaiterId, Result<Vec<Record>, Rejection>),
     /// The latest state of a watched record.
     Observed(Record),
     /// A watched record has expired, or could not be created.
-    Gone(RecordId, Refusal),
+    Gone(RecordId, Rejection),
     Signal(RecordId, Json),
 }
 
@@ -62,7 +62,7 @@ struct Job {
     /// `None` for the creation, which is a put without a load.
     op: Option<Op>,
     waiter: Option<WaiterId>,
-    verdict: Result<(), Refusal>,
+    verdict: Result<(), Rejection>,
 }
 
 impl Job {
@@ -296,7 +296,7 @@ impl Records {
     }
 
     fn loaded(&mut self, now: Now, mut cycle: Cycle, record: Option<Record>) {
-        let Some(mut record) = record else { return self.lose(now, cycle, Refusal::NotFound) };
+        let Some(mut record) = record else { return self.lose(now, cycle, Rejection::NotFound) };
         let limits = &self.settings.limits;
         let (is_home, seen) =
             self.tracked.get(&cycle.id).map_or((false, 0), |t| (t.is_home, t.seen));
@@ -345,7 +345,7 @@ impl Records {
     }
 
     fn fail(&mut self, now: Now, pending: Option<Pending>, reason: &str) {
-        let refusal = Refusal::Store(reason.to_owned());
+        let refusal = Rejection::Store(reason.to_owned());
         let cycle = match pending {
             Some(Pending::Load(cycle) | Pending::Put(cycle, _)) => cycle,
             Some(Pending::List(waiter)) => {
@@ -379,7 +379,7 @@ impl Records {
     }
 
     /// Gives up on a record, and on every job for it.
-    fn lose(&mut self, now: Now, Cycle { id, mut jobs, .. }: Cycle, why: Refusal) {
+    fn lose(&mut self, now: Now, Cycle { id, mut jobs, .. }: Cycle, why: Rejection) {
         let tracked = self.tracked.entry(id).or_default();
         jobs.append(&mut tracked.queue);
         (tracked.busy, tracked.is_home) = (false, false);

@@ -82,7 +82,7 @@ open_enum! {
 }
 
 /// A duration in whole milliseconds. A negative one reads as zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Hash)]
 pub struct Millis(pub u64);
 
 impl From<Duration> for Millis {

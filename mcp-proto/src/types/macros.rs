@@ -81,7 +81,7 @@ macro_rules! argument {
 macro_rules! open_enum {
     ($($(#[$attr:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident,)* })*) => {$(
         $(#[$attr])*
-        #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, Hash)]
         #[serde(rename_all = "camelCase")]
         #[non_exhaustive]
         pub enum $name {

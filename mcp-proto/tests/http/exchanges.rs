@@ -237,7 +237,7 @@ fn resumption_is_bounded_in_time_bytes_and_streams() {
     assert_eq!((served.get(Some("1-2")), served.exchanges.poll_timeout()), (Err(400), None));
     served.server.event(picker!(ServerEvent::Answered { answer: Err(_), .. } => ()));
 
-    let mut served = Served::with(LEGACY, |options| options.max_replay_bytes = 200);
+    let mut served = Served::with(LEGACY, |options| options.max_resume_bytes = 200);
     let (exchange, call) = served.streaming(1);
     served.progress(call, 2);
     served.body(exchange);

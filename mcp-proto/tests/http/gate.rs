@@ -34,7 +34,7 @@ fn verdict(gate: &Gate, verb: &str, headers: Headers<'_>, body: &Value) -> Strin
             Err(Err(refusal)) => refusal.into_response(),
             Err(Ok(Route::Stateless(_))) => return "stateless".into(),
             Err(Ok(Route::Open(_))) => return "open".into(),
-            Err(Ok(Route::Post(id, _))) => return format!("post {id}"),
+            Err(Ok(Route::Post { session: id, .. })) => return format!("post {id}"),
             Err(Ok(route)) => return format!("{route:?}"),
         };
     let reply = serde_json::from_slice::<Value>(response.body()).unwrap();

@@ -5,7 +5,7 @@ use mcp_proto::http::{Gate, Mirrors};
 use crate::{script::*, support::*};
 
 fn mirrors(schema: &Value) -> Result<Mirrors, String> {
-    Mirrors::of(schema.as_object().unwrap())
+    Mirrors::of(schema.as_object().unwrap()).map_err(|error| error.to_string())
 }
 
 fn marked(kind: impl Into<Value>, name: impl Into<Value>) -> Value {

@@ -68,7 +68,7 @@ fn a_line_that_is_no_message_gets_an_error_before_or_after_the_handshake() {
                 (reply.get("id"), &reply["error"]["code"]),
                 (Some(&Value::Null), &json!(code))
             );
-            assert_matches!(&server.events()[..], [ServerEvent::PeerMisbehaved(_)]);
+            assert_matches!(&server.events()[..], [ServerEvent::PeerMisbehaved { .. }]);
             expect_alive(&mut server);
         }
     });
@@ -252,7 +252,7 @@ fn a_client_answers_a_legacy_servers_bad_request_and_ignores_any_from_a_modern_o
 
     let mut modern = raw_client(MODERN);
     modern.request(1, "elicitation/create", confirm_json());
-    assert_matches!(&modern.events()[..], [ClientEvent::PeerMisbehaved(_)]);
+    assert_matches!(&modern.events()[..], [ClientEvent::PeerMisbehaved { .. }]);
     modern.expect_silence();
 }
 
@@ -309,7 +309,7 @@ fn a_peers_text_is_shown_escaped_once_and_cut_short() {
     let error = client.done(call).unwrap_err();
     assert_matches!(&error, CallError::Rpc(error) if error.message == text);
     client.notify(LogMessage::NAME, json!({ "level": text, "data": 1 }));
-    let event = client.event(picker!(ClientEvent::PeerMisbehaved(how) => how.clone()));
+    let event = client.event(picker!(ClientEvent::PeerMisbehaved { how, .. } => how.clone()));
 
     let errors = [error, CallError::PeerMisbehaved(event.clone()), CallError::TaskNotFound(text)];
     cases(errors.iter().map(CallError::to_string).chain([event]), |shown| {

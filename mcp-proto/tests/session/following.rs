@@ -14,7 +14,7 @@ fn asking(key: &str) -> Value {
 /// A client that follows a task of the test's, and its first request about that task.
 fn following(revision: Revision) -> (Raw<ClientSession>, CallId, Value) {
     let mut client = raw_client(revision);
-    let (call, request) = client.call(tool_call().task(TaskMode::Follow));
+    let (call, request) = client.call(tool_call().task_mode(TaskMode::Follow));
     if revision.is_modern() {
         // The stray `content` is what one SDK sends.
         let more = json!({ "resultType": "task", "content": [], "pollIntervalMs": 5000 });
@@ -33,7 +33,7 @@ fn following(revision: Revision) -> (Raw<ClientSession>, CallId, Value) {
 fn a_server_may_answer_a_request_for_a_task_directly() {
     cases([LEGACY, MODERN], |revision| {
         let mut client = raw_client(revision);
-        let (call, request) = client.call(tool_call().task(TaskMode::Detach));
+        let (call, request) = client.call(tool_call().task_mode(TaskMode::Detach));
         client.reply(&request, text_result("ok"));
         let response = client.done(call);
         assert_eq!(response.as_ref().unwrap().task(), None);
@@ -44,7 +44,7 @@ fn a_server_may_answer_a_request_for_a_task_directly() {
 #[test]
 fn a_legacy_status_may_precede_the_task_which_may_start_out_asking() {
     let mut client = raw_client(LEGACY);
-    let (call, request) = client.call(tool_call().task(TaskMode::Follow));
+    let (call, request) = client.call(tool_call().task_mode(TaskMode::Follow));
     assert_eq!(request["params"]["task"], json!({}));
     let asking = task(
         "input_required",
@@ -62,7 +62,7 @@ fn a_legacy_status_may_precede_the_task_which_may_start_out_asking() {
     client.reply(&wait, text_result("ok"));
     assert_eq!(text_of(client.done(call)), "ok");
     assert_eq!(client.all(picker!(ClientEvent::Task { .. } => ())).len(), 1);
-    assert_eq!(client.all(picker!(ClientEvent::PeerMisbehaved(_) => ())).len(), 0);
+    assert_eq!(client.all(picker!(ClientEvent::PeerMisbehaved { .. } => ())).len(), 0);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_task_that_can_no_longer_be_followed_is_cancelled() {
         let (mut client, call, request) = following(revision);
         client.reply_error(&request, -32603);
         if revision.is_modern() {
-            for pause in [100, 400, 1600].into_iter().chain([5000; 12]) {
+            for pause in [100, 400, 1600].into_iter().chain([5000; 10]) {
                 client.advance(millis(pause));
                 let poll = client.expect("tasks/get");
                 client.reply_error(&poll, -32603);
@@ -220,7 +220,7 @@ fn a_modern_task_that_crosses_its_calls_cancellation_is_cancelled_and_nothing_el
     ];
     cases(table, |(mode, result_type, is_cancelled)| {
         let mut client = raw_client(MODERN);
-        let (call, request) = client.call(tool_call().task(mode));
+        let (call, request) = client.call(tool_call().task_mode(mode));
         client.session.cancel(START, call);
         client.expect(Cancelled::NAME);
         assert_eq!(client.session.is_idle(), mode == TaskMode::Never);

@@ -243,7 +243,7 @@ fn a_client_declares_what_it_has_in_the_terms_of_its_revision() {
     ];
     cases(table, |(config, revision, expected)| {
         let mut pair = Pair::new(config.revisions(revision).look_up_tools(false), server());
-        pair.client.request(START, tool_call().task(TaskMode::Never));
+        pair.client.request(START, tool_call().task_mode(TaskMode::Never));
         let call = std::iter::from_fn(|| pair.server_event()).find_map(|e| pick::call(&e)).unwrap();
         assert_eq!(json!(call.client().capabilities), expected);
     });
@@ -306,7 +306,7 @@ fn nothing_is_sent_that_the_revision_lacks() {
             MODERN => vec![Request::new(&Ping::new()), Request::new(&ListTasks::new())],
             LEGACY => vec![Request::new(&UpdateTask::new("t", Json::default()))],
             _ => vec![
-                tool_call().task(TaskMode::Follow),
+                tool_call().task_mode(TaskMode::Follow),
                 Request::new(&GetTask::new("t")),
                 Request::new(&GetTaskResult::new("t")),
                 Request::new(&Discover::new()),

@@ -229,7 +229,7 @@ fn a_result_that_cannot_be_followed_ends_the_call_at_once() {
         (tool_call(), json!({ "resultType": "task" })),
         (tool_call(), json!({ "resultType": "other" })),
         (
-            tool_call().task(TaskMode::Never),
+            tool_call().task_mode(TaskMode::Never),
             json!({ "resultType": "task", "taskId": "t", "status": "working" }),
         ),
         (

@@ -161,7 +161,7 @@ fn a_malformed_notification_is_reported_and_dropped() {
         |method| {
             let mut client = raw_client(LEGACY);
             client.notify(method, json!({ "level": 3 }));
-            assert_matches!(&client.events()[..], [ClientEvent::PeerMisbehaved(how)] if how.contains(method));
+            assert_matches!(&client.events()[..], [ClientEvent::PeerMisbehaved { how, .. }] if how.contains(method));
             client.expect_silence();
         },
     );

@@ -167,7 +167,7 @@ fn giving_up_a_wait_leaves_the_task_and_its_question_for_the_next() {
 #[test]
 fn a_task_that_is_created_after_its_caller_gave_up_is_cancelled() {
     each(as_task, |w| {
-        let (call, job) = (w.request(tool_call().task(TaskMode::Follow)), w.served().id());
+        let (call, job) = (w.request(tool_call().task_mode(TaskMode::Follow)), w.served().id());
         w.pair.server.start_task(w.pair.now, job).unwrap();
         w.cancel(call);
         assert_eq!(w.ended(job), EndReason::Cancelled);
@@ -191,7 +191,7 @@ fn a_legacy_caller_chooses_the_ttl_up_to_a_limit() {
 #[test]
 fn a_legacy_request_for_a_task_gets_one_even_if_the_handler_just_responds() {
     each(legacy_task, |w| {
-        let (call, served) = (w.request(tool_call().task(TaskMode::Follow)), w.served());
+        let (call, served) = (w.request(tool_call().task_mode(TaskMode::Follow)), w.served());
         assert!(served.wants_task());
         w.complete(call, served.id());
         assert_eq!(w.client_sent("tasks/result").len(), 1);

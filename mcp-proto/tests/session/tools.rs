@@ -60,7 +60,7 @@ fn a_result_comes_with_its_tools_definition_even_from_a_detached_task() {
 fn task_support_is_enforced_locally_only_with_the_capability() {
     let required = json!({ "execution": { "taskSupport": "required" } });
     let tools = json!({ "tools": [tool("work", required), tool("quick", json!({}))] });
-    let quick = Request::new(&CallTool::new("quick")).task(TaskMode::Follow);
+    let quick = Request::new(&CallTool::new("quick")).task_mode(TaskMode::Follow);
     each_with(looking(), server(), legacy_task, |w| {
         let call = w.request(tool_call());
         serve_list(w, tools.clone());
@@ -307,7 +307,7 @@ fn a_calls_own_log_level_comes_before_the_sessions() {
 fn a_member_named_task_makes_no_task_of_a_plain_result() {
     cases([(LEGACY, TaskMode::Allow), (MODERN, TaskMode::Follow)], |(revision, mode)| {
         let mut client = raw_client(revision);
-        let (call, request) = client.call(tool_call().task(mode));
+        let (call, request) = client.call(tool_call().task_mode(mode));
         let task = json!({ "task": { "taskId": "t", "status": "working" } });
         client.reply(&request, merged(text_result("ok"), task));
         assert_eq!(text_of(client.done(call)), "ok");

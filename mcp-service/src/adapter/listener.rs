@@ -38,7 +38,7 @@ const CLOSE_GRACE: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves `service` at `/mcp` on each connection that `accept` gives, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::close`] and [`Server::drain`](crate::Server::drain) describe.
+/// Calls under way then finish as [`HttpService::begin_shutdown`] and [`Server::drain`](crate::Server::drain) describe.
 ///
 /// Dropping the future drops the connections.
 pub async fn serve_http<Io>(
@@ -73,7 +73,7 @@ pub async fn serve_http<Io>(
     race(shutdown, accepting).await;
 
     drop((accept, alive));
-    let (start, patience) = (runtime.elapsed(), service.close());
+    let (start, patience) = (runtime.elapsed(), service.begin_shutdown());
     connections.0.grace.get_or_init(|| patience.saturating_add(CLOSE_GRACE));
     drop(connections);
     poll_fn(|cx| Pin::new(&mut all_gone).poll_next(cx)).await;
@@ -127,7 +127,7 @@ fn route(
     if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
         return Either::Left(service.respond(request));
     }
-    if let Some(public) = service.publish(&request.into_parts().0) {
+    if let Some(public) = service.public_response(&request.into_parts().0) {
         return Either::Right(ready(Ok(public)));
     }
     let mut response = Response::new(format!("the MCP endpoint is {PATH}\n").into_bytes().into());

@@ -9,9 +9,11 @@ use std::{
 };
 
 use futures_io::{AsyncRead, AsyncWrite};
-use mcp_proto::{Entropy, Now};
+pub use mcp_proto::Now;
 
+// hyper's traits are in its signature, and are not ours to keep stable.
 #[cfg(feature = "hyper")]
+#[doc(hidden)]
 pub use self::listener::serve_http;
 pub use self::stdio::stdio;
 use crate::{BoxFuture, process::Group};
@@ -135,6 +137,7 @@ pub trait Process: Send + 'static {
 
 /// What is sent to a child's process group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Signal {
     /// Nothing, to learn whether it is empty.
     Probe,
@@ -157,17 +160,3 @@ impl fmt::Debug for Child {
 }
 
 pub(crate) type SharedRuntime = Arc<dyn Runtime>;
-
-pub(crate) fn system_entropy() -> Entropy {
-    Entropy::new(fill_randomly)
-}
-
-pub(crate) fn random_id() -> String {
-    let mut bytes = [0; 16];
-    fill_randomly(&mut bytes);
-    format!("{:032x}", u128::from_le_bytes(bytes))
-}
-
-pub(crate) fn fill_randomly(bytes: &mut [u8]) {
-    getrandom::fill(bytes).expect("the system has no source of randomness");
-}

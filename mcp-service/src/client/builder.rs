@@ -6,17 +6,20 @@ use mcp_proto::{
 };
 
 use super::callbacks::{Asker, Callbacks, Slot};
-use crate::{
-    Error,
-    adapter::{SharedRuntime, system_entropy},
-    sync::Tether,
-    trace,
-};
+use crate::{Error, adapter::SharedRuntime, random::system_entropy, sync::Tether, trace};
 
 /// Builds a [`Client`](crate::Client), whose capabilities follow from its callbacks. A runtime crate
 /// connects it.
 ///
 /// Each callback runs as a task of its own. Its error, or its panic, refuses that one question.
+///
+/// ```
+/// use mcp_service::{Client, types::ElicitResult};
+///
+/// let builder = Client::builder("agent", "1.0")
+///     .on_form(|_, _| async { Ok(ElicitResult::decline()) })
+///     .on_sample(|_, _| async { Ok("The model's reply") });
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {
@@ -96,6 +99,22 @@ impl ClientBuilder {
     {
         self.config = self.config.roots_on_demand();
         self.on(Slot::Roots, |_| Some(()), move |asker, ()| callback(asker))
+    }
+
+    /// Answers any question that has no callback of its own, and so declares forms, URLs, sampling
+    /// and roots. See also [`PendingCall::on_question`](crate::PendingCall::on_question).
+    pub fn on_question<F, Fut>(mut self, callback: F) -> Self
+    where
+        F: Fn(Asker, Question) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Answer, Error>> + Send + 'static,
+    {
+        use Capability::*;
+        self.config = self.config.roots_on_demand();
+        [ElicitationForm, ElicitationUrl, Sampling].into_iter().fold(self, Self::declare).on(
+            Slot::Any,
+            Some,
+            callback,
+        )
     }
 
     /// Answers a legacy server's requests for a custom method.
@@ -200,7 +219,7 @@ impl ClientBuilder {
 
     pub(crate) fn config(&self) -> ClientConfig {
         use Capability::*;
-        let samples = self.callbacks.has(&Slot::Sample);
+        let samples = self.callbacks.has(&Slot::Sample) || self.callbacks.has(&Slot::Any);
         let mut declared = self.capabilities.clone();
         if !samples {
             let mut object = declared.as_object().clone();

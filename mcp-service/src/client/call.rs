@@ -7,6 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Client,
+    callbacks::Answerer,
     calling::{InFlight, Update},
 };
 use crate::future::guard;
@@ -24,6 +25,7 @@ pub(crate) struct Call {
     pub(super) tool: Option<Arc<Tool>>,
     pub(super) on_progress: Option<Arc<ProgressCallback>>,
     pub(super) on_task: Option<Box<TaskCallback>>,
+    pub(super) on_question: Option<Answerer>,
     pub(super) is_traced: bool,
 }
 
@@ -36,6 +38,7 @@ impl Call {
             tool: None,
             on_progress: None,
             on_task: None,
+            on_question: None,
             is_traced: false,
         }
     }
@@ -62,12 +65,13 @@ impl Call {
     }
 
     pub(crate) fn detached(self) -> Self {
-        Self { request: self.request.task(TaskMode::Detach), ..self }
+        Self { request: self.request.task_mode(TaskMode::Detach), ..self }
     }
 
     /// Sends the call at once. Dropping the future cancels it.
     pub(crate) fn start(self, client: Client) -> impl Future<Output = Result<Done, CallError>> {
-        let Self { mut request, known, tool, on_progress, on_task, is_traced, .. } = self;
+        let Self { mut request, known, tool, on_progress, on_task, on_question, is_traced, .. } =
+            self;
         if let Some(current) =
             client.0.connection.callbacks.trace_context.as_ref().filter(|_| !is_traced)
             && let Some(context) = guard("the source of trace contexts", &**current).flatten()
@@ -75,11 +79,21 @@ impl Call {
             request = request.trace_context(context);
         }
         let progress = on_progress.as_ref().map(Arc::downgrade);
-        let started = known.ok_or_else(|| InFlight::start(client.hub(), request, progress));
+        let started = known
+            .ok_or_else(|| InFlight::start(client.hub(), request, progress, on_question.is_some()));
         async move {
             let response = match started {
                 Ok(known) => known,
-                Err(call) => follow(call, on_progress.as_deref(), on_task.as_deref()).await?,
+                Err(call) => {
+                    follow(
+                        &client,
+                        call,
+                        on_progress.as_deref(),
+                        on_task.as_deref(),
+                        on_question.as_ref(),
+                    )
+                    .await?
+                }
             };
             Ok(Done { client, response, tool, on_progress })
         }
@@ -87,9 +101,11 @@ impl Call {
 }
 
 async fn follow(
+    client: &Client,
     mut call: InFlight,
     on_progress: Option<&ProgressCallback>,
     on_task: Option<&TaskCallback>,
+    on_question: Option<&Answerer>,
 ) -> Result<Response, CallError> {
     loop {
         match (poll_fn(|cx| call.poll_update(cx)).await, on_progress, on_task) {
@@ -99,6 +115,16 @@ async fn follow(
             }
             (Some(Update::Task(task)), _, Some(callback)) => {
                 guard("a task callback", || callback(&task));
+            }
+            (Some(Update::Question(input, asker, question)), ..) => {
+                let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);
+                hub.runtime.spawn(callbacks.answer(
+                    Arc::downgrade(hub),
+                    input,
+                    asker,
+                    *question,
+                    on_question,
+                ));
             }
             (Some(_), ..) => {}
             (None, ..) => return Err(CallError::Cancelled),

@@ -25,7 +25,7 @@ use crate::{
 
 const NOTIFICATION_BACKLOG: usize = 4096;
 
-type Answerer =
+pub(super) type Answerer =
     Arc<dyn Fn(Asker, Question) -> BoxFuture<'static, Result<Answer, Error>> + Send + Sync>;
 type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
 
@@ -47,6 +47,8 @@ pub(super) enum Slot {
     Sample,
     Roots,
     Other(String),
+    /// Those that have no callback of their own.
+    Any,
 }
 
 impl Callbacks {
@@ -54,13 +56,14 @@ impl Callbacks {
         self.answerers.contains_key(slot)
     }
 
-    /// The future that runs a question's callback, and gives the session its answer.
+    /// The future that runs a question's callback, or its call's `own`, and gives the session its answer.
     pub(super) fn answer(
         &self,
         hub: Weak<Hub<Calling>>,
         input: InputId,
         asker: Asker,
         question: Question,
+        own: Option<&Answerer>,
     ) -> BoxFuture<'static, ()> {
         let slot = match &question {
             Question::Elicit(elicit) if matches!(elicit.mode, ElicitMode::Form(_)) => Slot::Form,
@@ -69,7 +72,8 @@ impl Callbacks {
             Question::Roots => Slot::Roots,
             other => Slot::Other(other.method().to_owned()),
         };
-        let answerer = self.answerers.get(&slot).cloned();
+        let answerer =
+            own.or(self.answerers.get(&slot)).or(self.answerers.get(&Slot::Any)).cloned();
         Box::pin(async move {
             let withdrawn = asker.withdrawn.clone();
             if withdrawn.is_set() {

@@ -9,7 +9,7 @@ use std::{
 use futures_channel::mpsc;
 use mcp_proto::{
     Answer, CallError, CallId, Change, ClientEvent, ClientSession, InputId, Notification, Now,
-    Peer, Request, Response, RpcError, Session,
+    Peer, Question, Request, Response, RpcError, Session,
     types::{Progress, SubscriptionFilter, Task},
 };
 
@@ -50,6 +50,7 @@ struct Mailbox {
     done: Option<Result<Response, CallError>>,
     waker: Option<Waker>,
     on_progress: Option<Weak<ProgressCallback>>,
+    takes_questions: bool,
 }
 
 pub(super) enum Update {
@@ -57,6 +58,7 @@ pub(super) enum Update {
     Task(Box<Task>),
     Listening(Box<SubscriptionFilter>),
     Changed(Change),
+    Question(InputId, Asker, Box<Question>),
     Done(Result<Response, CallError>),
 }
 
@@ -130,14 +132,26 @@ impl Calling {
             ClientEvent::TaskProgress { task_id, progress, .. } => {
                 Some(Job::Progress(self.task_progress.get(&task_id)?.clone(), Box::new(progress)))
             }
-            ClientEvent::Input { input, question, .. } => {
+            ClientEvent::Input { input, call, question, .. } => {
                 let withdrawn = self.inputs.entry(input).or_default().clone();
                 let asker = Asker {
                     server: self.server.clone()?,
                     name: self.callbacks.server_name.clone(),
                     withdrawn,
                 };
-                Some(Job::Spawn(self.callbacks.answer(Arc::downgrade(hub), input, asker, question)))
+                // Through its mailbox it cannot overtake the call's progress.
+                match call
+                    .filter(|call| self.mailboxes.get(call).is_some_and(|it| it.takes_questions))
+                {
+                    Some(call) => self.post(call, Update::Question(input, asker, question.into())),
+                    None => Some(Job::Spawn(self.callbacks.answer(
+                        Arc::downgrade(hub),
+                        input,
+                        asker,
+                        question,
+                        None,
+                    ))),
+                }
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
             ClientEvent::Notification(notification) => {
@@ -153,7 +167,7 @@ impl Calling {
                 jobs.push(Job::Raise(self.signals.settled.clone()));
                 Some(Job::Raise(self.signals.closed.clone()))
             }
-            ClientEvent::PeerMisbehaved(how) => {
+            ClientEvent::PeerMisbehaved { how, .. } => {
                 Some(Job::Warn(format!("the server broke the protocol: {how}")))
             }
             _ => None,
@@ -179,8 +193,11 @@ impl Calling {
                 if updates.iter().any(|u| matches!(u, Update::Changed(c) if *c == change)) => {}
             update => {
                 if updates.len() >= MAILBOX_SIZE {
-                    let oldest = usize::from(matches!(updates.front(), Some(Update::Listening(_))));
-                    updates.remove(oldest);
+                    let is_needed = |update: &Update| match update {
+                        Update::Question(_, asker, _) => !asker.is_withdrawn(),
+                        update => matches!(update, Update::Listening(_)),
+                    };
+                    updates.iter().position(|it| !is_needed(it)).and_then(|at| updates.remove(at));
                 }
                 updates.push_back(update);
             }
@@ -254,10 +271,13 @@ impl InFlight {
         hub: &Arc<Hub<Calling>>,
         request: Request,
         on_progress: Option<Weak<ProgressCallback>>,
+        takes_questions: bool,
     ) -> Self {
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling.mailboxes.insert(call, Mailbox { on_progress, ..Mailbox::default() });
+            calling
+                .mailboxes
+                .insert(call, Mailbox { on_progress, takes_questions, ..Mailbox::default() });
             call
         });
         Self { hub: hub.clone(), call: Some(call) }

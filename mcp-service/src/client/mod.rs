@@ -37,6 +37,16 @@ mod task;
 /// Clones share it, and any number of calls may be under way at once. Each call is a
 /// [`PendingCall`], which takes options before it is awaited. Dropping the last clone closes the
 /// connection in the background; [`Client::close`] waits for that.
+///
+/// ```
+/// # async fn run(client: mcp_service::Client) -> Result<(), mcp_service::CallError> {
+/// for tool in client.list_tools().await? {
+///     println!("{:?}", tool.name);
+/// }
+/// let sum = client.call_tool("add", serde_json::json!({ "a": 40, "b": 2 })).await?;
+/// client.close().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client(Arc<Handle>);
 
@@ -193,6 +203,18 @@ impl Client {
         self.call(Call::new(Request::raw(method, params)), |done| done.checked().cloned())
     }
 
+    /// Makes a call that a server has received, for a proxy. The reply is fitted to that caller.
+    /// To pass on a failure as it came, convert it to an [`RpcError`](crate::RpcError).
+    pub fn relay(&self, call: &crate::Call) -> PendingCall<crate::Reply> {
+        let method = call.method().to_owned();
+        self.call(Call::new(Request::relay(call)), move |done| {
+            let reply = crate::Reply::parse(&method, done.response.json().clone());
+            reply.map_err(|error| {
+                CallError::PeerMisbehaved(format!("its result is malformed: {error}"))
+            })
+        })
+    }
+
     /// Sends a notification of the application's own.
     pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
         self.hub().with(|calling, _| calling.session.notify(notification))
@@ -227,7 +249,7 @@ impl Client {
     fn call<T: 'static>(
         &self,
         call: Call,
-        read: fn(Done) -> Result<T, CallError>,
+        read: impl FnOnce(Done) -> Result<T, CallError> + Send + Sync + 'static,
     ) -> PendingCall<T> {
         let client = self.clone();
         PendingCall::new(call, move |call| async move { read(call.start(client).await?) })

@@ -1,16 +1,26 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
-    CallError, Request, Response, TaskMode, TraceContext,
+    Answer, CallError, Question, Request, Response, TaskMode, TraceContext,
     types::{CallToolResult, Progress, Task},
 };
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Call, CallStream};
-use crate::BoxFuture;
+use super::{Asker, Call, CallStream};
+use crate::{BoxFuture, Error};
 
 /// A call that is made when awaited, and cancelled at the server if the future is then dropped.
+///
+/// To spawn one or put it in a list of futures, use `.into_future()`. A modern call that is dropped
+/// between two rounds has no request to cancel, and its handler waits until its question expires.
+///
+/// ```
+/// # async fn run(client: mcp_service::Client) -> Result<(), mcp_service::CallError> {
+/// let call = client.call_tool("build", ()).timeout(std::time::Duration::from_secs(600));
+/// let result = call.on_progress(|report| eprintln!("{}", report.progress)).await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "a call is made only when awaited"]
 pub struct PendingCall<T, E = CallError> {
     call: Call,
@@ -34,7 +44,8 @@ impl<T, E> PendingCall<T, E> {
         Self { call, make: Box::new(make) }
     }
 
-    /// Sets how long the call may take. The clock stops while a question is being answered.
+    /// Sets how long the call may take, which may be `Duration::MAX`. The clock stops while a
+    /// question is being answered.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.call.timeout = Some(timeout);
         self.edit(|request| request.timeout(timeout))
@@ -54,6 +65,18 @@ impl<T, E> PendingCall<T, E> {
     /// Is told when the call becomes a task, and when that task's status changes.
     pub fn on_task(mut self, callback: impl Fn(&Task) + Send + Sync + 'static) -> Self {
         self.call.on_task = Some(Box::new(callback));
+        self
+    }
+
+    /// Answers this call's questions, in place of the client's callbacks. Those still decide what
+    /// is declared, and get any question that names no call, as a legacy server's on stdio does not.
+    pub fn on_question<F, Fut>(mut self, callback: F) -> Self
+    where
+        F: Fn(Asker, Question) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Answer, Error>> + Send + 'static,
+    {
+        self.call.on_question =
+            Some(Arc::new(move |asker, question| Box::pin(callback(asker, question))));
         self
     }
 
@@ -77,7 +100,7 @@ impl<T, E> PendingCall<T, E> {
     }
 
     /// Sets how long a 2025-11-25 server should keep the call's task. A modern one decides alone.
-    pub fn ttl(self, ttl: Duration) -> Self {
+    pub fn task_ttl(self, ttl: Duration) -> Self {
         self.edit(|request| request.task_ttl(ttl))
     }
 
@@ -95,20 +118,25 @@ impl<T, E> PendingCall<T, E> {
 
 impl<E> PendingCall<CallToolResult, E> {
     /// Runs the tool as a task, and still waits for its result.
-    pub fn as_task(self) -> Self {
-        self.edit(|request| request.task(TaskMode::Follow))
+    pub fn with_task(self) -> Self {
+        self.edit(|request| request.task_mode(TaskMode::Follow))
+    }
+
+    /// Runs a 2025-11-25 tool that requires a task as one, instead of failing.
+    pub fn task_if_required(self) -> Self {
+        self.edit(Request::task_if_required)
     }
 
     /// Keeps a modern server from turning the call into a task.
     pub fn without_task(self) -> Self {
-        self.edit(|request| request.task(TaskMode::Never))
+        self.edit(|request| request.task_mode(TaskMode::Never))
     }
 }
 
 impl<E> PendingCall<Response, E> {
     /// Sets whether a raw tool call runs as a task.
     pub fn task_mode(self, mode: TaskMode) -> Self {
-        self.edit(|request| request.task(mode))
+        self.edit(|request| request.task_mode(mode))
     }
 
     /// Fetches every page of a list, and gives them as one.

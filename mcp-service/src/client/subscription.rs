@@ -31,7 +31,8 @@ impl Subscription {
         client: &Client,
         filter: SubscriptionFilter,
     ) -> Result<Self, CallError> {
-        let mut call = InFlight::start(client.hub(), Request::new(&Listen::new(filter)), None);
+        let mut call =
+            InFlight::start(client.hub(), Request::new(&Listen::new(filter)), None, false);
         loop {
             match poll_fn(|cx| call.poll_update(cx)).await {
                 Some(Update::Listening(filter)) => {

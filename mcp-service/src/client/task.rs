@@ -11,6 +11,15 @@ use super::{
 };
 
 /// A tool call that runs as a task. Dropping the handle leaves the task running.
+///
+/// ```
+/// # async fn run(client: mcp_service::Client) -> Result<(), mcp_service::CallError> {
+/// let task = client.call_tool_as_task("build", ()).await?;
+/// println!("started {:?}", task.id());
+/// let result = task.result().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
 pub struct TaskHandle {
     client: Client,
     state: State,
@@ -19,6 +28,7 @@ pub struct TaskHandle {
     _on_progress: Option<Arc<ProgressCallback>>,
 }
 
+#[derive(Clone)]
 enum State {
     Started { task_id: String, created: Option<Box<Task>> },
     AnsweredDirectly(Response),
@@ -77,7 +87,7 @@ impl TaskHandle {
     }
 
     /// Whether the call was over when the handle was made. [`Client::get_task`] has later news.
-    pub fn is_finished(&self) -> bool {
+    pub fn was_finished(&self) -> bool {
         self.id().is_none() || self.task().is_some_and(|task| task.status.is_final())
     }
 

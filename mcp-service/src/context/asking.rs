@@ -9,6 +9,8 @@ use crate::{BoxFuture, future::block_on, schema::respell_integers};
 type Read<T> = fn(Answer) -> Result<T, CallError>;
 
 /// A question that is asked when awaited, and withdrawn if the future is then dropped.
+///
+/// `join!` takes it as it is. For a list of futures, use `.into_future()`.
 #[derive(Debug)]
 #[must_use = "a question is asked only when awaited"]
 pub struct Asking<T> {
@@ -43,17 +45,7 @@ impl<T> Asking<T> {
     pub async fn into_task(self, ttl: Option<Duration>) -> Result<ClientTask<T>, CallError> {
         let Self { cx, ask, read } = self;
         let Ask { question, timeout, .. } = ask?;
-        let (mut as_task, mut params) = (question.clone(), TaskParams::new());
-        params.ttl = ttl.map(Millis::from);
-        match &mut as_task {
-            Question::Elicit(elicit) => elicit.task = Some(params),
-            Question::Sample(request) => request.task = Some(params),
-            _ => {
-                return Err(CallError::InvalidRequest(
-                    "only elicitation and sampling can be tasks".into(),
-                ));
-            }
-        }
+        let as_task = question.clone().into_task(ttl)?;
         let created = cx.requester().request(as_task.method(), as_task.params()).await?;
         match as_task.read_answer(&created)? {
             Answer::Task(task) => Ok(ClientTask {

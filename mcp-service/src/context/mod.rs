@@ -8,7 +8,7 @@ use mcp_proto::{
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::{
     asking::{Asking, ClientTask, Elicited},
@@ -29,6 +29,16 @@ mod requester;
 /// the handler's concern, and the code before it runs once, unless the tool opts for replay. Questions that are awaited
 /// together, as with `join!`, are asked together. If the call is cancelled, the handler's future
 /// is dropped.
+///
+/// ```
+/// use mcp_service::{Context, Error};
+///
+/// async fn summarize(cx: Context, (): ()) -> Result<String, Error> {
+///     let roots = cx.roots().await?;
+///     cx.progress(1);
+///     Ok(cx.sample(format!("Describe these folders: {roots:?}")).await?.text())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Context(Backing);
 
@@ -116,7 +126,10 @@ impl Context {
     }
 
     /// One page of the tasks that the client runs.
-    pub async fn list_tasks(&self, cursor: Option<String>) -> Result<ListTasksResult, CallError> {
+    pub async fn list_tasks_page(
+        &self,
+        cursor: Option<String>,
+    ) -> Result<ListTasksResult, CallError> {
         let mut request = ListTasks::new();
         request.cursor = cursor;
         self.request(&request).await
@@ -226,7 +239,7 @@ impl Context {
 
     /// The `T` among the extensions of the [HTTP request](Self::http_request).
     #[cfg(feature = "http")]
-    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+    pub fn http_extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
         self.http_request()?.extensions.get()
     }
 
@@ -234,7 +247,7 @@ impl Context {
     /// client comes back for the rest. Only one on 2025-11-25 does, so for any other this does
     /// nothing and returns false.
     #[cfg(feature = "http")]
-    pub fn disconnect(&self) -> bool {
+    pub fn hang_up(&self) -> bool {
         let Some(live) = self.as_live() else { return false };
         live.hub.with_hand_off(|serving, _| {
             serving
@@ -285,7 +298,7 @@ impl Context {
         task_id: &str,
         timeout: Option<Duration>,
     ) -> Result<Json, CallError> {
-        let params = json!({ "taskId": task_id }).into();
+        let params = Json::new(&GetTask::new(task_id)).map_err(asking::malformed)?;
         let send = async |method| {
             let mut ask = Ask::new(Question::from_request(method, &params)?);
             ask.timeout = timeout;

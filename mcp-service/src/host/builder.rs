@@ -188,9 +188,18 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// The error for a URL, in a program that cannot reach one.
-    pub fn no_http_client() -> CallError {
-        CallError::InvalidRequest("a server at a URL needs the feature `http-client`".into())
+    /// The error of a program that lacks the feature to reach it.
+    #[doc(hidden)]
+    pub fn unreachable(&self) -> CallError {
+        match self {
+            Self::Child(_) => CallError::InvalidRequest(
+                "a server with a command needs the feature `process`".into(),
+            ),
+            #[cfg(feature = "http")]
+            Self::Http(_) => CallError::InvalidRequest(
+                "a server at a URL needs the feature `http-client`".into(),
+            ),
+        }
     }
 }
 

@@ -97,7 +97,7 @@ impl fmt::Display for HostError {
 impl std::error::Error for HostError {}
 
 /// What a host can look for among its servers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ItemKind {
     /// A tool.

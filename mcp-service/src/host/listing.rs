@@ -12,7 +12,7 @@ use super::{
 use crate::{Exportable, PendingCall, export::sealed::Sealed};
 
 /// What a host's servers offer. One that fails takes nothing from the others.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listing<T> {
     /// The items, in the order of their servers.

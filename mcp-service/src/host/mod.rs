@@ -46,6 +46,15 @@ mod supervisor;
 ///
 /// Clones share the connections. Dropping the last clone, and whatever came from it, closes them in
 /// the background; [`Host::close`] waits for that.
+///
+/// ```
+/// # async fn run(host: mcp_service::Host) -> Result<(), mcp_service::HostError> {
+/// for tool in host.list_tools().await.items {
+///     println!("{:?} on {}", tool.name(), tool.server().name());
+/// }
+/// let result = host.call_tool("search", serde_json::json!({ "query": "rust" })).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Host(Arc<Handle>);
 

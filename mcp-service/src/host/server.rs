@@ -215,7 +215,7 @@ impl fmt::Debug for HostedServer {
 }
 
 /// A [`TaskHandle`] that goes on working after a reconnection, if the server has kept the task.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HostedTask {
     server: HostedServer,
     handle: TaskHandle,
@@ -242,8 +242,8 @@ impl HostedTask {
     }
 
     /// Whether the call was over when the handle was made.
-    pub fn is_finished(&self) -> bool {
-        self.handle.is_finished()
+    pub fn was_finished(&self) -> bool {
+        self.handle.was_finished()
     }
 
     /// Waits for the result, answering the task's questions meanwhile. Giving up leaves the task

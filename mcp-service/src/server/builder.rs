@@ -18,7 +18,7 @@ use super::{
     catalog::Catalog,
     replica::{GRACE, Replica},
 };
-use crate::{BuildError, Context, Error, adapter::system_entropy, store::Store};
+use crate::{BuildError, Context, Error, random::system_entropy, store::Store};
 
 /// Builds a [`Server`], whose capabilities follow from what is added.
 #[must_use]
@@ -98,7 +98,7 @@ impl ServerBuilder {
     }
 
     /// Handles a custom method, or takes over one that the application would otherwise not see, such
-    /// as `tools/list`. Its result is sent as it is.
+    /// as `tools/list`. A standard method's result is fitted to the caller.
     pub fn method<M, F, Fut>(mut self, handler: F) -> Self
     where
         M: Method,
@@ -107,7 +107,7 @@ impl ServerBuilder {
     {
         let erased: MethodHandler = Box::new(move |cx| {
             let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
-            Box::pin(async move { Ok(Reply::raw(Json::new(&handling?.await?)?)) })
+            Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
         });
         let replaced = self.methods.insert(M::NAME, erased);
         self.unless_twice(replaced.is_some(), "method", M::NAME)
@@ -162,6 +162,11 @@ impl ServerBuilder {
         };
         self.capabilities = declared.iter().copied().fold(self.capabilities, Capabilities::with);
         self
+    }
+
+    /// Declares exactly these, in place of all so far. What is added later still declares itself.
+    pub fn capabilities(self, capabilities: Capabilities) -> Self {
+        Self { capabilities, ..self }
     }
 
     /// Declares an extension to modern clients.

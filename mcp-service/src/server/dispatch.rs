@@ -1,46 +1,14 @@
-//! Takes a call through the hooks to its handler.
+//! Takes a call to its handler.
 
-use std::{fmt, future::ready, sync::Arc};
+use std::future::ready;
 
 use mcp_proto::{Call, Method, Reply, RpcError, types::*};
 
-use super::{Live, Replying, Server};
+use super::{Replying, Server};
 use crate::{Context, Error};
 
-/// The rest of a call, from a [hook](crate::ServerBuilder::around)'s point of view.
-pub struct Next {
-    live: Arc<Live>,
-    hook: usize,
-}
-
-impl Next {
-    /// The request.
-    pub fn call(&self) -> &Call {
-        &self.live.call
-    }
-
-    /// Runs the inner hooks and the handler.
-    pub fn run(self) -> crate::BoxFuture<'static, Result<Reply, Error>> {
-        Self::enter(&self.live, self.hook)
-    }
-
-    pub(super) fn enter(live: &Arc<Live>, hook: usize) -> Replying {
-        let (Live { server, call, .. }, cx) = (&**live, Context::live(live.clone()));
-        match server.0.hooks.get(hook) {
-            Some(outer) => outer(cx, Self { live: live.clone(), hook: hook + 1 }),
-            None => server.dispatch(call, cx).unwrap_or_else(|error| Box::pin(ready(Err(error)))),
-        }
-    }
-}
-
-impl fmt::Debug for Next {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Next").field("call", self.call()).finish_non_exhaustive()
-    }
-}
-
 impl Server {
-    fn dispatch(&self, call: &Call, cx: Context) -> Result<Replying, Error> {
+    pub(super) fn dispatch(&self, call: &Call, cx: Context) -> Result<Replying, Error> {
         if let Some(handler) = self.0.methods.get(call.method()) {
             return Ok(handler(cx));
         }
@@ -50,11 +18,11 @@ impl Server {
         match call.method() {
             CallTool::NAME => {
                 let tool = self.catalog().tools.get(&target);
-                tool.ok_or_else(|| unknown("tool", &target))?.call(cx)
+                tool.ok_or_else(|| RpcError::tool_not_found(&target))?.call(cx)
             }
             GetPrompt::NAME => {
                 let prompt = self.catalog().prompts.get(&target);
-                prompt.ok_or_else(|| unknown("prompt", &target))?.get(cx)
+                prompt.ok_or_else(|| RpcError::prompt_not_found(&target))?.get(cx)
             }
             ReadResource::NAME => self.read(cx, &target),
             Complete::NAME => self.complete(cx, call.parse()?),
@@ -83,7 +51,7 @@ impl Server {
             },
             (Some(name), None) => {
                 let prompt = self.catalog().prompts.get(name);
-                prompt.ok_or_else(|| unknown("prompt", name))?.completers.get(argument)
+                prompt.ok_or_else(|| RpcError::prompt_not_found(name))?.completers.get(argument)
             }
             (None, None) => {
                 return Err(RpcError::invalid_params("`ref` needs a `name` or a `uri`").into());
@@ -123,11 +91,4 @@ impl Server {
             other => Err(RpcError::method_not_found(other)),
         }
     }
-}
-
-fn unknown(what: &str, name: &str) -> RpcError {
-    let name = name.chars().take(200).collect::<String>();
-    RpcError::invalid_params(format!(
-        "unknown {what} {name:?}; list the {what}s to see what there is"
-    ))
 }

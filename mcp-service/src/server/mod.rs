@@ -14,8 +14,8 @@ use mcp_proto::{
 
 pub use self::{
     builder::ServerBuilder,
-    dispatch::Next,
     handler::blocking,
+    hook::Next,
     prompt::{IntoPrompt, Prompt},
     resource::{IntoContents, Resource, ResourceTemplate},
     tool::{IntoToolResult, Structured, Tool},
@@ -25,7 +25,7 @@ use self::{
     replica::{Notice, Replica},
     serving::Watcher,
 };
-pub(crate) use self::{running::Live, serving::Serving};
+pub(crate) use self::{live::Live, serving::Serving};
 use crate::{
     BoxFuture, BuildError, Context, Error,
     adapter::SharedRuntime,
@@ -39,8 +39,10 @@ mod catalog;
 pub(crate) mod connection;
 mod dispatch;
 mod handler;
+mod hook;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+mod live;
 mod prompt;
 mod replica;
 mod resource;

@@ -14,6 +14,15 @@ use super::{
 use crate::{Context, Error};
 
 /// A prompt and its handler. Its arguments are the fields of the handler's argument type.
+///
+/// ```
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Review {
+///     code: String,
+/// }
+///
+/// let prompt = mcp_service::Prompt::new("review", |_, Review { code }| async move { Ok(format!("Review this:\n{code}")) });
+/// ```
 #[must_use]
 pub struct Prompt {
     pub(super) definition: types::Prompt,
@@ -41,7 +50,7 @@ impl Prompt {
             handler: Box::new(move |cx| {
                 let given = cx.served().parse::<GetPrompt>()?.arguments.unwrap_or_default();
                 let handling = handler(cx, arguments.read_strings(given)?);
-                Ok(Box::pin(async move { Ok(handling.await?.into_prompt().into()) }))
+                Ok(Box::pin(async move { Ok(handling.await?.into_prompt()?.into()) }))
             }),
             completers: Completers::default(),
         }
@@ -82,29 +91,29 @@ fn describe(schema: &Value) -> Vec<PromptArgument> {
 /// What a prompt's handler may return. A string is one message from the person.
 pub trait IntoPrompt {
     /// Converts it.
-    fn into_prompt(self) -> GetPromptResult;
+    fn into_prompt(self) -> Result<GetPromptResult, Error>;
 }
 
 impl IntoPrompt for GetPromptResult {
-    fn into_prompt(self) -> GetPromptResult {
-        self
+    fn into_prompt(self) -> Result<GetPromptResult, Error> {
+        Ok(self)
     }
 }
 
 impl IntoPrompt for Vec<PromptMessage> {
-    fn into_prompt(self) -> GetPromptResult {
-        GetPromptResult::new(self)
+    fn into_prompt(self) -> Result<GetPromptResult, Error> {
+        Ok(GetPromptResult::new(self))
     }
 }
 
 impl IntoPrompt for String {
-    fn into_prompt(self) -> GetPromptResult {
-        GetPromptResult::new([PromptMessage::user(self)])
+    fn into_prompt(self) -> Result<GetPromptResult, Error> {
+        Ok(GetPromptResult::new([PromptMessage::user(self)]))
     }
 }
 
 impl IntoPrompt for &'static str {
-    fn into_prompt(self) -> GetPromptResult {
+    fn into_prompt(self) -> Result<GetPromptResult, Error> {
         self.to_owned().into_prompt()
     }
 }

@@ -22,6 +22,11 @@ type Handler = Box<
 >;
 
 /// A resource and the handler that reads it.
+///
+/// ```
+/// let notes = mcp_service::Resource::new("notes://today", "notes", |_, ()| async { Ok("Buy milk") });
+/// let notes = notes.mime_type("text/plain");
+/// ```
 #[must_use]
 pub struct Resource {
     pub(super) definition: types::Resource,
@@ -121,7 +126,7 @@ where
     let arguments = Arguments::of::<A>();
     Box::new(move |cx, variables, blank| {
         let handling = handler(cx, arguments.read_strings(variables)?);
-        Ok(Box::pin(async move { Ok(handling.await?.into_contents(blank).into()) }))
+        Ok(Box::pin(async move { Ok(handling.await?.into_contents(blank)?.into()) }))
     })
 }
 
@@ -134,31 +139,31 @@ fn blank(uri: &str, mime_type: &Option<String>) -> ResourceContents {
 /// What a resource's handler may return.
 pub trait IntoContents {
     /// Converts it. `blank` has the URI that was read, and the resource's type.
-    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult;
+    fn into_contents(self, blank: ResourceContents) -> Result<ReadResourceResult, Error>;
 }
 
 impl IntoContents for ReadResourceResult {
-    fn into_contents(self, _: ResourceContents) -> ReadResourceResult {
-        self
+    fn into_contents(self, _: ResourceContents) -> Result<ReadResourceResult, Error> {
+        Ok(self)
     }
 }
 
 impl IntoContents for String {
-    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
-        ReadResourceResult::new([blank.text(self)])
+    fn into_contents(self, blank: ResourceContents) -> Result<ReadResourceResult, Error> {
+        Ok(ReadResourceResult::new([blank.text(self)]))
     }
 }
 
 impl IntoContents for &'static str {
-    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
+    fn into_contents(self, blank: ResourceContents) -> Result<ReadResourceResult, Error> {
         self.to_owned().into_contents(blank)
     }
 }
 
 impl IntoContents for Vec<u8> {
-    fn into_contents(self, blank: ResourceContents) -> ReadResourceResult {
+    fn into_contents(self, blank: ResourceContents) -> Result<ReadResourceResult, Error> {
         let mut contents = ResourceContents::from_bytes(blank.uri, self);
         contents.mime_type = blank.mime_type;
-        ReadResourceResult::new([contents])
+        Ok(ReadResourceResult::new([contents]))
     }
 }

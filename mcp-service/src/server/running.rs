@@ -2,29 +2,17 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, Mutex, OnceLock},
+    sync::Arc,
     task::{self, Poll, Waker, ready},
 };
 
-use futures_channel::oneshot;
-use mcp_proto::{
-    Answer, Ask, AskId, Call, CallError, CallId, Method, Now, Reply, RpcError, ServerSession,
-    types::{CallTool, CallToolResult},
-};
+use mcp_proto::{Call, CallId, Reply, RpcError};
 use tracing::{Span, field::Empty};
 
-use super::{
-    Next, Replying, Server, Serving,
-    serving::{AnswerSender, Waiting},
-};
-use crate::{
-    Error,
-    future::guard,
-    hub::Hub,
-    sync::{Flag, lock},
-};
+use super::{Live, Next, Replying, Server, Serving};
+use crate::{future::guard, hub::Hub, sync::lock};
 
-type Outcome = Result<Reply, RpcError>;
+pub(super) type Outcome = Result<Reply, RpcError>;
 
 /// Starts the calls that came in together. Those that finish at once respond a few at a time, which
 /// shares out the cost of entering the session while their memory is still warm.
@@ -77,7 +65,10 @@ impl Drop for Starter<'_> {
     }
 }
 
-fn respond(hub: &Arc<Hub<Serving>>, outcomes: impl IntoIterator<Item = (CallId, Outcome)>) {
+pub(super) fn respond(
+    hub: &Arc<Hub<Serving>>,
+    outcomes: impl IntoIterator<Item = (CallId, Outcome)>,
+) {
     let mut ended = Vec::new();
     hub.with(|serving, now| {
         for (call, outcome) in outcomes {
@@ -111,16 +102,7 @@ impl Running {
             span.record("target", call.target().as_deref());
             span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
         }
-        let staged = Mutex::new(Some(Vec::new()));
-        let live = Arc::new(Live {
-            hub,
-            server,
-            call,
-            staged,
-            ended: OnceLock::new(),
-            #[cfg(feature = "replay")]
-            memos: Mutex::default(),
-        });
+        let live = Arc::new(Live::new(hub, server, call));
         Self { live, handler: None, span, is_over: false }
     }
 
@@ -178,128 +160,5 @@ impl Drop for Running {
                 "the server shut down before the call had finished",
             )));
         }
-    }
-}
-
-/// What a [`Context`](crate::Context) knows of its call.
-pub(crate) struct Live {
-    pub(crate) hub: Arc<Hub<Serving>>,
-    pub(crate) server: Server,
-    pub(crate) call: Call,
-    /// While the handler is being polled, its questions gather here, so that they make one round.
-    staged: Mutex<Option<Vec<Staged>>>,
-    ended: OnceLock<Arc<Flag>>,
-    #[cfg(feature = "replay")]
-    memos: Mutex<std::collections::BTreeMap<String, usize>>,
-}
-
-struct Staged {
-    ask: Ask,
-    sender: AnswerSender,
-    posed_as: Arc<OnceLock<AskId>>,
-}
-
-impl Live {
-    /// For a handler, which goes on running while what it has sent is written.
-    pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
-        self.hub.with_hand_off(|serving, now| act(&mut serving.session, now))
-    }
-
-    /// Set when the call is over, in any way.
-    pub(crate) fn ended(&self) -> &Flag {
-        self.ended.get_or_init(|| {
-            let flag = self.hub.peek(|serving| Some(self.waiting(serving)?.ended.clone()));
-            flag.unwrap_or_else(|| {
-                let flag = Flag::default();
-                flag.set();
-                flag.into()
-            })
-        })
-    }
-
-    /// Dropping the future withdraws the question.
-    pub(crate) async fn ask(&self, ask: Ask) -> Result<Answer, CallError> {
-        #[cfg(feature = "replay")]
-        crate::context::memo::check_outside_step()?;
-        let (sender, receiver) = oneshot::channel();
-        let mut open =
-            OpenQuestion { live: self, receiver, posed_as: Arc::default(), answered: false };
-        let mut alone = Vec::new();
-        lock(&self.staged).as_mut().unwrap_or(&mut alone).push(Staged {
-            ask,
-            sender,
-            posed_as: open.posed_as.clone(),
-        });
-        self.pose(alone);
-
-        let answer = (&mut open.receiver).await;
-        open.answered = true;
-        answer.unwrap_or(Err(CallError::Cancelled))
-    }
-
-    /// How many memos have begun under `key` before this one.
-    #[cfg(feature = "replay")]
-    pub(crate) fn count_memo(&self, key: &str) -> usize {
-        let mut counts = lock(&self.memos);
-        *counts.entry(key.into()).and_modify(|count| *count += 1).or_default()
-    }
-
-    fn respond(&self, outcome: Outcome) {
-        respond(&self.hub, [(self.call.id(), outcome)]);
-    }
-
-    fn pose(&self, questions: Vec<Staged>) {
-        if questions.is_empty() {
-            return;
-        }
-        self.hub.with(|serving, now| {
-            for Staged { ask, sender, posed_as } in
-                questions.into_iter().filter(|q| !q.sender.is_canceled())
-            {
-                let id = *posed_as.get_or_init(|| serving.session.ask(now, self.call.id(), ask));
-                if let Some(call) = self.waiting(serving) {
-                    call.asks.push((id, sender));
-                }
-            }
-        });
-    }
-
-    fn waiting<'a>(&self, serving: &'a mut Serving) -> Option<&'a mut Waiting> {
-        let new = || Waiting { ended: Arc::default(), asks: Vec::new() };
-        let call = self.call.id();
-        serving.session.is_open(call).then(|| serving.waiting.entry(call).or_insert_with(new))
-    }
-
-    fn report(&self, error: Error) -> Outcome {
-        match error.as_rpc() {
-            None if self.call.method() == CallTool::NAME => {
-                Ok(CallToolResult::error(error.to_string()).into())
-            }
-            _ => Err(error.into_rpc()),
-        }
-    }
-}
-
-struct OpenQuestion<'a> {
-    live: &'a Live,
-    receiver: oneshot::Receiver<Result<Answer, CallError>>,
-    posed_as: Arc<OnceLock<AskId>>,
-    answered: bool,
-}
-
-impl Drop for OpenQuestion<'_> {
-    fn drop(&mut self) {
-        if self.answered {
-            return;
-        }
-        // Under the lock the question has either been posed, or now never will be.
-        self.receiver.close();
-        self.live.hub.with_hand_off(|serving, now| {
-            let Some(&id) = self.posed_as.get() else { return };
-            serving.session.withdraw(now, id);
-            if let Some(call) = serving.waiting.get_mut(&self.live.call.id()) {
-                call.asks.retain(|(other, _)| *other != id);
-            }
-        });
     }
 }

@@ -92,7 +92,7 @@ impl Serving {
             ServerEvent::Notification(notification) => {
                 Some(Job::Notify(self.server.clone(), notification.into()))
             }
-            ServerEvent::PeerMisbehaved(how) => Some(Job::Complain(how)),
+            ServerEvent::PeerMisbehaved { how, .. } => Some(Job::Complain(how)),
             _ => None,
         }
     }

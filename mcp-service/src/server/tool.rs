@@ -1,9 +1,8 @@
 use std::{future::ready, sync::Arc};
 
-#[cfg(feature = "http")]
-use mcp_proto::http::Mirrors;
 use mcp_proto::{
     CallError, Capability, JsonObject, RpcError,
+    http::Mirrors,
     types::{self, CallToolResult, Content, TaskSupport, ToolAnnotations, ToolExecution},
 };
 use schemars::JsonSchema;
@@ -25,6 +24,17 @@ type Handler = Box<
 ///
 /// The input schema comes from the handler's argument type, and the output schema from its result
 /// if that is [`Structured`]. A handler without arguments takes `()`.
+///
+/// ```
+/// use std::sync::{Arc, atomic::{AtomicU64, Ordering}};
+///
+/// let count = Arc::new(AtomicU64::new(0));
+/// let tool = mcp_service::Tool::new("count", move |_, ()| {
+///     // The future outlives the closure's call, so it takes a clone of what it needs.
+///     let count = count.clone();
+///     async move { Ok(count.fetch_add(1, Ordering::Relaxed).to_string()) }
+/// });
+/// ```
 #[must_use]
 pub struct Tool {
     definition: types::Tool,
@@ -155,7 +165,6 @@ impl Tool {
         if let Some(why) = mistake.or((!takes_object).then_some(not_object)) {
             return Err(BuildError(format!("tool {name:?}: {why}")));
         }
-        #[cfg(feature = "http")]
         let mirrors =
             Mirrors::of(schema).map_err(|why| BuildError(format!("tool {name:?}: {why}")))?.into();
         let input = (enforced.as_ref() != Some(schema)).then(|| Validator::new(schema)).transpose();
@@ -167,7 +176,6 @@ impl Tool {
             .as_ref()
             .map(|schema| (Arc::new(OutputCheck::new(name, schema)), strict_output));
         Ok(ReadyTool {
-            #[cfg(feature = "http")]
             mirrors,
             #[cfg(feature = "http")]
             scopes: self.scopes,
@@ -187,7 +195,10 @@ impl Tool {
 pub(super) struct ReadyTool {
     pub(super) definition: types::Tool,
     handler: Handler,
-    #[cfg(feature = "http")]
+    #[cfg_attr(
+        not(feature = "http"),
+        expect(dead_code, reason = "a feature must not change what is valid")
+    )]
     pub(super) mirrors: Arc<Mirrors>,
     #[cfg(feature = "http")]
     pub(super) scopes: Vec<String>,
@@ -259,6 +270,8 @@ pub trait IntoToolResult {
 }
 
 /// A result that is sent as structured content, with an output schema derived from its type.
+///
+/// Make it a struct or a map: a legacy client gets anything else only as text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Structured<T>(pub T);
 
@@ -288,5 +301,6 @@ tool_results! {
     &'static str => CallToolResult::from,
     Content => CallToolResult::from,
     Vec<Content> => CallToolResult::new,
+    Value => CallToolResult::structured,
     () => |()| CallToolResult::new([]),
 }

@@ -6,7 +6,7 @@ use mcp_proto::Principal;
 use serde_json::json;
 
 use super::{Record, RecordId, Store, local::now, next};
-use crate::{BoxFuture, Error, adapter::random_id, future::race};
+use crate::{BoxFuture, Error, future::race, random::random_id};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the records that it leaves behind live.

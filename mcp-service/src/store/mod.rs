@@ -7,7 +7,7 @@ use std::pin::Pin;
 
 use futures_core::Stream;
 use mcp_proto::Principal;
-pub use mcp_proto::store::{MemoryLimits, Record, RecordId};
+pub use mcp_proto::store::{InvalidRecord, MemoryLimits, Record, RecordId};
 
 pub use self::{contract::check, local::LocalStore};
 use crate::{BoxFuture, Error};

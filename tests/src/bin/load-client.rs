@@ -80,7 +80,7 @@ async fn main() -> Result<(), Error> {
         let argument = format!("{label}{n}");
         let call = match shape {
             Shape::Task => {
-                client.call_tool("confirm_delete", json!({ "filename": argument })).as_task()
+                client.call_tool("confirm_delete", json!({ "filename": argument })).with_task()
             }
             Shape::Plain => client.call_tool("ask_user", json!({ "prompt": argument })),
         };

@@ -22,7 +22,7 @@ async fn work(client: &Client) {
 
     let delete = || client.call_tool("confirm_delete", json!({ "filename": "a" }));
     let (plain, task) =
-        zip(delete().without_task().into_future(), delete().as_task().into_future()).await;
+        zip(delete().without_task().into_future(), delete().with_task().into_future()).await;
     assert_eq!([plain.unwrap().text(), task.unwrap().text()], ["Deleted 'a'"; 2]);
 
     let (sender, reports) = smol::channel::unbounded();

@@ -13,9 +13,10 @@ use hyper::{
     service::Service,
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use mcp_service::adapter;
 use mcp_tokio::{
     Capability, Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server,
-    Tool, adapter,
+    Tool,
     http::{Request, Response, request::Builder},
     http_service,
     proto::http::sse::Decoder,
@@ -333,7 +334,7 @@ async fn closing_ends_streams_and_gives_calls_time_to_finish() {
         let caller = Caller::new(reference(), HttpOptions::new()).in_era(revision).await;
         let (stream, slow) = (caller.listen().await, caller.sleep(600).await);
         let (quick, start) = (caller.sleep(4).await, Instant::now());
-        assert_eq!(caller.service.close(), 5 * SECOND);
+        assert_eq!(caller.service.begin_shutdown(), 5 * SECOND);
         assert_eq!((caller.status().await, caller.open().await.err()), (503, Some(503)));
 
         messages(stream).await;

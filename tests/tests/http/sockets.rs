@@ -72,7 +72,7 @@ async fn every_revision_asks_and_is_answered() {
                 let client = confirming(revision).on_sample(|_, _| ready(Ok("Snow")));
                 let client = server.connect(client).await;
                 assert_eq!(client.server().revision, revision);
-                let modes = [PendingCall::without_task, PendingCall::as_task];
+                let modes = [PendingCall::without_task, PendingCall::with_task];
                 for mode in &modes[..if revision < LEGACY { 1 } else { 2 }] {
                     let haiku = client.call_tool("write_haiku", json!({ "topic": "cold" }));
                     let delete = client.call_tool("confirm_delete", json!({ "filename": "a" }));

@@ -52,7 +52,7 @@ async fn a_handler_in_axum_sees_extensions_and_the_client_s_headers() {
             let headers = &cx.http_request().ok_or("no request")?.headers;
             let [token, team] = ["authorization", "x-team"].map(|name| &headers[name]);
             let is_ada = cx.principal() == Some(&Principal::new("ada"));
-            Ok(format!("{:?} {is_ada} {token:?} {team:?}", cx.extension::<u8>()))
+            Ok(format!("{:?} {is_ada} {token:?} {team:?}", cx.http_extension::<u8>()))
         });
         let layers =
             |app: Router| app.layer(Extension(7_u8)).layer(Extension(Principal::new("ada")));

@@ -5,7 +5,7 @@ use std::{future::ready, time::Duration};
 use futures_util::future::{join_all, try_join_all};
 use mcp_tokio::{
     CallError, Client, Host, HttpOptions, Revisions, ServerState,
-    oauth::{ClientIdentity, CredentialStore, MemoryStore, OAuth, SignIn},
+    oauth::{ClientIdentity, CredentialStore, MemoryCredentialStore, OAuth, SignIn},
     types::SubscriptionFilter,
 };
 use serde_json::json;
@@ -212,7 +212,7 @@ async fn a_reply_that_is_not_ours_or_not_the_issuer_s_is_not_used() {
 
 #[tokio::test(start_paused = true)]
 async fn saved_tokens_serve_until_logout() {
-    let (world, store) = (World::new(), MemoryStore::new());
+    let (world, store) = (World::new(), MemoryCredentialStore::new());
     let later = OAuth::new("later").store(store.clone());
     let refused = world.connect(client(MODERN), later.clone()).await.unwrap_err();
     assert_eq!(
@@ -311,7 +311,7 @@ async fn a_refresh_that_is_refused_in_any_words_leads_to_a_sign_in() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refresh_under_way_does_not_undo_a_logout() {
-    let (world, store) = (World::new(), MemoryStore::new());
+    let (world, store) = (World::new(), MemoryCredentialStore::new());
     let person = world.person("ada").store(store.clone());
     let client = world.connect(client(MODERN), person.clone()).await.unwrap();
     sleep(EXPIRY).await;

@@ -1,8 +1,9 @@
 //! Metadata and replies that cannot be trusted.
 
+use mcp_service::adapter;
 use mcp_tokio::{
-    HttpTarget, adapter,
-    oauth::{ClientIdentity, CredentialStore, MemoryStore, OAuth},
+    HttpTarget,
+    oauth::{ClientIdentity, CredentialStore, MemoryCredentialStore, OAuth},
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -166,7 +167,7 @@ async fn no_secret_follows_a_redirect_to_another_origin() {
 async fn credentials_go_to_no_issuer_but_their_own() {
     let world = World::new();
     let robot = || OAuth::client_credentials(ClientIdentity::secret("robot", "s"));
-    let (used, person, store) = (robot(), world.person("ada"), MemoryStore::new());
+    let (used, person, store) = (robot(), world.person("ada"), MemoryCredentialStore::new());
     for oauth in [&used, &person, &robot().store(store.clone())] {
         world.connect(client(MODERN), oauth.clone()).await.unwrap();
     }
@@ -191,7 +192,7 @@ async fn credentials_go_to_no_issuer_but_their_own() {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_goes_to_no_other_server() {
-    let (world, store) = (World::new(), MemoryStore::new());
+    let (world, store) = (World::new(), MemoryCredentialStore::new());
     world.person("ada").store(store.clone()).login(world.web(), SERVER).await.unwrap();
     let other = "https://other.test/mcp";
     let challenge = format!(r#"Bearer resource_metadata="{SERVER_METADATA}""#);
@@ -204,7 +205,7 @@ async fn a_token_goes_to_no_other_server() {
 #[tokio::test(start_paused = true)]
 async fn no_secret_shows_in_a_log_an_error_or_debug() {
     let (log, world, store) =
-        (Log::start_at(tracing::Level::TRACE), World::new(), MemoryStore::new());
+        (Log::start_at(tracing::Level::TRACE), World::new(), MemoryCredentialStore::new());
     let identity = ClientIdentity::secret("app", "hunter2");
     let oauth = world.person("ada").identity(identity).store(store.clone());
     let client = world.connect(client(MODERN), oauth.clone()).await.unwrap();
@@ -230,7 +231,7 @@ async fn no_secret_shows_in_a_log_an_error_or_debug() {
 
 #[tokio::test(start_paused = true)]
 async fn servers_that_differ_in_their_query_do_not_share_a_token() {
-    let (world, store) = (World::new(), MemoryStore::new());
+    let (world, store) = (World::new(), MemoryCredentialStore::new());
     let [a, b] = ["a", "b"].map(|project| format!("{SERVER}?project={project}"));
     let publish = |resource| {
         world.stage(
@@ -254,7 +255,7 @@ async fn servers_that_differ_in_their_query_do_not_share_a_token() {
 #[tokio::test(start_paused = true)]
 async fn an_issuer_that_was_named_at_login_stays_trusted() {
     const INSIDE: &str = "https://10-0-0-1.test";
-    let (world, store) = (World::new(), MemoryStore::new());
+    let (world, store) = (World::new(), MemoryCredentialStore::new());
     let mut metadata = world.state().issuer.metadata.clone();
     metadata["issuer"] = INSIDE.into();
     world.stage(&format!("{INSIDE}/.well-known/openid-configuration"), 200, &[], metadata);

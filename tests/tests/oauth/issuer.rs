@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header, jwk::Jwk};
-use mcp_tokio::adapter::Runtime;
+use mcp_service::adapter::Runtime;
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 

@@ -3,8 +3,9 @@
 use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use jsonwebtoken::{EncodingKey, Header};
+use mcp_service::adapter;
 use mcp_tokio::{
-    HttpOptions, HttpTarget, Revision, adapter,
+    HttpOptions, HttpTarget, Revision,
     http::Request,
     oauth::{JwtVerifier, ProtectedResource},
 };

@@ -2,7 +2,7 @@
 
 use std::{fs, thread};
 
-use mcp_tokio::oauth::{CredentialStore, Credentials, FileStore, OAuth};
+use mcp_tokio::oauth::{CredentialStore, Credentials, FileCredentialStore, OAuth};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -10,9 +10,9 @@ use crate::{support::*, world::*};
 
 const SAMPLE: &str = include_str!("credentials-1.json");
 
-fn holding(bytes: impl AsRef<[u8]>) -> (TempDir, FileStore) {
+fn holding(bytes: impl AsRef<[u8]>) -> (TempDir, FileCredentialStore) {
     let folder = tempdir().unwrap();
-    let store = FileStore::new(folder.path().join("credentials.json"));
+    let store = FileCredentialStore::new(folder.path().join("credentials.json"));
     fs::write(store.path(), bytes).unwrap();
     (folder, store)
 }
@@ -75,7 +75,7 @@ async fn a_damaged_or_newer_file_is_named_and_left_alone() {
 #[test]
 fn writers_at_once_lose_nothing_and_readers_see_whole_files() {
     let folder = tempdir().unwrap();
-    let store = FileStore::new(folder.path().join("new/folder/credentials.json"));
+    let store = FileCredentialStore::new(folder.path().join("new/folder/credentials.json"));
     thread::scope(|scope| {
         for (writer, store) in [&store; 4].into_iter().enumerate() {
             scope.spawn(move || {
@@ -96,7 +96,7 @@ fn only_the_owner_can_read_it_and_a_link_to_it_stays_one() {
 
     let (folder, store) = holding(SAMPLE);
     fs::set_permissions(store.path(), fs::Permissions::from_mode(0o644)).unwrap();
-    let link = FileStore::new(folder.path().join("link"));
+    let link = FileCredentialStore::new(folder.path().join("link"));
     symlink(store.path(), link.path()).unwrap();
     link.put(credentials("new")).unwrap();
     assert_eq!(fs::metadata(store.path()).unwrap().permissions().mode() & 0o777, 0o600);

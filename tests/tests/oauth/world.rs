@@ -11,9 +11,9 @@ use std::{
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Bytes, service::Service};
 use hyper_util::service::TowerToHyperService;
+use mcp_service::adapter::{self, HttpStack};
 use mcp_tokio::{
     CallError, Client, ClientBuilder, Error, HttpOptions, HttpService, HttpTarget, Web,
-    adapter::{self, HttpStack},
     http::{Request, Response},
     oauth::{OAuth, ProtectedResource, SignIn},
 };
@@ -74,7 +74,7 @@ impl World {
 
     /// Ends the server's streams.
     pub(crate) fn close_server(&self) {
-        self.state().service.as_ref().unwrap().close();
+        self.state().service.as_ref().unwrap().begin_shutdown();
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

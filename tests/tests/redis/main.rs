@@ -18,13 +18,13 @@ fn on_each_runtime(store: impl Fn() -> Result<RedisStore, Error>) -> Result<(), 
 #[test]
 #[ignore = "needs Redis"]
 fn one_server_keeps_the_contract() -> Result<(), Error> {
-    on_each_runtime(|| RedisStore::new(variable("MCP_REDIS")))
+    on_each_runtime(|| Ok(RedisStore::new(variable("MCP_REDIS"))?))
 }
 
 #[test]
 #[ignore = "needs a Redis Cluster"]
 fn a_cluster_keeps_the_contract() -> Result<(), Error> {
-    on_each_runtime(|| RedisStore::cluster(variable("MCP_REDIS_CLUSTER").split(',')))
+    on_each_runtime(|| Ok(RedisStore::cluster(variable("MCP_REDIS_CLUSTER").split(','))?))
 }
 
 #[test]
@@ -32,10 +32,12 @@ fn a_cluster_keeps_the_contract() -> Result<(), Error> {
 fn a_server_with_tls_keeps_the_contract_and_must_be_trusted() -> Result<(), Error> {
     let pem = |name| fs::read(format!("{}/{name}.pem", variable("MCP_REDIS_CERTIFICATES")));
     let untrusting = || {
-        RedisStore::new(variable("MCP_REDIS_TLS"))?
-            .client_certificate(pem("client")?, pem("client-key")?)
+        Ok::<_, Error>(
+            RedisStore::new(variable("MCP_REDIS_TLS"))?
+                .client_certificate(pem("client")?, pem("client-key")?)?,
+        )
     };
-    on_each_runtime(|| untrusting()?.root_certificates(pem("root")?))?;
+    on_each_runtime(|| Ok(untrusting()?.root_certificates(pem("root")?)?))?;
     let refusal = on_each_runtime(untrusting).unwrap_err().to_string();
     assert!(refusal.contains("certificate"), "{refusal}");
     Ok(())

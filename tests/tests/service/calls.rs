@@ -48,7 +48,7 @@ async fn a_timeout_or_a_dropped_future_stops_the_handler() {
     let server = serving(endless(&handler).task_optional());
     for revision in ERAS {
         let client = link(client(revision).timeout(9 * SECOND), &server).await;
-        for mode in [PendingCall::without_task, PendingCall::as_task] {
+        for mode in [PendingCall::without_task, PendingCall::with_task] {
             let call = || mode(client.call_tool("endless", ()));
             assert_eq!(call().await, Err(CallError::Timeout(9 * SECOND)));
             assert_eq!(call().timeout(SECOND).await, Err(CallError::Timeout(SECOND)));
@@ -125,7 +125,7 @@ async fn connecting_to_a_silent_or_vanished_server_fails() {
 async fn closing_ends_every_call_on_both_sides() {
     let closed = CallError::Closed("the client was closed".into());
     for revision in ERAS {
-        for mode in [PendingCall::without_task, PendingCall::as_task] {
+        for mode in [PendingCall::without_task, PendingCall::with_task] {
             let handler = Notes::new();
             let client = link(client(revision), &serving(endless(&handler).task_optional())).await;
             let call = tokio::spawn(mode(client.call_tool("endless", ())).into_future());

@@ -153,7 +153,7 @@ async fn hooks_wrap_a_call_once_however_it_travels() {
     for revision in ERAS {
         let client = link(confirming(revision).look_up_tools(false), &server).await;
         let call = || client.call_tool("confirm_delete", json!({ "filename": "a" }));
-        for call in [call().without_task(), call().as_task()] {
+        for call in [call().without_task(), call().with_task()] {
             call.await.unwrap();
             let expected = [
                 "outer confirm_delete",

@@ -128,7 +128,7 @@ async fn a_handler_that_stops_waiting_withdraws_its_question() {
             })
             .on_sample(move |_, _| std::future::ready(Ok(for_sample.take().join(" "))));
         let call = link(slow, &server).await.call_tool("impatient", ());
-        let result = if as_task { call.as_task().await } else { call.await };
+        let result = if as_task { call.with_task().await } else { call.await };
         assert_eq!(result.unwrap().text(), "first second", "{revision} {as_task}");
     }
 }

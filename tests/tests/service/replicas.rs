@@ -6,9 +6,9 @@ use std::{
 };
 
 use futures_util::StreamExt;
+use mcp_service::adapter::Runtime;
 use mcp_tokio::{
     BoxFuture, CallError, Change, Client, Context, Error, Principal, Server, ServerBuilder, Tool,
-    adapter::Runtime,
     proto::store::MemoryStore,
     store::{LocalStore, MemoryLimits, Messages, Record, RecordId, Store, check},
     types::{ElicitResult, SubscriptionFilter, TaskStatus},

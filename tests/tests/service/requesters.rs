@@ -37,7 +37,7 @@ async fn a_requester_needs_only_two_methods() {
     assert_has(cx.roots().await.unwrap_err(), "roots/list");
     assert_has(cx.get_task_info("t").await.unwrap_err(), "tasks/get");
     assert_has(cx.get_task_result("t").await.unwrap_err(), "tasks/result");
-    assert_has(cx.list_tasks(None).await.unwrap_err(), "tasks/list");
+    assert_has(cx.list_tasks_page(None).await.unwrap_err(), "tasks/list");
     assert_has(cx.cancel_task("t").await.unwrap_err(), "tasks/cancel");
 
     let careless = Context::detached(Minimal(ElicitResult::accept(json!({ "confirm": "yes" }))));

@@ -64,7 +64,7 @@ async fn many_threads_share_a_server_and_its_clients() {
         for number in 0..300 {
             let call =
                 client.call_tool("confirm_delete", json!({ "filename": number.to_string() }));
-            let call = if number % 2 == 0 { call.as_task() } else { call.without_task() };
+            let call = if number % 2 == 0 { call.with_task() } else { call.without_task() };
             calls.spawn(async move {
                 assert_eq!(call.await.unwrap().text(), format!("Deleted '{number}'"))
             });
@@ -96,7 +96,7 @@ async fn nothing_is_left_once_client_and_server_are_gone() {
             .on_notification(|_| {});
         let client = connect_in_process(listening, reference()).await.unwrap();
         let delete = || client.call_tool("confirm_delete", json!({ "filename": "a" }));
-        tokio::try_join!(delete().as_task(), delete().without_task()).unwrap();
+        tokio::try_join!(delete().with_task(), delete().without_task()).unwrap();
         let haiku = client.call_tool("write_haiku", json!({ "topic": "snow" }));
         assert!(timeout(SECOND, haiku).await.is_err());
         let changes = client.subscribe(SubscriptionFilter::lists()).await.unwrap();

@@ -234,7 +234,7 @@ async fn a_wrong_result_is_a_warning_or_in_strict_mode_an_error() {
                 let arguments = json!({ "result": result });
                 let outcome = match way {
                     "plain" => client.call_tool("tool", arguments).without_task().await,
-                    "followed" => client.call_tool("tool", arguments).as_task().await,
+                    "followed" => client.call_tool("tool", arguments).with_task().await,
                     _ => client.call_tool_as_task("tool", arguments).await.unwrap().result().await,
                 };
                 let log = log.take();

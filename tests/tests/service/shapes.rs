@@ -129,7 +129,8 @@ async fn revisions_without_tasks_say_so() {
     for revision in Revisions::ALL.iter().filter(|revision| *revision < LEGACY) {
         let wire = Wire::new();
         let client = wire.link(client(revision), &server).await;
-        let error = client.call_tool("ask", Arguments { kind: Roots }).as_task().await.unwrap_err();
+        let error =
+            client.call_tool("ask", Arguments { kind: Roots }).with_task().await.unwrap_err();
         assert!(matches!(error, CallError::NotInRevision { revision: r, .. } if r == revision));
         assert!(wire.sent("tools/call").is_empty());
     }
@@ -276,7 +277,7 @@ impl Run {
             wire.link(reacting(revision, reaction, &callback), &asking_server(&handler)).await;
         let call = match shape {
             Request | Rounds => client.call_tool("ask", Arguments { kind }).without_task(),
-            LegacyTask | ModernTask => client.call_tool("ask", Arguments { kind }).as_task(),
+            LegacyTask | ModernTask => client.call_tool("ask", Arguments { kind }).with_task(),
             TaskAfterRound => client.call_tool("ask_late", Arguments { kind }),
         };
         let patience = if reaction == DropTheCall { 5 } else { 1000 };

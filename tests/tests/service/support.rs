@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
+use mcp_service::adapter::{self, Pipe, Runtime};
 use mcp_tokio::{
     BoxFuture, CallError, Client, ClientBuilder, Context, Error, ErrorCode, Revision, Server,
     ServerBuilder, Tool,
-    adapter::{self, Pipe, Runtime},
     proto::Now,
     types::{CallToolResult, ElicitResult},
 };

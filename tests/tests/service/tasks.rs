@@ -17,7 +17,7 @@ async fn a_handle_comes_before_the_work_and_gives_its_result_again_and_again() {
     for revision in ERAS {
         let (client, start) = (link(client(revision), &reference()).await, Instant::now());
         let handle = nap(&client, 10).await;
-        assert!(start.elapsed().is_zero() && !handle.is_finished());
+        assert!(start.elapsed().is_zero() && !handle.was_finished());
         let id = handle.id().unwrap();
         assert_eq!(client.get_task(id).await.unwrap().status, TaskStatus::Working);
 
@@ -40,7 +40,7 @@ async fn a_modern_server_may_answer_directly() {
         client.call_tool_as_task("echo", json!({ "text": "hi" })).await
     };
     let handle = echo(MODERN).await.unwrap();
-    assert!(handle.is_finished() && handle.id().is_none() && handle.task().is_none());
+    assert!(handle.was_finished() && handle.id().is_none() && handle.task().is_none());
     assert_eq!(handle.cancel().await, Ok(()));
     assert_eq!(handle.result().await.unwrap().text(), "hi");
     assert!(matches!(echo(LEGACY).await, Err(CallError::InvalidRequest(_))));
@@ -51,7 +51,7 @@ async fn a_task_is_kept_for_its_ttl() {
     for (revision, ttl) in [(LEGACY, 5 * SECOND), (MODERN, Limits::default().default_task_ttl)] {
         let handler = Notes::new();
         let client = link(client(revision), &serving(endless(&handler).task_optional())).await;
-        let handle = client.call_tool_as_task("endless", ()).ttl(5 * SECOND).await.unwrap();
+        let handle = client.call_tool_as_task("endless", ()).task_ttl(5 * SECOND).await.unwrap();
         assert_eq!(handle.task().unwrap().ttl, Some(ttl.into()));
         let id = handle.id().unwrap().to_owned();
         drop(handle);
@@ -86,7 +86,7 @@ async fn a_caller_sees_its_task_change() {
     let server = serving(tool.task_required());
     for revision in ERAS {
         let (client, seen) = (link(client(revision), &server).await, Notes::new());
-        let call = client.call_tool("steps", ()).as_task();
+        let call = client.call_tool("steps", ()).with_task();
         let id = call.on_task(seen.of_some(|task: &Task| Some(task.clone()))).await.unwrap().text();
         let seen = seen.take();
         assert_eq!((&seen[0].task_id, seen[0].status), (&id, TaskStatus::Working));
@@ -104,7 +104,7 @@ async fn a_deferred_task_goes_on_as_a_plain_call_for_a_caller_that_cannot_follow
     let server = serving(tool.task_deferred());
     let (legacy, modern) =
         (link(client(LEGACY), &server).await, link(client(MODERN), &server).await);
-    assert_eq!(legacy.call_tool("defer", ()).as_task().await.unwrap().text(), "task");
+    assert_eq!(legacy.call_tool("defer", ()).with_task().await.unwrap().text(), "task");
     assert_eq!(modern.call_tool("defer", ()).await.unwrap().text(), "task");
     assert_has(failure(legacy.call_tool("defer", ()).await), "did not ask for");
     assert_eq!(
@@ -133,11 +133,14 @@ async fn each_way_for_a_task_to_end_has_its_own_error() {
             other => panic!("{revision}: {other:?}"),
         }
 
-        let broken = client.call_tool("protocol_error_job", ()).as_task().await.unwrap_err();
+        let broken = client.call_tool("protocol_error_job", ()).with_task().await.unwrap_err();
         assert!(
             matches!(broken, CallError::TaskFailed { error, .. } if error.message == "The job broke")
         );
-        assert_eq!(failure(client.call_tool("failing_job", ()).as_task().await), "The job failed");
+        assert_eq!(
+            failure(client.call_tool("failing_job", ()).with_task().await),
+            "The job failed"
+        );
     }
 }
 
@@ -213,7 +216,7 @@ async fn a_client_runs_questions_as_tasks() {
     let sampling = cx.sample("Write").into_task(Some(30 * SECOND)).await.unwrap();
     assert_eq!(sampling.task().ttl, Some(Millis(30_000)));
     assert!(!cx.get_task_info(sampling.id()).await.unwrap().status.is_final());
-    assert_eq!(cx.list_tasks(None).await.unwrap().tasks[0].task_id, sampling.id());
+    assert_eq!(cx.list_tasks_page(None).await.unwrap().tasks[0].task_id, sampling.id());
     assert_eq!(sampling.result().await.unwrap().text(), "Snow");
     assert_eq!(cx.get_task_info(sampling.id()).await.unwrap().status, TaskStatus::Completed);
 

@@ -325,7 +325,7 @@ impl Script {
 
     fn call_tool(&mut self, mode: TaskMode) -> (CallId, CallId) {
         let request = Request::new(&payloads::call_tool()).progress();
-        self.call(request.task(mode).task_ttl(Duration::from_secs(600)))
+        self.call(request.task_mode(mode).task_ttl(Duration::from_secs(600)))
     }
 
     fn finish(&mut self, call: CallId, served: CallId) {

@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
+use http::{HeaderMap, StatusCode, header::WWW_AUTHENTICATE};
+
 use super::{ExchangeId, SIDE_TIMEOUT, Timer, Transport, job::Kind};
 use crate::{CallError, ClientSession, Now};
 
 impl Transport {
+    /// Whether a response refuses its request for want of a good token.
+    pub fn is_challenge(status: StatusCode, headers: &HeaderMap) -> bool {
+        status == StatusCode::UNAUTHORIZED
+            || (status == StatusCode::FORBIDDEN && headers.contains_key(WWW_AUTHENTICATE))
+    }
+
     /// The server has refused an exchange for want of a token, and it will be sent again with one.
     ///
     /// Returns whether a call is waiting for it. Only then is it worth asking a person to sign in.

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header::CACHE_CONTROL}
 
 use super::{
     Refusal,
-    replay::{EventId, Replay},
+    history::{EventId, History},
 };
 use crate::{
     Call, ErrorCode, Message, Now, ServerSession, Session, StreamId,
@@ -26,7 +26,7 @@ pub struct StreamOptions {
     /// How long a stream can be resumed after its connection is lost: 2 minutes.
     pub resume_window: Duration,
     /// How many bytes of sent events a session keeps for that: 1 MiB.
-    pub max_replay_bytes: usize,
+    pub max_resume_bytes: usize,
     /// How long clients are told to wait before they reconnect: 1 second.
     pub retry: Duration,
     /// Whether questions go on the GET stream while it is open, for clients that read a POST's
@@ -38,7 +38,7 @@ impl Default for StreamOptions {
     fn default() -> Self {
         Self {
             resume_window: Duration::from_secs(120),
-            max_replay_bytes: 1 << 20,
+            max_resume_bytes: 1 << 20,
             retry: Duration::from_secs(1),
             questions_on_get: false,
         }
@@ -57,7 +57,7 @@ pub struct Exchanges {
     last_exchange: u64,
     /// The GET stream's count of events, which goes on even if the stream is forgotten in between.
     main_events: u64,
-    replay: Replay,
+    history: History,
     /// When to give up on streams without a connection: the unfinished, and the finished.
     detached: [Timers<StreamId>; 2],
     woken: Vec<StreamId>,
@@ -115,7 +115,7 @@ impl Exchanges {
             streams: IdMap::default(),
             last_exchange: 0,
             main_events: 0,
-            replay: Replay::default(),
+            history: History::default(),
             detached: Default::default(),
             woken: Vec::new(),
         }
@@ -150,7 +150,7 @@ impl Exchanges {
         }
         let last = last_event_id.and_then(EventId::parse);
         let id = last.map_or(StreamId::MAIN, |last| last.stream);
-        let missed = last.and_then(|last| self.replay.after(last, self.streams.get(&id)?.events));
+        let missed = last.and_then(|last| self.history.after(last, self.streams.get(&id)?.events));
         // The GET stream carries no replies, so it is of use even with a gap.
         if missed.is_none() && id != StreamId::MAIN {
             let why = "the events after this `Last-Event-ID` are no longer kept; the request may have been run";
@@ -298,12 +298,12 @@ impl Exchanges {
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Duration> {
-        earliest([self.detached[0].next(), self.detached[1].next(), self.replay.next_expiry()])
+        earliest([self.detached[0].next(), self.detached[1].next(), self.history.next_expiry()])
     }
 
     /// Gives up on streams that have not been resumed in time.
     pub fn handle_timeout(&mut self, session: &mut ServerSession, now: Now) {
-        self.replay.expire(now.mono);
+        self.history.expire(now.mono);
         let [unfinished, delivered] = [session.limits().max_waiting, MAX_DELIVERED];
         while let Some(id) = self.detached[0]
             .pop_excess(now.mono, unfinished)
@@ -355,12 +355,12 @@ impl Exchanges {
         event.encode(&mut stream.encoded);
         if let Some(number) = number {
             stream.events = number.number;
-            let StreamOptions { resume_window, max_replay_bytes, .. } = self.options;
-            self.replay.push(
+            let StreamOptions { resume_window, max_resume_bytes, .. } = self.options;
+            self.history.push(
                 number,
                 &stream.encoded[start..],
                 now.after(resume_window),
-                max_replay_bytes,
+                max_resume_bytes,
             );
         }
     }

@@ -38,37 +38,52 @@ pub enum Route {
     /// To a new session. If it is [initialized](crate::ServerSession::is_initialized) by this, keep
     /// it, and name it in the response's [`SESSION_ID`](crate::http::SESSION_ID) header.
     Open(Message),
-    /// To [`Exchanges::post`](super::Exchanges::post) of the session with this id.
-    Post(String, Message),
-    /// To [`Exchanges::get`](super::Exchanges::get) of the session with this id, with the request's
-    /// `Last-Event-ID`.
-    Get(String, Option<String>),
-    /// The session with this id is to be closed.
-    Delete(String),
+    /// To [`Exchanges::post`](super::Exchanges::post) of a session.
+    #[non_exhaustive]
+    Post {
+        /// The session's id.
+        session: String,
+        /// The body.
+        message: Message,
+    },
+    /// To [`Exchanges::get`](super::Exchanges::get) of a session.
+    #[non_exhaustive]
+    Get {
+        /// The session's id.
+        session: String,
+        /// Where to resume.
+        last_event_id: Option<String>,
+    },
+    /// A session is to be closed.
+    #[non_exhaustive]
+    Delete {
+        /// Its id.
+        session: String,
+    },
 }
 
 impl Route {
     /// Whether calls under way may be waiting for this to end, so that a busy server must take it.
     pub fn ends_work(&self) -> bool {
         match self {
-            Self::Post(_, message) => match &message.frame {
+            Self::Post { message, .. } => match &message.frame {
                 Frame::Notification { method, .. } => method == Cancelled::NAME,
                 frame => matches!(frame, Frame::Response { .. }),
             },
-            route => matches!(route, Self::Delete(_)),
+            route => matches!(route, Self::Delete { .. }),
         }
     }
 
     /// The names of the tools that this calls. A batch may call several.
     pub fn tools(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let frames = match self {
-            Self::Stateless(message) | Self::Open(message) | Self::Post(_, message) => {
+            Self::Stateless(message) | Self::Open(message) | Self::Post { message, .. } => {
                 match &message.frame {
                     Frame::Batch(frames) => frames,
                     frame => std::slice::from_ref(frame),
                 }
             }
-            Self::Get(..) | Self::Delete(_) => &[],
+            Self::Get { .. } | Self::Delete { .. } => &[],
         };
         frames.iter().filter_map(|frame| match frame {
             Frame::Request { method, params, .. } if method == CallTool::NAME => {
@@ -162,11 +177,11 @@ impl Gate {
                 return Err(only_post());
             }
             return Ok(match request.method {
-                Verb::GET => Route::Get(
-                    session_id(headers)?,
-                    text(headers, &LAST_EVENT_ID).map(str::to_owned),
-                ),
-                _ => Route::Delete(session_id(headers)?),
+                Verb::GET => Route::Get {
+                    session: session_id(headers)?,
+                    last_event_id: text(headers, &LAST_EVENT_ID).map(str::to_owned),
+                },
+                _ => Route::Delete { session: session_id(headers)? },
             });
         }
 
@@ -212,7 +227,7 @@ impl Gate {
             _ if !self.speaks(Revisions::LEGACY) => {
                 Err(mismatch(format!("the header `{PROTOCOL_VERSION}` is missing")))
             }
-            _ => Ok(Route::Post(session_id(headers)?, message)),
+            _ => Ok(Route::Post { session: session_id(headers)?, message }),
         }
     }
 

@@ -6,6 +6,6 @@ pub use self::{
 
 mod exchanges;
 mod gate;
+mod history;
 mod origins;
 mod refusal;
-mod replay;

@@ -16,11 +16,11 @@ impl Record {
         op: &Op,
         now: Duration,
         limits: &Limits,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, Rejection> {
         self.authorize(op)?;
         if self.0.outcome.is_some() {
             return match op {
-                Op::Cancel(_) => Err(Refusal::Finished(self.status())),
+                Op::Cancel(_) => Err(Rejection::Finished(self.status())),
                 _ => Ok(false),
             };
         }
@@ -67,7 +67,7 @@ impl Record {
     }
 
     /// A record that someone else owns does not exist, as far as the caller can tell.
-    fn authorize(&self, op: &Op) -> Result<(), Refusal> {
+    fn authorize(&self, op: &Op) -> Result<(), Rejection> {
         let allowed = match op {
             Op::Read(by) | Op::Follow(by) | Op::Update(by, _) | Op::Cancel(by) => {
                 self.is_task_of(by)
@@ -79,7 +79,7 @@ impl Record {
             }
             _ => true,
         };
-        allowed.then_some(()).ok_or(Refusal::NotFound)
+        allowed.then_some(()).ok_or(Rejection::NotFound)
     }
 
     pub(crate) fn is_task_of(&self, by: &Access) -> bool {
@@ -88,7 +88,7 @@ impl Record {
     }
 
     /// Takes the answers to the first `shown` questions, all or none. Other keys are not parsed.
-    fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Refusal> {
+    fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Rejection> {
         let mut found = vec![None; shown];
         answers.for_each_member(|key, answer| {
             let is_asked = |slot: &Slot| slot.key == key && slot.is_open();
@@ -106,7 +106,7 @@ impl Record {
             };
             Question::from_own(method, params)
                 .and_then(|question| question.read_answer(answer))
-                .map_err(|error| Refusal::BadAnswer(format!("under {}: {error}", Quoted(key))))?;
+                .map_err(|error| Rejection::BadAnswer(format!("under {}: {error}", Quoted(key))))?;
         }
         let any = !found.is_empty();
         for (at, answer) in found {
@@ -214,7 +214,7 @@ pub(crate) enum Op {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Refusal {
+pub(crate) enum Rejection {
     NotFound,
     Finished(TaskStatus),
     BadAnswer(String),

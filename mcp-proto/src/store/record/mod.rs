@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::change::{Access, Op, Posed, Refusal};
+pub(crate) use self::change::{Access, Op, Posed, Rejection};
 pub use self::id::RecordId;
 use crate::{Json, Principal, Revision, RpcError, types::Millis};
 
@@ -133,6 +133,7 @@ impl Record {
     }
 
     /// Whether its lease has run out at this Unix time, so that a reader would fail it.
+    #[doc(hidden)]
     pub fn has_lapsed(&self, now: Duration) -> bool {
         self.0.lease.is_some_and(|lease| lease < now.into())
     }
@@ -147,6 +148,7 @@ impl Record {
     }
 
     /// Roughly how much memory it holds.
+    #[doc(hidden)]
     pub fn weight(&self) -> usize {
         // What an allocation takes beyond its contents, and a record in a store's indexes.
         const BLOCK: usize = 32;

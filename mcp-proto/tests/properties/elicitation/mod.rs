@@ -179,7 +179,7 @@ fn ask(revision: Revision, as_task: bool, elicit: Elicit) -> Pair {
     );
     let as_task = as_task && revision >= Revision::V2025_11_25;
     let mode = if as_task { TaskMode::Follow } else { TaskMode::Never };
-    pair.client.request(pair.now, Request::new(&CallTool::new("work")).task(mode));
+    pair.client.request(pair.now, Request::new(&CallTool::new("work")).task_mode(mode));
     let call = server_event(&mut pair, |event| match event {
         ServerEvent::Call(call) => Some(call.id()),
         _ => None,

@@ -163,7 +163,8 @@ fn a_task_is_asked_for_only_if_declared() {
         }
 
         let sent = pair.client_sent.len();
-        pair.client.request(pair.now, Request::new(&CallTool::new("a")).task(TaskMode::Detach));
+        pair.client
+            .request(pair.now, Request::new(&CallTool::new("a")).task_mode(TaskMode::Detach));
         pair.drive();
         let asked = pair.client_sent[sent..].iter().any(|m| value(m)["params"]["task"].is_object());
         assert_eq!(asked, world.server.has("tasks>requests>tools>call"));

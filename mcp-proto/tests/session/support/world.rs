@@ -118,7 +118,7 @@ impl World {
                 }
                 ClientEvent::Input { input, .. } => assert!(self.inputs.insert(*input)),
                 ClientEvent::InputWithdrawn { input, .. } => assert!(self.inputs.remove(input)),
-                ClientEvent::PeerMisbehaved(how) => panic!("the server misbehaved: {how}"),
+                ClientEvent::PeerMisbehaved { how, .. } => panic!("the server misbehaved: {how}"),
                 _ => {}
             }
             self.client_events.push(event);
@@ -127,7 +127,7 @@ impl World {
             match &event {
                 ServerEvent::Call(call) => assert!(self.served.insert(call.id())),
                 ServerEvent::Ended { call, .. } => assert!(self.served.remove(call), "{event:?}"),
-                ServerEvent::PeerMisbehaved(how) => panic!("the client misbehaved: {how}"),
+                ServerEvent::PeerMisbehaved { how, .. } => panic!("the client misbehaved: {how}"),
                 _ => {}
             }
             self.server_events.push(event);
@@ -315,7 +315,7 @@ impl World {
     #[track_caller]
     pub(crate) fn start_with(&mut self, request: Request) -> (CallId, CallId) {
         let mode = if self.shape.task { TaskMode::Follow } else { TaskMode::Never };
-        let call = self.request(request.task(mode));
+        let call = self.request(request.task_mode(mode));
         let job = self.served().id();
         self.pair.server.apply_task_support(self.pair.now, job, &TaskSupport::Optional).unwrap();
         assert_eq!(self.pair.server.task_id(job).is_some(), self.shape.task);
@@ -326,7 +326,7 @@ impl World {
     /// Starts a task that no call waits for. Returns its id, and the server's call.
     #[track_caller]
     pub(crate) fn detach(&mut self, request: Request) -> (String, CallId) {
-        let call = self.request(request.task(TaskMode::Detach));
+        let call = self.request(request.task_mode(TaskMode::Detach));
         let job = self.served().id();
         let id = self.pair.server.start_task(self.pair.now, job).unwrap();
         assert_eq!(self.done(call).unwrap().task().unwrap().task_id, id);

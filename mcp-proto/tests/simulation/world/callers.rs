@@ -23,7 +23,7 @@ impl World<'_> {
         };
         let ending = choices.of([Ending::Result, Ending::ToolError, Ending::RpcError]);
         let arguments = json!({ "work": work, "task": choices.one_in(2) });
-        let mut request = Request::new(&CallTool::new("work").arguments(arguments)).task(mode);
+        let mut request = Request::new(&CallTool::new("work").arguments(arguments)).task_mode(mode);
         request = match choices.below(8) {
             1..=3 => request.progress(),
             4 if self.setup.faults.impatience => request.timeout(secs(1)),

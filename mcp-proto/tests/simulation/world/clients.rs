@@ -125,7 +125,7 @@ impl World<'_> {
                 let pending = client.calls.remove(&call).expect("a call ends twice");
                 self.check_outcome(at, pending.purpose, result);
             }
-            ClientEvent::PeerMisbehaved(how) => panic!("the server misbehaved: {how}"),
+            ClientEvent::PeerMisbehaved { how, .. } => panic!("the server misbehaved: {how}"),
             _ => {}
         }
     }

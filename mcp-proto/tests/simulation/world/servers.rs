@@ -111,7 +111,7 @@ impl World<'_> {
                     _ => "handler: closed",
                 });
             }
-            ServerEvent::PeerMisbehaved(how) => panic!("the client misbehaved: {how}"),
+            ServerEvent::PeerMisbehaved { how, .. } => panic!("the client misbehaved: {how}"),
             _ => {}
         }
     }

@@ -7,6 +7,10 @@ use super::authorizer::{Authorizer, OnUnauthorized};
 use crate::{Error, web::HttpSettings};
 
 /// A server's URL, and how to reach it. A string converts to one.
+///
+/// ```
+/// let target = mcp_service::HttpTarget::new("https://example.com/mcp").header("X-Team", "red");
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct HttpTarget {

@@ -12,7 +12,7 @@ use http::{
     HeaderValue, Request, Response, StatusCode, Uri,
     header::{AUTHORIZATION, WWW_AUTHENTICATE},
 };
-use mcp_proto::CallError;
+use mcp_proto::{CallError, http::Transport};
 
 use super::{
     Exchange, Failure, Sender,
@@ -91,7 +91,7 @@ impl Tokens {
             let response = sender.send_once(request.clone()).await?;
             let (status, headers) = (response.status(), response.headers());
             let challenge = headers.get(WWW_AUTHENTICATE).cloned();
-            if !matches!((status.as_u16(), &challenge), (401, _) | (403, Some(_))) {
+            if !Transport::is_challenge(status, headers) {
                 return Ok(response);
             }
 

@@ -111,7 +111,7 @@ impl HostConfig {
 
     /// How the server called `name` is reached, if it has a URL.
     #[cfg(feature = "http")]
-    pub fn http_target(&self, name: &str) -> Result<Option<crate::HttpTarget>, CallError> {
+    pub fn http_target(&self, name: &str) -> Result<Option<crate::HttpTarget>, ConfigError> {
         let found = self.servers.iter().find(|(known, _)| known == name);
         let Some((_, entry @ Entry::Http { .. })) = found else { return Ok(None) };
         Ok(match self.endpoint(name, entry)? {
@@ -126,16 +126,20 @@ impl HostConfig {
             let (config, server) = (config.clone(), name.clone());
             let source = match entry {
                 Entry::Disabled => Source::Disabled,
-                entry => Source::Configured(Arc::new(move || config.endpoint(&server, &entry))),
+                entry => Source::Configured(Arc::new(move || {
+                    config
+                        .endpoint(&server, &entry)
+                        .map_err(|error| CallError::InvalidRequest(error.to_string()))
+                })),
             };
             (name, source)
         })
     }
 
-    fn endpoint(&self, server: &str, entry: &Entry) -> Result<Endpoint, CallError> {
+    fn endpoint(&self, server: &str, entry: &Entry) -> Result<Endpoint, ConfigError> {
         let mistake = |field: &str, problem: String| {
             let error = ConfigError::new(problem).in_field(field).in_server(server);
-            CallError::InvalidRequest(ConfigError { file: self.file.clone(), ..error }.to_string())
+            ConfigError { file: self.file.clone(), ..error }
         };
         let value = |field: &str, text: &str| {
             expand(text, |name| self.look_up(name)).map_err(|problem| mistake(field, problem))
@@ -180,7 +184,7 @@ impl HostConfig {
                     None => target,
                 })))
             }
-            _ => Err(Endpoint::no_http_client()),
+            _ => Err(mistake("url", "needs the feature `http-client`".into())),
         }
     }
 

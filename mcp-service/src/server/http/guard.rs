@@ -8,7 +8,7 @@ use crate::BoxFuture;
 /// Decides who may use an [`HttpService`](crate::HttpService), as `oauth::ProtectedResource` does.
 pub trait Guard: Send + Sync + 'static {
     /// Answers a request for what anyone may read, such as how to get a token.
-    fn publish(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
+    fn public_response(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
         let _ = request;
         None
     }

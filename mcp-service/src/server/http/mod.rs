@@ -85,7 +85,7 @@ impl HttpService {
     /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
     /// under way have [`Limits::drain_timeout`](crate::Limits) to finish, and then get an error.
     /// Returns that time. With a shared store, go on to [`Server::drain`].
-    pub fn close(&self) -> std::time::Duration {
+    pub fn begin_shutdown(&self) -> std::time::Duration {
         self.0.is_closed.store(true, Ordering::Relaxed);
         let sessions = lock(&self.0.sessions).close();
         for hub in sessions {
@@ -101,7 +101,7 @@ impl HttpService {
         let (head, body) = request.into_parts();
         let (endpoint, head) = (self.0.clone(), Arc::new(head));
         async move {
-            if let Some(public) = endpoint.publish(&head) {
+            if let Some(public) = endpoint.public_response(&head) {
                 return Ok(public);
             }
             let origin = head.headers.get(ORIGIN).cloned();
@@ -118,8 +118,8 @@ impl HttpService {
 
     /// The response to a request that is not for the endpoint, if the guard has one.
     #[cfg(feature = "hyper")]
-    pub(crate) fn publish(&self, head: &Parts) -> Option<Response<HttpBody>> {
-        self.0.publish(head)
+    pub(crate) fn public_response(&self, head: &Parts) -> Option<Response<HttpBody>> {
+        self.0.public_response(head)
     }
 
     #[cfg(feature = "hyper")]
@@ -153,8 +153,8 @@ impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> fo
 }
 
 impl Endpoint {
-    fn publish(&self, head: &Parts) -> Option<Response<HttpBody>> {
-        Some(self.options.guard.as_ref()?.publish(head)?.map(HttpBody::from))
+    fn public_response(&self, head: &Parts) -> Option<Response<HttpBody>> {
+        Some(self.options.guard.as_ref()?.public_response(head)?.map(HttpBody::from))
     }
 
     async fn respond(
@@ -201,13 +201,13 @@ impl Endpoint {
                 let message = describe(message, head);
                 return Box::pin(self.open(message, principal, permit)).await;
             }
-            Route::Post(id, message) => {
+            Route::Post { session: id, message, .. } => {
                 Responding::post(self, find(&id)?, permit, describe(message, head))?.in_session(id)
             }
-            Route::Get(id, last_event_id) => {
+            Route::Get { session: id, last_event_id, .. } => {
                 Responding::get(self, find(&id)?, permit, last_event_id.as_deref())?.in_session(id)
             }
-            Route::Delete(id) => {
+            Route::Delete { session: id, .. } => {
                 let hub = find(&id)?;
                 lock(&self.sessions).remove(&id);
                 hub.with(|serving, now| serving.session.close(now));

@@ -10,6 +10,10 @@ use super::Guard;
 /// How an [`HttpService`](crate::HttpService) behaves.
 ///
 /// By default it accepts only a loopback `Host`, and no other site's pages.
+///
+/// ```
+/// let options = mcp_service::HttpOptions::new().allow_host("mcp.example.com").max_sessions(100);
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HttpOptions {
@@ -107,7 +111,7 @@ impl HttpOptions {
     /// Sets how long a legacy stream can be resumed, and how many bytes of events each session keeps
     /// for that: 2 minutes and 1 MiB by default.
     pub fn resumption(mut self, window: Duration, max_bytes: usize) -> Self {
-        (self.streams.resume_window, self.streams.max_replay_bytes) = (window, max_bytes);
+        (self.streams.resume_window, self.streams.max_resume_bytes) = (window, max_bytes);
         self
     }
 

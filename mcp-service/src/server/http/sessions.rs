@@ -11,7 +11,7 @@ use std::{
 use mcp_proto::{Principal, http::Refusal};
 
 use super::Endpoint;
-use crate::{adapter::random_id, future::race, hub::Hub, server::Serving, sync::lock};
+use crate::{future::race, hub::Hub, random::random_id, server::Serving, sync::lock};
 
 /// How many of the least recently used are looked at for one that is idle.
 const EVICTION_TRIES: usize = 64;

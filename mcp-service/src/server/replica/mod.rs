@@ -16,9 +16,10 @@ pub(super) use self::notice::Notice;
 use super::Serving;
 use crate::{
     Error,
-    adapter::{SharedRuntime, random_id},
+    adapter::SharedRuntime,
     future::{guarded, within},
     hub::Hub,
+    random::random_id,
     store::Store,
     sync::{Flag, News, lock},
 };
@@ -147,7 +148,7 @@ impl Replica {
                 StoreOp::List { owner, after, limit, .. } => {
                     StoreEvent::Loaded(id, self.store.list(owner, *after, *limit).await?)
                 }
-                StoreOp::Put { record, .. } if self.put(&session, record).await? => {
+                StoreOp::Put { record, .. } if self.store.put(record).await? => {
                     StoreEvent::Stored(id)
                 }
                 _ => StoreEvent::Conflict(id),
@@ -157,7 +158,11 @@ impl Replica {
             tracing::debug!("the store failed: {error}");
             StoreEvent::Failed(id, error.to_string())
         });
+        let is_stored = matches!(event, StoreEvent::Stored(_));
         session.with(|serving, now| serving.session.handle_store(now, event));
+        if let (true, StoreOp::Put { record, .. }) = (is_stored, &op) {
+            self.spread(&session, record);
+        }
     }
 
     async fn load(&self, session: &Session, ids: &[RecordId]) -> Result<Vec<Record>, Error> {
@@ -172,21 +177,17 @@ impl Replica {
         self.store.load(ids).await
     }
 
-    async fn put(&self, session: &Session, record: &Record) -> Result<bool, Error> {
+    /// Comes after the writer has been told, since others may answer with a signal for it.
+    fn spread(&self, writer: &Session, record: &Record) {
         let (id, revision) = (record.id(), record.revision());
-        let is_stored = self.store.put(record).await?;
-        match revision {
-            _ if !is_stored => {}
-            // Nobody else knows its id yet.
-            1 => self.is_stored(id).iter().for_each(|flag| flag.set()),
-            _ => {
-                self.announce(&Notice::Changed(id, revision));
-                let mut others = lock(&self.state).watchers_of(id);
-                others.retain(|watcher| !Arc::ptr_eq(watcher, session));
-                tell(&others, &StoreEvent::Changed(id, revision));
-            }
+        // Nobody else knows a new record's id.
+        if revision == 1 {
+            return self.is_stored(id).iter().for_each(|flag| flag.set());
         }
-        Ok(is_stored)
+        self.announce(&Notice::Changed(id, revision));
+        let mut others = lock(&self.state).watchers_of(id);
+        others.retain(|watcher| !Arc::ptr_eq(watcher, writer));
+        tell(&others, &StoreEvent::Changed(id, revision));
     }
 
     /// Runs the store's code, which may be the application's.

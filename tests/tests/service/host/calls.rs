@@ -47,7 +47,7 @@ async fn a_stream_has_the_progress_and_then_the_result() {
         }
         assert_eq!(seen, ["0", "1", "2", "3", "slept"]);
 
-        let mut as_task = host.call_tool("sleep", json!({ "ms": 400 })).as_task().stream();
+        let mut as_task = host.call_tool("sleep", json!({ "ms": 400 })).with_task().stream();
         let first = as_task.next().await;
         assert!(matches!(first, Some(CallEvent::Task(task)) if task.status == TaskStatus::Working));
     }

@@ -32,7 +32,7 @@ struct Response {
 impl Served {
     pub(super) fn new(config: &ServerConfig, limits: &Limits) -> Self {
         let mut options = StreamOptions::default();
-        options.max_replay_bytes = limits.max_backlog_bytes;
+        options.max_resume_bytes = limits.max_backlog_bytes;
         Self {
             session: ServerSession::new(config.clone()),
             exchanges: Exchanges::new(options),

@@ -90,9 +90,13 @@ impl Endpoint {
                 self.sessions.push(served);
                 Ok(())
             }
-            Route::Post(id, message) => self.find(&id)?.post(now, message, body),
-            Route::Get(id, last_event_id) => self.find(&id)?.get(last_event_id.as_deref()),
-            Route::Delete(id) => self.find(&id).map(|served| served.session.close(now)),
+            Route::Post { session: id, message, .. } => self.find(&id)?.post(now, message, body),
+            Route::Get { session: id, last_event_id, .. } => {
+                self.find(&id)?.get(last_event_id.as_deref())
+            }
+            Route::Delete { session: id, .. } => {
+                self.find(&id).map(|served| served.session.close(now))
+            }
             other => panic!("{other:?} is unknown"),
         }
     }

@@ -85,9 +85,9 @@ fn request(line: &str) -> Request {
     let method = words.next().unwrap_or_default().to_owned();
     let request = Request::raw(method, params.parse::<Json>().unwrap_or_default());
     words.fold(request, |request, word| match word {
-        "follow" => request.task(TaskMode::Follow),
-        "detach" => request.task(TaskMode::Detach),
-        "never" => request.task(TaskMode::Never),
+        "follow" => request.task_mode(TaskMode::Follow),
+        "detach" => request.task_mode(TaskMode::Detach),
+        "never" => request.task_mode(TaskMode::Never),
         "progress" => request.extend_on_progress(Duration::from_secs(100)),
         "pages" => request.all_pages(),
         "repeatable" => request.repeatable(),

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use crate::StreamId;
 
 #[derive(Debug, Default)]
-pub(super) struct Replay {
+pub(super) struct History {
     events: VecDeque<Sent>,
     bytes: usize,
 }
@@ -17,7 +17,7 @@ struct Sent {
     encoded: Vec<u8>,
 }
 
-impl Replay {
+impl History {
     pub(super) fn push(&mut self, id: EventId, encoded: &[u8], until: Duration, max_bytes: usize) {
         if encoded.len() > max_bytes {
             return;

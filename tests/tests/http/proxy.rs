@@ -1,0 +1,136 @@
+//! The `proxy` example, between a client of one era and a server of the other.
+
+use futures_util::future::try_join_all;
+use mcp_tokio::{
+    CallError, Client, ClientBuilder, Context, ErrorCode, Revision, RpcError, Server, Tool,
+    connect_http, connect_in_process,
+    types::{Content, ElicitResult, Resource},
+};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::{sockets::*, support::*};
+
+#[path = "../../../mcp-tokio/examples/proxy/relay.rs"]
+mod relay;
+
+/// The client's revision, and the server's.
+const CROSSINGS: [(Revision, Revision); 2] = [(LEGACY, MODERN), (MODERN, LEGACY)];
+
+async fn through(client: ClientBuilder, revision: Revision, server: Server) -> (Client, Running) {
+    let running = Running::start(server).await;
+    let upstream = connect_http(relay::client().revisions(revision), url(running.address)).await;
+    (connect_in_process(client, relay::server(upstream.unwrap()).unwrap()).await.unwrap(), running)
+}
+
+#[tokio::test]
+async fn each_question_reaches_its_own_caller() {
+    patiently(async {
+        for (ours, theirs) in CROSSINGS {
+            let builder = confirming(ours).on_sample(|_, _| async { Ok("Rain") });
+            let (client, _running) = through(builder, theirs, reference()).await;
+            let calls = (0..50).map(|n| {
+                let call = client.call_tool("ask_user", json!({ "prompt": "Which?" }));
+                let answer = move |_, _| async move {
+                    Ok(ElicitResult::accept(json!({ "answer": n.to_string() })).into())
+                };
+                call.on_question(answer).into_future()
+            });
+            // A legacy question on a pipe names no call, so a caller cannot answer its own.
+            if ours.is_modern() {
+                for (n, result) in try_join_all(calls).await.unwrap().iter().enumerate() {
+                    assert_eq!(result.text(), format!("User answered: {n}"));
+                }
+            }
+            let calls = (0..50).map(|n| {
+                client
+                    .call_tool("confirm_delete", json!({ "filename": n.to_string() }))
+                    .into_future()
+            });
+            for (n, result) in try_join_all(calls).await.unwrap().iter().enumerate() {
+                assert_eq!(result.text(), format!("Deleted '{n}'"));
+            }
+            let haiku = client.call_tool("write_haiku", json!({ "topic": "sky" })).await;
+            assert_eq!(haiku.unwrap().text(), "Haiku:\nRain");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn progress_comes_in_order_around_a_question() {
+    patiently(async {
+        for (ours, theirs) in CROSSINGS {
+            let tool = Tool::new("work", |cx: Context, ()| async move {
+                cx.progress(1);
+                let meanwhile = async {
+                    tokio::task::yield_now().await;
+                    cx.progress(2);
+                };
+                tokio::join!(cx.elicit::<Confirm>("Sure?"), meanwhile).0?;
+                cx.progress(3);
+                Ok(())
+            });
+            let (client, _running) = through(confirming(ours), theirs, serving(tool)).await;
+            let heard = Notes::new();
+            client
+                .call_tool("work", ())
+                .on_progress(heard.of(|it: mcp_tokio::types::Progress| it.progress))
+                .await
+                .unwrap();
+            assert_eq!(heard.take(), [1.0, 2.0, 3.0], "from {theirs}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cancellation_stops_the_handler_behind() {
+    patiently(async {
+        for (ours, theirs) in CROSSINGS {
+            let (tell, mut told) = mpsc::unbounded_channel();
+            let tool = Tool::new("endless", move |cx: Context, ()| {
+                let tell = tell.clone();
+                tokio::spawn(async move {
+                    _ = tell.send("started");
+                    cx.cancelled().await;
+                    _ = tell.send("stopped");
+                });
+                std::future::pending::<Result<(), mcp_tokio::Error>>()
+            });
+            let (client, _running) = through(client(ours), theirs, serving(tool)).await;
+            tokio::select! {
+                outcome = client.call_tool("endless", ()) => panic!("{outcome:?}"),
+                _ = told.recv() => {}
+            }
+            assert_eq!(told.recv().await, Some("stopped"));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn errors_and_results_are_put_in_the_caller_s_terms() {
+    patiently(async {
+        let refusal = || RpcError::new(ErrorCode(7), "no").data(json!({ "why": 1 }));
+        let link = || Content::from(Resource::new("file:///a", "a"));
+        for (ours, theirs) in CROSSINGS.into_iter().chain([(Revision::V2025_03_26, MODERN)]) {
+            let server = mcp_tests::reference_server()
+                .tool(Tool::new(
+                    "refuse",
+                    move |_, ()| async move { Err::<(), _>(refusal().into()) },
+                ))
+                .tool(Tool::new("link", move |_, ()| async move { Ok(link()) }).task_required());
+            let (client, _running) = through(client(ours), theirs, server.build().unwrap()).await;
+            assert_eq!(
+                client.call_tool("refuse", ()).await.unwrap_err(),
+                CallError::Rpc(refusal())
+            );
+            let missing = code(client.read_resource("test://nothing").await);
+            assert_eq!(missing.0, if ours.is_modern() { -32602 } else { -32002 });
+            let content = client.call_tool("link", ()).await.unwrap().content;
+            assert_eq!(content == [link()], ours >= LEGACY, "{content:?}");
+        }
+    })
+    .await;
+}
