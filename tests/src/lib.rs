@@ -5,7 +5,6 @@ use mcp_tokio::{ReplayKeys, Server, ServerBuilder};
 pub use self::protected::{add_protected_tools, protection};
 
 mod fixtures;
-#[path = "../../mcp-tokio/examples/interactive_tasks/tools.rs"]
 mod interactive;
 mod peer_tools;
 mod protected;

@@ -35,7 +35,11 @@ fn verdict(gate: &Gate, verb: &str, headers: Headers<'_>, body: &Value) -> Strin
             Err(Ok(Route::Stateless(_))) => return "stateless".into(),
             Err(Ok(Route::Open(_))) => return "open".into(),
             Err(Ok(Route::Post { session: id, .. })) => return format!("post {id}"),
-            Err(Ok(route)) => return format!("{route:?}"),
+            Err(Ok(Route::Get { session, last_event_id, .. })) => {
+                return format!("get {session} {}", last_event_id.unwrap_or_default());
+            }
+            Err(Ok(Route::Delete { session, .. })) => return format!("delete {session}"),
+            Err(Ok(route)) => panic!("{route:?}"),
         };
     let reply = serde_json::from_slice::<Value>(response.body()).unwrap();
     assert_eq!(response.headers()["content-type"], "application/json");
@@ -74,8 +78,8 @@ fn a_wrong_method_or_media_type_is_refused() {
         ("POST", &[("accept", "*/*")], "open"),
         ("POST", &[("accept", ABSENT)], "open"),
         ("GET", &[IN_SESSION, ("accept", "application/json")], "406 -32600"),
-        ("GET", &[IN_SESSION, ("last-event-id", "1-2")], r#"Get("one", Some("1-2"))"#),
-        ("DELETE", &[IN_SESSION, ("accept", "*/*")], r#"Delete("one")"#),
+        ("GET", &[IN_SESSION, ("last-event-id", "1-2")], "get one 1-2"),
+        ("DELETE", &[IN_SESSION, ("accept", "*/*")], "delete one"),
     ];
     let (gate, body) = (Gate::new(&server()), request("initialize", json!({})));
     cases(table, |(verb, headers, want)| assert_eq!(verdict(&gate, verb, headers, &body), want));
@@ -142,7 +146,7 @@ fn each_era_is_routed_as_the_server_s_revisions_allow() {
     let (notice, answer) = (rpc(json!({ "method": "x" })), rpc(json!({ "id": 1, "result": {} })));
     let (future, nothing) = (modern("2099-01-01", json!({})), json!(null));
     let (bad, unsupported, mismatch) = ("400 -32600", "400 -32022", "400 -32020");
-    let (get, delete, only_post) = (r#"Get("one", None)"#, r#"Delete("one")"#, "405 -32600");
+    let (get, delete, only_post) = ("get one ", "delete one", "405 -32600");
     let table: [(_, Headers<'_>, _, _); _] = [
         ("POST", &[IN_SESSION, OLD], &ping, ["post one", "post one", unsupported]),
         ("POST", &[IN_SESSION], &ping, ["post one", "post one", mismatch]),

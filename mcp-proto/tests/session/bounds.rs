@@ -182,7 +182,7 @@ fn the_reports_that_wait_to_cross_a_store() {
     let call = server.call(1, json!({}));
     server.ask(call, confirm());
     serve(&mut MemoryStore::new(MemoryLimits::default()), &mut server);
-    (0..2000).for_each(|step| server.session.progress(START, call, step));
+    (0..2000).for_each(|step| server.session.log(call, LogMessage::new(LogLevel::Info, step)));
     assert_eq!(std::iter::from_fn(|| server.session.poll_store()).count(), 1024);
 }
 

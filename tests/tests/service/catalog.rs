@@ -154,6 +154,39 @@ async fn pages_keep_their_place_when_the_list_is_edited() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_prompt_and_a_resource_can_be_removed() {
+    let server = server()
+        .prompt(mcp_tokio::Prompt::new("p", |_, ()| async { Ok("Hi") }))
+        .resource(mcp_tokio::Resource::new("test://r", "r", |_, ()| async { Ok("Hi") }));
+    let server = server.build().unwrap();
+    let client = link(client(MODERN), &server).await;
+    for was_there in [true, false] {
+        assert_eq!([server.remove_prompt("p"), server.remove_resource("test://r")], [was_there; 2]);
+    }
+    assert!(client.list_prompts().await.unwrap().is_empty());
+    assert!(client.list_resources().await.unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_sampler_can_do_is_declared_only_with_a_sampler() {
+    use mcp_tokio::Capability::{SamplingContext, SamplingTools};
+    let tool = Tool::new("can", |cx: Context, ()| async move {
+        Ok(format!(
+            "{:?}",
+            [SamplingTools, SamplingContext].map(|it| cx.client().capabilities.has(it))
+        ))
+    });
+    let (server, claims) = (serving(tool), client(MODERN).sampling_tools().sampling_context());
+    let sampler = claims.clone().on_sample(|_, _| async { Ok("Hi") });
+    for (builder, declared) in [(claims, "[false, false]"), (sampler, "[true, true]")] {
+        assert_eq!(
+            link(builder, &server).await.call_tool("can", ()).await.unwrap().text(),
+            declared
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn listeners_hear_of_tools_that_come_and_go() {
     for revision in ERAS {
         let server = serving(Tool::new("once", |cx: Context, ()| async move {
