@@ -7,7 +7,7 @@ use super::{
     clock::Clock, handshake::Phase, pages::Pages, tasks::Follow,
 };
 use crate::{
-    CallError, CallId, ErrorCode, Json, Method, Now, StreamId,
+    CallError, CallId, ErrorCode, Json, Method, Now, RpcError, StreamId,
     json::Object,
     method::{Rule, Side},
     revision::Feature,
@@ -311,8 +311,19 @@ impl ClientSession {
             self.orphan_input(input);
         }
 
-        if let Ok(response) = &mut result {
-            response.tool = outgoing.tool;
+        let relays_read =
+            outgoing.request.is_relayed && outgoing.request.method == ReadResource::NAME;
+        match &mut result {
+            Ok(response) => response.tool = outgoing.tool,
+            // This is how a modern server says so, and a legacy caller expects a code of its own.
+            Err(CallError::Rpc(RpcError {
+                code: code @ ErrorCode::INVALID_PARAMS,
+                data: Some(data),
+                ..
+            })) if relays_read && self.is_modern() && data.get("uri").is_some() => {
+                *code = ErrorCode::RESOURCE_NOT_FOUND
+            }
+            Err(_) => {}
         }
         match outgoing.internal {
             true => self.tools_looked_up(result.err()),

@@ -27,6 +27,7 @@ pub struct Request {
     pub(super) task: TaskMode,
     pub(super) ttl: Option<Duration>,
     pub(super) task_if_required: bool,
+    pub(super) is_relayed: bool,
     pub(super) all_pages: bool,
     pub(super) repeatable: bool,
 }
@@ -61,7 +62,10 @@ impl Request {
                 call.meta().iter().for_each(|given| meta.spread_raw(given, is_theirs));
             });
         });
-        Self::raw(call.request.method.clone(), params).task_if_required()
+        Self {
+            is_relayed: true,
+            ..Self::raw(call.request.method.clone(), params).task_if_required()
+        }
     }
 
     fn encode(method: &'static str, params: &impl Serialize) -> Self {
@@ -90,6 +94,7 @@ impl Request {
             task: if task.is_some() { TaskMode::Detach } else { TaskMode::Allow },
             ttl: task.and_then(|task| task.ttl).map(Duration::from),
             task_if_required: false,
+            is_relayed: false,
             all_pages: false,
             repeatable: false,
         }

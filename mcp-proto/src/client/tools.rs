@@ -174,6 +174,10 @@ fn check(tool: &Tool, request: &Request, server: &Peer) -> Result<(), CallError>
         }
     }
 
+    // The server's own refusal is a result, which a proxy must pass on.
+    if request.is_relayed {
+        return Ok(());
+    }
     let required =
         tool.input_schema.get("required").and_then(Value::as_array).into_iter().flatten();
     let mut missing = required.filter_map(Value::as_str).collect::<Vec<_>>();

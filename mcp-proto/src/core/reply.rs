@@ -80,14 +80,6 @@ impl Reply {
             ErrorCode::RESOURCE_NOT_FOUND if revision.is_modern() => {
                 Err(RpcError { code: ErrorCode::INVALID_PARAMS, ..error })
             }
-            // A modern server's word for the same, which a proxy has passed on.
-            ErrorCode::INVALID_PARAMS
-                if !revision.is_modern()
-                    && request.method == ReadResource::NAME
-                    && error.data.as_ref().is_some_and(|data| data.get("uri").is_some()) =>
-            {
-                Err(RpcError { code: ErrorCode::RESOURCE_NOT_FOUND, ..error })
-            }
             ErrorCode::MISSING_CAPABILITY if revision.is_modern() => Err(error),
             ErrorCode::MISSING_CAPABILITY if request.method == CallTool::NAME => {
                 Ok(CallToolResult::error(error.message).into())

@@ -26,6 +26,7 @@ pub struct ClientBuilder {
     config: ClientConfig,
     capabilities: Capabilities,
     runs_tasks: bool,
+    has_roots: bool,
     pub(super) callbacks: Callbacks,
     pub(super) strict_output: bool,
 }
@@ -37,6 +38,7 @@ impl ClientBuilder {
             config: ClientConfig::new(info, system_entropy()),
             capabilities: Capabilities::new(),
             runs_tasks: false,
+            has_roots: false,
             callbacks: Callbacks::default(),
             strict_output: false,
         }
@@ -88,7 +90,7 @@ impl ClientBuilder {
 
     /// Sets the roots. There are none by default.
     pub fn roots(self, roots: Vec<Root>) -> Self {
-        Self { config: self.config.roots(roots), ..self }
+        Self { config: self.config.roots(roots), has_roots: true, ..self }
     }
 
     /// Lists the roots each time that the server asks.
@@ -109,7 +111,9 @@ impl ClientBuilder {
         Fut: Future<Output = Result<Answer, Error>> + Send + 'static,
     {
         use Capability::*;
-        self.config = self.config.roots_on_demand();
+        if !self.has_roots {
+            self.config = self.config.roots_on_demand();
+        }
         [ElicitationForm, ElicitationUrl, Sampling].into_iter().fold(self, Self::declare).on(
             Slot::Any,
             Some,

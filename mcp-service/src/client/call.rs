@@ -95,7 +95,7 @@ impl Call {
                     .await?
                 }
             };
-            Ok(Done { client, response, tool, on_progress })
+            Ok(Done { client, response, tool, on_progress, on_question })
         }
     }
 }
@@ -138,6 +138,7 @@ pub(crate) struct Done {
     pub(crate) response: Response,
     tool: Option<Arc<Tool>>,
     pub(super) on_progress: Option<Arc<ProgressCallback>>,
+    pub(super) on_question: Option<Answerer>,
 }
 
 impl Done {

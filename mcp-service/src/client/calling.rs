@@ -305,10 +305,22 @@ impl InFlight {
 impl Drop for InFlight {
     fn drop(&mut self) {
         if let Some(call) = self.call {
-            self.hub.with(|calling, now| {
-                calling.mailboxes.remove(&call);
+            let (mailbox, callbacks) = self.hub.with(|calling, now| {
                 calling.session.cancel(now, call);
+                (calling.mailboxes.remove(&call), calling.callbacks.clone())
             });
+            // A legacy task's question outlives the wait for its result.
+            for update in mailbox.into_iter().flat_map(|mailbox| mailbox.updates) {
+                if let Update::Question(input, asker, question) = update {
+                    self.hub.runtime.spawn(callbacks.answer(
+                        Arc::downgrade(&self.hub),
+                        input,
+                        asker,
+                        *question,
+                        None,
+                    ));
+                }
+            }
         }
     }
 }

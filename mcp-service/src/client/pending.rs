@@ -70,6 +70,7 @@ impl<T, E> PendingCall<T, E> {
 
     /// Answers this call's questions, in place of the client's callbacks. Those still decide what
     /// is declared, and get any question that names no call, as a legacy server's on stdio does not.
+    /// A fixed list of roots is given without asking.
     pub fn on_question<F, Fut>(mut self, callback: F) -> Self
     where
         F: Fn(Asker, Question) -> Fut + Send + Sync + 'static,

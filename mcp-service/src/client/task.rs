@@ -8,6 +8,7 @@ use mcp_proto::{
 use super::{
     Client, PendingCall,
     call::{Call, Done, ProgressCallback},
+    callbacks::Answerer,
 };
 
 /// A tool call that runs as a task. Dropping the handle leaves the task running.
@@ -26,6 +27,7 @@ pub struct TaskHandle {
     tool: Option<Arc<Tool>>,
     /// A 2025-11-25 task's progress goes on coming for as long as this is held.
     _on_progress: Option<Arc<ProgressCallback>>,
+    on_question: Option<Answerer>,
 }
 
 #[derive(Clone)]
@@ -36,7 +38,7 @@ enum State {
 
 impl TaskHandle {
     pub(crate) fn created(
-        Done { client, response, on_progress, .. }: Done,
+        Done { client, response, on_progress, on_question, .. }: Done,
     ) -> Result<Self, CallError> {
         let Some(task) = response.task() else {
             return Ok(Self {
@@ -44,6 +46,7 @@ impl TaskHandle {
                 state: State::AnsweredDirectly(response),
                 tool: None,
                 _on_progress: None,
+                on_question: None,
             });
         };
         let task_id = task.task_id.clone();
@@ -52,6 +55,7 @@ impl TaskHandle {
             state: State::Started { task_id, created: Some(Box::new(task.clone())) },
             tool: response.tool().cloned(),
             _on_progress: on_progress,
+            on_question,
         })
     }
 
@@ -61,6 +65,7 @@ impl TaskHandle {
             state: State::Started { task_id, created: None },
             tool: None,
             _on_progress: None,
+            on_question: None,
         }
     }
 
@@ -108,6 +113,7 @@ impl TaskHandle {
     pub(crate) fn result_call(&self) -> Call {
         let mut call = Call::of(&GetTaskResult::new(self.id().unwrap_or_default()));
         call.tool.clone_from(&self.tool);
+        call.on_question.clone_from(&self.on_question);
         if let State::AnsweredDirectly(response) = &self.state {
             call.known = Some(response.clone());
         }

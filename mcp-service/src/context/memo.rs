@@ -14,9 +14,9 @@ impl Context {
     /// Runs a step of a [replayed](crate::Tool::replay) handler once, and gives its result again in
     /// later rounds. In any other call it just runs the step. Needs the `replay` feature.
     ///
-    /// The result travels with the client, encrypted. An error is not kept. A key that is used
-    /// several times, as in a loop, gives its results in order. A step cannot ask a question, since
-    /// the round would have to end in the middle of it.
+    /// The result travels with the client, encrypted; of an error, only its text. A key that is
+    /// used several times, as in a loop, gives its results in order. A step cannot ask a question,
+    /// since the round would have to end in the middle of it.
     ///
     /// ```
     /// # use mcp_service::{Context, Error};
@@ -40,21 +40,21 @@ impl Context {
             session.is_open(call).then(|| session.recall(call, &numbered))
         });
         let _hold = Hold(live);
-        if let Some(value) = recalled.ok_or(CallError::Cancelled)? {
-            return value
-                .parse()
-                .map_err(|e| format!("the memo {key:?} has changed its type: {e}").into());
+        if let Some(outcome) = recalled.ok_or(CallError::Cancelled)? {
+            let changed = |error| format!("the memo {key:?} has changed its type: {error}");
+            return Ok(outcome.parse::<Result<T, String>>().map_err(changed)??);
         }
 
         let mut step = pin!(step);
-        let value = poll_fn(|task| {
+        let outcome = poll_fn(|task| {
             let _inside = InStep::enter();
             step.as_mut().poll(task)
         })
-        .await?;
-        let json = Json::new(&value)?;
+        .await;
+        // If a failure were tried again, a handler that retries would take another path.
+        let json = Json::new(&outcome.as_ref().map_err(Error::to_string))?;
         live.with(|session, _| session.remember(call, &numbered, &json));
-        Ok(value)
+        outcome
     }
 
     pub(crate) fn replay(&self) {

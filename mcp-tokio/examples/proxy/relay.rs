@@ -1,4 +1,6 @@
 //! Relays calls, their progress and their questions. Changes and logs are not passed on.
+//! The server is told that every kind of question can be asked, so one that a caller cannot answer
+//! fails its call.
 //!
 //! Cancellation needs no code: a cancelled call's future is dropped, which cancels the call upstream.
 
@@ -8,9 +10,10 @@ use mcp_tokio::{
     BuildError, Capability, Client, ClientBuilder, Context, Error, Next, Reply, RpcError, Server,
 };
 
-/// It declares every kind of question. Each call answers its own, so only strays get here.
+/// Each call answers its own questions, so only strays get here.
 pub(crate) fn client() -> ClientBuilder {
     Client::builder("proxy", "1.0")
+        .sampling_tools()
         .on_question(|_, _| async { Err("a proxy cannot tell whom this question is for".into()) })
 }
 

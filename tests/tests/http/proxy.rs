@@ -17,10 +17,15 @@ mod relay;
 /// The client's revision, and the server's.
 const CROSSINGS: [(Revision, Revision); 2] = [(LEGACY, MODERN), (MODERN, LEGACY)];
 
-async fn through(client: ClientBuilder, revision: Revision, server: Server) -> (Client, Running) {
+async fn proxy_to(revision: Revision, server: Server) -> (Server, Running) {
     let running = Running::start(server).await;
     let upstream = connect_http(relay::client().revisions(revision), url(running.address)).await;
-    (connect_in_process(client, relay::server(upstream.unwrap()).unwrap()).await.unwrap(), running)
+    (relay::server(upstream.unwrap()).unwrap(), running)
+}
+
+async fn through(client: ClientBuilder, revision: Revision, server: Server) -> (Client, Running) {
+    let (proxy, running) = proxy_to(revision, server).await;
+    (connect_in_process(client, proxy).await.unwrap(), running)
 }
 
 #[tokio::test]
@@ -121,11 +126,15 @@ async fn errors_and_results_are_put_in_the_caller_s_terms() {
                     move |_, ()| async move { Err::<(), _>(refusal().into()) },
                 ))
                 .tool(Tool::new("link", move |_, ()| async move { Ok(link()) }).task_required());
-            let (client, _running) = through(client(ours), theirs, server.build().unwrap()).await;
+            let (proxy, _running) = proxy_to(theirs, server.build().unwrap()).await;
+            let client = connect_in_process(client(ours), proxy.clone()).await.unwrap();
             assert_eq!(
                 client.call_tool("refuse", ()).await.unwrap_err(),
                 CallError::Rpc(refusal())
             );
+            let unchecked =
+                connect_in_process(crate::support::client(ours).look_up_tools(false), proxy).await;
+            assert_has(failure(unchecked.unwrap().call_tool("echo", ()).await), "text");
             let missing = code(client.read_resource("test://nothing").await);
             assert_eq!(missing.0, if ours.is_modern() { -32602 } else { -32002 });
             let content = client.call_tool("link", ()).await.unwrap().content;

@@ -215,3 +215,24 @@ async fn a_named_question_can_be_answered_in_advance() {
     let response = client.request_raw(CallTool::NAME, params).await.unwrap();
     assert_eq!(response.parse::<CallToolResult>().unwrap().text(), "Decline");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_s_questions_go_to_the_callback_of_the_call_that_started_it() {
+    for revision in ERAS {
+        let client = link(confirming(revision), &reference()).await;
+        let call =
+            client.call_tool_as_task("confirm_delete", serde_json::json!({ "filename": "f" }));
+        let task = call.on_question(|_, _| async { Ok(ElicitResult::decline().into()) }).await;
+        assert_eq!(task.unwrap().result().await.unwrap().text(), "Deletion cancelled");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_callback_for_any_question_leaves_fixed_roots_alone() {
+    let tool =
+        Tool::new("roots", |cx: Context, ()| async move { Ok(cx.roots().await?.remove(0).uri) });
+    let builder = client(MODERN).roots(vec![mcp_tokio::types::Root::new("file:///a")]);
+    let client =
+        link(builder.on_question(|_, _| async { Err("asked".into()) }), &serving(tool)).await;
+    assert_eq!(client.call_tool("roots", ()).await.unwrap().text(), "file:///a");
+}

@@ -107,6 +107,18 @@ async fn memos_that_share_a_key_keep_their_own_results() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_memo_that_was_retried_until_it_worked_does_not_run_again() {
+    let (result, ..) = play(MODERN, |cx, counter| async move {
+        let flaky = || async { Ok(Some(counter.step().await?).filter(|n| *n > 1).ok_or("busy")?) };
+        let error = cx.memo("charge", flaky()).await.err().ok_or("it worked")?;
+        let count = cx.memo("charge", flaky()).await?;
+        ask(&cx, "Go on?").await.map(|()| format!("{error} {count}"))
+    })
+    .await;
+    assert_eq!(result.unwrap(), "busy 2");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_question_that_has_changed_is_asked_again_even_under_its_own_key() {
     let (result, seen, _) = play(MODERN, |cx, counter| async move {
         let price = counter.step().await?.min(2);
