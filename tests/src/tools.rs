@@ -1,6 +1,10 @@
 //! The reference tools, beside the two of the `interactive_tasks` example.
 
-use std::time::Duration;
+use std::{
+    io::{self, Write},
+    process::Command,
+    time::Duration,
+};
 
 use mcp_tokio::{Context, Elicited, Error, ServerBuilder, Structured, Tool, types::Progress};
 use schemars::JsonSchema;
@@ -20,6 +24,9 @@ pub(crate) fn add_to(server: ServerBuilder, replays: bool) -> ServerBuilder {
                 .description("Book a table, asking if the day is full"),
         )
         .tool(asking(Tool::new("ask_user", ask_user)).description("Pass a question to the person"))
+        .tool(Tool::new("print_then_reply", print_then_reply).description("Print half a line"))
+        .tool(Tool::new("run_child", run_child).description("Run `cat` on the inherited streams"))
+        .tool(Tool::new("leak", leak).description("Fail with an error that quotes a password"))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,6 +65,21 @@ async fn sleep(cx: Context, Sleep { ms }: Sleep) -> Result<&'static str, Error> 
 
 async fn crash(_: Context, (): ()) -> Result<(), Error> {
     panic!("the tool `crash` was called")
+}
+
+async fn print_then_reply(_: Context, (): ()) -> Result<&'static str, Error> {
+    write!(io::stdout(), "half a line")?;
+    io::stdout().flush()?;
+    Ok("done")
+}
+
+async fn run_child(_: Context, (): ()) -> Result<&'static str, Error> {
+    Command::new("cat").status()?;
+    Ok("done")
+}
+
+async fn leak(_: Context, (): ()) -> Result<(), Error> {
+    Err(io::Error::other("cannot reach postgres://app:s3cret@db.example"))?
 }
 
 #[derive(Deserialize, JsonSchema)]

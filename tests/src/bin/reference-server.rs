@@ -11,6 +11,7 @@ use mcp_smol::Spawner;
 use mcp_tokio::{Error, HttpOptions, ReplayKeys, Server, Web, redis::RedisStore};
 use smol::stream::StreamExt;
 use tokio::runtime::Builder;
+use tracing::Level;
 
 /// Serves the reference tools to clients of either era.
 #[derive(Parser)]
@@ -53,6 +54,7 @@ enum Runtime {
 
 fn main() -> Result<(), Error> {
     let options = Options::parse();
+    tracing_subscriber::fmt().with_max_level(Level::WARN).with_writer(std::io::stderr).init();
     let Options { runtime, threads, .. } = options;
     match runtime {
         Runtime::Tokio => {
