@@ -3,7 +3,7 @@
 //! `mcp-tokio` and `mcp-smol` re-export this as `redis`, with their feature of that name.
 //!
 //! ```
-//! use mcp_redis::RedisStore;
+//! use mcp_service_redis::RedisStore;
 //! use mcp_service::Server;
 //!
 //! let store = RedisStore::new("redis://127.0.0.1:6379")?.prefix("files");

@@ -34,9 +34,9 @@
 use std::io;
 
 #[cfg(feature = "oauth")]
-pub use mcp_oauth as oauth;
+pub use mcp_service_oauth as oauth;
 #[cfg(feature = "redis")]
-pub use mcp_redis as redis;
+pub use mcp_service_redis as redis;
 #[expect(hidden_glob_reexports, reason = "applications need none of it")]
 use mcp_service::adapter::{self, Pipe};
 pub use mcp_service::*;

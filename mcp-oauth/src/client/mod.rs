@@ -32,7 +32,7 @@ mod token;
 /// they expire, and asks for more scope when a call needs it.
 ///
 /// ```
-/// use mcp_oauth::{FileCredentialStore, OAuth, SignIn};
+/// use mcp_service_oauth::{FileCredentialStore, OAuth, SignIn};
 /// use mcp_service::HttpTarget;
 ///
 /// let oauth = OAuth::new("My app").store(FileCredentialStore::new("credentials.json")).sign_in(

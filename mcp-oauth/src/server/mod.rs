@@ -31,7 +31,7 @@ mod verifier;
 /// Handlers find the rest with `cx.http_extension::<VerifiedToken>()`.
 ///
 /// ```
-/// use mcp_oauth::{JwtVerifier, ProtectedResource};
+/// use mcp_service_oauth::{JwtVerifier, ProtectedResource};
 /// use mcp_service::{Error, HttpOptions, Web};
 ///
 /// fn options(web: Web) -> Result<HttpOptions, Error> {
