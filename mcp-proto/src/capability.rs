@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{JsonObject, Revision, Revisions};
+use crate::{JsonObject, Revision, Revisions, types::lenient::respelled};
 
 /// The capabilities of a client or a server. Members that this library does not know are kept.
 ///
@@ -16,8 +16,7 @@ use crate::{JsonObject, Revision, Revisions};
 /// assert!(capabilities.has(Capability::Sampling));
 /// assert!(!capabilities.has(Capability::Roots));
 /// ```
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(from = "JsonObject")]
+#[derive(Clone, Default, PartialEq)]
 pub struct Capabilities {
     object: JsonObject,
     /// One bit for each [`Capability`] that `object` declares.
@@ -136,7 +135,10 @@ impl From<JsonObject> for Capabilities {
     fn from(object: JsonObject) -> Self {
         let mut this = Self { object, known: 0 };
         for row in TABLE {
-            if matches!(this.lookup(row.path), Some(Value::Object(_) | Value::Bool(true))) {
+            // PHP writes an empty object as a list.
+            if let Some(Value::Object(_) | Value::Array(_) | Value::Bool(true)) =
+                this.lookup(row.path)
+            {
                 this.known |= 1 << row.capability as u32;
             }
         }
@@ -156,6 +158,12 @@ impl FromIterator<Capability> for Capabilities {
 impl Serialize for Capabilities {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.object.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Capabilities {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        respelled::<D, JsonObject>(deserializer).map(Self::from)
     }
 }
 

@@ -59,6 +59,8 @@ pub(crate) struct Rule {
     pub(crate) cacheable: bool,
     /// Running it twice does no harm.
     pub(crate) repeatable: bool,
+    /// Its result says only that it succeeded.
+    pub(crate) is_command: bool,
     /// The result's list, for a paged method.
     pub(crate) items: Option<&'static str>,
     /// What the receiver must have declared to run it as a 2025-11-25 task.
@@ -97,6 +99,11 @@ impl Rule {
     pub(crate) fn mirrored_target<'a>(method: &str, params: &'a Body) -> Option<Cow<'a, str>> {
         let is_modern = |rule: &&Self| rule.revisions.and(Revisions::MODERN).newest().is_some();
         params.text(TABLE.iter().filter(is_modern).find(|rule| rule.name == method)?.target?)
+    }
+
+    /// Whether the specification has `side` send `method`.
+    pub(crate) fn is_sent_by(side: Side, method: &str) -> bool {
+        TABLE.iter().any(|rule| rule.name == method && rule.sender.is_none_or(|s| s == side))
     }
 
     /// Whether a legacy server is likely to ask questions while it handles `method`.
@@ -139,6 +146,7 @@ impl Rule {
             rounds: false,
             cacheable: false,
             repeatable: false,
+            is_command: false,
             items: None,
             as_task: None,
         }
@@ -162,6 +170,10 @@ impl Rule {
 
     const fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
+    }
+
+    const fn command(self) -> Self {
+        Self { is_command: true, ..self }
     }
 
     const fn lists(self, items: &'static str) -> Self {
@@ -214,10 +226,10 @@ const TABLE: &[Rule] = {
 
         client(Initialize::NAME, LEGACY),
         client(Discover::NAME, MODERN).cacheable(),
-        either(Ping::NAME, LEGACY).repeatable(),
-        client(SetLevel::NAME, LEGACY).needs(Logging),
-        client(Subscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri),
-        client(Unsubscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri),
+        either(Ping::NAME, LEGACY).repeatable().command(),
+        client(SetLevel::NAME, LEGACY).needs(Logging).command(),
+        client(Subscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri).command(),
+        client(Unsubscribe::NAME, LEGACY).needs(ResourcesSubscribe).about(Key::Uri).command(),
         client(Listen::NAME, MODERN),
 
         // Modern servers put these three in results instead of sending them.
@@ -227,11 +239,11 @@ const TABLE: &[Rule] = {
 
         either(GetTask::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId).repeatable(),
         either(GetTaskResult::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId),
-        either(CancelTask::NAME, ONLY_2025_11).needs(TasksCancel).about(Key::TaskId),
+        either(CancelTask::NAME, ONLY_2025_11).needs(TasksCancel).about(Key::TaskId).command(),
         either(ListTasks::NAME, ONLY_2025_11).needs(TasksList).lists("tasks"),
         client(GetTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).repeatable(),
-        client(UpdateTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId),
-        client(CancelTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId),
+        client(UpdateTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).command(),
+        client(CancelTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).command(),
 
         either(Cancelled::NAME, ALL),
         server(Progress::NAME, ALL),

@@ -84,7 +84,7 @@ pub struct Peer {
     pub revision: Revision,
     /// What it can do in that revision.
     pub capabilities: Capabilities,
-    /// Its name and version, which a modern peer may withhold.
+    /// Its name and version, unless it withholds them.
     pub info: Option<Implementation>,
     /// A server's advice to the model.
     pub instructions: Option<String>,
@@ -97,6 +97,7 @@ impl Peer {
         capabilities: &Capabilities,
         info: Option<Implementation>,
     ) -> Self {
+        let info = info.filter(|info| *info != Implementation::default());
         Self { revision, capabilities: capabilities.fitted(revision), info, instructions: None }
     }
 

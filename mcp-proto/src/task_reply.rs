@@ -2,7 +2,7 @@
 
 use crate::{
     CallError, ErrorCode, Json,
-    rpc::Key,
+    rpc::{Body, Key},
     types::{Task, TaskStatus},
 };
 
@@ -81,8 +81,20 @@ pub(crate) fn read_task(
     parse_task(&TaskReply::Get(reply).resolve(task_id, None)?)
 }
 
+/// The task in the reply that announces one. Each era has its own place for it, and servers mix
+/// them up.
+pub(crate) fn created_task(reply: &Body) -> Option<Json> {
+    let is_flat = || reply.has(Key::TaskId) && reply.json().get("status").is_some();
+    if is_flat() { Some(reply.json().clone()) } else { reply.get(Key::Task) }
+}
+
 pub(crate) fn parse_task(json: &Json) -> Result<Box<Task>, CallError> {
-    json.parse().map_err(|error| CallError::malformed("a task", error))
+    // A server of both eras may write a duration under both of its names.
+    let is_repeated = |key: &str| {
+        matches!(key, "ttl" | "pollInterval") && json.get(&format!("{key}Ms")).is_some()
+    };
+    let once = |_| Json::object(|task| task.spread_raw(json, |key| !is_repeated(key))).parse();
+    json.parse().or_else(once).map_err(|error| CallError::malformed("a task", error))
 }
 
 fn is_invalid_params(error: &CallError) -> bool {

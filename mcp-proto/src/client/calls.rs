@@ -73,6 +73,7 @@ impl ClientSession {
     pub fn cancel(&mut self, now: Now, call: CallId) {
         self.core.set_time(now);
         self.finish(call, Err(CallError::Cancelled));
+        self.take_core_events();
     }
 
     pub(super) fn add_call(&mut self, request: Request, internal: bool) -> CallId {
@@ -266,7 +267,7 @@ impl ClientSession {
     }
 
     pub(super) fn progressed(&mut self, mut progress: Progress) {
-        let token = progress.progress_token.take().and_then(|token| token.as_i64());
+        let token = progress.progress_token.take().and_then(|token| token.as_ours());
         let calls = match token.and_then(|token| self.tokens.get(&token)).cloned() {
             Some(Token::Call(call)) => vec![call],
             Some(Token::Task(task_id)) => {
@@ -306,7 +307,6 @@ impl ClientSession {
             Step::Queued => _ = self.tools.waiting.remove(&call),
             Step::Sending(_) | Step::Paging(_) => {}
         }
-        // Last, since this may let in a queued question, which must not find this call.
         for input in outgoing.inputs {
             self.orphan_input(input);
         }

@@ -159,14 +159,16 @@ impl ClientSession {
         let ours = self.core.settings.revisions;
         let result = match (result, ours.and(Revisions::MODERN).newest()) {
             (Ok(body), _) => body.json().parse::<InitializeResult>(),
-            // The probe may only have been slow, and have fixed the server's era since.
-            (Err(CallError::Rpc(_)), Some(modern)) if probe_was_silent => {
-                return self.probe(modern, probes, false);
+            (Err(CallError::Rpc(error)), modern) => {
+                // The lifecycle page's own example lists them under -32602, so any code will do.
+                let offered = error.data.as_ref().and_then(|data| data.get("supported"));
+                return match (offered.and_then(|list| list.parse().ok()), modern) {
+                    (Some(offered), _) => self.take_offer(offered, probes + 1),
+                    // The probe may only have been slow, and have fixed the server's era since.
+                    (None, Some(modern)) if probe_was_silent => self.probe(modern, probes, false),
+                    (None, _) => self.fail(CallError::Rpc(error)),
+                };
             }
-            (Err(CallError::Rpc(error)), _) => match error.supported_revisions() {
-                Some(offered) => return self.take_offer(offered, probes + 1),
-                None => return self.fail(CallError::Rpc(error)),
-            },
             (Err(error), _) => return self.fail(error),
         };
         let result = match result {

@@ -10,7 +10,7 @@ use crate::{
     collections::{Slot, Table},
     core::{Address, BatchId, Inbound},
     method::{Rule, Side},
-    rpc::{Body, Key, Origin},
+    rpc::{Body, Key, Origin, Quoted},
     types::{GetTask, InputRequest, Ping},
 };
 
@@ -78,12 +78,9 @@ impl ClientSession {
         answer: impl Into<Answer>,
     ) -> Result<(), RpcError> {
         self.core.set_time(now);
-        let (Some(open), Some(server)) = (self.inputs.open.get(input.0), self.server()) else {
-            return Ok(());
-        };
-        let result = open.question.write_answer(answer.into(), server.revision);
-        self.settle_input(input, result.clone());
-        result.map(drop)
+        let sent = self.answer_input(input, answer.into());
+        self.take_core_events();
+        sent
     }
 
     /// Refuses a question. A modern server cannot be sent an error, so there the call ends with
@@ -91,6 +88,7 @@ impl ClientSession {
     pub fn refuse(&mut self, now: Now, input: InputId, error: RpcError) {
         self.core.set_time(now);
         self.settle_input(input, Err(error));
+        self.take_core_events();
     }
 
     pub(super) fn handle_request(
@@ -101,6 +99,13 @@ impl ClientSession {
         stream: StreamId,
         batch: Option<BatchId>,
     ) {
+        // It will get no answer, so the call that it is for would wait until its timeout.
+        if self.is_modern() && method != Ping::NAME {
+            let how =
+                format!("it sent {} as a request, which its revision forbids", Quoted(&method));
+            let request = self.request_on(stream).or(self.sole_request());
+            self.expect_no_reply(request, CallError::PeerMisbehaved(how));
+        }
         let Some(address) = self.address_for(id, batch) else { return };
         if method == Ping::NAME {
             return self.core.outbox.reply(&address, |_| {});
@@ -155,6 +160,10 @@ impl ClientSession {
         Some(self.core.outbox.owe(id, stream, batch))
     }
 
+    /// Opens the questions that the core has let in, and withdraws those that it has ended.
+    ///
+    /// Only entry points call this. Each answer lets in the next question, so calling it on
+    /// answering would recurse once for every question in the queue.
     pub(super) fn take_core_events(&mut self) {
         self.take_core_events_with(None);
     }
@@ -223,7 +232,7 @@ impl ClientSession {
             }
         }
         for (input, roots) in for_roots {
-            let _ = self.answer(self.core.now, input, roots);
+            let _ = self.answer_input(input, roots.into());
         }
     }
 
@@ -241,7 +250,7 @@ impl ClientSession {
         let Some(source) = self.close_input(input) else { return };
         self.events.push_back(ClientEvent::InputWithdrawn { input });
         if let Source::Request { request, .. } = source {
-            self.respond(request, Err(RpcError::internal("the call has ended")));
+            self.core.respond(request, Err(RpcError::internal("the call has ended")));
         }
     }
 
@@ -285,9 +294,20 @@ impl ClientSession {
         }
     }
 
+    fn answer_input(&mut self, input: InputId, answer: Answer) -> Result<(), RpcError> {
+        let (Some(open), Some(server)) = (self.inputs.open.get(input.0), self.server()) else {
+            return Ok(());
+        };
+        let result = open.question.write_answer(answer, server.revision);
+        self.settle_input(input, result.clone());
+        result.map(drop)
+    }
+
     fn settle_input(&mut self, input: InputId, result: Result<Json, RpcError>) {
         match (self.close_input(input), result) {
-            (Some(Source::Request { request, .. }), result) => self.respond(request, result),
+            (Some(Source::Request { request, .. }), result) => {
+                self.core.respond(request, result.map(Reply::raw))
+            }
             (Some(Source::Round { call, key }), Ok(answer)) => {
                 self.round_answered(call, key, answer)
             }
@@ -299,12 +319,6 @@ impl ClientSession {
             }
             (None, _) => {}
         }
-    }
-
-    /// The slot that this frees may let a queued question in.
-    fn respond(&mut self, request: CallId, result: Result<Json, RpcError>) {
-        self.core.respond(request, result.map(Reply::raw));
-        self.take_core_events();
     }
 
     fn close_input(&mut self, input: InputId) -> Option<Source> {

@@ -8,6 +8,7 @@ use self::{
     freshness::{Changes, List},
     handshake::Phase,
     inputs::Inputs,
+    lost::LostReplies,
     subscriptions::Subscriptions,
     tasks::Tasks,
     tools::Tools,
@@ -25,7 +26,7 @@ use crate::{
     core::{BatchId, Core, Outbox},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Key, Lines, Printable, Quoted, Shape},
+    rpc::{Body, Embedded, Frame, Invalid, Key, Lines, NO_BATCHES, Printable, Quoted, Shape},
     session::sealed::Sealed,
     types::*,
 };
@@ -37,6 +38,7 @@ mod deadlines;
 mod freshness;
 mod handshake;
 mod inputs;
+mod lost;
 mod pages;
 mod request;
 mod results;
@@ -96,6 +98,9 @@ pub struct ClientSession {
     calls: Table<Outgoing>,
     /// Our requests that await a response.
     sent: IdMap<i64, Purpose>,
+    /// The latest of our requests to have had its response.
+    last_answered: i64,
+    lost: LostReplies,
     /// Who each progress token is for.
     tokens: IdMap<i64, Token>,
     pauses: Pauses,
@@ -232,6 +237,8 @@ impl ClientSession {
             deadlines: VecDeque::new(),
             calls: Table::default(),
             sent: IdMap::default(),
+            last_answered: 0,
+            lost: LostReplies::default(),
             tokens: IdMap::default(),
             pauses: Pauses::default(),
             inputs: Inputs::default(),
@@ -325,7 +332,7 @@ impl ClientSession {
         self.core.close(&RpcError::internal("the client has closed"));
         self.core.abandon_all(&RpcError::internal("the client has closed"));
         self.take_core_events();
-        (self.sent, self.tokens, self.timers, self.deadlines) = Default::default();
+        (self.sent, self.lost, self.tokens, self.timers, self.deadlines) = Default::default();
 
         let probe_was_fatal = self.phase.has_probed() && matches!(error, CallError::Closed(_));
         self.phase = Phase::Closed { error: error.clone(), probe_was_fatal };
@@ -339,37 +346,81 @@ impl ClientSession {
             }
             Frame::Notification { method, params } => self.handle_notification(method, params),
             Frame::Response { id, result: Ok(result) } => {
-                self.handle_response(id.and_then(|id| id.as_i64()), Ok(result));
+                self.handle_response(id.and_then(|id| id.as_ours()), Ok(result));
             }
             Frame::Response { id, result: Err(error) } => {
                 // Some servers put no id, or a made-up one, on an error that their transport sends.
-                let id = id.and_then(|id| id.as_i64()).or_else(|| self.request_on(stream));
-                self.handle_response(id, Err(CallError::Rpc(error)));
+                let request = id.as_ref().and_then(|id| id.as_ours()).or(self.request_on(stream));
+                if id.is_none() && request.is_none() {
+                    self.misbehaved(format!("an error names no request: {error}"));
+                    return self.expect_no_reply(self.sole_request(), CallError::Rpc(error));
+                }
+                self.handle_response(request, Err(CallError::Rpc(error)));
             }
             Frame::Batch(frames)
                 if self.server().is_some_and(|s| s.revision.has(Feature::Batches)) =>
             {
                 self.handle_batch(frames, stream);
             }
-            Frame::Batch(_) => {
-                self.misbehaved("batches exist in protocol revision 2025-03-26 only")
-            }
-            Frame::Invalid(Invalid { id, shape, error }) => {
-                match (shape, id) {
-                    (Shape::Response | Shape::Bare, id) => {
-                        let error = CallError::malformed("the response", &error.message);
-                        self.handle_response(id.and_then(|id| id.as_i64()), Err(error));
-                    }
-                    (Shape::Request, Some(id)) => {
-                        if let Some(address) = self.address_for(id, batch) {
-                            self.core.outbox.reply_error(&address, &error);
-                        }
-                    }
-                    // A reply to a stray line of the server's log could cause another, without end.
-                    _ => {}
+            Frame::Batch(frames) => {
+                for frame in frames {
+                    let error = CallError::PeerMisbehaved(NO_BATCHES.into());
+                    self.handle_response(frame.answers(), Err(error));
                 }
-                self.misbehaved(error.message);
+                self.misbehaved(NO_BATCHES);
             }
+            Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
+        }
+    }
+
+    fn handle_invalid(&mut self, invalid: Invalid, stream: StreamId, batch: Option<BatchId>) {
+        let Invalid { id, shape, error, embedded } = invalid;
+        let request = id.as_ref().and_then(|id| id.as_ours());
+        let malformed = || CallError::malformed("the response", &error.message);
+        let has_messages = !embedded.is_empty();
+        for message in embedded {
+            self.handle_embedded(message, stream);
+        }
+        match (shape, id) {
+            (Shape::Empty, _) if request.is_some_and(|id| self.has_empty_result(id)) => {
+                return self.handle_response(request, Ok(Body::default()));
+            }
+            (Shape::Response | Shape::Empty | Shape::Bare, _) => {
+                self.handle_response(request, Err(malformed()));
+            }
+            // Only during the handshake: later it is a log that shows a message.
+            (Shape::Fragment, _) => {
+                let how = "it spreads a message over several lines, and each must be on one";
+                self.expect_no_reply(
+                    self.request_on(stream),
+                    CallError::PeerMisbehaved(how.into()),
+                );
+            }
+            (Shape::Request, Some(id)) if !has_messages => {
+                if let Some(address) = self.address_for(id, batch) {
+                    self.core.outbox.reply_error(&address, &error);
+                }
+            }
+            // A reply to a stray line of the server's log could cause another, without end.
+            _ => {}
+        }
+        self.misbehaved(error.message);
+    }
+
+    fn handle_embedded(&mut self, Embedded { frame, is_quoted }: Embedded, stream: StreamId) {
+        // A log may repeat our own messages too, and those must not be answered.
+        let is_ours = match &frame {
+            Frame::Request { method, .. } | Frame::Notification { method, .. } => {
+                !Rule::is_sent_by(Side::Server, method)
+            }
+            _ => false,
+        };
+        if is_quoted {
+            let how = "it wrote other text on the line of its reply; it must log to standard error";
+            self.expect_no_reply(frame.answers(), CallError::PeerMisbehaved(how.into()));
+        } else if !is_ours {
+            self.handle_frame(frame, stream, None);
+            self.take_core_events();
         }
     }
 
@@ -385,6 +436,7 @@ impl ClientSession {
         });
         for frame in frames {
             self.handle_frame(frame, stream, batch);
+            self.take_core_events();
         }
         if let Some(batch) = batch {
             self.core.outbox.release_batch(batch);
@@ -395,6 +447,7 @@ impl ClientSession {
         let Some((id, purpose)) = id.and_then(|id| Some((id, self.sent.remove(&id)?))) else {
             return;
         };
+        self.last_answered = self.last_answered.max(id);
         match purpose {
             Purpose::Handshake => self.continue_handshake(result),
             Purpose::Step(call) => self.continue_call(call, result),
@@ -407,7 +460,7 @@ impl ClientSession {
     }
 
     fn handle_notification(&mut self, method: Cow<'static, str>, params: Body) {
-        let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_i64());
+        let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
         let notification = Notification { method, params: params.into_json() };
         match self.act_on(&notification, subscription) {
             Ok(true) => self.emit_lossy(ClientEvent::Notification(notification)),
@@ -470,7 +523,7 @@ impl ClientSession {
 
     fn cancelled_by_server(&mut self, Cancelled { request_id, .. }: &Cancelled) {
         match self.is_modern() {
-            true => self.subscription_cancelled(request_id.as_i64()),
+            true => self.subscription_cancelled(request_id.as_ours()),
             false => self.core.handle_cancelled(request_id),
         }
     }
@@ -480,6 +533,29 @@ impl ClientSession {
         match (stream, self.sent.iter().next()) {
             (StreamId::MAIN, Some((id, Purpose::Handshake))) => Some(*id),
             _ => i64::try_from(stream.0).ok().filter(|_| self.config.stream_per_message),
+        }
+    }
+
+    /// The request that a message without an id must be about, if there can be no other.
+    fn sole_request(&self) -> Option<i64> {
+        let is_alone = self.core.outbox.has_sent_one_request_since(self.last_answered);
+        (is_alone && self.sent.len() == 1).then_some(self.last_answered + 1)
+    }
+
+    /// Ends `request` with `error`, unless its reply comes soon after all.
+    fn expect_no_reply(&mut self, request: Option<i64>, error: CallError) {
+        if let Some(request) = request.filter(|id| self.sent.contains_key(id)) {
+            self.lost.add(self.core.now, request, error);
+        }
+    }
+
+    /// Whether the result of `request` says only that it succeeded.
+    fn has_empty_result(&self, request: i64) -> bool {
+        match self.sent.get(&request) {
+            Some(Purpose::Step(call)) => {
+                self.calls.get(call.0).is_some_and(|it| it.rule.is_command)
+            }
+            purpose => matches!(purpose, Some(Purpose::Aside(_))),
         }
     }
 
@@ -521,7 +597,8 @@ impl Session for ClientSession {
         self.core.set_time(now);
         if stream != StreamId::MAIN {
             let error = CallError::Transport("the stream ended".into());
-            return self.handle_response(self.request_on(stream), Err(error));
+            self.handle_response(self.request_on(stream), Err(error));
+            return self.take_core_events();
         }
         self.close(now, "the server's output ended");
     }
@@ -529,6 +606,9 @@ impl Session for ClientSession {
     fn handle_timeout(&mut self, now: Now) {
         self.core.set_time(now);
         self.advance_deadlines();
+        while let Some((request, error)) = self.lost.pop_due(self.core.now) {
+            self.handle_response(Some(request), Err(error));
+        }
         while let Some(timer) = self.timers.pop_due(self.core.now.mono) {
             match timer {
                 Timer::Handshake => self.handshake_timed_out(),
@@ -558,6 +638,7 @@ impl Session for ClientSession {
         earliest([
             self.deadlines.front().map(|(at, _)| *at),
             self.timers.next(),
+            self.lost.next_deadline(),
             self.core.poll_timeout(),
         ])
     }

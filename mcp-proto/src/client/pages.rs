@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
 use super::{ClientEvent, ClientSession, Freshness, MAX_EVENTS, Response, calls::Step};
 use crate::{
     CallError, CallId, Json, Method,
     http::Mirrors,
     rpc::{Printable, Quoted},
-    types::{ListTools, Tool},
+    types::{lenient::respelled, *},
 };
 
 #[derive(Debug)]
@@ -39,12 +42,7 @@ impl ClientSession {
         let (Step::Paging(pages), Some(key)) = (&mut outgoing.step, outgoing.rule.items) else {
             return Ok(None);
         };
-        let items = page.get(key).filter(|items| items.as_str().starts_with('['));
-        let items = items
-            .ok_or_else(|| CallError::malformed("the result", format!("`{key}` must be a list")))?;
-        let next =
-            page.get("nextCursor").map(|cursor| cursor.parse::<Option<String>>()).transpose();
-        let next = next.map_err(|error| CallError::malformed("`nextCursor`", error))?.flatten();
+        let (items, next) = (items_of(&page, key)?, next_cursor(&page, modern)?);
 
         if let Some(freshness) = &mut pages.freshness {
             freshness.add_page(self.core.now, &page, modern);
@@ -72,42 +70,76 @@ impl ClientSession {
             return Ok(None);
         }
 
-        let listed = pages.items.len();
-        if outgoing.request.method == ListTools::NAME && mirrors_headers {
-            pages.items.retain(|tool| {
-                let complaint = header_complaint(tool);
-                let is_usable = complaint.is_none();
-                self.events.extend(
-                    complaint
-                        .filter(|_| self.events.len() < MAX_EVENTS)
-                        .map(|how| ClientEvent::PeerMisbehaved { how }),
-                );
-                is_usable
-            });
-        }
-        let whole = match pages.cursor.is_none() && pages.items.len() == listed {
-            true => page,
-            false => Json::object(|whole| {
-                whole.put(key, &pages.items);
-                whole.spread_raw(&page, |member| member != key && member != "nextCursor");
-                whole.put_some("nextCursor", next.as_ref());
-            }),
-        };
+        let mut tools = Vec::new();
+        pages.items.retain(|item| {
+            let read = match &*outgoing.request.method {
+                ListTools::NAME => read_tool(item, mirrors_headers).map(|tool| tools.push(tool)),
+                ListPrompts::NAME => read::<Prompt>(item).map(drop),
+                ListResources::NAME => read::<Resource>(item).map(drop),
+                ListResourceTemplates::NAME => read::<ResourceTemplate>(item).map(drop),
+                _ => read::<Task>(item).map(drop),
+            };
+            let Err(how) = read else { return true };
+            if self.events.len() < MAX_EVENTS {
+                self.events.push_back(ClientEvent::PeerMisbehaved { how });
+            }
+            false
+        });
+        let whole = Json::object(|whole| {
+            whole.put(key, &pages.items);
+            whole.spread_raw(&page, |member| member != key && member != "nextCursor");
+            whole.put_some("nextCursor", next.as_ref());
+        });
         // A listing that crossed a notice of a change is not kept.
         let current = pages.freshness.filter(|freshness| !self.changes.since(freshness));
         if let Some(freshness) = current.filter(|_| outgoing.request.method == ListTools::NAME) {
             let from_start =
                 outgoing.request.params.json().get("cursor").is_none_or(|c| c.as_str() == "null");
             let complete = (from_start && next.is_none()).then_some(freshness);
-            self.tools.learn(&pages.items, complete, limits);
+            self.tools.learn(tools, complete, limits);
         }
         Ok(Some(Response { freshness: pages.freshness, ..Response::new(whole) }))
     }
 }
 
+/// Go writes an empty list as null, or leaves it out. A list under another name is a mistake.
+fn items_of(page: &Json, key: &str) -> Result<Json, CallError> {
+    let is_list = |json: &Json| json.as_str().starts_with('[');
+    let items = page.get(key);
+    let mut is_mistake = items.as_ref().is_some_and(|it| !is_list(it) && it.as_str() != "null");
+    if items.is_none() {
+        page.for_each_member(|_, member| is_mistake |= is_list(&member));
+    }
+    if is_mistake {
+        return Err(CallError::malformed("the result", format!("`{key}` must be a list")));
+    }
+    Ok(items.unwrap_or_default())
+}
+
+/// Only 2026-07-28 says that the empty string is a cursor. Before, servers mean none by it.
+fn next_cursor(page: &Json, modern: bool) -> Result<Option<String>, CallError> {
+    let Some(cursor) = page.get("nextCursor").filter(|it| it.as_str() != "false") else {
+        return Ok(None);
+    };
+    let cursor = cursor.parse::<Value>().and_then(respelled::<_, Option<String>>);
+    let cursor = cursor.map_err(|error| CallError::malformed("`nextCursor`", error))?;
+    Ok(cursor.filter(|cursor| modern || !cursor.is_empty()))
+}
+
+fn read<T: DeserializeOwned>(item: &Json) -> Result<T, String> {
+    item.parse().map_err(|why| left_out(item.as_str(), why))
+}
+
 /// A modern HTTP client must leave out a tool whose arguments it cannot mirror in headers.
-fn header_complaint(tool: &Json) -> Option<String> {
-    let tool = tool.parse::<Tool>().ok()?;
-    let why = Mirrors::of(&tool.input_schema).err()?.to_string();
-    Some(format!("tool {} was left out of the list: {}", Quoted(&tool.name), Printable(&why)))
+fn read_tool(item: &Json, mirrors_headers: bool) -> Result<Tool, String> {
+    let tool = read::<Tool>(item)?;
+    if mirrors_headers {
+        Mirrors::of(&tool.input_schema)
+            .map_err(|why| format!("tool {}", left_out(&tool.name, why)))?;
+    }
+    Ok(tool)
+}
+
+fn left_out(item: &str, why: impl ToString) -> String {
+    format!("{} was left out of the list: {}", Quoted(item), Printable(&why.to_string()))
 }

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     CallError, CallId, Capability, ErrorCode, Json, Method, RpcError,
     rpc::{Body, Key, Quoted},
+    task_reply::created_task,
     types::*,
 };
 
@@ -46,9 +47,9 @@ impl ClientSession {
                 self.begin_round(call, body.json()).map(|()| None)
             }
             Some("task") if is_tool_call && outgoing.takes_tasks => {
-                self.task_created(call, body.into_json())
+                self.task_created(call, created_task(&body).unwrap_or_else(|| body.into_json()))
             }
-            None | Some("complete") => match body.get(Key::Task) {
+            None | Some("complete") => match created_task(&body) {
                 Some(task) if !modern && is_tool_call && outgoing.request.asks_for_task() => {
                     self.task_created(call, task)
                 }

@@ -43,6 +43,7 @@ impl ClientSession {
     pub(crate) fn fail_stream(&mut self, now: Now, stream: StreamId, error: CallError) {
         self.core.set_time(now);
         self.handle_response(i64::try_from(stream.0).ok(), Err(error));
+        self.take_core_events();
     }
 
     /// The server has lost the session. Its requests' ids will mean something else in the next.

@@ -16,7 +16,7 @@ use crate::{
     CallError, CallId, Capability, Json, Peer, RpcError, TaskReply,
     collections::Timers,
     rpc::{Body, Key},
-    task_reply::{parse_task, read_task},
+    task_reply::{created_task, parse_task, read_task},
     types::*,
 };
 
@@ -271,11 +271,8 @@ impl ClientSession {
     /// The reply to a tool call that we had given up on.
     pub(super) fn cancel_created_task(&mut self, result: Result<Body, CallError>) {
         let Ok(body) = result else { return };
-        let task = match self.is_modern() {
-            true => Some(body.json().clone())
-                .filter(|_| body.text(Key::ResultType).is_some_and(|t| t == "task")),
-            false => body.get(Key::Task),
-        };
+        let is_task = !self.is_modern() || body.text(Key::ResultType).is_some_and(|t| t == "task");
+        let task = created_task(&body).filter(|_| is_task);
         if let Some(Ok(task)) = task.as_ref().map(parse_task) {
             self.cancel_task(&task.task_id);
         }

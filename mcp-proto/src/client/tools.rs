@@ -13,7 +13,7 @@ use super::{
     calls::{Round, Step},
 };
 use crate::{
-    CallError, CallId, Capability, Json, Limits, Method, Now, Peer,
+    CallError, CallId, Capability, Limits, Method, Now, Peer,
     collections::digest,
     rpc::{Key, Quoted},
     types::{ListTools, TaskSupport, Tool},
@@ -46,14 +46,14 @@ impl Tools {
         (self.known, self.retry_at) = (false, None);
     }
 
-    /// `complete` is given if `items` are all the tools that there are.
-    pub(super) fn learn(&mut self, items: &[Json], complete: Option<Freshness>, limits: &Limits) {
+    /// `complete` is given if `tools` are all the tools that there are.
+    pub(super) fn learn(&mut self, tools: Vec<Tool>, complete: Option<Freshness>, limits: &Limits) {
         if let Some(freshness) = complete {
             self.fresh_until = freshness.until;
             self.by_name.clear();
             (self.known, self.retry_at) = (true, None);
         }
-        for tool in items.iter().filter_map(|item| item.parse::<Tool>().ok()) {
+        for tool in tools {
             if self.by_name.len() < limits.max_list_items {
                 self.by_name.insert(tool.name.clone(), Arc::new(tool));
             }

@@ -26,6 +26,8 @@ pub(crate) struct Outbox {
     batched_bytes: usize,
     /// Numbers our requests. Where each message opens a stream, it numbers those too.
     last_id: i64,
+    /// What `last_id` was when we last sent something other than a request.
+    last_id_at_notice: i64,
     /// Whether each message opens a stream of its own, as an HTTP client's do.
     stream_per_message: bool,
     max_backlog: usize,
@@ -72,6 +74,7 @@ impl Outbox {
             batches: Table::default(),
             batched_bytes: 0,
             last_id: 0,
+            last_id_at_notice: 0,
             stream_per_message,
             max_backlog: limits.max_backlog_bytes,
             max_held: limits.max_held_bytes,
@@ -280,6 +283,11 @@ impl Outbox {
         }
     }
 
+    /// Whether all that we have sent after our request `id` is one more request.
+    pub(crate) fn has_sent_one_request_since(&self, id: i64) -> bool {
+        self.last_id - 1 == id && self.last_id_at_notice < id
+    }
+
     pub(crate) fn has_output(&self) -> bool {
         !self.main.lines.is_empty() || !self.others.is_empty()
     }
@@ -359,6 +367,7 @@ impl Outbox {
 
     /// A stream on which to send what is not part of any exchange.
     pub(crate) fn route_unnumbered(&mut self, stream: StreamId) -> StreamId {
+        self.last_id_at_notice = self.last_id;
         if !self.stream_per_message {
             return stream;
         }

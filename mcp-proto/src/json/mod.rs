@@ -197,3 +197,23 @@ pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
         true => serde_json::from_str(json).ok().map(Cow::Owned),
     }
 }
+
+/// Valid JSON with U+FFFD for each surrogate that lacks its other half, or `None` if none does.
+pub(crate) fn mend_surrogates(json: &str) -> Option<String> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix("\\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let (mut mended, mut from) = (None, 0);
+    while let Some(at) = json[from..].find('\\').map(|at| from + at) {
+        from = match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at + 12,
+            (Some(0xd800..0xe000), _) => {
+                mended.get_or_insert_with(|| json.to_owned()).replace_range(at..at + 6, "\\ufffd");
+                at + 6
+            }
+            _ => at + 2,
+        };
+    }
+    mended
+}

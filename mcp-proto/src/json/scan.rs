@@ -8,11 +8,19 @@ pub(crate) struct Scanner<'a> {
     depth_left: usize,
     too_deep: bool,
     met_line_break: bool,
+    met_surrogate: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub(crate) fn new(text: &'a str, max_depth: usize) -> Self {
-        Self { text, at: 0, depth_left: max_depth, too_deep: false, met_line_break: false }
+        Self {
+            text,
+            at: 0,
+            depth_left: max_depth,
+            too_deep: false,
+            met_line_break: false,
+            met_surrogate: false,
+        }
     }
 
     /// For text that has been scanned before: only the levels that we index are entered.
@@ -27,6 +35,16 @@ impl<'a> Scanner<'a> {
 
     pub(crate) fn went_too_deep(&self) -> bool {
         self.too_deep
+    }
+
+    /// Whether a string may have had an escape for half of a character.
+    pub(crate) fn met_surrogate(&self) -> bool {
+        self.met_surrogate
+    }
+
+    /// How many bytes have been scanned.
+    pub(crate) fn position(&self) -> usize {
+        self.at
     }
 
     /// The value at `span` of the text, all of which must have been scanned.
@@ -161,6 +179,7 @@ impl<'a> Scanner<'a> {
                 [b'\\', b'u', a, b, c, d, ..]
                     if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
                 {
+                    self.met_surrogate |= a.eq_ignore_ascii_case(&b'd');
                     6
                 }
                 _ => return Err(Malformed),

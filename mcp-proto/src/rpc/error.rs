@@ -5,7 +5,10 @@ use serde_json::json;
 
 use crate::{
     Capabilities, Capability, Json, Revisions,
-    types::{Elicit, ElicitMode},
+    types::{
+        Elicit, ElicitMode,
+        lenient::{or_default, respelled},
+    },
 };
 
 /// The `error` member of a JSON-RPC response.
@@ -14,8 +17,10 @@ use crate::{
 #[non_exhaustive]
 pub struct RpcError {
     /// What kind of error it is.
+    #[serde(deserialize_with = "respelled")]
     pub code: ErrorCode,
     /// What went wrong, for a person, as it was sent. `Display` makes it safe for a terminal.
+    #[serde(default, deserialize_with = "or_default")]
     pub message: String,
     /// Details whose shape depends on the code.
     #[serde(default, skip_serializing_if = "Option::is_none")]

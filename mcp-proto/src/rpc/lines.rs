@@ -76,7 +76,7 @@ impl Lines {
         let refusal = Frame::too_large(&head, &[], limits);
         if let Frame::Invalid(Invalid {
             id: Some(_),
-            shape: Shape::Request | Shape::Response,
+            shape: Shape::Request | Shape::Response | Shape::Empty,
             ..
         }) = refusal
         {

@@ -2,13 +2,14 @@
 
 use std::{any::Any, borrow::Cow, sync::Arc};
 
-use super::{Body, ErrorCode, RequestId, RpcError, body::Index};
+use super::{Body, Embedded, ErrorCode, Quoted, RequestId, RpcError, body::Index};
 use crate::{
     Limits, Principal,
-    json::{Json, Malformed, Scanner, Span, unquote},
+    json::{Json, Malformed, Scanner, Span, mend_surrogates, unquote},
     method,
 };
 
+pub(crate) const NO_BATCHES: &str = "batches exist in protocol revision 2025-03-26 only";
 const MAX_BATCH: usize = 1024;
 /// How much of the start of an oversized message is searched for its envelope.
 pub(super) const HEAD: usize = 4096;
@@ -29,10 +30,10 @@ impl Message {
         let frame = match str::from_utf8(bytes) {
             _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, bytes, limits),
             Ok(text) => Frame::parse(text, limits.max_depth),
-            Err(_) => Frame::salvage(
-                bytes,
-                RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8"),
-            ),
+            Err(_) => {
+                let error = RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8");
+                Frame::Invalid(Invalid::salvage(bytes, error))
+            }
         };
         frame.into()
     }
@@ -87,6 +88,8 @@ pub(crate) struct Invalid {
     pub(crate) id: Option<RequestId>,
     pub(crate) shape: Shape,
     pub(crate) error: RpcError,
+    /// The messages inside text that is not JSON.
+    pub(crate) embedded: Vec<Embedded>,
 }
 
 /// What an invalid message was meant to be.
@@ -95,6 +98,10 @@ pub(crate) enum Shape {
     Request,
     Notification,
     Response,
+    /// A response whose result is null or `[]`, which is how some languages write an empty one.
+    Empty,
+    /// The `result` line of a response that is spread over several.
+    Fragment,
     /// A whole message with an id, but neither a method nor an outcome.
     Bare,
     /// Perhaps not a message at all, but a banner or a log line.
@@ -102,7 +109,15 @@ pub(crate) enum Shape {
 }
 
 impl Frame {
-    fn parse(text: &str, max_depth: usize) -> Self {
+    /// The request of ours that this is a response to.
+    pub(crate) fn answers(&self) -> Option<i64> {
+        match self {
+            Self::Response { id, .. } => id.as_ref()?.as_ours(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn parse(text: &str, max_depth: usize) -> Self {
         let text = text.trim_matches(|c| matches!(c, ' ' | '\t' | '\n' | '\r'));
         let mut scanner = Scanner::new(text, max_depth);
         if scanner.peek() == Some(b'[') {
@@ -111,13 +126,23 @@ impl Frame {
 
         let mut envelope = Envelope::default();
         if envelope.scan(&mut scanner).is_err() || scanner.peek().is_some() {
-            return envelope.invalid(text, not_json(text));
+            return Self::broken(text, max_depth);
         }
         if scanner.went_too_deep() {
             let error = format!("the message is nested more than {max_depth} levels deep");
-            return envelope.invalid(text, RpcError::invalid_request(error));
+            return Self::Invalid(envelope.invalid(text, RpcError::invalid_request(error)));
         }
-        envelope.frame(&scanner, text).unwrap_or_else(|error| envelope.invalid(text, error))
+        // JavaScript leaves half of a character behind when it cuts text short. A request stays as
+        // it is, so that no argument is changed.
+        if scanner.met_surrogate()
+            && (envelope.is_response || envelope.id.is_empty())
+            && let Some(mended) = mend_surrogates(text)
+        {
+            return Self::parse(&mended, max_depth);
+        }
+        envelope
+            .frame(&scanner, text)
+            .unwrap_or_else(|error| Self::Invalid(envelope.invalid(text, error)))
     }
 
     fn parse_batch(text: &str, max_depth: usize) -> Self {
@@ -132,9 +157,9 @@ impl Frame {
             Ok(())
         });
 
-        let refuse = |error| Envelope::default().invalid(text, error);
+        let refuse = |error| Self::Invalid(Envelope::default().invalid(text, error));
         if scanned.is_err() || scanner.peek().is_some() {
-            return refuse(not_json(text));
+            return Self::broken(text, max_depth);
         }
         if !(1..=MAX_BATCH).contains(&entries.len()) {
             let error = format!("a batch must hold from 1 to {MAX_BATCH} messages");
@@ -150,6 +175,34 @@ impl Frame {
     /// Stands for a message that is over the size limit, given its start and its end.
     pub(crate) fn too_large(start: &[u8], end: &[u8], limits: &Limits) -> Self {
         let error = format!("the message is larger than {} bytes", limits.message_size());
+        Self::Invalid(Invalid::from_ends(start, end, RpcError::invalid_request(error)))
+    }
+
+    /// Stands for text that is not JSON.
+    #[cold]
+    fn broken(text: &str, max_depth: usize) -> Self {
+        let error = RpcError::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", Quoted(text)));
+        let mut invalid = Invalid::salvage(text.as_bytes(), error.clone());
+        if invalid.id.is_none() && text.starts_with('{') {
+            invalid = Invalid::from_ends(text.as_bytes(), text.as_bytes(), error);
+        } else if text.starts_with(r#""result":"#) {
+            invalid.shape = Shape::Fragment;
+        }
+        Self::Invalid(Invalid { embedded: Embedded::find_in(text, max_depth), ..invalid })
+    }
+}
+
+impl Invalid {
+    /// Finds what it can of an unusable message, so that whoever waits on it can be freed.
+    fn salvage(bytes: &[u8], error: RpcError) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let mut envelope = Envelope::default();
+        let _ = envelope.scan(&mut Scanner::trusted(&text));
+        envelope.invalid(&text, error)
+    }
+
+    /// The same, for a message whose middle is missing or cannot be stepped over.
+    fn from_ends(start: &[u8], end: &[u8], error: RpcError) -> Self {
         let mut start = without_mark(&start[..start.len().min(HEAD)]).trim_ascii_start().to_vec();
         // The TypeScript SDK writes the id last. Moved to the front, it is found like any other.
         if start.starts_with(b"{")
@@ -157,15 +210,7 @@ impl Frame {
         {
             start = [b"{", members, b",", &start[1..]].concat();
         }
-        Self::salvage(&start, RpcError::invalid_request(error))
-    }
-
-    /// Finds what it can of an unusable message, so that whoever waits on it can be freed.
-    fn salvage(bytes: &[u8], error: RpcError) -> Self {
-        let text = String::from_utf8_lossy(bytes);
-        let mut envelope = Envelope::default();
-        let _ = envelope.scan(&mut Scanner::trusted(&text));
-        envelope.invalid(&text, error)
+        Self::salvage(&start, error)
     }
 }
 
@@ -183,10 +228,6 @@ fn last_members(end: &[u8]) -> Option<&[u8]> {
 /// Some Windows programs start their output with a byte order mark.
 pub(super) fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}
-
-fn not_json(text: &str) -> RpcError {
-    RpcError::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", super::Quoted(text)))
 }
 
 #[derive(Default)]
@@ -248,7 +289,7 @@ impl Envelope {
             .ok_or_else(|| RpcError::invalid_request("`method` must be a string"))?;
         let method = method::intern(&method);
         let params = match self.params.of(text) {
-            "" | "null" => Body::default(),
+            "" | "null" | "[]" => Body::default(),
             params if params.starts_with('{') => Body::within(scanned, self.params, &self.index),
             _ => return Err(RpcError::invalid_request("`params` must be an object")),
         };
@@ -272,16 +313,20 @@ impl Envelope {
             (_, "" | "null") => Err(RpcError::invalid_request("`result` must be an object")),
             (_, error) => match Json::share(error).parse() {
                 Ok(parsed) if error.starts_with('{') => Ok(Err(parsed)),
-                _ => Err(RpcError::invalid_request("`error` needs a `code` and a `message`")),
+                _ => Err(RpcError::invalid_request(format!(
+                    "its error has no code: {}",
+                    Quoted(error)
+                ))),
             },
         }
     }
 
-    fn invalid(&self, text: &str, error: RpcError) -> Frame {
+    fn invalid(&self, text: &str, error: RpcError) -> Invalid {
         let has_method = self.has_method(text);
         // A line of a log may have an `id` and an `error` too.
         let is_rpc = !self.jsonrpc.is_empty() || self.outcome_is_object;
         let shape = match self.has_version(text) {
+            true if !has_method && self.has_empty_result(text) => Shape::Empty,
             _ if self.is_response && is_rpc && !has_method => Shape::Response,
             true if has_method && !self.id.is_empty() => Shape::Request,
             true if has_method && self.params_are_the_fault(text) => Shape::Notification,
@@ -293,7 +338,11 @@ impl Envelope {
             }
             _ => Shape::Unclear,
         };
-        Frame::Invalid(Invalid { id: RequestId::from_json(self.id.of(text)), shape, error })
+        Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
+    }
+
+    fn has_empty_result(&self, text: &str) -> bool {
+        matches!((self.result.of(text), self.error.of(text)), ("null" | "[]", "" | "null"))
     }
 
     fn params_are_the_fault(&self, text: &str) -> bool {

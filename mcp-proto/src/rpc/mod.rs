@@ -9,7 +9,8 @@ pub(crate) use self::{
     body::{Body, Key},
     error::{Printable, Quoted},
     lines::Lines,
-    message::{Frame, Invalid, Origin, Shape},
+    message::{Frame, Invalid, NO_BATCHES, Origin, Shape},
+    stray::Embedded,
 };
 pub use self::{
     error::{ErrorCode, RpcError},
@@ -25,6 +26,7 @@ mod message;
 mod notification;
 #[cfg(test)]
 mod properties;
+mod stray;
 
 /// The id of a request, or a progress token: a string or a number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +46,16 @@ impl RequestId {
         match self.0 {
             Repr::Integer(id) => Some(id),
             _ => None,
+        }
+    }
+
+    /// The number that we sent, if this may be a peer's copy of it. We send only integers, so `"3"`
+    /// and `3.0` can mean only 3.
+    #[inline]
+    pub(crate) fn as_ours(&self) -> Option<i64> {
+        match &self.0 {
+            Repr::Integer(id) => Some(*id),
+            Repr::String(id) | Repr::OtherNumber(id) => id.trim_end_matches(".0").parse().ok(),
         }
     }
 

@@ -7,7 +7,7 @@ use proptest::{
     sample::{Index, select},
 };
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::runner::{Reached, check};
 use super::{Body, ErrorCode, Frame, Key, Message, RequestId};
@@ -64,16 +64,20 @@ fn kind_of(message: &Value) -> &'static str {
         let is_batch = message.as_array().is_some_and(|entries| !entries.is_empty());
         return if is_batch { "batch" } else { "invalid" };
     };
-    let error = &message["error"];
+    let (error, params) = (&message["error"], &message["params"]);
     match (&message["method"], members.get("id")) {
         _ if message["jsonrpc"] != "2.0" => "invalid",
-        (Value::Null, _) if error["code"].is_i64() && error["message"].is_string() => "error",
+        (Value::Null, _) if code_of(error).is_some() => "error",
         (Value::Null, _) if error.is_null() && message["result"].is_object() => "result",
-        _ if !message["params"].is_null() && !message["params"].is_object() => "invalid",
+        _ if !params.is_null() && !params.is_object() && *params != json!([]) => "invalid",
         (Value::String(_), None) => "notification",
         (Value::String(_), Some(Value::String(_) | Value::Number(_))) => "request",
         _ => "invalid",
     }
+}
+
+fn code_of(error: &Value) -> Option<i64> {
+    error["code"].as_i64().or_else(|| error["code"].as_str()?.parse().ok())
 }
 
 fn compare(frame: &Frame, message: &Value, reached: &Reached) {
@@ -92,8 +96,10 @@ fn compare(frame: &Frame, message: &Value, reached: &Reached) {
         }
         Frame::Response { id, result: Err(error) } => {
             let found = serde_json::to_value(error).unwrap();
-            for member in ["code", "message", "data"] {
-                assert_eq!(found[member], message["error"][member]);
+            let given = &message["error"];
+            assert_eq!((found["code"].as_i64(), &found["data"]), (code_of(given), &given["data"]));
+            if given["message"].is_string() {
+                assert_eq!(found["message"], given["message"]);
             }
             ("error", id.as_ref())
         }

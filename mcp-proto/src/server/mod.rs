@@ -11,7 +11,7 @@ use crate::{
     core::{BatchId, Core, Inbound, Outbox, write_related_task},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Key, Lines, Origin, Printable, Shape},
+    rpc::{Body, Frame, Invalid, Key, Lines, NO_BATCHES, Origin, Printable, Shape},
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
@@ -318,7 +318,7 @@ impl ServerSession {
             Frame::Notification { method, params } => self.handle_notification(method, params),
             Frame::Response { id, result } => {
                 // A response to nothing is what a withdrawn question leaves behind.
-                if let Some(id) = id.and_then(|id| id.as_i64()) {
+                if let Some(id) = id.and_then(|id| id.as_ours()) {
                     self.core.handle_response(id, result.map_err(CallError::Rpc));
                 }
             }
@@ -329,14 +329,14 @@ impl ServerSession {
                 }
                 self.core.outbox.release_batch(batch);
             }
-            Frame::Batch(_) => {
-                let error =
-                    RpcError::invalid_request("batches exist in protocol revision 2025-03-26 only");
-                self.handle_invalid(
-                    Invalid { id: None, shape: Shape::Unclear, error },
-                    stream,
-                    None,
-                );
+            Frame::Batch(frames) => {
+                let error = RpcError::invalid_request(NO_BATCHES);
+                for id in frames.iter().filter_map(Frame::answers) {
+                    self.core
+                        .handle_response(id, Err(CallError::PeerMisbehaved(NO_BATCHES.into())));
+                }
+                self.misbehaved(NO_BATCHES);
+                self.core.outbox.reply_unaddressed(stream, None, &error);
             }
             Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
         }
@@ -372,25 +372,25 @@ impl ServerSession {
 
     fn handle_invalid(
         &mut self,
-        Invalid { id, shape, error }: Invalid,
+        Invalid { id, shape, error, .. }: Invalid,
         stream: StreamId,
         batch: Option<BatchId>,
     ) {
         self.misbehaved(&error.message);
         match (shape, id) {
-            (Shape::Response, id) => {
-                if let Some(id) = id.and_then(|id| id.as_i64()) {
+            (Shape::Response | Shape::Empty, id) => {
+                if let Some(id) = id.and_then(|id| id.as_ours()) {
                     self.core.handle_response(
                         id,
                         Err(CallError::malformed("the response", &error.message)),
                     );
                 }
             }
-            (Shape::Request | Shape::Bare | Shape::Unclear, Some(id)) => {
+            (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, Some(id)) => {
                 let address = self.core.outbox.owe(id, stream, batch);
                 return self.core.outbox.reply_error(&address, &error);
             }
-            (Shape::Request | Shape::Bare | Shape::Unclear, None) => {
+            (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, None) => {
                 return self.core.outbox.reply_unaddressed(stream, batch, &error);
             }
             (Shape::Notification, _) => {}

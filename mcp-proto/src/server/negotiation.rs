@@ -64,7 +64,7 @@ impl Negotiation {
         let capabilities = params.parse::<Capabilities>(key).and_then(|capabilities| {
             capabilities.ok_or_else(|| format!("`_meta` needs `{}`", key.name()))
         });
-        let info = params.parse(Key::ClientInfo).map_err(RpcError::invalid_params)?;
+        let info = params.parse(Key::ClientInfo).unwrap_or_default();
         let client = Peer::new(revision, &capabilities.map_err(RpcError::invalid_params)?, info);
         let identity = IDENTITY.map(|key| params.raw(key).map(str::to_owned));
         let (_, client) = self.recent.insert((identity.into(), client.into()));

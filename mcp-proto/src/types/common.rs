@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
 
 use crate::Json;
 
@@ -14,7 +13,7 @@ wire! {
     pub struct Icon {
         /// An HTTPS or `data:` URI. It comes from the peer, so check it before fetching it.
         src: String,
-    } optional {
+    } decorative {
         /// The image's type.
         mime_type: String,
         /// Sizes such as `48x48`, or `any`.
@@ -25,7 +24,7 @@ wire! {
 
     /// Hints on how to use or show some content.
     #[derive(Default)]
-    pub struct Annotations {} optional {
+    pub struct Annotations {} decorative {
         /// Who it is meant for.
         audience: Vec<Role>,
         /// From 0, optional, to 1, required.
@@ -102,18 +101,4 @@ impl<'de> Deserialize<'de> for Millis {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(f64::deserialize(deserializer)? as u64))
     }
-}
-
-/// For required members that peers leave out. Some write null for an empty list or string.
-pub(super) fn or_default<'de, D, T>(value: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(value).map(Option::unwrap_or_default)
-}
-
-/// For members where null is a value, not a way to leave them out.
-pub(super) fn even_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
 }

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use super::lenient::respelled;
+
 methods! { Complete = "completion/complete" -> CompleteResult; }
 
 wire! {
@@ -12,6 +14,7 @@ wire! {
         argument: CompletionArgument,
     } optional {
         /// What has been chosen already.
+        #[serde(deserialize_with = "respelled")]
         context: CompletionContext,
     }
 
@@ -39,6 +42,7 @@ wire! {
     #[derive(Default)]
     pub struct CompletionContext {} optional {
         /// The other arguments.
+        #[serde(deserialize_with = "respelled")]
         arguments: BTreeMap<String, String>,
     }
 
@@ -51,8 +55,9 @@ wire! {
     /// Suggested values.
     pub struct Completion {
         /// The best first. A session sends 100 at most, and says that there are more.
+        #[serde(default, deserialize_with = "respelled")]
         values: Vec<String>,
-    } optional {
+    } decorative {
         /// How many there are in all.
         total: u64,
         /// Whether there are more than these.

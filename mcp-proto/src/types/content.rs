@@ -1,10 +1,13 @@
-use std::{fmt, iter::once};
+use std::fmt;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use super::{Annotations, Resource, ResourceContents, even_null};
+use super::{
+    Annotations, Resource, ResourceContents,
+    lenient::{even_null, respelled},
+};
 use crate::JsonObject;
 
 /// One block of a tool's result, a prompt or a sampled message.
@@ -26,7 +29,7 @@ pub enum Content {
     ToolUse(ToolUse),
     /// The result of a [`ToolUse`], in sampling.
     ToolResult(Box<ToolResult>),
-    /// A block of a type that this library does not know, whole.
+    /// A block that this library cannot read, whole: its type is unknown, or it lacks a member.
     #[serde(untagged)]
     Unknown(JsonObject),
 }
@@ -64,7 +67,7 @@ impl Content {
 
 impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(BlockVisitor)
+        deserializer.deserialize_any(BlockVisitor)
     }
 }
 
@@ -75,6 +78,10 @@ impl<'de> de::Visitor<'de> for BlockVisitor {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a content block")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Content, E> {
+        Ok(Content::text(text))
     }
 
     /// The type may come last, so the members wait for it. Most blocks have no more than these two.
@@ -94,7 +101,7 @@ impl<'de> de::Visitor<'de> for BlockVisitor {
             Other(String),
         }
 
-        let (mut kind, mut text, mut others) = (None, None, Vec::new());
+        let (mut kind, mut text, mut others) = (None, None::<Value>, Vec::new());
         while let Some(key) = members.next_key()? {
             match key {
                 Key::Type => kind = Some(members.next_value()?),
@@ -102,39 +109,44 @@ impl<'de> de::Visitor<'de> for BlockVisitor {
                 Key::Other(key) => others.push((key, members.next_value()?)),
             }
         }
-        match (kind.ok_or_else(|| de::Error::missing_field("type"))?, text) {
-            (Kind::Text, Some(Value::String(text))) if others.is_empty() => Ok(Content::text(text)),
-            (kind, text) => {
-                let kind = if let Kind::Other(kind) = kind { kind } else { "text".into() };
-                let members = text.map(|text| ("text".to_owned(), text)).into_iter().chain(others);
-                Content::of_kind(kind, members).map_err(de::Error::custom)
+        let kind = match (kind, &text) {
+            (Some(Kind::Other(kind)), _) => kind,
+            (Some(Kind::Text), _) | (None, Some(_)) => {
+                // A JavaScript tool that returns a number or an object puts it here as it is.
+                text = text.filter(|text| !text.is_null());
+                text =
+                    text.map(|text| if text.is_string() { text } else { text.to_string().into() });
+                if others.is_empty()
+                    && let Some(Value::String(text)) = text
+                {
+                    return Ok(Content::text(text));
+                }
+                "text".into()
             }
-        }
+            (None, None) => return Ok(Content::Unknown(others.into_iter().collect())),
+        };
+        let members = text.map(|text| ("text".to_owned(), text)).into_iter().chain(others);
+        Content::of_kind(kind, members.collect()).map_err(de::Error::custom)
     }
 }
 
 impl Content {
-    fn of_kind(
-        kind: String,
-        members: impl Iterator<Item = (String, Value)>,
-    ) -> serde_json::Result<Self> {
-        use serde_json::from_value;
-
-        let parse: fn(Value) -> _ = match &*kind {
-            "text" => |block| from_value(block).map(Self::Text),
-            "image" => |block| from_value(block).map(Self::Image),
-            "audio" => |block| from_value(block).map(Self::Audio),
-            "resource_link" => |block| from_value(block).map(Self::ResourceLink),
-            "resource" => |block| from_value(block).map(Self::Resource),
-            "tool_use" => |block| from_value(block).map(Self::ToolUse),
-            "tool_result" => |block| from_value(block).map(Self::ToolResult),
-            _ => {
-                return Ok(Self::Unknown(
-                    once(("type".into(), kind.into())).chain(members).collect(),
-                ));
-            }
+    fn of_kind(kind: String, mut members: JsonObject) -> serde_json::Result<Self> {
+        let known = match &*kind {
+            // Uses and results must pair up, so one that is malformed fails its message.
+            "tool_use" => return ToolUse::deserialize(members).map(Self::ToolUse),
+            "tool_result" => return Box::deserialize(members).map(Self::ToolResult),
+            "text" => TextContent::deserialize(&members).map(Self::Text).ok(),
+            "image" => MediaContent::deserialize(&members).map(Self::Image).ok(),
+            "audio" => MediaContent::deserialize(&members).map(Self::Audio).ok(),
+            "resource_link" => Box::deserialize(&members).map(Self::ResourceLink).ok(),
+            "resource" => Box::deserialize(&members).map(Self::Resource).ok(),
+            _ => None,
         };
-        parse(members.collect())
+        Ok(known.unwrap_or_else(|| {
+            members.shift_insert(0, "type".into(), kind.into());
+            Self::Unknown(members)
+        }))
     }
 }
 
@@ -179,7 +191,7 @@ wire! {
     pub struct TextContent: meta {
         /// The text.
         text: String,
-    } optional {
+    } decorative {
         /// Hints for the client.
         annotations: Box<Annotations>,
     }
@@ -190,7 +202,7 @@ wire! {
         data: String,
         /// Their type.
         mime_type: String,
-    } optional {
+    } decorative {
         /// Hints for the client.
         annotations: Box<Annotations>,
     }
@@ -199,7 +211,7 @@ wire! {
     pub struct EmbeddedResource: meta {
         /// The contents.
         resource: ResourceContents,
-    } optional {
+    } decorative {
         /// Hints for the client.
         annotations: Box<Annotations>,
     }
@@ -225,6 +237,7 @@ wire! {
         #[serde(deserialize_with = "even_null")]
         structured_content: Value,
         /// Whether the tool failed.
+        #[serde(deserialize_with = "respelled")]
         is_error: bool,
     }
 }

@@ -95,7 +95,8 @@ struct Wire<F = Form> {
     elicitation_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<TaskParams>,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "super::lenient::meta")]
     meta: Option<JsonObject>,
     #[serde(flatten)]
     extra: JsonObject,

@@ -1,4 +1,4 @@
-use super::{CacheScope, EmptyResult, Icon, Millis, or_default};
+use super::{CacheScope, EmptyResult, Icon, Millis, lenient::or_default};
 use crate::Capabilities;
 
 methods! {
@@ -10,13 +10,15 @@ notifications! { Initialized = "notifications/initialized"; }
 
 wire! {
     /// How a client or a server describes itself. Nothing verifies it.
+    #[derive(Default)]
     pub struct Implementation {
         /// A name for programs.
+        #[serde(default, deserialize_with = "or_default")]
         name: String,
         /// The program's version.
         #[serde(default, deserialize_with = "or_default")]
         version: String,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What it does.
@@ -32,8 +34,10 @@ wire! {
         /// The newest revision that the client speaks.
         protocol_version: String,
         /// What the client can do.
+        #[serde(default, deserialize_with = "or_default")]
         capabilities: Capabilities,
         /// Who the client is.
+        #[serde(default, deserialize_with = "or_default")]
         client_info: Implementation,
     }
 
@@ -42,10 +46,12 @@ wire! {
         /// The revision that the server will speak.
         protocol_version: String,
         /// What the server can do.
+        #[serde(default, deserialize_with = "or_default")]
         capabilities: Capabilities,
         /// Who the server is.
+        #[serde(default, deserialize_with = "or_default")]
         server_info: Implementation,
-    } optional {
+    } decorative {
         /// How to use the server, for a model.
         instructions: String,
     }
@@ -63,8 +69,9 @@ wire! {
         /// The revisions that the server speaks.
         supported_versions: Vec<String>,
         /// What it can do.
+        #[serde(default, deserialize_with = "or_default")]
         capabilities: Capabilities,
-    } optional {
+    } decorative {
         /// How to use the server, for a model.
         instructions: String,
         /// How long this stays fresh.

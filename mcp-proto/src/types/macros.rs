@@ -1,6 +1,33 @@
 /// Defines wire structs: camel-case members, absent ones left out, unknown ones kept, with `new`
 /// and setters. `: meta` after the name adds `_meta`.
+///
+/// A `decorative` member that cannot be read counts as absent. An `optional` one is an error, since
+/// leaving it out would change what the message means.
 macro_rules! wire {
+    ($(
+        $(#[$attr:meta])*
+        pub struct $name:ident $(: $meta:ident)? { $($required:tt)* }
+        $(decorative {$(
+            $(#[doc = $doc:literal])* $(#[serde($($serde:tt)*)])?
+            $field:ident: $ty:ident $(<$($arg:ty),+>)?,
+        )*})?
+        $(optional { $($optional:tt)* })?
+    )*) => {
+        wire_structs! {$(
+            $(#[$attr])*
+            pub struct $name $(: $meta)? { $($required)* } optional {
+                $($(
+                    $(#[doc = $doc])*
+                    #[serde(deserialize_with = "super::lenient::or_default" $(, $($serde)*)?)]
+                    $field: $ty $(<$($arg),+>)?,
+                )*)?
+                $($($optional)*)?
+            }
+        )*}
+    };
+}
+
+macro_rules! wire_structs {
     ($(
         $(#[$attr:meta])*
         pub struct $name:ident $(: $meta:ident)? {
@@ -32,6 +59,7 @@ macro_rules! wire {
             $(
                 /// Metadata, `_meta` on the wire.
                 #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
+                #[serde(deserialize_with = "super::lenient::meta")]
                 pub $meta: Option<$crate::JsonObject>,
             )?
             /// Members that this library does not know.
@@ -125,13 +153,14 @@ macro_rules! paged {
             pub struct $result: meta {
                 /// This page's items.
                 $items: Vec<$item>,
-            } optional {
-                /// Where the next page starts, if there is one. The empty string is a cursor too.
-                next_cursor: String,
+            } decorative {
                 /// How long the page stays fresh.
                 ttl_ms: Millis,
                 /// Who may share a cached copy.
                 cache_scope: CacheScope,
+            } optional {
+                /// Where the next page starts, if there is one. From 2026-07-28 it may be empty.
+                next_cursor: String,
             }
         }
 

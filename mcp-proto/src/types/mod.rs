@@ -16,6 +16,7 @@ mod common;
 mod completion;
 mod content;
 mod elicitation;
+pub(crate) mod lenient;
 mod lifecycle;
 mod prompts;
 mod resources;

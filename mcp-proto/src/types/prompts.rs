@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{CacheScope, Content, Icon, Millis, Role};
+use super::{CacheScope, Content, Icon, Millis, Role, lenient::respelled};
 
 paged! { ListPrompts = "prompts/list" -> ListPromptsResult { prompts: Prompt } }
 methods! { GetPrompt = "prompts/get" -> GetPromptResult; }
@@ -18,8 +18,9 @@ wire! {
     /// The result of [`GetPrompt`].
     pub struct GetPromptResult: meta {
         /// The prompt.
+        #[serde(deserialize_with = "respelled")]
         messages: Vec<PromptMessage>,
-    } optional {
+    } decorative {
         /// What it is for.
         description: String,
     }
@@ -28,7 +29,7 @@ wire! {
     pub struct Prompt: meta {
         /// What it is fetched by.
         name: String,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What it is for.
@@ -43,7 +44,7 @@ wire! {
     pub struct PromptArgument {
         /// Its key.
         name: String,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What it means.

@@ -1,6 +1,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Annotations, CacheScope, Icon, Millis};
+use super::{
+    Annotations, CacheScope, Icon, Millis,
+    lenient::{or_default, respelled},
+};
 
 paged! { ListResources = "resources/list" -> ListResourcesResult { resources: Resource } }
 paged! {
@@ -19,8 +22,9 @@ wire! {
     /// The result of [`ReadResource`].
     pub struct ReadResourceResult: meta {
         /// The resource, or its parts.
+        #[serde(deserialize_with = "respelled")]
         contents: Vec<ResourceContents>,
-    } optional {
+    } decorative {
         /// How long it stays fresh.
         ttl_ms: Millis,
         /// Who may share a cached copy.
@@ -32,8 +36,9 @@ wire! {
         /// Where it is.
         uri: String,
         /// A short name.
+        #[serde(default, deserialize_with = "or_default")]
         name: String,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What it is, for a model.
@@ -53,8 +58,9 @@ wire! {
         /// Their URIs, as an RFC 6570 template.
         uri_template: String,
         /// A short name.
+        #[serde(default, deserialize_with = "or_default")]
         name: String,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What they are, for a model.
@@ -70,10 +76,12 @@ wire! {
     /// What a resource holds: either `text` or `blob`.
     pub struct ResourceContents: meta {
         /// The resource's URI.
+        #[serde(default, deserialize_with = "or_default")]
         uri: String,
-    } optional {
+    } decorative {
         /// The contents' type.
         mime_type: String,
+    } optional {
         /// The contents, if they are text.
         text: String,
         /// The contents in base64, if they are not text.

@@ -1,7 +1,17 @@
-use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
+use std::fmt;
 
-use super::{Content, Role, TaskParams, Tool};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{
+        self,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
+};
+
+use super::{
+    Content, Role, TaskParams, Tool,
+    lenient::{or_default, respelled},
+};
 use crate::JsonObject;
 
 methods! { CreateMessage = "sampling/createMessage" -> CreateMessageResult; }
@@ -14,19 +24,24 @@ wire! {
         /// The conversation so far.
         messages: Vec<SamplingMessage>,
         /// The most tokens to generate.
+        #[serde(deserialize_with = "respelled")]
         max_tokens: u64,
-    } optional {
+    } decorative {
         /// What the server would like of the model.
         model_preferences: ModelPreferences,
+    } optional {
         /// A system prompt, which the client may change.
         system_prompt: String,
         /// What else the client should show the model.
         include_context: IncludeContext,
         /// The sampling temperature.
+        #[serde(deserialize_with = "respelled")]
         temperature: f64,
         /// Text at which to stop.
+        #[serde(deserialize_with = "respelled")]
         stop_sequences: Vec<String>,
         /// Parameters for the model's provider.
+        #[serde(deserialize_with = "respelled")]
         metadata: JsonObject,
         /// Tools that the model may use.
         tools: Vec<Tool>,
@@ -41,12 +56,14 @@ wire! {
     /// A string converts to the assistant's message with that text, from the model `unknown`.
     pub struct CreateMessageResult: meta {
         /// Who speaks.
+        #[serde(default = "assistant")]
         role: Role,
         /// What is said.
         content: Blocks,
         /// The model's name.
+        #[serde(default, deserialize_with = "or_default")]
         model: String,
-    } optional {
+    } decorative {
         /// Why it stopped. If absent, the session works it out from the content.
         stop_reason: StopReason,
     }
@@ -61,7 +78,7 @@ wire! {
 
     /// What matters in choosing a model. Priorities run from 0 to 1.
     #[derive(Default)]
-    pub struct ModelPreferences {} optional {
+    pub struct ModelPreferences {} decorative {
         /// Models to try, in order.
         hints: Vec<ModelHint>,
         /// How much a low price matters.
@@ -74,7 +91,7 @@ wire! {
 
     /// A suggested model.
     #[derive(Default)]
-    pub struct ModelHint {} optional {
+    pub struct ModelHint {} decorative {
         /// Part of its name.
         name: String,
     }
@@ -191,10 +208,32 @@ impl From<Vec<Content>> for Blocks {
 
 impl<'de> Deserialize<'de> for Blocks {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            list @ Value::Array(_) => serde_json::from_value(list).map(Self::Many),
-            block => serde_json::from_value(block).map(Self::One),
-        }
-        .map_err(de::Error::custom)
+        deserializer.deserialize_any(BlocksVisitor)
     }
+}
+
+struct BlocksVisitor;
+
+impl<'de> de::Visitor<'de> for BlocksVisitor {
+    type Value = Blocks;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a content block, or a list of them")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Blocks, E> {
+        Ok(text.into())
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, block: A) -> Result<Blocks, A::Error> {
+        Box::deserialize(MapAccessDeserializer::new(block)).map(Blocks::One)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, blocks: A) -> Result<Blocks, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(blocks)).map(Blocks::Many)
+    }
+}
+
+fn assistant() -> Role {
+    Role::Assistant
 }

@@ -2,7 +2,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EmptyResult, Millis, or_default};
+use super::{
+    EmptyResult, Millis,
+    lenient::{or_default, respelled},
+};
 use crate::{Json, RpcError};
 
 methods! {
@@ -21,6 +24,7 @@ wire! {
     /// A task's state. It reads both dialects, and is written in that of 2025-11-25.
     pub struct Task: meta {
         /// The task's id.
+        #[serde(deserialize_with = "respelled")]
         task_id: String,
         /// Where it stands.
         status: TaskStatus,
@@ -31,14 +35,15 @@ wire! {
         #[serde(default, deserialize_with = "or_default")]
         last_updated_at: String,
         /// How long it is kept from its creation; `None` for no limit.
-        #[serde(default, alias = "ttlMs")]
+        #[serde(default, alias = "ttlMs", deserialize_with = "or_default")]
         ttl: Option<Millis>,
-    } optional {
+    } decorative {
         /// More on its status, for a person.
         status_message: String,
         /// How long to wait between polls.
         #[serde(alias = "pollIntervalMs")]
         poll_interval: Millis,
+    } optional {
         /// A modern task's open questions: an object of [`InputRequest`](super::InputRequest)s.
         input_requests: Json,
         /// A completed modern task's result.
@@ -127,6 +132,7 @@ pub enum TaskStatus {
     /// It ended in an error. In 2025-11-25 that includes a result with `isError`.
     Failed,
     /// It was cancelled.
+    #[serde(alias = "canceled")]
     Cancelled,
 }
 

@@ -1,6 +1,10 @@
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{CacheScope, Content, Icon, Millis, TaskParams, even_null, or_default};
+use super::{
+    Blocks, CacheScope, Content, Icon, Millis, TaskParams,
+    lenient::{even_null, or_default, respelled},
+};
 use crate::{Json, JsonObject};
 
 paged! { ListTools = "tools/list" -> ListToolsResult { tools: Tool } }
@@ -21,13 +25,14 @@ wire! {
     /// What a tool returned.
     pub struct CallToolResult: meta {
         /// The result, for a model.
-        #[serde(default, deserialize_with = "or_default")]
+        #[serde(default, deserialize_with = "blocks")]
         content: Vec<Content>,
     } optional {
         /// The result as data, matching the tool's output schema.
         #[serde(deserialize_with = "even_null")]
         structured_content: Value,
         /// Whether the tool failed, in which case `content` says why.
+        #[serde(deserialize_with = "respelled")]
         is_error: bool,
     }
 
@@ -36,8 +41,9 @@ wire! {
         /// What it is called by.
         name: String,
         /// The JSON Schema of its arguments.
+        #[serde(default, deserialize_with = "or_default")]
         input_schema: JsonObject,
-    } optional {
+    } decorative {
         /// A name for people.
         title: String,
         /// What it does, for a model.
@@ -54,7 +60,7 @@ wire! {
 
     /// What a server claims about a tool. Trust it as far as you trust the server.
     #[derive(Default)]
-    pub struct ToolAnnotations {} optional {
+    pub struct ToolAnnotations {} decorative {
         /// A name for people.
         title: String,
         /// It changes nothing.
@@ -69,7 +75,7 @@ wire! {
 
     /// How a tool may be run.
     #[derive(Default)]
-    pub struct ToolExecution {} optional {
+    pub struct ToolExecution {} decorative {
         /// Whether it runs as a task.
         task_support: TaskSupport,
     }
@@ -122,4 +128,12 @@ impl<T: Into<Content>> From<T> for CallToolResult {
     fn from(block: T) -> Self {
         Self::new(vec![block.into()])
     }
+}
+
+fn blocks<'de, D: Deserializer<'de>>(content: D) -> Result<Vec<Content>, D::Error> {
+    Ok(match Option::deserialize(content)? {
+        Some(Blocks::Many(blocks)) => blocks,
+        Some(Blocks::One(block)) => vec![*block],
+        None => Vec::new(),
+    })
 }

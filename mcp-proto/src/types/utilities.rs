@@ -1,7 +1,7 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::IntoDeserializer};
 use serde_json::Value;
 
-use super::EmptyResult;
+use super::{EmptyResult, lenient::respelled};
 use crate::RequestId;
 
 methods! {
@@ -20,7 +20,7 @@ wire! {
     pub struct Cancelled: meta {
         /// Which one.
         request_id: RequestId,
-    } optional {
+    } decorative {
         /// Why.
         reason: String,
     }
@@ -28,8 +28,9 @@ wire! {
     /// `notifications/progress`: how far a call has come.
     pub struct Progress: meta {
         /// The work done. It rises with each report.
+        #[serde(deserialize_with = "respelled")]
         progress: f64,
-    } optional {
+    } decorative {
         /// The work in all.
         total: f64,
         /// What is going on, for a person.
@@ -49,10 +50,12 @@ wire! {
     /// `notifications/message`: a line of the server's log.
     pub struct LogMessage: meta {
         /// How severe it is.
+        #[serde(deserialize_with = "loggers_level")]
         level: LogLevel,
         /// A string, or any other JSON.
+        #[serde(default)]
         data: Value,
-    } optional {
+    } decorative {
         /// Which part of the server wrote it.
         logger: String,
     }
@@ -64,6 +67,7 @@ wire! {
     /// The result of [`ListRoots`].
     pub struct ListRootsResult: meta {
         /// The roots.
+        #[serde(default, deserialize_with = "respelled")]
         roots: Vec<Root>,
     }
 
@@ -71,7 +75,7 @@ wire! {
     pub struct Root: meta {
         /// A `file://` URI.
         uri: String,
-    } optional {
+    } decorative {
         /// A name for people.
         name: String,
     }
@@ -107,4 +111,16 @@ pub enum LogLevel {
     Alert,
     /// The system is unusable.
     Emergency,
+}
+
+/// Servers pass on the names that their own loggers use.
+fn loggers_level<'de, D: Deserializer<'de>>(level: D) -> Result<LogLevel, D::Error> {
+    let name = String::deserialize(level)?;
+    let level = |name: &str| LogLevel::deserialize(name.into_deserializer());
+    match &*name.to_ascii_lowercase() {
+        "trace" => Ok(LogLevel::Debug),
+        "warn" => Ok(LogLevel::Warning),
+        "fatal" => Ok(LogLevel::Critical),
+        lower => level(lower).or_else(|_| level(&name)),
+    }
 }

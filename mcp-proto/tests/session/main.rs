@@ -14,6 +14,7 @@ mod related;
 mod replay;
 mod rounds;
 mod sampling;
+mod sloppy;
 mod store;
 mod subscriptions;
 mod support;

@@ -135,10 +135,142 @@ fn a_response_may_have_null_for_the_envelopes_other_members() {
 }
 
 #[test]
+fn a_decorative_member_that_cannot_be_read_counts_as_absent() {
+    let cases: &[(Recode, Value, &str)] = &[
+        (
+            recode::<Implementation>,
+            json!({ "name": "n", "version": "" }),
+            "version title description websiteUrl icons",
+        ),
+        (recode::<Icon>, json!({ "src": "a:b" }), "mimeType sizes theme"),
+        (recode::<Annotations>, json!({}), "audience priority lastModified"),
+        (
+            recode::<Tool>,
+            json!({ "name": "t", "inputSchema": {} }),
+            "inputSchema title description outputSchema annotations execution icons _meta",
+        ),
+        (
+            recode::<ToolAnnotations>,
+            json!({}),
+            "title readOnlyHint destructiveHint idempotentHint openWorldHint",
+        ),
+        (recode::<ListToolsResult>, json!({ "tools": [] }), "ttlMs cacheScope _meta"),
+        (recode::<Prompt>, json!({ "name": "p" }), "title description arguments icons _meta"),
+        (recode::<PromptArgument>, json!({ "name": "a" }), "title description required"),
+        (recode::<GetPromptResult>, json!({ "messages": [] }), "description _meta"),
+        (
+            recode::<Resource>,
+            json!({ "uri": "a:b", "name": "" }),
+            "name title description mimeType size annotations icons",
+        ),
+        (
+            recode::<ResourceTemplate>,
+            json!({ "uriTemplate": "a:b", "name": "" }),
+            "name title mimeType annotations icons",
+        ),
+        (recode::<ResourceContents>, json!({ "uri": "", "text": "a" }), "uri mimeType _meta"),
+        (recode::<Content>, json!({ "type": "text", "text": "a" }), "annotations _meta"),
+        (recode::<Completion>, json!({ "values": [] }), "total hasMore"),
+        (recode::<Progress>, json!({ "progress": 0.5 }), "total message"),
+        (recode::<Cancelled>, json!({ "requestId": 1 }), "reason _meta"),
+        (recode::<Root>, json!({ "uri": "file:///" }), "name _meta"),
+        (
+            recode::<CreateMessage>,
+            json!({ "messages": [], "maxTokens": 1 }),
+            "modelPreferences _meta",
+        ),
+        (
+            recode::<CreateMessageResult>,
+            json!({ "role": "user", "content": [], "model": "" }),
+            "model stopReason",
+        ),
+        (recode::<Elicit>, json!({ "mode": "url", "message": "m", "url": "a:b" }), "_meta"),
+        (
+            recode::<Task>,
+            task(json!({ "ttl": null })),
+            "createdAt lastUpdatedAt ttl statusMessage pollIntervalMs",
+        ),
+    ];
+    for (recode, bare, members) in cases {
+        for member in members.split(' ') {
+            let mut value = bare.clone();
+            value[member] = json!([[null]]);
+            assert_eq!(recode(&value).ok().as_ref(), Some(bare), "{value}");
+        }
+    }
+}
+
+#[test]
+fn an_odd_spelling_with_one_meaning_is_taken() {
+    let text = |text| json!({ "type": "text", "text": text });
+    let broken = json!({ "type": "image", "data": "" });
+    let cases: &[(Recode, Value, Value)] = &[
+        (
+            recode::<Icon>,
+            json!({ "src": "a:b", "sizes": "48x48" }),
+            json!({ "src": "a:b", "sizes": ["48x48"] }),
+        ),
+        (
+            recode::<Annotations>,
+            json!({ "audience": "user", "priority": "0.5" }),
+            json!({ "audience": ["user"], "priority": 0.5 }),
+        ),
+        (
+            recode::<Completion>,
+            json!({ "values": null, "total": 3.0, "hasMore": 0 }),
+            json!({ "values": [], "total": 3, "hasMore": false }),
+        ),
+        (
+            recode::<Tool>,
+            json!({ "name": "t", "inputSchema": r#"{"type":"object"}"# }),
+            json!({ "name": "t", "inputSchema": { "type": "object" } }),
+        ),
+        (
+            recode::<CallToolResult>,
+            json!({ "content": "a", "isError": "true" }),
+            json!({ "content": [text("a")], "isError": true }),
+        ),
+        (
+            recode::<CallToolResult>,
+            json!({ "content": text("a") }),
+            json!({ "content": [text("a")] }),
+        ),
+        (
+            recode::<CallToolResult>,
+            json!({ "content": ["a", { "text": "b" }, { "type": "text", "text": [1] }, broken] }),
+            json!({ "content": [text("a"), text("b"), text("[1]"), broken] }),
+        ),
+        (
+            recode::<ReadResourceResult>,
+            json!({ "contents": { "text": "a" } }),
+            json!({ "contents": [{ "uri": "", "text": "a" }] }),
+        ),
+        (
+            recode::<CreateMessageResult>,
+            json!({ "content": "a" }),
+            json!({ "role": "assistant", "content": text("a"), "model": "" }),
+        ),
+        (recode::<ListRootsResult>, json!({ "roots": null }), json!({ "roots": [] })),
+        (
+            recode::<LogMessage>,
+            json!({ "level": "WARN" }),
+            json!({ "level": "warning", "data": null }),
+        ),
+        (recode::<TaskStatus>, json!("canceled"), json!("cancelled")),
+    ];
+    for (recode, odd, meant) in cases {
+        assert_eq!(&recode(odd).unwrap(), meant);
+    }
+}
+
+#[test]
 fn malformed_values_are_refused_with_the_reason() {
     let cases: &[(Recode, Value, &str)] = &[
-        (recode::<Content>, json!({ "text": "a" }), "`type`"),
-        (recode::<Content>, json!({ "type": "image", "data": "" }), "`mimeType`"),
+        (recode::<Content>, json!({ "type": "tool_use", "name": "t", "input": {} }), "`id`"),
+        (recode::<CallToolResult>, json!({ "isError": "partly" }), "a boolean"),
+        (recode::<GetPrompt>, json!({ "name": "p", "arguments": { "n": 1 } }), "a string"),
+        (recode::<ListTools>, json!({ "cursor": {} }), "a string"),
+        (recode::<SetLevel>, json!({ "level": "warn" }), "`warn`"),
         (recode::<CallTool>, json!(["t"]), "sequence"),
         (recode::<Elicit>, json!({ "mode": "voice", "message": "m" }), "\"voice\""),
         (recode::<Elicit>, json!({ "mode": "url", "message": "m" }), "`url`"),
