@@ -45,7 +45,7 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
 
     // Before there is a child, which a signal's default action would leave behind.
     let mut signals = Signals::listen()?;
-    let session = Session::start(target, &options)?;
+    let session = Session::start(target, &options).await?;
     let interrupted = Failure::new(Status::Interrupted, command.when_interrupted());
     let mut work = Box::pin(async { screen::busy(session.run(command)).await?.print().await });
     let outcome = tokio::select! {

@@ -33,15 +33,15 @@
 
 use std::io;
 
-#[cfg(feature = "oauth")]
-pub use mcp_service_oauth as oauth;
-#[cfg(feature = "redis")]
-pub use mcp_service_redis as redis;
 #[expect(hidden_glob_reexports, reason = "applications need none of it")]
 use mcp_service::adapter::{self, Pipe};
 pub use mcp_service::*;
 #[doc(inline)]
 pub use mcp_service::{store, types};
+#[cfg(feature = "oauth")]
+pub use mcp_service_oauth as oauth;
+#[cfg(feature = "redis")]
+pub use mcp_service_redis as redis;
 use smol::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "http-client")]

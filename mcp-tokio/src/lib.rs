@@ -37,15 +37,15 @@
 
 use std::io;
 
-#[cfg(feature = "oauth")]
-pub use mcp_service_oauth as oauth;
-#[cfg(feature = "redis")]
-pub use mcp_service_redis as redis;
 #[expect(hidden_glob_reexports, reason = "applications need none of it")]
 use mcp_service::adapter::{self, Pipe, Runtime as _};
 pub use mcp_service::*;
 #[doc(inline)]
 pub use mcp_service::{store, types};
+#[cfg(feature = "oauth")]
+pub use mcp_service_oauth as oauth;
+#[cfg(feature = "redis")]
+pub use mcp_service_redis as redis;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "http-client")]

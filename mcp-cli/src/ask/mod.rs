@@ -22,27 +22,40 @@ mod form;
 mod sample;
 mod visit;
 
-/// Gives `client` its callbacks.
-pub(crate) fn answer_for(client: ClientBuilder, options: &Options) -> ClientBuilder {
-    let answers = Arc::new(Answers {
-        forms: Mutex::new(options.answers.clone().into()),
-        sample: options.sample_text.clone(),
-        terminal: Terminal::find(),
-    });
-    let (forms, urls) = (answers.clone(), answers.clone());
-    client
-        .on_form(move |asker, question| forms.clone().elicit(asker, question))
-        .on_url(move |asker, question| urls.clone().elicit(asker, question))
-        .on_sample(move |asker, request| answers.clone().sample(asker, request))
-}
-
-struct Answers {
+pub(crate) struct Answers {
     forms: Mutex<VecDeque<JsonObject>>,
     sample: Option<String>,
     terminal: Option<Terminal>,
 }
 
 impl Answers {
+    pub(crate) fn new(options: &Options) -> Arc<Self> {
+        Arc::new(Self {
+            forms: Mutex::new(options.answers.clone().into()),
+            sample: options.sample_text.clone(),
+            terminal: Terminal::find(),
+        })
+    }
+
+    /// Gives `client` its callbacks.
+    pub(crate) fn add_to(self: &Arc<Self>, client: ClientBuilder) -> ClientBuilder {
+        let (forms, urls, samples) = (self.clone(), self.clone(), self.clone());
+        client
+            .on_form(move |asker, question| forms.clone().elicit(asker, question))
+            .on_url(move |asker, question| urls.clone().elicit(asker, question))
+            .on_sample(move |asker, request| samples.clone().sample(asker, request))
+    }
+
+    /// Whoever gave an answer expected a question, and the server may have acted without asking.
+    pub(crate) fn note_unused(&self) {
+        let unused = self.forms.lock().map_or(0, |forms| forms.len());
+        if unused > 0 {
+            screen::note(format!(
+                "mcpctl: {unused} --answer left over: the server showed no form for it"
+            ));
+        }
+    }
+
     async fn elicit(self: Arc<Self>, asker: Asker, ask: Elicit) -> Result<ElicitResult, Error> {
         let (server, message) = (name(&asker), one_line(&ask.message));
         if let ElicitMode::Form(_) = ask.mode

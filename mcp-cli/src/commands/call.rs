@@ -7,6 +7,7 @@ use mcp_tokio::{
     types::{CallTool, CallToolResult, Task, TaskStatus, TaskSupport},
 };
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{FOREVER, Session, request};
 use crate::{
@@ -18,12 +19,16 @@ use crate::{
 
 /// How long Ctrl-C waits for a task's id.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a call waits for the list of tools, if it has no arguments to find the types of.
+const LOOKUP: Duration = Duration::from_secs(5);
 
 impl Session {
     pub(super) async fn call(&self, call: Call) -> Result<Report, Failure> {
         let server = self.route(self.host.list_tools(), self.host.find_tool(&call.tool)).await?;
+        let client = server.client().await?;
         // A tool that cannot be looked up can still be called, with its arguments' types guessed.
-        let tools = match server.list_tools().await {
+        let patience = if call.pairs.is_empty() { LOOKUP } else { FOREVER };
+        let tools = match timeout(patience, server.list_tools()).await.unwrap_or(Ok(Vec::new())) {
             Err(error @ HostError::Unavailable { .. }) => return Err(error.into()),
             Err(error) if !call.pairs.is_empty() => {
                 screen::note(format!("mcpctl: guessing the arguments' types: {error}"));
@@ -41,7 +46,6 @@ impl Session {
 
         let needs_task = tool.is_some_and(|tool| *tool.task_support() == TaskSupport::Required);
         let as_task = call.detach || call.task || needs_task;
-        let client = server.client().await?;
         let pending =
             request(&server, &CallTool::new(call.tool).arguments(Json::new(&arguments)?))?;
         let pending = if call.detach {
@@ -106,7 +110,9 @@ impl Session {
                 Some(data) if result.content.is_empty() => Report::text(&format!("{data:#}")),
                 _ => Report::text(&content::blocks(&result.content)),
             })?;
-        let failed = response.json().get("isError").is_some_and(|flag| flag.as_str() == "true");
+        // The flag is read alone, since `--json` prints even content that cannot be read.
+        let flag = Json::from(json!({ "isError": response.json().get("isError") }));
+        let failed = flag.parse::<CallToolResult>()?.failed();
         Ok(report.status(if failed { Status::ToolFailed } else { Status::Success }))
     }
 }

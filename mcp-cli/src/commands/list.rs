@@ -25,10 +25,7 @@ impl Session {
         };
         let mut rows = vec![row("SERVER", T::header())];
         for (server, item) in all {
-            match item.parse::<T>() {
-                Ok(item) => rows.push(row(server.name(), item.row())),
-                Err(error) => screen::note(format!("{}: a malformed item: {error}", server.name())),
-            }
+            rows.push(row(server.name(), item.parse::<T>()?.row()));
         }
         let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
         Ok(Report::text(&table(&rows, width)).status(status))
@@ -37,7 +34,11 @@ impl Session {
 
 async fn items<T: Listed>(server: &HostedServer) -> Result<Vec<Json>, Failure> {
     let client = server.client().await?;
-    if T::CAPABILITY.is_some_and(|needed| !client.server().capabilities.has(needed)) {
+    if let Some(needed) = T::CAPABILITY.filter(|it| !client.server().capabilities.has(*it)) {
+        let name = server.name();
+        screen::note(format!(
+            "{name}: not asked, since it does not declare the capability `{needed}`"
+        ));
         return Ok(Vec::new());
     }
     let list = server.request_raw(T::METHOD, Json::default()).all_pages().await?;

@@ -1,18 +1,18 @@
 //! The commands. Each asks for raw results, so that `--json` can print them unchanged.
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use mcp_tokio::{
     Client, Host, HostError, HostedServer, Json, Listing, Method, PendingCall, Response,
     ServerState,
-    types::{Prompt, Resource, ResourceTemplate, Tool},
+    types::{LogLevel, Prompt, Resource, ResourceTemplate, Tool},
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    ask,
+    ask::Answers,
     cli::{Command, Options},
     exit::{Failure, Status},
     output::{Report, screen},
@@ -31,6 +31,7 @@ const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub(crate) struct Session {
     host: Host,
+    answers: Arc<Answers>,
     /// Whether the target is a whole file. Output then says which server it is from.
     is_several: bool,
     json: bool,
@@ -42,7 +43,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn start(target: Target, options: &Options) -> Result<Self, Failure> {
+    pub(crate) async fn start(target: Target, options: &Options) -> Result<Self, Failure> {
         let Options { json, protocol, timeout, strict, .. } = *options;
         let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
         if let Some(revision) = protocol {
@@ -56,12 +57,28 @@ impl Session {
         }
 
         let is_several = target.is_several();
-        let host = Host::builder(ask::answer_for(client, options))
-            .reconnect(false)
-            .patience(if is_several { timeout.unwrap_or(PATIENCE) } else { FOREVER });
+        let answers = Answers::new(options);
+        let host = Host::builder(answers.add_to(client)).reconnect(false).patience(if is_several {
+            timeout.unwrap_or(PATIENCE)
+        } else {
+            FOREVER
+        });
         let host = mcp_tokio::start_host(target.add_to(host)?);
+        if options.trace {
+            // A modern server sends no logs unasked. None is connected yet, so none can fail here.
+            host.set_log_level(LogLevel::Debug).await;
+        }
         let (awaits_task_id, is_interrupted) = Default::default();
-        Ok(Self { host, is_several, json, strict, timeout, awaits_task_id, is_interrupted })
+        Ok(Self {
+            host,
+            answers,
+            is_several,
+            json,
+            strict,
+            timeout,
+            awaits_task_id,
+            is_interrupted,
+        })
     }
 
     pub(crate) async fn run(&self, command: Command) -> Result<Report, Failure> {
@@ -82,6 +99,7 @@ impl Session {
     }
 
     pub(crate) async fn close(&self) {
+        self.answers.note_unused();
         self.host.close().await;
     }
 

@@ -7,9 +7,11 @@ use std::fmt::Write;
 /// The escapes are JSON's, so JSON text keeps its value. A second pass changes nothing.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
+    for (at, c) in text.char_indices() {
         match c {
             '\n' | '\t' => shown.push(c),
+            // Alone, it would let the text overwrite its own line.
+            '\r' if text[at..].starts_with("\r\n") => shown.push(c),
             '\0'..='\x1f' | '\x7f'..='\u{9f}' // C0, delete and C1
             | '\u{61c}' | '\u{200e}' | '\u{200f}' // direction marks
             | '\u{2028}'..='\u{202e}' // separators, embeddings and overrides
@@ -32,7 +34,7 @@ mod tests {
     #[test]
     fn controls_are_spelled_out_and_text_is_kept() {
         assert_eq!(printable("\x1b[2J\x07\r\u{9b}\u{202e}"), r"\u001b[2J\u0007\u000d\u009b\u202e");
-        assert_eq!(printable("é 世界\t👩‍💻\r\nnext"), "é 世界\t👩‍💻\nnext");
+        assert_eq!(printable("é 世界\t👩‍💻\r\nnext"), "é 世界\t👩‍💻\r\nnext");
         assert_eq!(one_line(" a\n\tb\x0c "), r"a b\u000c");
     }
 

@@ -1,5 +1,6 @@
 //! `call` and `task`, with nobody at a terminal.
 
+use mcp_tokio::{Context, Tool, types::LogLevel};
 use serde_json::json;
 
 use crate::support::{ERAS, HOSTILE, HOSTILE_SHOWN, LEGACY, Served};
@@ -105,4 +106,38 @@ async fn control_characters_are_spelled_out_except_in_data() {
         HOSTILE
     );
     assert_eq!(server.run(&["read", "test://hostile"]).await.text(), HOSTILE);
+}
+
+#[tokio::test]
+async fn line_ends_reach_a_pipe_as_they_are() {
+    let echo = Served::start().await.run(&["call", "echo", "text=a,b\r\n1,2\r\n"]).await;
+    assert_eq!(echo.text(), "a,b\r\n1,2\r\n");
+}
+
+#[tokio::test]
+async fn too_few_answers_and_too_many_are_both_pointed_out() {
+    let server = Served::start().await;
+    for era in ERAS {
+        for mode in ["--json", "--task"] {
+            let call = ["--protocol", era, "call", "confirm_delete", "filename=f", mode];
+            let said = async |answers: &[&str]| server.run(&[&call, answers].concat()).await.stderr;
+            let answer = ["--answer", r#"{"confirm":true}"#];
+            assert!(said(&[]).await.contains("for want of an --answer: Are you sure"));
+            assert!(!said(&answer).await.contains("--answer"));
+            assert!(said(&answer.repeat(3)).await.contains("2 --answer left over"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_trace_shows_the_servers_logs_in_both_eras() {
+    let chatty = Tool::new("chatty", |cx: Context, ()| async move {
+        cx.log(LogLevel::Debug, "thinking");
+        Ok("done")
+    });
+    let server = Served::with(|server| server.tool(chatty)).await;
+    for era in ERAS {
+        let traced = server.run(&["--trace", "--protocol", era, "call", "chatty"]).await;
+        assert!(traced.stderr.contains(": debug: thinking"), "{traced:?}");
+    }
 }
