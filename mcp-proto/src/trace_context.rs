@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::types::lenient::or_default;
+
 /// W3C Trace Context and Baggage, as they travel in `_meta`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -7,10 +9,10 @@ pub struct TraceContext {
     /// The trace and the parent span, such as `00-<trace>-<span>-01`.
     pub traceparent: String,
     /// Vendors' state.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub tracestate: Option<String>,
     /// The application's entries.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub baggage: Option<String>,
 }
 

@@ -15,12 +15,13 @@ use self::{
 };
 pub use self::{
     config::ClientConfig,
+    event::ClientEvent,
     freshness::Freshness,
     inputs::InputId,
     request::{Request, Response, TaskMode},
 };
 use crate::{
-    CallError, CallId, Change, Message, Notification, Notify, Now, Peer, Question, RpcError,
+    CallError, CallId, Change, Message, Notification, Notify, Now, Peer, RequestId, RpcError,
     Session, StreamId, Transmit,
     collections::{IdMap, Table, Timers, earliest},
     core::{BatchId, Core, Outbox},
@@ -35,6 +36,7 @@ mod calls;
 mod clock;
 mod config;
 mod deadlines;
+mod event;
 mod freshness;
 mod handshake;
 mod inputs;
@@ -111,88 +113,6 @@ pub struct ClientSession {
     subscriptions: Subscriptions,
     /// What each modern request asks for, or a new legacy session must be told.
     log_level: Option<LogLevel>,
-}
-
-/// What a [`ClientSession`] tells the application.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum ClientEvent {
-    /// The server has been reached. Calls made earlier are now sent.
-    Ready(Arc<Peer>),
-    /// The session is over, and every call has ended.
-    Closed(CallError),
-    /// A question to [answer](ClientSession::answer) or [refuse](ClientSession::refuse).
-    #[non_exhaustive]
-    Input {
-        /// What to quote when answering.
-        input: InputId,
-        /// The call that it is for. A legacy server on stdio does not say.
-        call: Option<CallId>,
-        /// The question, which this client declared that it could take.
-        question: Question,
-    },
-    /// An answer is no longer wanted.
-    #[non_exhaustive]
-    InputWithdrawn {
-        /// The question.
-        input: InputId,
-    },
-    /// A call has come further.
-    #[non_exhaustive]
-    Progress {
-        /// The call.
-        call: CallId,
-        /// How far.
-        progress: Progress,
-    },
-    /// A 2025-11-25 task that was [detached](TaskMode::Detach) has come further.
-    #[non_exhaustive]
-    TaskProgress {
-        /// The task's id.
-        task_id: String,
-        /// How far.
-        progress: Progress,
-    },
-    /// A call has become a task, or its task has changed.
-    #[non_exhaustive]
-    Task {
-        /// The call.
-        call: CallId,
-        /// The task's state.
-        task: Box<Task>,
-    },
-    /// A [`Listen`] call is in force. It has no timeout from here on; cancel it to end it.
-    #[non_exhaustive]
-    Listening {
-        /// The call.
-        call: CallId,
-        /// The part of its filter that the server honours.
-        filter: Box<SubscriptionFilter>,
-    },
-    /// Something that a [`Listen`] call subscribed to has changed.
-    #[non_exhaustive]
-    Changed {
-        /// The call.
-        call: CallId,
-        /// What changed.
-        change: Change,
-    },
-    /// A call has ended. Nothing more is heard of it.
-    #[non_exhaustive]
-    Done {
-        /// The call.
-        call: CallId,
-        /// Its result, or why it has none.
-        result: Result<Response, CallError>,
-    },
-    /// Any notification but progress and cancellation, after the session has acted on it.
-    Notification(Notification),
-    /// The server broke a rule, or wrote something that is not a message.
-    #[non_exhaustive]
-    PeerMisbehaved {
-        /// What it did, as text that is safe to print.
-        how: String,
-    },
 }
 
 /// What one of our requests is for.
@@ -344,18 +264,15 @@ impl ClientSession {
             Frame::Request { id, method, params } => {
                 self.handle_request(id, method, params, stream, batch)
             }
-            Frame::Notification { method, params } => self.handle_notification(method, params),
-            Frame::Response { id, result: Ok(result) } => {
-                self.handle_response(id.and_then(|id| id.as_ours()), Ok(result));
+            Frame::Notification { method, params } => {
+                self.handle_notification(method, params, stream)
             }
-            Frame::Response { id, result: Err(error) } => {
-                // Some servers put no id, or a made-up one, on an error that their transport sends.
-                let request = id.as_ref().and_then(|id| id.as_ours()).or(self.request_on(stream));
-                if id.is_none() && request.is_none() {
-                    self.misbehaved(format!("an error names no request: {error}"));
-                    return self.expect_no_reply(self.sole_request(), CallError::Rpc(error));
+            Frame::Response { id, result } => {
+                let result = result.map_err(CallError::Rpc);
+                match id.as_ref().and_then(RequestId::as_ours) {
+                    Some(request) => self.handle_response(Some(request), result),
+                    None => self.handle_unaddressed(id, result, stream),
                 }
-                self.handle_response(request, Err(CallError::Rpc(error)));
             }
             Frame::Batch(frames)
                 if self.server().is_some_and(|s| s.revision.has(Feature::Batches)) =>
@@ -370,6 +287,29 @@ impl ClientSession {
                 self.misbehaved(NO_BATCHES);
             }
             Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
+        }
+    }
+
+    /// A response with no id, or with one that a server's transport has made up for its error.
+    fn handle_unaddressed(
+        &mut self,
+        id: Option<RequestId>,
+        result: Result<Body, CallError>,
+        stream: StreamId,
+    ) {
+        match (self.request_on(stream), id, result) {
+            (Some(request), None, result) | (Some(request), _, result @ Err(_)) => {
+                self.handle_response(Some(request), result);
+            }
+            (None, None, Ok(_)) => {
+                let error = CallError::malformed("the response", "it has no id");
+                self.expect_no_reply(self.sole_request(), error);
+            }
+            (None, None, Err(error)) => {
+                self.misbehaved(format!("a response has no id: {error}"));
+                self.expect_no_reply(self.sole_request(), error);
+            }
+            (_, Some(_), _) => {}
         }
     }
 
@@ -459,8 +399,9 @@ impl ClientSession {
         }
     }
 
-    fn handle_notification(&mut self, method: Cow<'static, str>, params: Body) {
+    fn handle_notification(&mut self, method: Cow<'static, str>, params: Body, stream: StreamId) {
         let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
+        let subscription = subscription.or(self.request_on(stream));
         let notification = Notification { method, params: params.into_json() };
         match self.act_on(&notification, subscription) {
             Ok(true) => self.emit_lossy(ClientEvent::Notification(notification)),

@@ -63,7 +63,7 @@ impl Core {
 
     fn list_tasks(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
         let made_up = || RpcError::invalid_params("this cursor was not given out");
-        let cursor = request.parse::<ListTasks>()?.cursor;
+        let cursor = request.parse::<ListTasks>()?.cursor.filter(|cursor| !cursor.is_empty());
         let after =
             cursor.map(|cursor| RecordId::from_cursor(&cursor).ok_or_else(made_up)).transpose()?;
         self.check_room_for_waiter(&Wants::Status)?;

@@ -296,6 +296,10 @@ impl Envelope {
         match id {
             Some(id) => Ok(Frame::Request { id, method, params }),
             None if self.id.is_empty() => Ok(Frame::Notification { method, params }),
+            // Its name shows what it is. A peer that has one struct for all messages writes this.
+            None if self.id.of(text) == "null" && method.starts_with("notifications/") => {
+                Ok(Frame::Notification { method, params })
+            }
             None => Err(RpcError::invalid_request("`id` must be a string or a number")),
         }
     }

@@ -1,4 +1,7 @@
-use super::{CacheScope, EmptyResult, Icon, Millis, lenient::or_default};
+use super::{
+    CacheScope, EmptyResult, Icon, Millis,
+    lenient::{or_default, respelled},
+};
 use crate::Capabilities;
 
 methods! {
@@ -32,6 +35,7 @@ wire! {
     /// `initialize`: opens a legacy session.
     pub struct Initialize: meta {
         /// The newest revision that the client speaks.
+        #[serde(deserialize_with = "respelled")]
         protocol_version: String,
         /// What the client can do.
         #[serde(default, deserialize_with = "or_default")]

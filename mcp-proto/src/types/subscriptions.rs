@@ -1,4 +1,4 @@
-use super::EmptyResult;
+use super::{EmptyResult, lenient::or_default};
 
 methods! {
     Listen = "subscriptions/listen" -> EmptyResult;
@@ -40,6 +40,7 @@ wire! {
     /// `notifications/subscriptions/acknowledged`: the first message of a subscription.
     pub struct ListenAcknowledged: meta {
         /// The part of the filter that the server will honour.
+        #[serde(default, deserialize_with = "or_default")]
         notifications: SubscriptionFilter,
     }
 

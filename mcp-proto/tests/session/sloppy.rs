@@ -133,6 +133,38 @@ fn an_error_without_an_id_ends_a_call_only_if_it_can_be_about_nothing_else() {
 }
 
 #[test]
+fn a_result_without_an_id_is_taken_only_where_it_can_answer_nothing_else() {
+    let mut client = Raw::new(ClientSession::new(START, client().revisions(LEGACY)));
+    client.send(json!({ "result": initialized("2025-11-25") }));
+    assert!(client.session.server().is_some());
+
+    let (mut client, call, _) = calling();
+    client.send(json!({ "id": null, "result": text_result("whose?") }));
+    client.advance(secs(2));
+    assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("no id"));
+}
+
+#[test]
+fn a_notification_may_have_a_null_id_and_a_first_page_an_empty_cursor() {
+    let mut server = raw_server(LEGACY);
+    let call = server.call(1, json!({}));
+    server.send(json!({ "id": null, "method": Cancelled::NAME, "params": { "requestId": 1 } }));
+    assert_eq!(server.event(pick::ended(call)), EndReason::Cancelled);
+    server.expect_silence();
+    assert_eq!(server.rpc("tasks/list", json!({ "cursor": "" }))["result"]["tasks"], json!([]));
+}
+
+#[test]
+fn a_subscription_with_a_stream_of_its_own_need_not_be_named() {
+    let mut client = raw_client_with(client().stream_per_message(), MODERN);
+    client.session.request(START, Request::new(&Listen::new(SubscriptionFilter::lists())));
+    client.send_via(2, None, json!({ "method": ListenAcknowledged::NAME }));
+    client.send_via(2, None, json!({ "method": ToolsChanged::NAME }));
+    let change = client.event(picker!(ClientEvent::Changed { change, .. } => change.clone()));
+    assert_eq!(change, Change::Tools);
+}
+
+#[test]
 fn a_modern_server_that_waits_for_a_response_ends_the_call() {
     let mut client = raw_client(MODERN);
     let (call, _) = client.call(tool_call());
