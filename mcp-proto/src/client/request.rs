@@ -105,6 +105,11 @@ impl Request {
         &self.method
     }
 
+    /// The parameters.
+    pub fn params(&self) -> &Json {
+        self.params.json()
+    }
+
     /// Sets how long the call may take. The clock stops while a question is being answered.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
@@ -202,6 +207,12 @@ impl Response {
     /// The result as the server wrote it.
     pub fn json(&self) -> &Json {
         &self.json
+    }
+
+    /// For a host that leaves items out of a list.
+    #[doc(hidden)]
+    pub fn with_json(self, json: Json) -> Self {
+        Self { json, ..self }
     }
 
     /// The result as a `T`.
