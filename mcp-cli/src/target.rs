@@ -17,7 +17,7 @@ pub(crate) struct Target {
     /// Connect over HTTP or HTTPS
     #[arg(long, global = true)]
     url: Option<String>,
-    /// Use the servers in this `mcpServers` JSON file
+    /// Use the servers in this JSON file of an editor or a desktop app
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Use only this server of the file

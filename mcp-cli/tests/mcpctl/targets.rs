@@ -73,6 +73,62 @@ async fn a_file_of_servers_is_one_target() {
 }
 
 #[tokio::test]
+async fn an_excluded_tool_is_neither_listed_nor_run() {
+    let server = Served::start().await;
+    let config = Config::new(json!({
+        "on": { "url": server.url, "excludeTools": ["echo"] },
+        "foreign": { "type": "ws", "url": "ws://127.0.0.1:0/" },
+    }));
+    let all = config.run(&["tools", "--json"]).await;
+    all.assert_failed(3, r#""foreign": `type`"#);
+    let tools = config.run(&["tools", "--json", "--server", "on"]).await;
+    assert_eq!(tools.stdout, all.stdout);
+    assert!(
+        tools.text().contains(r#""name":"hang""#) && !tools.text().contains(r#""name":"echo""#)
+    );
+
+    config.run(&["call", "echo", "text=x"]).await.assert_failed(3, "no server lists");
+    for way in ["--json", "--task", "--detach"] {
+        let ran = config.run(&["call", "echo", "text=x", way, "--server", "on"]).await;
+        ran.assert_failed(2, r#"does not allow the tool "echo""#);
+    }
+    config.run(&["logout", "--server", "foreign"]).await.assert_failed(2, "`type`");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_a_command_on_the_command_line_gets_our_environment() {
+    const SCRIPT: &str = "echo \"<$OUR_KEY|$ITS_KEY|$TERM|$USER>\" >&2";
+    let config = Config::new(json!({
+        "one": { "command": "sh", "args": ["-c", SCRIPT], "env": { "ITS_KEY": "its" } },
+    }));
+    for (target, seen) in [
+        (&["--config", config.0.path().to_str().unwrap()][..], "<|its|dumb|>"),
+        (&["--", "sh", "-c", SCRIPT], "<ours||dumb|() {>"),
+    ] {
+        let mut command = crate::support::command(&[&["tools"], target].concat());
+        command.envs([("OUR_KEY", "ours"), ("TERM", "dumb"), ("USER", "() {")]);
+        let said = String::from_utf8(command.output().await.unwrap().stderr).unwrap();
+        assert!(said.contains(seen), "{said}");
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_workspace_of_a_file_for_all_projects_is_not_the_home_folder() {
+    let home = tempfile::tempdir().unwrap();
+    let file = home.path().join(".cursor/mcp.json");
+    let server =
+        json!({ "command": "sh", "args": ["-c", "echo \"<$0>\" >&2", "${workspaceFolder}"] });
+    std::fs::create_dir(file.parent().unwrap()).unwrap();
+    std::fs::write(&file, json!({ "mcpServers": { "one": server } }).to_string()).unwrap();
+
+    let mut command = crate::support::command(&["tools", "--config", file.to_str().unwrap()]);
+    let output = command.env("HOME", home.path()).current_dir("/usr").output().await.unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("</usr>"), "{output:?}");
+}
+
+#[tokio::test]
 async fn disabled_servers_do_not_count() {
     let server = Served::start().await;
     let off = json!({ "command": "./no-such-server", "disabled": true });

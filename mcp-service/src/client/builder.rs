@@ -27,6 +27,7 @@ pub struct ClientBuilder {
     capabilities: Capabilities,
     runs_tasks: bool,
     has_roots: bool,
+    has_timeout: bool,
     pub(super) callbacks: Callbacks,
     pub(super) strict_output: bool,
 }
@@ -39,6 +40,7 @@ impl ClientBuilder {
             capabilities: Capabilities::new(),
             runs_tasks: false,
             has_roots: false,
+            has_timeout: false,
             callbacks: Callbacks::default(),
             strict_output: false,
         }
@@ -182,9 +184,10 @@ impl ClientBuilder {
         Self { config: self.config.revisions(revisions), ..self }
     }
 
-    /// Sets the timeout of connecting, and of calls that name none: 60 seconds by default.
+    /// Sets the timeout of connecting, and of calls that name none: 60 seconds by default. It
+    /// takes the place of any `timeout` in a host's configuration file.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { config: self.config.timeout(timeout), ..self }
+        Self { config: self.config.timeout(timeout), has_timeout: true, ..self }
     }
 
     /// Sets how long a server gets to show that it is modern: 5 seconds by default.
@@ -215,6 +218,11 @@ impl ClientBuilder {
             Some(name) => trace::in_span(runtime, trace::server_span(name)),
             None => runtime,
         }
+    }
+
+    /// Whether the application has set one.
+    pub(crate) fn has_timeout(&self) -> bool {
+        self.has_timeout
     }
 
     pub(crate) fn call_timeout(&self) -> Duration {

@@ -70,8 +70,23 @@ impl Call {
 
     /// Sends the call at once. Dropping the future cancels it.
     pub(crate) fn start(self, client: Client) -> impl Future<Output = Result<Done, CallError>> {
-        let Self { mut request, known, tool, on_progress, on_task, on_question, is_traced, .. } =
-            self;
+        let Self {
+            mut request,
+            timeout,
+            known,
+            tool,
+            on_progress,
+            on_task,
+            on_question,
+            is_traced,
+        } = self;
+        let rules = client.hub().peek(|calling| calling.tool_rules.clone());
+        if let Some(rules) = &rules
+            && request.method() == CallTool::NAME
+        {
+            request = rules.apply_to_call(request, timeout);
+        }
+        let list_rules = rules.filter(|_| request.method() == ListTools::NAME);
         if let Some(current) =
             client.0.connection.callbacks.trace_context.as_ref().filter(|_| !is_traced)
             && let Some(context) = guard("the source of trace contexts", &**current).flatten()
@@ -82,7 +97,7 @@ impl Call {
         let started = known
             .ok_or_else(|| InFlight::start(client.hub(), request, progress, on_question.is_some()));
         async move {
-            let response = match started {
+            let mut response = match started {
                 Ok(known) => known,
                 Err(call) => {
                     follow(
@@ -95,6 +110,9 @@ impl Call {
                     .await?
                 }
             };
+            if let Some(rules) = list_rules {
+                response = rules.apply_to_list(response)?;
+            }
             Ok(Done { client, response, tool, on_progress, on_question })
         }
     }

@@ -17,6 +17,7 @@ use super::{
     call::ProgressCallback,
     callbacks::{Asker, Callbacks},
     connection::Signals,
+    tool_rules::ToolRules,
 };
 use crate::{
     BoxFuture,
@@ -32,6 +33,7 @@ pub(crate) struct Calling {
     pub(crate) session: ClientSession,
     pub(super) server: Option<Arc<Peer>>,
     pub(super) closed_by: Option<CallError>,
+    pub(super) tool_rules: Option<Arc<ToolRules>>,
     /// The progress callbacks of detached tasks, for as long as their handles live.
     task_progress: HashMap<String, Weak<ProgressCallback>>,
     callbacks: Arc<Callbacks>,
@@ -82,6 +84,7 @@ impl Calling {
             session,
             server: None,
             closed_by: None,
+            tool_rules: None,
             task_progress: HashMap::new(),
             callbacks,
             mailboxes: IdMap::default(),

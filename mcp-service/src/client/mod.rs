@@ -7,7 +7,6 @@ use mcp_proto::{
 };
 use serde::Serialize;
 
-pub(crate) use self::call::{Call, Done};
 pub use self::{
     builder::ClientBuilder,
     callbacks::Asker,
@@ -15,6 +14,10 @@ pub use self::{
     stream::{CallEvent, CallStream},
     subscription::Subscription,
     task::TaskHandle,
+};
+pub(crate) use self::{
+    call::{Call, Done},
+    tool_rules::{ToolFilter, ToolRules},
 };
 use self::{calling::Calling, output::OutputChecks};
 use crate::{hub::Hub, sync::Flag};
@@ -31,6 +34,7 @@ mod pending;
 mod stream;
 mod subscription;
 mod task;
+mod tool_rules;
 
 /// A connection to one server, of any revision.
 ///
@@ -257,6 +261,11 @@ impl Client {
 
     pub(crate) fn with_session<T>(&self, act: impl FnOnce(&mut ClientSession, Now) -> T) -> T {
         self.hub().with(|calling, now| act(&mut calling.session, now))
+    }
+
+    /// Holds all further calls to `rules`, from any clone.
+    pub(crate) fn restrict(&self, rules: ToolRules) {
+        self.hub().with(|calling, _| calling.tool_rules = Some(Arc::new(rules)));
     }
 
     pub(crate) fn peer(&self) -> Arc<Peer> {

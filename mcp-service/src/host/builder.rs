@@ -12,7 +12,11 @@ use super::{
     member::{Link, Member},
     supervisor::Supervisor,
 };
-use crate::{BoxFuture, Client, ClientBuilder, adapter::Runtime};
+use crate::{
+    BoxFuture, Client, ClientBuilder,
+    adapter::Runtime,
+    client::{ToolFilter, ToolRules},
+};
 
 pub(super) type Connect =
     Arc<dyn Fn(ClientBuilder) -> BoxFuture<'static, Result<Client, CallError>> + Send + Sync>;
@@ -36,8 +40,33 @@ pub struct HostBuilder {
 #[cfg_attr(not(feature = "config"), expect(dead_code))]
 pub(super) enum Source {
     Code(Connect),
-    Configured(Arc<dyn Fn() -> Result<Endpoint, CallError> + Send + Sync>),
+    Configured(Arc<dyn Fn() -> Result<Configured, CallError> + Send + Sync>),
     Disabled,
+}
+
+/// What a configuration file says of a server.
+pub(super) struct Configured {
+    pub(super) endpoint: Endpoint,
+    pub(super) filter: Option<Box<dyn ToolFilter>>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Configured {
+    async fn connect<Fut: Future<Output = Result<Client, CallError>>>(
+        self,
+        mut builder: ClientBuilder,
+        connect: impl FnOnce(ClientBuilder, Endpoint) -> Fut,
+    ) -> Result<Client, CallError> {
+        let timeout = self.timeout.filter(|_| !builder.has_timeout());
+        // A short one is meant for tool calls, and would cut off a server that is slow to start.
+        if let Some(longer) = timeout.filter(|timeout| *timeout > builder.call_timeout()) {
+            builder = builder.timeout(longer);
+        }
+        let timeout = timeout.filter(|timeout| *timeout < builder.call_timeout());
+        let client = connect(builder, self.endpoint).await?;
+        client.restrict(ToolRules::new(self.filter, timeout));
+        Ok(client)
+    }
 }
 
 impl HostBuilder {
@@ -157,8 +186,8 @@ where
     for (index, (name, source)) in builder.servers.iter().enumerate() {
         let connect: Connect = match (source.clone(), connect.clone()) {
             (Source::Code(connect), _) => connect,
-            (Source::Configured(endpoint), connect) => Arc::new(move |client| {
-                let connecting = endpoint().map(|endpoint| connect(client, endpoint));
+            (Source::Configured(server), connect) => Arc::new(move |client| {
+                let connecting = server().map(|server| server.connect(client, connect.clone()));
                 Box::pin(async { connecting?.await })
             }),
             (Source::Disabled, _) => continue,

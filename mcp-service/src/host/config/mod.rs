@@ -1,22 +1,34 @@
 //! The `mcpServers` file of desktop apps and editors.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::Arc,
-};
+use std::{fmt, path::Path, sync::Arc};
 
 use mcp_proto::CallError;
 
-use self::{expand::expand, read::read};
-use super::builder::{Endpoint, Source};
+pub use self::error::ConfigError;
+use self::{
+    entry::{Entry, Transport},
+    error::Read,
+    place::Place,
+    read::{Server, read},
+    text::read_text,
+    variables::Variables,
+};
+use super::builder::{Configured, Endpoint, Source};
 
-mod expand;
+mod child;
+mod entry;
+mod error;
+mod fields;
+mod filter;
+mod place;
+mod policy;
 mod read;
+mod text;
+mod variables;
+#[cfg(feature = "http")]
+mod web;
 
-/// The servers of a JSON file with `mcpServers` or `servers`. Needs the `config` feature.
+/// The servers of a JSON file as desktop apps and editors write it. Needs the `config` feature.
 ///
 /// ```
 /// let config: mcp_service::HostConfig = r#"{
@@ -30,53 +42,31 @@ mod read;
 /// # Ok::<(), mcp_service::ConfigError>(())
 /// ```
 ///
-/// Variables are expanded on connecting, so one that is not set fails only the server that uses it.
+/// An entry that cannot be used fails only its own server, when the host connects to it. What the
+/// file forbids can be neither listed nor called, and a child gets few of this process's variables.
 #[derive(Clone)]
 #[must_use]
 pub struct HostConfig {
-    file: Option<PathBuf>,
-    servers: Vec<(String, Entry)>,
-    variables: HashMap<String, String>,
+    place: Place,
+    servers: Vec<Server>,
+    variables: Variables,
     headers: Vec<(String, String)>,
     #[cfg(feature = "http")]
     authorizer: Option<Arc<dyn crate::Authorizer>>,
 }
 
-#[derive(Clone)]
-enum Entry {
-    Child {
-        command: String,
-        args: Vec<String>,
-        env: Pairs,
-        cwd: Option<String>,
-    },
-    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "connecting to it fails"))]
-    Http {
-        url: String,
-        headers: Pairs,
-    },
-    Disabled,
-}
-
-/// `None` stands for null.
-type Pairs = Vec<(String, Option<String>)>;
-
 impl HostConfig {
     /// Reads a file, which may be UTF-8, or UTF-16 with a byte order mark.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let file = Some(path.as_ref().to_owned());
-        let in_file = |error| ConfigError { file: file.clone(), ..error };
-        let bytes = std::fs::read(&path).map_err(|error| in_file(ConfigError::new(error)))?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed || text.contains('\0') {
-            return Err(in_file(ConfigError::new("it is not UTF-8 text; save it as that")));
-        }
-        Ok(Self { file: file.clone(), ..text.parse().map_err(in_file)? })
+        let path = path.as_ref();
+        let text = read_text(path).map_err(ConfigError::new);
+        let config = text.and_then(|text| Self::new(&text, Place::of(path)));
+        config.map_err(|error| error.in_file(Some(path)))
     }
 
     /// The servers' names, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.servers.iter().map(|(name, _)| name.as_str())
+        self.servers.iter().map(|server| server.name.as_str())
     }
 
     /// Leaves out every server but one.
@@ -84,16 +74,16 @@ impl HostConfig {
         if !self.names().any(|known| known == name) {
             let names = self.names().collect::<Vec<_>>();
             let problem = format!("there is no server {name:?}; the servers are {names:?}");
-            return Err(ConfigError { file: self.file.clone(), ..ConfigError::new(problem) });
+            return Err(ConfigError::new(problem).in_file(self.place.file.as_deref()));
         }
-        self.servers.retain(|(known, _)| known == name);
+        self.servers.retain(|server| server.name == name);
         Ok(self)
     }
 
-    /// Gives `${name}` a value, in place of any in the environment. An editor's `workspaceFolder`
-    /// or `input:token` can be supplied this way.
+    /// Gives `${name}` a value, in place of any other. An editor's `input:token`, or a different
+    /// `workspaceFolder`, can be supplied this way.
     pub fn variable(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.variables.insert(name.into(), value.into());
+        self.variables.given.insert(name.into(), value.into());
         self
     }
 
@@ -112,88 +102,58 @@ impl HostConfig {
     /// How the server called `name` is reached, if it has a URL.
     #[cfg(feature = "http")]
     pub fn http_target(&self, name: &str) -> Result<Option<crate::HttpTarget>, ConfigError> {
-        let found = self.servers.iter().find(|(known, _)| known == name);
-        let Some((_, entry @ Entry::Http { .. })) = found else { return Ok(None) };
-        Ok(match self.endpoint(name, entry)? {
-            Endpoint::Http(target) => Some(*target),
-            _ => None,
-        })
+        let found = self.servers.iter().find(|server| server.name == name);
+        let target = match found.map(|server| &server.entry) {
+            Some(Ok(Some(Entry { transport: Transport::Http(web), .. }))) => {
+                web.target(self).map(Some)
+            }
+            Some(Err(error)) => Err(error.clone()),
+            _ => Ok(None),
+        };
+        target.map_err(|error| self.locate(error, name))
     }
 
     pub(super) fn into_sources(self) -> impl Iterator<Item = (String, Source)> {
         let config = Arc::new(self);
-        config.servers.clone().into_iter().map(move |(name, entry)| {
+        config.servers.clone().into_iter().map(move |Server { name, entry }| {
+            let Some(entry) = entry.transpose() else { return (name, Source::Disabled) };
             let (config, server) = (config.clone(), name.clone());
-            let source = match entry {
-                Entry::Disabled => Source::Disabled,
-                entry => Source::Configured(Arc::new(move || {
-                    config
-                        .endpoint(&server, &entry)
-                        .map_err(|error| CallError::InvalidRequest(error.to_string()))
-                })),
+            let configure = move || {
+                let configured = entry.clone().and_then(|entry| config.configure(entry));
+                configured.map_err(|error| {
+                    CallError::InvalidRequest(config.locate(error, &server).to_string())
+                })
             };
-            (name, source)
+            (name, Source::Configured(Arc::new(configure)))
         })
     }
 
-    fn endpoint(&self, server: &str, entry: &Entry) -> Result<Endpoint, ConfigError> {
-        let mistake = |field: &str, problem: String| {
-            let error = ConfigError::new(problem).in_field(field).in_server(server);
-            ConfigError { file: self.file.clone(), ..error }
-        };
-        let value = |field: &str, text: &str| {
-            expand(text, |name| self.look_up(name)).map_err(|problem| mistake(field, problem))
-        };
-        match entry {
-            Entry::Child { command, args, env, cwd } => {
-                let mut child = Command::new(value("command", command)?);
-                for argument in args {
-                    child.arg(value("args", argument)?);
-                }
-                for (name, text) in env {
-                    match text {
-                        Some(text) => child.env(name, value(&format!("env.{name}"), text)?),
-                        None => child.env_remove(name),
-                    };
-                }
-                if let Some(directory) = cwd {
-                    child.current_dir(value("cwd", directory)?);
-                }
-                Ok(Endpoint::Child(Box::new(child)))
+    fn new(text: &str, place: Place) -> Read<Self> {
+        let (servers, variables) = read(text, &place)?;
+        Ok(Self {
+            place,
+            servers,
+            variables,
+            headers: Vec::new(),
+            #[cfg(feature = "http")]
+            authorizer: None,
+        })
+    }
+
+    fn configure(&self, Entry { transport, filter, timeout }: Entry) -> Read<Configured> {
+        let endpoint = match transport {
+            Transport::Child(child) => {
+                Endpoint::Child(Box::new(child.command(&self.variables, &self.place)?))
             }
             #[cfg(feature = "http")]
-            Entry::Http { url, headers } => {
-                let checked = |field: &str, target: crate::HttpTarget| match target.url() {
-                    Ok(_) => Ok(target),
-                    Err(error) => Err(mistake(field, format!("is not valid: {error}"))),
-                };
-                let mut target = checked("url", value("url", url)?.into())?;
-                for (name, text) in headers {
-                    let is_ours =
-                        self.headers.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name));
-                    if let Some(text) = text.as_ref().filter(|_| !is_ours) {
-                        let field = format!("headers.{name}");
-                        target = checked(&field, target.header(name, &value(&field, text)?))?;
-                    }
-                }
-                let target =
-                    self.headers.iter().fold(target, |t, (name, text)| t.header(name, text));
-                let has_own = target.headers.contains_key(http::header::AUTHORIZATION);
-                Ok(Endpoint::Http(Box::new(match self.authorizer.clone().filter(|_| !has_own) {
-                    Some(authorizer) => target.authorizer(authorizer),
-                    None => target,
-                })))
-            }
-            _ => Err(mistake("url", "needs the feature `http-client`".into())),
-        }
+            Transport::Http(web) => Endpoint::Http(Box::new(web.target(self)?)),
+        };
+        let filter = (!filter.allows_all()).then(|| Box::new(filter) as _);
+        Ok(Configured { endpoint, filter, timeout })
     }
 
-    fn look_up(&self, name: &str) -> Option<String> {
-        let name = name.strip_prefix("env:").unwrap_or(name);
-        self.variables.get(name).cloned().or_else(|| match name {
-            "userHome" => std::env::home_dir()?.into_os_string().into_string().ok(),
-            _ => std::env::var(name).ok(),
-        })
+    fn locate(&self, error: ConfigError, server: &str) -> ConfigError {
+        error.in_server(server).in_file(self.place.file.as_deref())
     }
 }
 
@@ -201,15 +161,7 @@ impl std::str::FromStr for HostConfig {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let servers = read(text.trim_start_matches('\u{feff}'))?;
-        Ok(Self {
-            file: None,
-            servers,
-            variables: HashMap::new(),
-            headers: Vec::new(),
-            #[cfg(feature = "http")]
-            authorizer: None,
-        })
+        Self::new(text.trim_start_matches('\u{feff}'), Place::nowhere())
     }
 }
 
@@ -219,37 +171,3 @@ impl fmt::Debug for HostConfig {
         f.debug_list().entries(self.names()).finish()
     }
 }
-
-/// A mistake in a [`HostConfig`]. Its message names the file, the server and the field.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ConfigError {
-    file: Option<PathBuf>,
-    server: Option<String>,
-    field: Option<String>,
-    problem: String,
-}
-
-impl ConfigError {
-    fn new(problem: impl ToString) -> Self {
-        Self { file: None, server: None, field: None, problem: problem.to_string() }
-    }
-
-    fn in_server(self, server: &str) -> Self {
-        Self { server: Some(server.into()), ..self }
-    }
-
-    fn in_field(self, field: &str) -> Self {
-        Self { field: Some(field.into()), ..self }
-    }
-}
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.file.iter().try_for_each(|file| write!(f, "{}: ", file.display()))?;
-        self.server.iter().try_for_each(|server| write!(f, "server {server:?}: "))?;
-        self.field.iter().try_for_each(|field| write!(f, "`{}` ", field.escape_debug()))?;
-        f.write_str(&self.problem)
-    }
-}
-
-impl std::error::Error for ConfigError {}

@@ -32,8 +32,8 @@ fn a_file_loads_as_people_save_it() {
     assert_has(latin1, "latin1.json: it is not UTF-8");
 }
 
-#[test]
-fn a_mistake_names_the_file_the_server_and_the_field() {
+#[tokio::test(start_paused = true)]
+async fn a_mistake_fails_only_its_server_and_names_the_file_and_the_field() {
     let cases = [
         (r#"{}"#, "`command` or `url` is missing"),
         (r#"{ "command": "" }"#, "`command` or `url` is missing"),
@@ -50,15 +50,25 @@ fn a_mistake_names_the_file_the_server_and_the_field() {
             "`type` must be \"stdio\", \"http\" or \"sse\", not \"ws\"",
         ),
         (r#"{ "url": "b", "headers": [] }"#, "`headers` must be an object"),
+        (r#"{ "url": "b", "headersHelper": "c" }"#, "`headersHelper` is a shell command"),
+        (r#"{ "command": "a", "envFile": "absent.env" }"#, "`envFile` \""),
+        (r#"{ "command": "a", "env": { "K=v": "" } }"#, "`env` has a name that"),
+        (r#"{ "command": "${input:key}" }"#, "`command` uses the variable \"input:key\""),
+        (r#"{ "source": "extension", "settings": {} }"#, "`command` or `url` is missing"),
         (r#""npx""#, "it must be an object"),
         (r#"{ "url": "b" }, "one": { "url": "c" }"#, "it is there twice"),
     ];
     for (entry, problem) in cases {
-        let error = load("wrong.json", format!(r#"{{ "mcpServers": {{ "one": {entry} }} }}"#));
-        assert_has(error.unwrap_err(), &format!("wrong.json: server \"one\": {problem}"));
+        let file =
+            format!(r#"{{ "mcpServers": {{ "one": {entry}, "two": {{ "url": "http://b/" }} }} }}"#);
+        let host = builder(&[]).config(load("wrong.json", file).unwrap()).prefix_names();
+        let rig = Rig::with_tools(MODERN, "two", &["t"]);
+        let listing = configured(host, &rig, &Notes::new()).list_tools().await;
+        assert_eq!((names(&listing), listing.failures.len()), (vec!["two__t"], 1), "{entry}");
+        assert_has(&listing.failures[0], &format!("wrong.json: server \"one\": {problem}"));
     }
     let whole = |text| load("wrong.json", text).unwrap_err();
-    assert_has(whole(""), "wrong.json: it must be an object with `mcpServers` or `servers`");
+    assert_has(whole(""), "wrong.json: it must be an object with `mcpServers`, `servers`, ");
     assert_has(whole(r#"{ "servers": [] }"#), "`servers` must be an object");
     assert_has(whole("{\n\"servers\": { \"a\": { \"command\": \"C:\\Users\" } } }"), "line 2");
     assert_has(HostConfig::load("absent.json").unwrap_err(), "absent.json: No such file");
@@ -73,7 +83,7 @@ fn a_mistake_names_the_file_the_server_and_the_field() {
 async fn a_command_gets_its_arguments_as_text() {
     let args = json!([
         "-c",
-        "printf '<%s>' \"$@\" $PORT $CARGO $PWD >&2",
+        "printf '<%s>' \"$@\" $PORT $CARGO $HOME $PWD >&2",
         "sh",
         "a b; `c`",
         "$HOME",
@@ -84,7 +94,7 @@ async fn a_command_gets_its_arguments_as_text() {
         1.5
     ]);
     let server =
-        json!({ "command": "sh", "args": args, "env": { "PORT": 80, "CARGO": null }, "cwd": "/" });
+        json!({ "command": "sh", "args": args, "env": { "PORT": 80, "HOME": null }, "cwd": "/" });
     let config = json!({ "mcpServers": { "one": server } }).to_string().replace("1.5", "1.50");
     let config = config.parse::<HostConfig>().unwrap().variable("SET", "${X}");
     assert_has(
@@ -116,6 +126,21 @@ async fn a_missing_command_or_variable_is_named() {
     let header = json!({ "url": "http://localhost/", "headers": { "K": "a\nb" } });
     assert_has(complaint(config(header)).await, "unset.json: server \"one\": `headers.K` is not");
     assert_has(complaint(config(json!({ "disabled": true }))).await, "it is disabled");
+}
+
+#[tokio::test]
+async fn an_entry_that_limits_its_scopes_is_not_signed_in_to() {
+    let refusing = axum::Router::new().fallback(async || http::StatusCode::UNAUTHORIZED);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, refusing).into_future());
+
+    let config = json!({ "mcpServers": { "one": { "url": url, "oauth": { "scopes": "read" } } } });
+    let config = config.to_string().parse::<HostConfig>().unwrap();
+    assert_has(
+        complaint(config.authorizer(oauth::OAuth::new("test"))).await,
+        "`oauth.scopes` limits",
+    );
 }
 
 #[tokio::test]

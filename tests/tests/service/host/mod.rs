@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use mcp_service::adapter::{self, Endpoint};
 use mcp_tokio::*;
 use tokio::{task::JoinSet, time::Instant};
 
@@ -12,8 +13,10 @@ use crate::support::*;
 
 mod calls;
 mod config;
+mod editors;
 mod lists;
 mod reconnection;
+mod restrictions;
 
 /// One server of a host.
 #[derive(Clone)]
@@ -101,6 +104,26 @@ fn builder(rigs: &[(&str, &Rig)]) -> HostBuilder {
 
 fn host(rigs: &[(&str, &Rig)]) -> Host {
     start_host(builder(rigs))
+}
+
+/// A host of a file's servers, each of which is `rig`. `reached` notes where they were meant to be.
+fn configured(host: HostBuilder, rig: &Rig, reached: &Notes<Endpoint>) -> Host {
+    let (rig, reached) = (rig.clone(), reached.clone());
+    adapter::start_host(host, Paused::current(), move |client, endpoint| {
+        reached.push(endpoint);
+        rig.clone().connect(client)
+    })
+}
+
+/// Writes files into a new folder.
+fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
 }
 
 fn names<T>(listing: &Listing<T>) -> Vec<&str> {
