@@ -11,6 +11,7 @@ use tokio::{task::JoinSet, time::Instant};
 
 use crate::support::*;
 
+mod agent;
 mod calls;
 mod config;
 mod editors;
