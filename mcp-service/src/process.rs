@@ -10,7 +10,7 @@ use std::{
 use futures_io::AsyncRead;
 
 use crate::{
-    adapter::{Process, Reader, SharedRuntime, Signal},
+    adapter::{Process, Reader, SharedRuntime},
     future::{race, within},
     sync::{Flag, lock},
 };
@@ -23,57 +23,64 @@ const SURVIVOR_POLL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: usize = 1024;
 
 pub(crate) struct Supervisor {
-    group: Group,
+    process: Box<dyn Process>,
     stderr: Arc<Stderr>,
     runtime: SharedRuntime,
 }
 
 #[derive(Default)]
-struct Stderr {
+pub(crate) struct Stderr {
     tail: Mutex<Vec<u8>>,
     ended: Flag,
 }
 
 impl Supervisor {
-    pub(crate) fn new(group: Group, reader: Reader, runtime: SharedRuntime) -> Self {
+    pub(crate) fn new(process: Box<dyn Process>, reader: Reader, runtime: SharedRuntime) -> Self {
         let stderr = Arc::new(Stderr::default());
         let drained = stderr.clone();
         runtime.spawn(Box::pin(async move {
             race(drained.ended.wait(), drained.drain(reader)).await;
             drained.ended.set();
         }));
-        Self { group, stderr, runtime }
+        Self { process, stderr, runtime }
+    }
+
+    pub(crate) fn stderr(&self) -> Arc<Stderr> {
+        self.stderr.clone()
     }
 
     pub(crate) async fn exited(&mut self) {
-        let _ = self.group.leader.wait().await;
+        self.process.wait().await;
     }
 
-    /// How the child ended and what it last wrote, if it has ended.
-    pub(crate) async fn obituary(&mut self) -> Option<String> {
-        let status = within(&*self.runtime, LAST_WORDS, self.group.leader.wait()).await?.ok()?;
+    /// Why the connection has ended, with what the child last wrote.
+    pub(crate) async fn cause(&mut self) -> String {
+        let what = match within(&*self.runtime, LAST_WORDS, self.process.wait()).await {
+            Some(Some(status)) => format!("the server exited ({status})"),
+            Some(None) => "the server exited".into(),
+            None => "the server closed its standard input or output".into(),
+        };
         within(&*self.runtime, LAST_WORDS, self.stderr.ended.wait()).await;
-        let tail = lock(&self.stderr.tail);
-        Some(match String::from_utf8_lossy(&tail).trim() {
-            "" => format!("the server exited ({status})"),
-            tail => format!("the server exited ({status}) after writing {tail:?}"),
-        })
+        match self.stderr.tail() {
+            Some(tail) => format!("{what} after writing {tail:?}"),
+            None => what,
+        }
     }
 
     /// The child's input must be closed already. Whatever it started ends too, even if it exits first.
     pub(crate) async fn stop(mut self) {
-        within(&*self.runtime, EXIT_GRACE, self.group.leader.wait()).await;
-        self.group.signal(Signal::Terminate);
+        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
+        self.process.terminate();
         within(&*self.runtime, EXIT_GRACE, async {
             // The child may be a wrapper, such as `npx`, that exits before the server does.
-            let _ = self.group.leader.wait().await;
-            while self.group.signal(Signal::Probe) {
+            self.process.wait().await;
+            while self.process.has_survivors() {
                 self.runtime.sleep(SURVIVOR_POLL).await;
             }
         })
         .await;
-        self.group.kill();
-        within(&*self.runtime, EXIT_GRACE, self.group.leader.wait()).await;
+        self.process.kill();
+        within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
     }
 }
 
@@ -83,36 +90,13 @@ impl Drop for Supervisor {
     }
 }
 
-/// A child and whatever it has started. Dropping it kills them all.
-pub(crate) struct Group {
-    leader: Box<dyn Process>,
-    /// `None` once it has been killed, since the number may then be given to another.
-    id: Option<i32>,
-}
-
-impl Group {
-    pub(crate) fn new(id: Option<u32>, leader: Box<dyn Process>) -> Self {
-        Self { leader, id: id.and_then(|id| id.try_into().ok()).filter(|id| *id > 1) }
-    }
-
-    fn signal(&self, signal: Signal) -> bool {
-        self.id.is_some_and(|id| self.leader.signal_group(id, signal))
-    }
-
-    fn kill(&mut self) {
-        self.signal(Signal::Kill);
-        self.id = None;
-        self.leader.kill();
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
-
 impl Stderr {
+    /// The last that the child wrote, if anything.
+    pub(crate) fn tail(&self) -> Option<String> {
+        let tail = String::from_utf8_lossy(&lock(&self.tail)).trim().to_owned();
+        (!tail.is_empty()).then_some(tail)
+    }
+
     /// A child whose standard error fills up would stall.
     async fn drain(&self, mut reader: Reader) {
         let mut buffer = vec![0; 8192];

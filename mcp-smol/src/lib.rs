@@ -32,6 +32,8 @@
 #![forbid(unsafe_code)]
 
 use std::io;
+#[cfg(feature = "process")]
+use std::process::Command;
 
 #[expect(hidden_glob_reexports, reason = "applications need none of it")]
 use mcp_service::adapter::{self, Pipe};
@@ -48,22 +50,22 @@ use smol::io::{AsyncRead, AsyncWrite};
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
-#[cfg(feature = "process")]
-pub use crate::process::connect_child;
 pub use crate::spawner::Spawner;
 
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
 mod http_server;
-#[cfg(feature = "process")]
-mod process;
 mod spawner;
-mod stdio;
+mod stream;
 
 /// Serves on standard input and output, until input has ended and the last reply is written.
 ///
-/// Nothing else may write to standard output meanwhile.
+/// It keeps both streams to itself. From now on, whatever else in the process or its children writes
+/// to standard output reaches standard error, and whatever reads standard input finds its end. That
+/// stays so after serving has ended, when the real streams are closed. A second call fails.
+///
+/// Do not hold the lock of [`io::stdin`] across the call.
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
     Spawner::global().serve_stdio(server).await
 }
@@ -85,8 +87,28 @@ pub async fn connect(
 }
 
 /// Connects to a server at the other end of this process's standard input and output.
+///
+/// It keeps both streams to itself, as [`serve_stdio`] does.
 pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
     Spawner::global().connect_stdio(client).await
+}
+
+/// Starts a server as a child process, and connects to it.
+///
+/// `command` gives the program, its arguments, its environment and its directory. The child's
+/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
+/// client closes, the child's input is closed, and two seconds later it is stopped with all that it
+/// has started.
+///
+/// On Unix it has no terminal, so a prompt for a password fails at once. Its process group gets
+/// `SIGTERM`, and after two more seconds `SIGKILL`. On Windows it runs in a job, with creation flags
+/// of our own, and `npx` finds `npx.cmd` in the child's `PATH`.
+///
+/// An executor that never shuts down, as the global one does not, drops nothing at exit: call
+/// [`Client::close`] before returning from `main`.
+#[cfg(feature = "process")]
+pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
+    Spawner::global().connect_child(client, command).await
 }
 
 /// Connects to a server in this process, through a pipe in memory.
@@ -126,7 +148,7 @@ impl Spawner {
 
     /// [`serve_stdio`] on this executor.
     pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
-        adapter::serve(&server, self.runtime(), stdio::stdio()?).await
+        adapter::serve(&server, self.runtime(), stdio()?).await
     }
 
     /// [`serve`] on this executor.
@@ -151,7 +173,24 @@ impl Spawner {
 
     /// [`connect_stdio`] on this executor.
     pub async fn connect_stdio(&self, client: ClientBuilder) -> Result<Client, CallError> {
-        adapter::connect(&client, self.runtime(), stdio::stdio()?).await
+        adapter::connect(&client, self.runtime(), stdio()?).await
+    }
+
+    /// [`connect_child`] on this executor.
+    #[cfg(feature = "process")]
+    pub async fn connect_child(
+        &self,
+        client: ClientBuilder,
+        command: Command,
+    ) -> Result<Client, CallError> {
+        mcp_service_os::connect_child(
+            &client,
+            self.runtime(),
+            command,
+            stream::reader,
+            stream::writer,
+        )
+        .await
     }
 
     /// [`connect_in_process`] on this executor.
@@ -167,4 +206,8 @@ impl Spawner {
         }));
         adapter::connect(&client, self.runtime(), Pipe::new(replies, to_server)).await
     }
+}
+
+fn stdio() -> io::Result<Pipe> {
+    mcp_service_os::stdio(stream::reader, stream::writer)
 }

@@ -34,8 +34,11 @@
 //! ```
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![forbid(unsafe_code)]
 
 use std::io;
+#[cfg(feature = "process")]
+use std::process::Command;
 
 #[expect(hidden_glob_reexports, reason = "applications need none of it")]
 use mcp_service::adapter::{self, Pipe, Runtime as _};
@@ -52,23 +55,23 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
-#[cfg(feature = "process")]
-pub use crate::process::connect_child;
-use crate::{compat::Compat, runtime::Tokio, stdio::stdio};
+use crate::{compat::Compat, runtime::Tokio};
 
 mod compat;
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
 mod http_server;
-#[cfg(feature = "process")]
-mod process;
 mod runtime;
-mod stdio;
+mod stream;
 
 /// Serves on standard input and output, until input has ended and the last reply is written.
 ///
-/// Nothing else may write to standard output meanwhile.
+/// It keeps both streams to itself. From now on, whatever else in the process or its children writes
+/// to standard output reaches standard error, and whatever reads standard input finds its end. That
+/// stays so after serving has ended, when the real streams are closed. A second call fails.
+///
+/// Do not hold the lock of [`io::stdin`] across the call.
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
     let (runtime, pipe) = (Tokio::current(), stdio()?);
     if runtime.is_single_threaded() {
@@ -97,8 +100,32 @@ pub async fn connect(
 }
 
 /// Connects to a server at the other end of this process's standard input and output.
+///
+/// It keeps both streams to itself, as [`serve_stdio`] does.
 pub async fn connect_stdio(client: ClientBuilder) -> Result<Client, CallError> {
     adapter::connect(&client, Tokio::current(), stdio()?).await
+}
+
+/// Starts a server as a child process, and connects to it.
+///
+/// `command` gives the program, its arguments, its environment and its directory. The child's
+/// standard error goes to `tracing`, and its last lines into the error if the child dies. When the
+/// client closes, the child's input is closed, and two seconds later it is stopped with all that it
+/// has started.
+///
+/// On Unix it has no terminal, so a prompt for a password fails at once. Its process group gets
+/// `SIGTERM`, and after two more seconds `SIGKILL`. On Windows it runs in a job, with creation flags
+/// of our own, and `npx` finds `npx.cmd` in the child's `PATH`.
+#[cfg(feature = "process")]
+pub async fn connect_child(client: ClientBuilder, command: Command) -> Result<Client, CallError> {
+    mcp_service_os::connect_child(
+        &client,
+        Tokio::current(),
+        command,
+        stream::reader,
+        stream::writer,
+    )
+    .await
 }
 
 /// Connects to a server in this process, through a pipe in memory.
@@ -122,6 +149,10 @@ pub fn start_host(host: HostBuilder) -> Host {
             other => Err(other.unreachable()),
         }
     })
+}
+
+fn stdio() -> io::Result<Pipe> {
+    mcp_service_os::stdio(stream::reader, stream::writer)
 }
 
 fn split(io: impl AsyncRead + AsyncWrite + Send + 'static) -> Pipe {

@@ -1,6 +1,6 @@
 //! A person at a pseudo-terminal.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use mcp_tokio::{Context, Error, Field, Form, Format, Tool};
 use pty_process::{Command, Pty, Size};
@@ -195,6 +195,8 @@ async fn sampling_is_answered_or_refused() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_url_is_opened_only_on_request() {
+    use std::os::unix::fs::PermissionsExt;
+
     let folder = tempfile::tempdir().unwrap();
     // `lynx` is waited for, as a browser that runs in the terminal.
     let (browser, opened) = (folder.path().join("lynx"), folder.path().join("lynx.log"));

@@ -15,8 +15,7 @@ pub use mcp_proto::Now;
 #[cfg(feature = "hyper")]
 #[doc(hidden)]
 pub use self::listener::serve_http;
-pub use self::stdio::stdio;
-use crate::{BoxFuture, process::Group};
+use crate::BoxFuture;
 pub use crate::{
     client::connection::{connect, connect_child},
     host::{Endpoint, start_host},
@@ -33,7 +32,6 @@ pub use crate::{
 mod listener;
 #[cfg(feature = "hyper")]
 mod stall;
-mod stdio;
 #[cfg(feature = "hyper")]
 mod timer;
 
@@ -80,7 +78,6 @@ pub trait Runtime: Send + Sync + 'static {
 pub struct Pipe {
     pub(crate) reader: Reader,
     pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
-    _held: Option<Box<dyn Send>>,
 }
 
 pub(crate) type Reader = Box<dyn AsyncRead + Send + Unpin>;
@@ -91,7 +88,7 @@ impl Pipe {
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
-        Self { reader: Box::new(reader), writer: Box::new(writer), _held: None }
+        Self { reader: Box::new(reader), writer: Box::new(writer) }
     }
 }
 
@@ -99,52 +96,34 @@ impl Pipe {
 pub struct Child {
     pub(crate) pipe: Pipe,
     pub(crate) stderr: Reader,
-    pub(crate) group: Group,
+    pub(crate) process: Box<dyn Process>,
 }
 
 impl Child {
-    /// Takes a process that has just been spawned, with its id and its three pipes.
+    /// Takes a process that has just been spawned, with the pipes to its standard streams.
     pub fn new(
-        id: Option<u32>,
-        stdin: Option<impl AsyncWrite + Send + Unpin + 'static>,
-        stdout: Option<impl AsyncRead + Send + Unpin + 'static>,
-        stderr: Option<impl AsyncRead + Send + Unpin + 'static>,
+        pipe: Pipe,
+        stderr: impl AsyncRead + Send + Unpin + 'static,
         process: impl Process,
-    ) -> io::Result<Self> {
-        let group = Group::new(id, Box::new(process));
-        let pipes = stdin.zip(stdout).zip(stderr);
-        let ((stdin, stdout), stderr) =
-            pipes.ok_or_else(|| io::Error::other("its standard streams are not piped"))?;
-        Ok(Self { pipe: Pipe::new(stdout, stdin), stderr: Box::new(stderr), group })
+    ) -> Self {
+        Self { pipe, stderr: Box::new(stderr), process: Box::new(process) }
     }
 }
 
-/// A child process.
+/// A child process and all that it has started. Dropping it must kill them.
 pub trait Process: Send + 'static {
-    /// Waits for it to exit. The future may be dropped, and this called again afterwards.
-    fn wait(&mut self) -> BoxFuture<'_, io::Result<ExitStatus>>;
+    /// Waits for the child itself to exit, and gives its status if that can be had. The future may
+    /// be dropped, and this called again afterwards.
+    fn wait(&mut self) -> BoxFuture<'_, Option<ExitStatus>>;
 
-    /// Kills it.
+    /// Asks them all to exit.
+    fn terminate(&mut self);
+
+    /// Whether any is left, after they were asked to exit and the child itself has done so.
+    fn has_survivors(&self) -> bool;
+
+    /// Kills them all.
     fn kill(&mut self);
-
-    /// Signals the process group that it leads, and returns whether any process was in that.
-    /// Where there are no process groups there is nothing to implement.
-    fn signal_group(&self, group: i32, signal: Signal) -> bool {
-        let _ = (group, signal);
-        false
-    }
-}
-
-/// What is sent to a child's process group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Signal {
-    /// Nothing, to learn whether it is empty.
-    Probe,
-    /// `SIGTERM`.
-    Terminate,
-    /// `SIGKILL`.
-    Kill,
 }
 
 impl fmt::Debug for Pipe {

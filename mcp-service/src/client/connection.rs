@@ -1,6 +1,6 @@
 //! Opens a client's connection, drives it, and takes it down.
 
-use std::{future::pending, io, process::Command, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, ClientConfig, ClientSession, Request, Session, StreamId,
@@ -33,34 +33,36 @@ pub async fn connect(
     owner.ready(builder).await.map_err(|failure| failure.error)
 }
 
-/// Starts `command` in a process group of its own, and connects to it.
+/// Starts a child with `spawn`, and connects to it.
 ///
-/// `spawner` makes the function that spawns it with its standard streams piped. That is called a
-/// second time if the first child exits on being asked for its era.
-pub async fn connect_child<S: FnMut() -> io::Result<Child>>(
+/// `spawn` is called a second time if the first child exits on being asked for its era.
+pub async fn connect_child(
     builder: &ClientBuilder,
     runtime: Arc<dyn Runtime>,
-    #[cfg_attr(not(unix), expect(unused_mut))] mut command: Command,
-    spawner: impl FnOnce(Command) -> S,
+    mut spawn: impl FnMut() -> Result<Child, CallError>,
 ) -> Result<Client, CallError> {
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    let place = command.get_current_dir().map(|directory| format!(" in {directory:?}"));
-    let cannot_start =
-        format!("cannot start {:?}{}", command.get_program(), place.unwrap_or_default());
-    let runtime = builder.runtime(runtime);
-    let (mut spawn, mut config) = (spawner(command), builder.config());
+    let (runtime, mut config) = (builder.runtime(runtime), builder.config());
     loop {
-        let Child { pipe, stderr, group } =
-            spawn().map_err(|error| CallError::Closed(format!("{cannot_start}: {error}")))?;
-        let child = Supervisor::new(group, stderr, runtime.clone());
+        let Child { pipe, stderr, process } = spawn()?;
+        let child = Supervisor::new(process, stderr, runtime.clone());
+        let stderr = child.stderr();
         let owner = Owner::new(builder, config, runtime.clone(), |_| {});
         owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, Some(child)));
         match owner.ready(builder).await {
             Ok(client) => return Ok(client),
             Err(Failure { fallback: Some(legacy), .. }) => config = *legacy,
-            Err(Failure { error, .. }) => return Err(error),
+            Err(Failure { error, .. }) => return Err(with_tail(error, stderr.tail())),
         }
+    }
+}
+
+/// A child that waits for a sign-in, or serves HTTP instead, says so only on standard error.
+fn with_tail(error: CallError, tail: Option<String>) -> CallError {
+    match (error, tail) {
+        (CallError::Timeout(limit), Some(tail)) => CallError::Closed(format!(
+            "the server gave no reply within {limit:?}, after writing {tail:?}"
+        )),
+        (error, _) => error,
     }
 }
 
@@ -184,12 +186,12 @@ async fn drive(
             // Replies may be waiting in the pipe.
             within(runtime, LAST_WORDS, pump.run()).await;
         }
-        let obituary = match &mut child {
-            Some(child) => child.obituary().await,
+        let cause = match &mut child {
+            Some(child) => Some(child.cause().await),
             None => None,
         };
-        hub.with(|calling, now| match (obituary, stop) {
-            (Some(obituary), _) => calling.session.close(now, obituary),
+        hub.with(|calling, now| match (cause, stop) {
+            (Some(cause), _) => calling.session.close(now, cause),
             (None, Some(Stop::InputEnded(Err(error)) | Stop::OutputFailed(error))) => {
                 calling.session.close(now, error.to_string());
             }

@@ -8,4 +8,5 @@ mod failures;
 mod host;
 mod runners;
 mod secure;
+mod stdio;
 mod transports;

@@ -1,7 +1,6 @@
 //! The runtimes, behind one interface.
 
 use std::{
-    fs,
     future::pending,
     net::{SocketAddr, TcpListener},
     os::unix::net::UnixStream,
@@ -19,7 +18,7 @@ use tokio::runtime::{Builder, Handle};
 
 pub(crate) const ERAS: [Revision; 2] = [Revision::V2025_11_25, Revision::V2026_07_28];
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -67,6 +66,7 @@ fn run<const N: usize>(
             eventually("every task ends", || runner.is_quiet());
         }
     }
+    #[cfg(target_os = "linux")]
     eventually("every thread ends", || stray_threads().is_empty());
 }
 
@@ -78,21 +78,35 @@ pub(crate) fn eventually(what: &str, holds: impl Fn() -> bool) {
     }
 }
 
+/// Whether there is such a process, be it only one that waits to be reaped.
+pub(crate) fn process_exists(pid: &str) -> bool {
+    let pid = pid.trim().parse::<u32>().unwrap().to_string();
+    Command::new("sh").args(["-c", "kill -0 $0", &pid]).output().unwrap().status.success()
+}
+
 /// Threads other than the test harness's, and the global pools that smol and async-std keep.
+#[cfg(target_os = "linux")]
 fn stray_threads() -> Vec<String> {
+    use std::fs;
+
     let ours = [
         "adapters",
         "failures::",
         "host::",
         "secure::",
+        "stdio::",
         "transports::",
         "async-",
         "smol-",
         "blocking-",
     ];
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let threads = fs::read_dir("/proc/self/task").expect("threads are listed in /proc").flatten();
+    // A thread may end before its name is read, but not this one.
     let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
-    names.filter(|name| !ours.iter().any(|prefix| name.starts_with(prefix))).collect()
+    let (known, strays): (Vec<_>, _) =
+        names.partition(|name| ours.iter().any(|prefix| name.starts_with(prefix)));
+    assert!(!known.is_empty(), "this thread is not listed");
+    strays
 }
 
 pub(crate) struct Runner {

@@ -4,7 +4,10 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     net::Shutdown,
-    os::{fd::OwnedFd, unix::net::UnixStream},
+    os::{
+        fd::OwnedFd,
+        unix::{fs::PermissionsExt, net::UnixStream, process::CommandExt},
+    },
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -114,9 +117,71 @@ async fn a_child_gets_its_arguments_environment_and_directory() {
 }
 
 #[tokio::test]
-async fn a_missing_program_is_named() {
-    let outcome = connect_child(any_era(), Command::new("no-such-mcp-server")).await;
-    assert_has(why_closed(outcome), r#"cannot start "no-such-mcp-server""#);
+async fn a_program_that_cannot_start_says_why() {
+    let scratch = Scratch::new("causes");
+    fs::write(scratch.0.join("plain"), "#!/bin/sh\n").unwrap();
+    // The shell writes it, since a file that one of our threads holds open cannot be run.
+    let write = scratch.script(r"printf '#!/bin/sh\r\n' > crlf").status();
+    assert!(write.unwrap().success());
+    fs::set_permissions(scratch.0.join("crlf"), fs::Permissions::from_mode(0o755)).unwrap();
+
+    for (program, directory, cause) in [
+        ("no-such-server", ".", "no such program is in its PATH"),
+        ("./no such server", ".", "there is no such file"),
+        ("./plain", ".", "the file is not executable"),
+        ("/", ".", "that is a directory"),
+        ("./crlf", ".", "the interpreter or loader"),
+        ("crlf", ".", "the interpreter or loader"),
+        (SERVER, "missing", "that directory does not exist"),
+        (SERVER, "plain", "that is a file"),
+    ] {
+        let (mut command, directory) = (Command::new(program), scratch.0.join(directory));
+        command.current_dir(&directory).env("PATH", &scratch.0);
+        let why = why_closed(connect_child(any_era(), command).await);
+        assert_has(why, &format!("cannot start {program:?} in {directory:?}: {cause}"));
+    }
+
+    let mut command = Command::new("no-such-server");
+    command.env_clear();
+    assert_has(why_closed(connect_child(any_era(), command).await), "its environment has no PATH");
+}
+
+#[tokio::test]
+async fn a_command_line_given_as_the_program_is_not_shown() {
+    for line in ["sh s3cret", "no-such-server --key s3cret"] {
+        let why = why_closed(connect_child(any_era(), Command::new(line)).await);
+        assert!(why.contains("each argument separately") && !why.contains("s3cret"), "{why}");
+    }
+}
+
+#[tokio::test]
+async fn a_command_may_ask_for_a_process_group() {
+    let mut command = script("handshake grouped");
+    command.process_group(0);
+    let client = connect_child(client(LEGACY), command).await.unwrap();
+    assert_eq!(client.server().info.as_ref().unwrap().name, "grouped");
+}
+
+#[tokio::test]
+async fn a_child_that_never_answers_leaves_its_last_words() {
+    let scratch = Scratch::new("waiting");
+    // This is more than a pipe holds, so the words have been read by the time that `said` is made.
+    let child = scratch.script("yes 'sign in first' | head -n 100000 >&2; : > said; sleep 600");
+    let connecting = tokio::spawn(connect_child(client(LEGACY).timeout(600 * SECOND), child));
+    while !scratch.0.join("said").exists() {
+        assert!(!connecting.is_finished());
+        tokio::time::sleep(SECOND / 100).await;
+    }
+    tokio::time::pause();
+    let why = why_closed(connecting.await.unwrap());
+    assert!(why.contains("no reply within 600s") && why.contains("sign in first"), "{why}");
+}
+
+#[tokio::test]
+async fn a_child_that_closes_its_output_leaves_its_last_words() {
+    let child = script("echo detached >&2; exec >&- 2>&-; sleep 600");
+    let why = why_closed(connect_child(client(LEGACY), child).await);
+    assert_eq!(why, r#"the server closed its standard input or output after writing "detached""#);
 }
 
 #[tokio::test]
