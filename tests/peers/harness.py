@@ -36,7 +36,7 @@ def begin(description: str | None) -> Path:
 
 @contextmanager
 def started(command: Command) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
-    """Gives a process and the file of its output. Afterwards it and its children are killed."""
+    """Gives a process and the file of its output. Afterwards its process group is killed."""
     direct = ",".join(filter(None, [os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
     with tempfile.NamedTemporaryFile("ab") as log:
         process = subprocess.Popen(
@@ -51,13 +51,9 @@ def started(command: Command) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
         try:
             yield process, Path(log.name)
         finally:
+            # A stdio server in a session of its own then exits, at the end of its input.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            # An MCP client gives its stdio server a group of its own, within the same session.
-            for entry in Path("/proc").glob("[0-9]*"):
-                with suppress(ProcessLookupError):
-                    if os.getsid(int(entry.name)) == process.pid:
-                        os.kill(int(entry.name), signal.SIGKILL)
             process.wait()
 
 

@@ -13,9 +13,9 @@ use smol::{
 
 use crate::runners::*;
 
-/// A legacy server that gives its own process id as its name, and its `$!` as its version.
+/// A legacy server that gives its own process id as its name.
 fn script(before: &str, after: &str) -> Command {
-    let info = r#"{"name":"'$$'","version":"'$!'"}"#;
+    let info = r#"{"name":"'$$'","version":"1"}"#;
     let result =
         format!(r#"{{"protocolVersion":"2025-11-25","capabilities":{{}},"serverInfo":{info}}}"#);
     let handshake =
@@ -30,11 +30,6 @@ fn why_closed<T: std::fmt::Debug>(outcome: Result<T, CallError>) -> String {
         Err(CallError::Closed(why)) => why,
         other => panic!("not closed: {other:?}"),
     }
-}
-
-/// A process whose parent has gone may stay a zombie, if nothing on the machine reaps those.
-fn is_running(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 #[test]
@@ -59,18 +54,23 @@ fn a_child_that_dies() {
 #[test]
 fn a_child_that_never_exits() {
     on_each(async |runner| {
-        let command = script("trap '' TERM; sleep 600 &", "exec sleep 600");
+        // Reading this pipe ends when all who have opened it are gone, reaped or not.
+        let folder = tempfile::tempdir().unwrap();
+        let alive = folder.path().join("alive");
+        assert!(Command::new("mkfifo").arg(&alive).status().unwrap().success());
+        let all_gone = smol::unblock(|| fs::read_to_string(alive));
+
+        let before = "trap '' TERM; exec 3> alive; sleep 600 & echo started >&3";
+        let mut command = script(before, "exec sleep 600");
+        command.current_dir(&folder);
         let client = runner.connect_child(runner.client(ERAS[0]), command).await.unwrap();
-        let info = client.server().info.clone().unwrap();
-        assert_eq!(
-            [is_running(&info.name), is_running(&info.version)],
-            [cfg!(target_os = "linux"); 2]
-        );
+        let pid = client.server().info.clone().unwrap().name;
+        assert!(process_exists(&pid) && !all_gone.is_finished());
 
         let (ping, ()) = zip(client.ping().into_future(), client.close()).await;
         assert_eq!(why_closed(ping), "the client was closed");
-        assert!(!fs::exists(format!("/proc/{}", info.name)).unwrap(), "the child was not reaped");
-        eventually("its own child has gone", || !is_running(&info.version));
+        assert!(!process_exists(&pid), "the child was not reaped");
+        assert_eq!(all_gone.await.unwrap(), "started\n");
     });
 }
 
