@@ -2,18 +2,12 @@
 
 #![cfg(unix)]
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
 use mcp_tokio::{CallError, Change, Client, Host, HostConfig, HostError, ServerState, types::*};
 use serde_json::json;
 
 use crate::runners::*;
-
-/// Whether there was such a process.
-fn signal(number: &str, pid: &str) -> bool {
-    let mut kill = std::process::Command::new("sh");
-    kill.args(["-c", "kill -$0 $1", number, pid.trim()]).output().unwrap().status.success()
-}
 
 #[test]
 fn the_healthy_servers_wait_for_neither_one_that_hangs_nor_one_that_is_killed() {
@@ -58,7 +52,8 @@ fn the_healthy_servers_wait_for_neither_one_that_hangs_nor_one_that_is_killed() 
         let mut call = host.call_tool("victim__sleep", json!({ "ms": 3_600_000 })).stream();
         assert!(matches!(call.next().await, Some(mcp_tokio::CallEvent::Progress(_))));
         let first_pid = fs::read_to_string(&pid_file).unwrap();
-        assert!(signal("9", &first_pid));
+        let kill = Command::new("sh").args(["-c", "kill -9 $0", first_pid.trim()]).status();
+        assert!(kill.unwrap().success());
         let Some(mcp_tokio::CallEvent::Done(Err(HostError::Call { server, error, .. }))) =
             call.next().await
         else {
@@ -75,10 +70,10 @@ fn the_healthy_servers_wait_for_neither_one_that_hangs_nor_one_that_is_killed() 
 
         let pids = [&pid_file, &hang_file].map(|file| fs::read_to_string(file).unwrap());
         assert_ne!(pids[0], first_pid);
-        assert!(pids.iter().all(|pid| signal("0", pid)));
+        assert!(pids.iter().all(|pid| process_exists(pid)));
         host.close().await;
         for pid in pids {
-            assert!(!signal("0", &pid), "{pid} was left behind");
+            assert!(!process_exists(&pid), "{pid} was left behind");
         }
     });
 }
