@@ -1,61 +1,106 @@
-use std::{error::Error as StdError, fmt};
+use std::{any::type_name, borrow::Cow, error::Error as StdError, fmt};
 
-use mcp_proto::{CallError, RpcError};
+use mcp_proto::RpcError;
+
+use crate::random::random_id;
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// Why a handler or a callback failed. Any error or string converts to it, so `?` just works.
 ///
-/// An [`RpcError`] is sent as it is. A question that the client lacks the capability for is
-/// reported as its revision requires. Anything else becomes an `isError` result if it comes from a
-/// tool, so that the model can read it, and an internal error otherwise. That goes for a
-/// [`CallError`] from another server too: to pass that on as it is, convert it to an [`RpcError`].
-pub struct Error(BoxError);
+/// The caller is told only what was written for it:
+///
+/// | Made from | The caller gets |
+/// |---|---|
+/// | A string, or [`Error::public`] | Its message |
+/// | An [`RpcError`] | That error |
+/// | A [`CallError`](crate::CallError) of the handler's own [`Context`](crate::Context) | Its message, since it is about that caller |
+/// | Anything else | A reference, under which `tracing` has the error and its causes |
+///
+/// A message or a reference is an `isError` result if it comes from a tool, so that the model can
+/// read it, and an internal error otherwise.
+pub struct Error {
+    inner: BoxError,
+    is_public: bool,
+}
 
 impl Error {
+    /// Marks an error as fit for the caller, who gets its message but not those of its causes.
+    ///
+    /// ```
+    /// use mcp_service::Error;
+    ///
+    /// fn port(text: &str) -> Result<u16, Error> {
+    ///     text.parse().map_err(Error::public)
+    /// }
+    /// ```
+    pub fn public(error: impl Into<Self>) -> Self {
+        Self { is_public: true, ..error.into() }
+    }
+
     /// The error that this was made from, if it is an `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        self.0.downcast_ref()
+        self.inner.downcast_ref()
     }
 
-    /// The error that this was made from. Any error converts to this type, so it cannot be one
-    /// itself: use `.map_err(Error::into_inner)` to pass it on.
+    /// The error that this was made from, which is then no longer [public](Self::public). Any error
+    /// converts to this type, so it cannot be one itself: use `.map_err(Error::into_inner)` to pass
+    /// it on.
     pub fn into_inner(self) -> Box<dyn StdError + Send + Sync> {
-        self.0
+        self.inner
     }
 
-    /// The JSON-RPC error that this calls for, unless it is an ordinary failure.
-    pub(crate) fn as_rpc(&self) -> Option<RpcError> {
-        match self.downcast_ref() {
-            Some(CallError::MissingCapability(capability)) => {
-                Some(RpcError::missing_capability(*capability))
-            }
-            _ => self.downcast_ref().cloned(),
-        }
+    /// A text that is for the log alone.
+    #[cfg(feature = "replay")]
+    pub(crate) fn private(text: String) -> Self {
+        Self { inner: text.into(), is_public: false }
     }
 
+    pub(crate) fn public_message(&self) -> Option<String> {
+        self.is_public.then(|| self.inner.to_string())
+    }
+
+    /// What a server is told when a client's callback fails.
     pub(crate) fn into_rpc(self) -> RpcError {
-        self.as_rpc().unwrap_or_else(|| RpcError::internal(self.to_string()))
+        if let Some(error) = self.downcast_ref::<RpcError>() {
+            return error.clone();
+        }
+        let message = self.public_message();
+        RpcError::internal(
+            message.unwrap_or_else(|| withhold("client", "a callback failed", &self)),
+        )
     }
+}
+
+/// Logs `cause` under a new reference, and returns what the peer may be told in its place. `role`
+/// is ours: "server" or "client".
+pub(crate) fn withhold(role: &str, what: &str, cause: &dyn fmt::Display) -> String {
+    let reference = &random_id()[..16];
+    // A cause may quote the peer, who must not be able to start a line of the log.
+    let cause = cause.to_string().replace(char::is_control, " ");
+    tracing::error!(%reference, "{what}: {cause}");
+    format!("{what}; see reference {reference} in the {role}'s log")
 }
 
 impl<E: Into<BoxError>> From<E> for Error {
     fn from(error: E) -> Self {
-        Self(error.into())
+        // Once boxed, a string has a type that cannot be named, and a `&str` has no `TypeId`.
+        let strings = [type_name::<&str>(), type_name::<String>(), type_name::<Cow<'_, str>>()];
+        Self { inner: error.into(), is_public: strings.contains(&type_name::<E>()) }
     }
 }
 
 impl AsRef<dyn StdError + Send + Sync> for Error {
     fn as_ref(&self) -> &(dyn StdError + Send + Sync + 'static) {
-        &*self.0
+        &*self.inner
     }
 }
 
 /// The message, followed by those of its causes.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0)?;
-        let mut causes = std::iter::successors(self.0.source(), |&cause| cause.source());
+        write!(f, "{}", self.inner)?;
+        let mut causes = std::iter::successors(self.inner.source(), |&cause| cause.source());
         causes.try_for_each(|cause| write!(f, ": {cause}"))
     }
 }

@@ -40,9 +40,12 @@ pub(crate) async fn within<T>(
 
 /// Runs the application's code. A panic is logged, and harms nothing else.
 pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(code))
-        .inspect_err(|panic| tracing::error!("{what} panicked: {}", panic_message(&**panic)))
-        .ok()
+    catch(code).inspect_err(|panic| tracing::error!("{what} panicked: {panic}")).ok()
+}
+
+/// Runs the application's code, and fails with the message of its panic.
+pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(|panic| panic_message(&*panic).to_owned())
 }
 
 /// As [`guard`], for a future.

@@ -18,7 +18,8 @@ use super::calling::Calling;
 use crate::{
     BoxFuture, Error,
     adapter::Runtime,
-    future::guard,
+    error::withhold,
+    future::{catch, guard},
     hub::Hub,
     sync::{Flag, Tether},
 };
@@ -87,11 +88,12 @@ impl Callbacks {
             let outcome = poll_fn(|cx| {
                 // The callback is polled once after a withdrawal, so that it can see it.
                 let withdrawn = withdrawn.poll(cx);
-                match guard("a callback", || answering.as_mut().poll(cx)) {
-                    Some(Poll::Pending) => withdrawn.map(|()| None),
-                    Some(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),
-                    None => {
-                        Poll::Ready(Some(Err(RpcError::internal("the client's callback panicked"))))
+                match catch(|| answering.as_mut().poll(cx)) {
+                    Ok(Poll::Pending) => withdrawn.map(|()| None),
+                    Ok(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),
+                    Err(panic) => {
+                        let message = withhold("client", "a callback panicked", &panic);
+                        Poll::Ready(Some(Err(RpcError::internal(message))))
                     }
                 }
             });

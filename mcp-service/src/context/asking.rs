@@ -21,7 +21,7 @@ pub struct Asking<T> {
 
 impl<T> Asking<T> {
     pub(super) fn new(cx: &Context, question: Result<Question, CallError>, read: Read<T>) -> Self {
-        Self { cx: cx.clone(), ask: question.map(Ask::new), read }
+        Self { cx: cx.clone(), ask: cx.disclose(question).map(Ask::new), read }
     }
 
     /// Names the question on the modern wire. A client may then send its answer with its first
@@ -45,9 +45,9 @@ impl<T> Asking<T> {
     pub async fn into_task(self, ttl: Option<Duration>) -> Result<ClientTask<T>, CallError> {
         let Self { cx, ask, read } = self;
         let Ask { question, timeout, .. } = ask?;
-        let as_task = question.clone().into_task(ttl)?;
+        let as_task = cx.disclose(question.clone().into_task(ttl))?;
         let created = cx.requester().request(as_task.method(), as_task.params()).await?;
-        match as_task.read_answer(&created)? {
+        match cx.disclose(as_task.read_answer(&created))? {
             Answer::Task(task) => Ok(ClientTask {
                 cx,
                 timeout: timeout.or(task.ttl.map(Duration::from)),
@@ -56,13 +56,15 @@ impl<T> Asking<T> {
                 read,
             }),
             _ => {
-                Err(CallError::PeerMisbehaved("it answered directly when asked for a task".into()))
+                let how = "it answered directly when asked for a task";
+                cx.disclose(Err(CallError::PeerMisbehaved(how.into())))
             }
         }
     }
 
     async fn run(self) -> Result<T, CallError> {
-        (self.read)(self.cx.requester().ask(self.ask?).await?)
+        let answer = self.cx.requester().ask(self.ask?).await?;
+        self.cx.disclose((self.read)(answer))
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Question)) -> Self {
@@ -152,7 +154,7 @@ impl<T> ClientTask<T> {
             .cx
             .ask_about_task(GetTaskResult::NAME, TaskReply::Result, self.id(), self.timeout)
             .await?;
-        (self.read)(self.question.read_answer(&result)?)
+        self.cx.disclose(self.question.read_answer(&result).and_then(self.read))
     }
 }
 
@@ -160,9 +162,9 @@ pub(super) fn read_elicited<T: DeserializeOwned>(answer: Answer) -> Result<Elici
     let ElicitResult { action, content, .. } = read_elicit_result(answer)?;
     Ok(match action {
         ElicitAction::Accept => {
-            let mut content = content.unwrap_or_default();
-            respell_integers(&mut content);
-            Elicited::Accept(serde_json::from_value(content).map_err(malformed)?)
+            let content = content.unwrap_or_default();
+            let respelt = |_| serde_json::from_str(&respell_integers(&content.to_string()));
+            Elicited::Accept(T::deserialize(&content).or_else(respelt).map_err(malformed)?)
         }
         ElicitAction::Decline => Elicited::Decline,
         ElicitAction::Cancel => Elicited::Cancel,

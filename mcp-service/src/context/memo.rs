@@ -14,9 +14,9 @@ impl Context {
     /// Runs a step of a [replayed](crate::Tool::replay) handler once, and gives its result again in
     /// later rounds. In any other call it just runs the step. Needs the `replay` feature.
     ///
-    /// The result travels with the client, encrypted; of an error, only its text. A key that is
-    /// used several times, as in a loop, gives its results in order. A step cannot ask a question,
-    /// since the round would have to end in the middle of it.
+    /// The result travels with the client, encrypted; of an error, only its text and whether the
+    /// caller may read it. A key that is used several times, as in a loop, gives its results in
+    /// order. A step cannot ask a question, since the round would have to end in the middle of it.
     ///
     /// ```
     /// # use mcp_service::{Context, Error};
@@ -35,14 +35,20 @@ impl Context {
         // A step within a step is covered by the outer one.
         let Some(live) = self.as_live().filter(|_| !IS_IN_STEP.get()) else { return step.await };
         let (call, numbered) = (live.call.id(), format!("{} {key}", live.count_memo(key)));
+        // This is remembered beside an error that the caller may read. No step's key is like it.
+        let mark = format!("public {numbered}");
         let recalled = live.with(|session, _| {
             session.hold_round(call);
-            session.is_open(call).then(|| session.recall(call, &numbered))
+            let is_open = session.is_open(call);
+            is_open
+                .then(|| (session.recall(call, &numbered), session.recall(call, &mark).is_some()))
         });
         let _hold = Hold(live);
-        if let Some(outcome) = recalled.ok_or(CallError::Cancelled)? {
-            let changed = |error| format!("the memo {key:?} has changed its type: {error}");
-            return Ok(outcome.parse::<Result<T, String>>().map_err(changed)??);
+        if let (Some(outcome), is_public) = recalled.ok_or(CallError::Cancelled)? {
+            let changed =
+                |error| Error::private(format!("the memo {key:?} has changed its type: {error}"));
+            let outcome = outcome.parse::<Result<T, String>>().map_err(changed)?;
+            return outcome.map_err(if is_public { Error::public } else { Error::private });
         }
 
         let mut step = pin!(step);
@@ -52,8 +58,15 @@ impl Context {
         })
         .await;
         // If a failure were tried again, a handler that retries would take another path.
-        let json = Json::new(&outcome.as_ref().map_err(Error::to_string))?;
-        live.with(|session, _| session.remember(call, &numbered, &json));
+        let public = outcome.as_ref().err().and_then(|it| live.disclosure.message(&live.call, it));
+        let text = |error: &Error| public.clone().unwrap_or_else(|| error.to_string());
+        let json = Json::new(&outcome.as_ref().map_err(text))?;
+        live.with(|session, _| {
+            session.remember(call, &numbered, &json);
+            if public.is_some() {
+                session.remember(call, &mark, &Json::default());
+            }
+        });
         outcome
     }
 

@@ -108,15 +108,14 @@ impl Context {
     pub async fn request<M: Method>(&self, params: &M) -> Result<M::Result, CallError> {
         let params =
             Json::new(params).map_err(|error| CallError::InvalidRequest(error.to_string()))?;
-        self.requester().request(M::NAME, params).await?.parse().map_err(asking::malformed)
+        let result = self.requester().request(M::NAME, params).await;
+        self.disclose(result.and_then(|result| result.parse().map_err(asking::malformed)))
     }
 
     /// The state of a task that the client runs: see [`Asking::into_task`].
     pub async fn get_task_info(&self, task_id: &str) -> Result<Task, CallError> {
-        self.ask_about_task(GetTask::NAME, TaskReply::Get, task_id, None)
-            .await?
-            .parse()
-            .map_err(asking::malformed)
+        let task = self.ask_about_task(GetTask::NAME, TaskReply::Get, task_id, None).await?;
+        self.disclose(task.parse().map_err(asking::malformed))
     }
 
     /// Waits for a task that the client runs. Unlike [`ClientTask::result`], this cannot check the
@@ -145,7 +144,7 @@ impl Context {
     pub fn start_task(&self) -> Result<String, CallError> {
         let live =
             self.as_live().ok_or(CallError::MissingCapability(Capability::TasksExtension))?;
-        live.with(|session, now| session.start_task(now, live.call.id()))
+        self.disclose(live.with(|session, now| session.start_task(now, live.call.id())))
     }
 
     /// The id of the task that the call has become, if it has.
@@ -182,7 +181,7 @@ impl Context {
     /// Sends the caller a notification of the application's own.
     pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
         let Some(live) = self.as_live() else { return Ok(()) };
-        live.with(|session, _| session.notify(Some(live.call.id()), notification))
+        self.disclose(live.with(|session, _| session.notify(Some(live.call.id()), notification)))
     }
 
     /// Waits, on whichever runtime serves the call. A [detached](Self::detached) context does not wait.
@@ -307,7 +306,15 @@ impl Context {
         let reply = reply(send(method).await);
         let follow_up =
             if reply.needs_follow_up() { Some(send(GetTask::NAME).await) } else { None };
-        reply.resolve(task_id, follow_up)
+        self.disclose(reply.resolve(task_id, follow_up))
+    }
+
+    /// Lets the caller read this error, should the handler fail with it.
+    fn disclose<T>(&self, outcome: Result<T, CallError>) -> Result<T, CallError> {
+        if let (Err(error), Some(live)) = (&outcome, self.as_live()) {
+            live.disclosure.allow(error);
+        }
+        outcome
     }
 
     fn as_live(&self) -> Option<&Live> {

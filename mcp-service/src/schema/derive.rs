@@ -2,99 +2,110 @@
 
 use mcp_proto::JsonObject;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde_json::{Number, Value};
+use serde_json::Value;
+
+use super::format;
+
+/// JavaScript rounds any integer beyond this, and would pass a wrong bound on to its model.
+const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// The schema of what a `T` is read from.
 pub(crate) fn for_input<T: JsonSchema>() -> JsonObject {
-    derive::<T>(SchemaSettings::draft2020_12().for_deserialize())
-}
-
-/// As [`for_input`], with each integer's range spelt out: a form has no `"format": "uint32"`.
-pub(crate) fn for_form<T: JsonSchema>() -> JsonObject {
-    let settings = SchemaSettings::draft2020_12().for_deserialize();
-    derive::<T>(settings.with_transform(RecursiveTransform(bound_integer)))
+    derive::<T>(SchemaSettings::draft2020_12().for_deserialize(), make_portable)
 }
 
 /// The schema of what a `T` is written as.
 pub(crate) fn for_output<T: JsonSchema>() -> JsonObject {
-    derive::<T>(SchemaSettings::draft2020_12().for_serialize())
+    let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_serialize(), make_portable);
+    // Legacy revisions take only a schema that says so at its root, which an enum's does not.
+    let variants = schema.get("oneOf").or(schema.get("anyOf")).and_then(Value::as_array);
+    if variants.is_some_and(|all| all.iter().all(|variant| variant["type"] == "object")) {
+        schema.entry("type").or_insert("object".into());
+    }
+    schema
 }
 
-fn derive<T: JsonSchema>(mut settings: SchemaSettings) -> JsonObject {
+/// As [`for_input`], with every integer's range, so that a person can correct one that is too large.
+pub(crate) fn for_form<T: JsonSchema>() -> JsonObject {
+    derive::<T>(SchemaSettings::draft2020_12().for_deserialize(), |schema| {
+        if let Some((minimum, maximum)) = integer_range(schema) {
+            schema.ensure_object().entry("minimum").or_insert(minimum.into());
+            schema.ensure_object().entry("maximum").or_insert(maximum.into());
+        }
+    })
+}
+
+fn derive<T: JsonSchema>(mut settings: SchemaSettings, edit_each: fn(&mut Schema)) -> JsonObject {
     // MCP's default dialect needs no naming, and not every model follows references.
     settings.meta_schema = None;
     settings.inline_subschemas = true;
-    let mut schema =
-        std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());
+    let generator = settings.with_transform(RecursiveTransform(edit_each)).into_generator();
+    let mut schema = std::mem::take(generator.into_root_schema_for::<T>().ensure_object());
     if schema.get("title").is_some_and(|title| *title == *T::schema_name()) {
         schema.shift_remove("title");
     }
     schema
 }
 
-fn bound_integer(schema: &mut Schema) {
-    // schemars bounds the narrower types by itself, and a `Value` holds nothing wider.
-    let (minimum, maximum): (i64, u64) = match schema.get("format").and_then(Value::as_str) {
-        Some("int32") => (i32::MIN.into(), i32::MAX as u64),
-        Some("uint32") => (0, u32::MAX.into()),
-        Some("int") => (isize::MIN as i64, isize::MAX as u64),
-        Some("uint") => (0, usize::MAX as u64),
-        Some("int64" | "int128") => (i64::MIN, i64::MAX as u64),
-        Some("uint64" | "uint128") => (0, u64::MAX),
-        _ => return,
-    };
-    schema.ensure_object().entry("minimum").or_insert(minimum.into());
-    schema.ensure_object().entry("maximum").or_insert(maximum.into());
-}
-
-/// Turns `2.0` into `2`. It is an integer to JSON Schema, but not to serde.
-pub(crate) fn respell_integers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(respell_integers),
-        Value::Object(members) => members.values_mut().for_each(respell_integers),
-        Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().filter(|float| float.fract() == 0.0);
-            if let Some(integer) = whole.and_then(|whole| Number::from_i128(whole as i128)) {
-                *number = integer;
-            }
+/// Says the same in terms that every client's validator knows.
+fn make_portable(schema: &mut Schema) {
+    let range = integer_range(schema);
+    let Some(schema) = schema.as_object_mut() else { return };
+    if let Some((minimum, maximum)) = range {
+        let has = |keyword| schema.get(keyword).and_then(Value::as_f64);
+        let (least, most) = (has("minimum"), has("maximum"));
+        if minimum.unsigned_abs() <= MAX_SAFE_INTEGER && least.is_none_or(|it| it < minimum as f64)
+        {
+            schema.insert("minimum".into(), minimum.into());
         }
-        _ => {}
+        if maximum <= MAX_SAFE_INTEGER && most.is_none_or(|it| it > maximum as f64) {
+            schema.insert("maximum".into(), maximum.into());
+        }
+    }
+
+    let name = schema.get("format").and_then(Value::as_str);
+    if let Some(name) = name.filter(|name| !format::is_widely_known(name)).map(str::to_owned) {
+        schema.shift_remove("format");
+        // No keyword says what `ip` or `partial-time` does, but a model can still use the hint.
+        if range.is_none() {
+            let description = match schema.get("description").and_then(Value::as_str) {
+                Some(description) => format!("{description} (format: {name})"),
+                None => format!("Format: {name}"),
+            };
+            schema.insert("description".into(), description.into());
+        }
+    }
+
+    // A `serde_json::Value` is `true`, where many clients want an object.
+    for (keyword, inner) in schema {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(all)) => all.values_mut().for_each(spell_out),
+            ("prefixItems", Value::Array(all)) => all.iter_mut().for_each(spell_out),
+            ("items", items @ Value::Bool(true)) => spell_out(items),
+            _ => {}
+        }
     }
 }
 
-/// Whether the schema of a `T` says nothing that deserializing one does not check.
-pub(crate) fn serde_checks_all_of<T: JsonSchema>() -> bool {
-    // Not inlined, a Rust enum is a definition, and so can be told from an `enum` that an attribute
-    // has put on a plain field.
-    let schema = schemars::schema_for!(T);
-    is_enforced(schema.as_value(), false)
+fn spell_out(schema: &mut Value) {
+    if let Ok(schema) = <&mut Schema>::try_from(schema) {
+        schema.ensure_object();
+    }
 }
 
-fn is_enforced(schema: &Value, is_definition: bool) -> bool {
-    let natural_bounds = match schema["format"].as_str() {
-        Some("uint8") => (Some(0), Some(u8::MAX.into())),
-        Some("uint16") => (Some(0), Some(u16::MAX.into())),
-        Some("int8") => (Some(i8::MIN.into()), Some(i8::MAX.into())),
-        Some("int16") => (Some(i16::MIN.into()), Some(i16::MAX.into())),
-        Some(format) if format.starts_with("uint") => (Some(0), None),
-        _ => (None, None),
-    };
-    let all = |schemas: &Value, is_definition| {
-        let named = schemas.as_object().into_iter().flat_map(JsonObject::values);
-        named
-            .chain(schemas.as_array().into_iter().flatten())
-            .all(|one| is_enforced(one, is_definition))
-    };
-    schema.as_object().into_iter().flatten().all(|(keyword, value)| match keyword.as_str() {
-        "$schema" | "$ref" | "type" | "required" | "format" | "title" | "description"
-        | "default" | "examples" | "deprecated" => true,
-        "enum" | "const" => is_definition,
-        "minimum" => natural_bounds.0.is_some_and(|bound: i64| *value == bound),
-        "maximum" => natural_bounds.1.is_some_and(|bound: i64| *value == bound),
-        "items" | "additionalProperties" => is_enforced(value, false),
-        "properties" => all(value, false),
-        "$defs" => all(value, true),
-        "oneOf" | "anyOf" => all(value, is_definition),
-        other => other.starts_with("x-"),
+/// As much of it as a `Value` can hold.
+fn integer_range(schema: &Schema) -> Option<(i64, u64)> {
+    Some(match schema.get("format")?.as_str()? {
+        "int8" => (i8::MIN.into(), i8::MAX as u64),
+        "uint8" => (0, u8::MAX.into()),
+        "int16" => (i16::MIN.into(), i16::MAX as u64),
+        "uint16" => (0, u16::MAX.into()),
+        "int32" => (i32::MIN.into(), i32::MAX as u64),
+        "uint32" => (0, u32::MAX.into()),
+        "int" => (isize::MIN as i64, isize::MAX as u64),
+        "uint" => (0, usize::MAX as u64),
+        "int64" | "int128" => (i64::MIN, i64::MAX as u64),
+        "uint64" | "uint128" => (0, u64::MAX),
+        _ => return None,
     })
 }

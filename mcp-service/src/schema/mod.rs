@@ -2,16 +2,26 @@
 
 use mcp_proto::{CallError, JsonObject, types::CallToolResult};
 
-pub(crate) use self::derive::{
-    for_form, for_input, for_output, respell_integers, serde_checks_all_of,
+use self::validator::{Formats, Validator};
+pub(crate) use self::{
+    derive::{for_form, for_input, for_output},
+    input::Input,
+    text::respell_integers,
 };
-#[cfg(feature = "json-schema")]
-pub(crate) use self::validator::Validator;
 
-#[cfg(feature = "json-schema")]
+mod aliases;
 mod budget;
 mod derive;
+mod flat;
+mod format;
 #[cfg(feature = "json-schema")]
+mod full;
+#[cfg(feature = "json-schema")]
+mod gates;
+mod input;
+mod plain;
+mod problem;
+mod text;
 mod validator;
 
 /// Holds a tool's results to its output schema.
@@ -22,7 +32,7 @@ pub(crate) struct OutputCheck {
 
 impl OutputCheck {
     pub(crate) fn new(tool: &str, schema: &JsonObject) -> Self {
-        Self { tool: tool.to_owned(), validator: Validator::new(schema) }
+        Self { tool: tool.to_owned(), validator: Validator::new(schema, Formats::Noted) }
     }
 
     /// A result that does not match, or cannot be checked, is a warning unless `strict`.
@@ -48,19 +58,4 @@ pub(crate) fn unverified(problem: String, strict: bool) -> Result<(), CallError>
     }
     tracing::warn!(?problem, "a tool's output was not verified");
     Ok(())
-}
-
-/// Without the feature, no schema compiles.
-#[cfg(not(feature = "json-schema"))]
-pub(crate) enum Validator {}
-
-#[cfg(not(feature = "json-schema"))]
-impl Validator {
-    pub(crate) fn new(_: &JsonObject) -> Result<Self, String> {
-        Err("the `json-schema` feature is turned off".into())
-    }
-
-    pub(crate) fn check(&self, _: &serde_json::Value) -> Result<(), String> {
-        match *self {}
-    }
 }

@@ -7,16 +7,16 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::schema;
+use crate::schema::{self, Input};
 
-#[derive(Clone)]
-pub(super) struct Arguments {
+/// What a handler takes, before its schema is compiled.
+pub(super) struct Signature {
     pub(super) schema: JsonObject,
     /// The handler takes `()`, which serde reads from null but not from `{}`.
-    is_unit: bool,
+    pub(super) is_unit: bool,
 }
 
-impl Arguments {
+impl Signature {
     pub(super) fn of<A: JsonSchema>() -> Self {
         let mut schema = schema::for_input::<A>();
         let is_unit = schema.get("type").is_some_and(|kind| kind == "null");
@@ -28,20 +28,27 @@ impl Arguments {
         Self { schema, is_unit }
     }
 
+    pub(super) fn compile(self) -> Result<Arguments, String> {
+        let input = Input::new(self.schema);
+        let input = input.map_err(|why| format!("its input schema cannot be checked: {why}"))?;
+        Ok(Arguments { input, is_unit: self.is_unit })
+    }
+}
+
+pub(super) struct Arguments {
+    input: Input,
+    is_unit: bool,
+}
+
+impl Arguments {
     /// On failure, names the field.
-    pub(super) fn read<A: DeserializeOwned>(&self, arguments: Option<&Json>) -> Result<A, String> {
-        let mut value = match arguments {
-            _ if self.is_unit => Value::Null,
-            Some(arguments) => match arguments.parse() {
-                Ok(arguments) => return Ok(arguments),
-                // A `Value` and tracking the path cost time, so only a failure is read again.
-                Err(_) => arguments.parse().map_err(|error| error.to_string())?,
-            },
-            None => JsonObject::new().into(),
-        };
-        schema::respell_integers(&mut value);
-        serde_path_to_error::deserialize(value)
-            .map_err(|error| error.to_string().chars().take(1000).collect())
+    pub(super) fn read<A: DeserializeOwned>(&self, arguments: Option<Json>) -> Result<A, String> {
+        let arguments = arguments.unwrap_or_default();
+        if self.is_unit {
+            self.input.check(&arguments)?;
+            return A::deserialize(Value::Null).map_err(|error| error.to_string());
+        }
+        self.input.read(&arguments)
     }
 
     /// Prompts and templates get only strings, so those for number and boolean fields are parsed.
@@ -50,14 +57,13 @@ impl Arguments {
         strings: BTreeMap<String, String>,
     ) -> Result<A, RpcError> {
         let typed = strings.into_iter().map(|(name, text)| {
-            let kinds =
-                self.schema.get("properties").map_or(&Value::Null, |all| &all[&name]["type"]);
+            let kinds = &self.input.schema()["properties"][&name]["type"];
             let kinds = kinds.as_array().map_or(std::slice::from_ref(kinds), Vec::as_slice);
             let is_text = kinds.iter().any(|kind| kind == "string" || kind.is_null());
             let value = (!is_text).then(|| text.parse().ok()).flatten();
             (name, value.unwrap_or(Value::String(text)))
         });
-        let read = self.read(Some(&typed.collect::<JsonObject>().into()));
+        let read = self.read(Some(typed.collect::<JsonObject>().into()));
         read.map_err(|why| RpcError::invalid_params(format!("invalid arguments: {why}")))
     }
 }

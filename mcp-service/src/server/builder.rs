@@ -74,6 +74,7 @@ impl ServerBuilder {
     /// Adds a prompt.
     pub fn prompt(mut self, prompt: Prompt) -> Self {
         self = prompt.needs_of_server().into_iter().fold(self, Self::capability);
+        self.mistake = self.mistake.or(prompt.check().err());
         let name = prompt.definition.name.clone();
         let replaced = self.catalog.prompts.insert(name.clone(), prompt);
         self.unless_twice(replaced.is_some(), "prompt", &name)
@@ -92,6 +93,7 @@ impl ServerBuilder {
         if let Err(error) = &template.matcher {
             self.mistake.get_or_insert(BuildError(error.to_string()));
         }
+        self.mistake = self.mistake.or(template.check().err());
         let uri = template.definition.uri_template.clone();
         let replaced = self.catalog.templates.insert(uri.clone(), template);
         self.unless_twice(replaced.is_some(), "resource template", &uri)

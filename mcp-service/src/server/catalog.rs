@@ -21,7 +21,7 @@ pub(super) struct Catalog {
 
 /// Each item keeps its number, and a cursor names one, so edits cannot shift a listing's pages.
 pub(super) struct Shelf<T> {
-    by_key: HashMap<String, (u64, Arc<T>)>,
+    by_key: HashMap<String, (u64, Arc<T>), foldhash::fast::RandomState>,
     in_order: BTreeMap<u64, Arc<T>>,
     next: u64,
 }
@@ -70,6 +70,6 @@ impl<T> Shelf<T> {
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { by_key: HashMap::new(), in_order: BTreeMap::new(), next: 0 }
+        Self { by_key: HashMap::default(), in_order: BTreeMap::new(), next: 0 }
     }
 }

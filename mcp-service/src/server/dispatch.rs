@@ -33,7 +33,7 @@ impl Server {
     fn read(&self, cx: Context, uri: &str) -> Result<Replying, Error> {
         let resource = self.catalog().resources.get(uri);
         if let Some(resource) = resource {
-            return resource.read(cx);
+            return Ok(resource.read(cx));
         }
         let found = self.catalog().templates.iter().find_map(|template| {
             Some((template.clone(), template.matcher.as_ref().ok()?.matches(uri)?))

@@ -7,11 +7,11 @@ use mcp_proto::{Answer, Ask, AskId, Call, CallError, Now, ServerSession};
 
 use super::{
     Server, Serving,
+    disclosure::Disclosure,
     running::{Outcome, respond},
     serving::{AnswerSender, Waiting},
 };
 use crate::{
-    Error,
     hub::Hub,
     sync::{Flag, lock},
 };
@@ -21,6 +21,7 @@ pub(crate) struct Live {
     pub(crate) hub: Arc<Hub<Serving>>,
     pub(crate) server: Server,
     pub(crate) call: Call,
+    pub(crate) disclosure: Disclosure,
     /// While the handler is being polled, its questions gather here, so that they make one round.
     pub(super) staged: Mutex<Option<Vec<Staged>>>,
     pub(super) ended: OnceLock<Arc<Flag>>,
@@ -40,6 +41,7 @@ impl Live {
             hub,
             server,
             call,
+            disclosure: Disclosure::default(),
             staged: Mutex::new(Some(Vec::new())),
             ended: OnceLock::new(),
             #[cfg(feature = "replay")]
@@ -67,7 +69,8 @@ impl Live {
     /// Dropping the future withdraws the question.
     pub(crate) async fn ask(&self, ask: Ask) -> Result<Answer, CallError> {
         #[cfg(feature = "replay")]
-        crate::context::memo::check_outside_step()?;
+        crate::context::memo::check_outside_step()
+            .inspect_err(|error| self.disclosure.allow(error))?;
         let (sender, receiver) = oneshot::channel();
         let mut open =
             OpenQuestion { live: self, receiver, posed_as: Arc::default(), answered: false };
@@ -81,7 +84,9 @@ impl Live {
 
         let answer = (&mut open.receiver).await;
         open.answered = true;
-        answer.unwrap_or(Err(CallError::Cancelled))
+        answer
+            .unwrap_or(Err(CallError::Cancelled))
+            .inspect_err(|error| self.disclosure.allow(error))
     }
 
     /// How many memos have begun under `key` before this one.
@@ -115,10 +120,6 @@ impl Live {
         let new = || Waiting { ended: Arc::default(), asks: Vec::new() };
         let call = self.call.id();
         serving.session.is_open(call).then(|| serving.waiting.entry(call).or_insert_with(new))
-    }
-
-    pub(super) fn report(&self, error: Error) -> Outcome {
-        error.as_rpc().map_or_else(|| self.call.failure(error.to_string()), Err)
     }
 }
 

@@ -37,6 +37,7 @@ mod arguments;
 mod builder;
 mod catalog;
 pub(crate) mod connection;
+mod disclosure;
 mod dispatch;
 mod handler;
 mod hook;
@@ -136,6 +137,7 @@ impl Server {
 
     /// Adds or replaces a prompt while running, and tells clients.
     pub fn add_prompt(&self, prompt: Prompt) -> Result<(), BuildError> {
+        prompt.check()?;
         self.check_declared(&prompt.needs_of_server())?;
         self.edit(Change::Prompts, |catalog| {
             catalog.prompts.insert(prompt.definition.name.clone(), prompt)

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use super::{
     Replying,
-    arguments::Arguments,
+    arguments::{Arguments, Signature},
     handler::{Completers, described},
 };
-use crate::{Context, Error};
+use crate::{BuildError, Context, Error};
+
+type Handler = Box<dyn Fn(Context, &Arguments) -> Result<Replying, Error> + Send + Sync>;
 
 /// A prompt and its handler. Its arguments are the fields of the handler's argument type.
 ///
@@ -26,7 +28,8 @@ use crate::{Context, Error};
 #[must_use]
 pub struct Prompt {
     pub(super) definition: types::Prompt,
-    handler: Box<dyn Fn(Context) -> Result<Replying, Error> + Send + Sync>,
+    arguments: Result<Arguments, String>,
+    handler: Handler,
     pub(super) completers: Completers,
 }
 
@@ -41,13 +44,14 @@ impl Prompt {
         F: Fn(Context, A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let arguments = Arguments::of::<A>();
+        let signature = Signature::of::<A>();
         let mut definition = types::Prompt::new(name);
         definition.arguments =
-            Some(describe(&arguments.schema.clone().into())).filter(|all| !all.is_empty());
+            Some(describe(&signature.schema.clone().into())).filter(|all| !all.is_empty());
         Self {
             definition,
-            handler: Box::new(move |cx| {
+            arguments: signature.compile(),
+            handler: Box::new(move |cx, arguments| {
                 let given = cx.served().parse::<GetPrompt>()?.arguments.unwrap_or_default();
                 let handling = handler(cx, arguments.read_strings(given)?);
                 Ok(Box::pin(async move { Ok(handling.await?.into_prompt()?.into()) }))
@@ -70,8 +74,13 @@ impl Prompt {
         [Capability::Prompts].into_iter().chain(self.completers.capability()).collect()
     }
 
+    pub(super) fn check(&self) -> Result<&Arguments, BuildError> {
+        let name = &self.definition.name;
+        self.arguments.as_ref().map_err(|why| BuildError(format!("prompt {name:?}: {why}")))
+    }
+
     pub(super) fn get(&self, cx: Context) -> Result<Replying, Error> {
-        (self.handler)(cx)
+        (self.handler)(cx, self.check()?)
     }
 }
 

@@ -9,14 +9,22 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Replying,
-    arguments::Arguments,
+    arguments::{Arguments, Signature},
     handler::{Completers, described},
 };
-use crate::{Context, Error};
+use crate::{BuildError, Context, Error};
 
-/// Takes the URI's variables, and contents that are empty but for their URI and type.
-type Handler = Box<
-    dyn Fn(Context, BTreeMap<String, String>, ResourceContents) -> Result<Replying, Error>
+/// Takes contents that are empty but for their URI and type.
+type Handler = Box<dyn Fn(Context, ResourceContents) -> Replying + Send + Sync>;
+
+/// Also takes the URI's variables.
+type TemplateHandler = Box<
+    dyn Fn(
+            Context,
+            &Arguments,
+            BTreeMap<String, String>,
+            ResourceContents,
+        ) -> Result<Replying, Error>
         + Send
         + Sync,
 >;
@@ -43,7 +51,10 @@ impl Resource {
         F: Fn(Context, ()) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        Self { definition: types::Resource::new(uri, name), handler: erase(handler) }
+        Self {
+            definition: types::Resource::new(uri, name),
+            handler: Box::new(move |cx, blank| reply(handler(cx, ()), blank)),
+        }
     }
 
     /// Sets the type of its contents.
@@ -51,8 +62,8 @@ impl Resource {
         self.define(|resource| resource.mime_type(mime_type))
     }
 
-    pub(super) fn read(&self, cx: Context) -> Result<Replying, Error> {
-        (self.handler)(cx, BTreeMap::new(), blank(&self.definition.uri, &self.definition.mime_type))
+    pub(super) fn read(&self, cx: Context) -> Replying {
+        (self.handler)(cx, blank(&self.definition.uri, &self.definition.mime_type))
     }
 }
 
@@ -61,7 +72,8 @@ impl Resource {
 pub struct ResourceTemplate {
     pub(super) definition: types::ResourceTemplate,
     pub(super) matcher: Result<UriTemplate, InvalidTemplate>,
-    handler: Handler,
+    arguments: Result<Arguments, String>,
+    handler: TemplateHandler,
     pub(super) completers: Completers,
 }
 
@@ -82,7 +94,10 @@ impl ResourceTemplate {
         Self {
             definition: types::ResourceTemplate::new(uri_template, name),
             matcher: uri_template.parse(),
-            handler: erase(handler),
+            arguments: Signature::of::<A>().compile(),
+            handler: Box::new(move |cx, arguments, variables, blank| {
+                Ok(reply(handler(cx, arguments.read_strings(variables)?), blank))
+            }),
             completers: Completers::default(),
         }
     }
@@ -106,28 +121,28 @@ impl ResourceTemplate {
         [Capability::Resources].into_iter().chain(self.completers.capability()).collect()
     }
 
+    pub(super) fn check(&self) -> Result<&Arguments, BuildError> {
+        let uri = &self.definition.uri_template;
+        self.arguments
+            .as_ref()
+            .map_err(|why| BuildError(format!("resource template {uri:?}: {why}")))
+    }
+
     pub(super) fn read(
         &self,
         cx: Context,
         uri: &str,
         variables: BTreeMap<String, String>,
     ) -> Result<Replying, Error> {
-        (self.handler)(cx, variables, blank(uri, &self.definition.mime_type))
+        (self.handler)(cx, self.check()?, variables, blank(uri, &self.definition.mime_type))
     }
 }
 
-fn erase<A, R, F, Fut>(handler: F) -> Handler
-where
-    A: DeserializeOwned + JsonSchema,
-    R: IntoContents,
-    F: Fn(Context, A) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<R, Error>> + Send + 'static,
-{
-    let arguments = Arguments::of::<A>();
-    Box::new(move |cx, variables, blank| {
-        let handling = handler(cx, arguments.read_strings(variables)?);
-        Ok(Box::pin(async move { Ok(handling.await?.into_contents(blank)?.into()) }))
-    })
+fn reply<R: IntoContents>(
+    handling: impl Future<Output = Result<R, Error>> + Send + 'static,
+    blank: ResourceContents,
+) -> Replying {
+    Box::pin(async move { Ok(handling.await?.into_contents(blank)?.into()) })
 }
 
 fn blank(uri: &str, mime_type: &Option<String>) -> ResourceContents {

@@ -10,7 +10,12 @@ use mcp_proto::{Call, CallId, Reply, RpcError};
 use tracing::{Span, field::Empty};
 
 use super::{Live, Next, Replying, Server, Serving};
-use crate::{future::guard, hub::Hub, sync::lock};
+use crate::{
+    error::withhold,
+    future::{catch, guard},
+    hub::Hub,
+    sync::lock,
+};
 
 pub(super) type Outcome = Result<Reply, RpcError>;
 
@@ -113,15 +118,17 @@ impl Running {
         if handler.is_some() {
             *lock(&live.staged) = Some(Vec::new());
         }
-        let polled = guard("a handler", || {
+        let polled = catch(|| {
             let polled = handler.get_or_insert_with(|| Next::enter(live, 0)).as_mut().poll(task);
             // Printing an error runs the application's code too.
-            polled.map(|outcome| outcome.or_else(|error| live.report(error)))
+            polled
+                .map(|outcome| outcome.or_else(|error| live.disclosure.report(&live.call, &error)))
         });
         let staged = lock(&live.staged).take().unwrap_or_default();
 
-        let panicked = || Err(RpcError::internal("the handler panicked; see the server's log"));
-        let polled = polled.unwrap_or_else(|| Poll::Ready(panicked()));
+        let polled = polled.unwrap_or_else(|panic| {
+            Poll::Ready(Err(RpcError::internal(withhold("server", "a handler panicked", &panic))))
+        });
         match polled {
             Poll::Ready(_) => *is_over = true,
             Poll::Pending => live.pose(staged),

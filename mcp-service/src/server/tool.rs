@@ -9,15 +9,21 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Replying, arguments::Arguments, handler::described};
+use super::{
+    Replying,
+    arguments::{Arguments, Signature},
+    handler::described,
+};
 use crate::{
     BuildError, Context, Error,
-    schema::{self, OutputCheck, Validator},
+    schema::{self, OutputCheck},
 };
 
 /// Takes the check of the output, and whether to be strict. Fails if the arguments cannot be read.
 type Handler = Box<
-    dyn Fn(Context, Option<(Arc<OutputCheck>, bool)>) -> Result<Replying, String> + Send + Sync,
+    dyn Fn(Context, &Arguments, Option<(Arc<OutputCheck>, bool)>) -> Result<Replying, String>
+        + Send
+        + Sync,
 >;
 
 /// A tool and its handler.
@@ -39,8 +45,7 @@ type Handler = Box<
 pub struct Tool {
     definition: types::Tool,
     handler: Handler,
-    /// The input schema that deserializing enforces by itself, if there is one.
-    enforced: Option<JsonObject>,
+    is_unit: bool,
     needs: Vec<Capability>,
     #[cfg(feature = "http")]
     scopes: Vec<String>,
@@ -62,14 +67,14 @@ impl Tool {
         F: Fn(Context, A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let arguments = Arguments::of::<A>();
-        let mut definition = types::Tool::new(name, arguments.schema.clone());
+        let Signature { schema, is_unit } = Signature::of::<A>();
+        let mut definition = types::Tool::new(name, schema);
         definition.output_schema = R::output_schema();
         Self {
             definition,
-            enforced: schema::serde_checks_all_of::<A>().then(|| arguments.schema.clone()),
-            handler: Box::new(move |cx, check| {
-                let arguments = arguments.read(cx.served().arguments().as_ref())?;
+            is_unit,
+            handler: Box::new(move |cx, arguments, check| {
+                let arguments = arguments.read(cx.served().arguments())?;
                 let handling = handler(cx, arguments);
                 Ok(Box::pin(async move {
                     let result = handling.await?.into_tool_result()?;
@@ -157,7 +162,7 @@ impl Tool {
     }
 
     pub(super) fn prepare(self, strict_output: bool) -> Result<ReadyTool, BuildError> {
-        let Self { definition, handler, enforced, needs, defers_task, mistake, .. } = self;
+        let Self { definition, handler, is_unit, needs, defers_task, mistake, .. } = self;
         let (name, schema) = (&definition.name, &definition.input_schema);
         let not_object =
             r#"its arguments must be a struct, or have a schema with "type": "object""#;
@@ -167,10 +172,8 @@ impl Tool {
         }
         let mirrors =
             Mirrors::of(schema).map_err(|why| BuildError(format!("tool {name:?}: {why}")))?.into();
-        let input = (enforced.as_ref() != Some(schema)).then(|| Validator::new(schema)).transpose();
-        let input = input.map_err(|why| {
-            BuildError(format!("tool {name:?}: its input schema cannot be checked: {why}"))
-        })?;
+        let arguments = Signature { schema: schema.clone(), is_unit }.compile();
+        let arguments = arguments.map_err(|why| BuildError(format!("tool {name:?}: {why}")))?;
         let output = definition
             .output_schema
             .as_ref()
@@ -181,7 +184,7 @@ impl Tool {
             scopes: self.scopes,
             definition,
             handler,
-            input,
+            arguments,
             output,
             needs,
             defers_task,
@@ -202,7 +205,7 @@ pub(super) struct ReadyTool {
     pub(super) mirrors: Arc<Mirrors>,
     #[cfg(feature = "http")]
     pub(super) scopes: Vec<String>,
-    input: Option<Validator>,
+    arguments: Arguments,
     output: Option<(Arc<OutputCheck>, bool)>,
     needs: Vec<Capability>,
     defers_task: bool,
@@ -248,11 +251,7 @@ impl ReadyTool {
     }
 
     fn start(&self, cx: Context) -> Replying {
-        let checked = self.input.as_ref().map_or(Ok(()), |validator| {
-            let arguments = cx.served().arguments().unwrap_or_default();
-            validator.check(&arguments.parse().map_err(|error| error.to_string())?)
-        });
-        checked.and_then(|()| (self.handler)(cx, self.output.clone())).unwrap_or_else(|why| {
+        (self.handler)(cx, &self.arguments, self.output.clone()).unwrap_or_else(|why| {
             Box::pin(ready(Ok(CallToolResult::error(format!("invalid arguments: {why}")).into())))
         })
     }

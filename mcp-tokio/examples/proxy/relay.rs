@@ -7,7 +7,8 @@
 use std::time::Duration;
 
 use mcp_tokio::{
-    BuildError, Capability, Client, ClientBuilder, Context, Error, Next, Reply, RpcError, Server,
+    BuildError, CallError, Capability, Client, ClientBuilder, Context, Error, Next, Reply,
+    RpcError, Server,
 };
 
 /// Each call answers its own questions, so only strays get here.
@@ -37,5 +38,11 @@ async fn relay(upstream: Client, cx: Context, next: Next) -> Result<Reply, Error
     if next.call().wants_progress() {
         call = call.on_progress(move |progress| cx.progress(progress));
     }
-    Ok(call.await.map_err(RpcError::from)?)
+    // The server's own errors are passed on. Any other may name its address, and so is only logged.
+    call.await.map_err(|error| match error {
+        CallError::Rpc(error)
+        | CallError::Unanswered(error)
+        | CallError::TaskFailed { error, .. } => error.into(),
+        other => other.into(),
+    })
 }

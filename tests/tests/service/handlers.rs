@@ -78,7 +78,9 @@ async fn custom_notifications_go_both_ways() {
 #[tokio::test(start_paused = true)]
 async fn an_error_is_a_result_unless_it_is_the_protocols() {
     let server = server()
-        .tool(Tool::new("parse", |_, ()| async { Ok("x".parse::<u8>()?.to_string()) }))
+        .tool(Tool::new("parse", |_, ()| async {
+            Ok("x".parse::<u8>().map_err(Error::public)?.to_string())
+        }))
         .tool(Tool::new("rpc", |_, ()| async {
             Err::<(), _>(RpcError::new(ErrorCode(7), "seven").into())
         }))

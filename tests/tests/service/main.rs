@@ -3,8 +3,10 @@
 //! Tests run on tokio's paused clock, where a sleep takes no time, unless they need a thread or a
 //! process.
 
+mod arguments;
 mod calls;
 mod catalog;
+mod errors;
 mod handlers;
 mod host;
 #[cfg(unix)]

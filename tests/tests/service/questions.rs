@@ -161,7 +161,7 @@ async fn a_callback_that_fails_or_panics_refuses_one_question() {
         let client = link(moody, &reference()).await;
         let call = |topic| client.call_tool("write_haiku", json!({ "topic": topic }));
         for (topic, why) in
-            [("panic", "panicked (code -32603)"), ("error", "no model (code -32603)")]
+            [("panic", "in the client's log (code -32603)"), ("error", "no model (code -32603)")]
         {
             match call(topic).await {
                 Err(CallError::Unanswered(error)) if revision == MODERN => assert_has(error, why),

@@ -190,7 +190,11 @@ async fn an_outage_longer_than_the_lease_fails_new_calls_and_no_old_ones() {
         sleep(4 * LEASE).await;
 
         let start = Instant::now();
-        assert_has(second.call_tool_as_task("ask", ()).await.unwrap_err(), "the cable is cut");
+        let log = Log::start();
+        let refusal = second.call_tool_as_task("ask", ()).await.unwrap_err().to_string();
+        assert!(!refusal.contains("cable"), "{refusal}");
+        let reference = &refusal.split_once("reference ").unwrap().1[..16];
+        assert_has(log.take(), &format!("the cable is cut reference={reference}"));
         assert_eq!(second.call_tool("echo", json!({ "text": "a" })).await.unwrap().text(), "a");
         assert!(start.elapsed() < SECOND);
         assert_eq!(farm.started.take().len(), 1, "a handler ran though its task was refused");

@@ -203,7 +203,7 @@ async fn references_are_followed_through_a_large_or_deep_value() {
         assert_eq!(client.call_tool("tool", json!({ "enum": value })).await.unwrap().text(), "ran");
     }
     let wrong = client.call_tool("tool", json!({ "enum": [0, [0, "one"]] })).await;
-    assert_has(failure(wrong), "enum.1.1: the value is not of type");
+    assert_has(failure(wrong), "enum.1.1: must be an integer or an array");
 }
 
 #[tokio::test(start_paused = true)]

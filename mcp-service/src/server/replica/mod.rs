@@ -17,6 +17,7 @@ use super::Serving;
 use crate::{
     Error,
     adapter::SharedRuntime,
+    error::withhold,
     future::{guarded, within},
     hub::Hub,
     random::random_id,
@@ -155,8 +156,8 @@ impl Replica {
             })
         };
         let event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
-            tracing::debug!("the store failed: {error}");
-            StoreEvent::Failed(id, error.to_string())
+            // The session tells callers the reason, and a store's own may hold its address.
+            StoreEvent::Failed(id, withhold("server", "an operation of the store failed", &error))
         });
         let is_stored = matches!(event, StoreEvent::Stored(_));
         session.with(|serving, now| serving.session.handle_store(now, event));
