@@ -6,7 +6,7 @@ use std::{fmt, marker::PhantomData};
 use serde::{
     Deserializer,
     de::{
-        DeserializeOwned, DeserializeSeed, Error, MapAccess, Visitor,
+        DeserializeOwned, DeserializeSeed, Error, MapAccess, SeqAccess, Visitor,
         value::{BorrowedStrDeserializer, MapAccessDeserializer},
     },
 };
@@ -84,13 +84,61 @@ impl<'de, M: MapAccess<'de>> MapAccess<'de> for Checked<'_, M> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, M::Error> {
         // A string moves from here into its field, so it is allocated once.
-        let value = self.map.next_value::<Value>()?;
+        let value = self.map.next_value_seed(NoObjects)?;
         if !self.fields.get(self.current).is_some_and(|field| field.node.admits(&value)) {
             return Err(give_up());
         }
         self.seen |= 1 << self.current;
         self.is_pending = false;
         seed.deserialize(value).map_err(|_| give_up())
+    }
+}
+
+/// Reads a `Value` and fails at any object. `Value` itself takes one with a certain member for the
+/// JSON in that member's string.
+struct NoObjects;
+
+impl<'de> DeserializeSeed<'de> for NoObjects {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for NoObjects {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no object")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Value, S::Error> {
+        std::iter::from_fn(|| items.next_element_seed(Self).transpose()).collect()
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(flag.into())
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
     }
 }
 

@@ -226,10 +226,12 @@ async fn a_member_given_twice_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn an_object_cannot_pass_for_the_json_in_its_string() {
-    let wire =
-        Wire::forging(r#"{"x":1}"#, r#"{"\u0024serde_json::private::RawValue":"{\"a\":1}"}"#);
-    let client = wire.link(client(MODERN), &serving(showing::<One<One<Option<u8>>>>())).await;
-    assert_has(failure(client.call_tool("tool", json!({ "a": { "x": 1 } })).await), "not allowed");
+    let wire = Wire::forging(r#"{"x":1}"#, r#"{"\u0024serde_json::private::RawValue":"null"}"#);
+    for tool in [showing::<One<Option<u8>>>(), showing::<One<Option<One<Option<u8>>>>>()] {
+        let client = wire.link(client(MODERN), &serving(tool)).await;
+        let result = client.call_tool("tool", json!({ "a": { "x": 1 } })).await;
+        assert_has(failure(result), "not allowed");
+    }
 }
 
 #[tokio::test(start_paused = true)]
