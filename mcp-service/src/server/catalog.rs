@@ -58,7 +58,8 @@ impl<T> Shelf<T> {
         let given_out = |cursor: &str| {
             cursor.strip_prefix(CURSOR)?.parse().ok().filter(|start| (1..self.next).contains(start))
         };
-        let start = cursor.map_or(Some(0), given_out);
+        // We never give out an empty one, so a client means none by it.
+        let start = cursor.filter(|cursor| !cursor.is_empty()).map_or(Some(0), given_out);
         let start = start.ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
         })?;

@@ -146,7 +146,8 @@ async fn pages_keep_their_place_when_the_list_is_edited() {
         server.remove_tool("e");
         let second = client.request(&ListTools::new().cursor(first.next_cursor.unwrap())).await;
         assert_eq!([names(first.tools), names(second.unwrap().tools)], ["ed", "cb"]);
-        for cursor in ["", "x", "0", "99"] {
+        assert_eq!(names(client.request(&ListTools::new().cursor("")).await.unwrap().tools), "dc");
+        for cursor in ["x", "0", "99"] {
             let page = client.request(&ListTools::new().cursor(cursor)).await;
             assert_eq!(code(page), ErrorCode::INVALID_PARAMS);
         }
