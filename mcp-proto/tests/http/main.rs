@@ -5,6 +5,7 @@ mod gate;
 mod mirrors;
 mod script;
 mod sessions;
+mod sloppy;
 mod sse;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests of the sessions")]
 #[path = "../session/support/mod.rs"]

@@ -101,10 +101,11 @@ fn a_bad_response_ends_a_tool_call_at_once_and_for_good() {
         (400, &[JSON], error("server-error", -32600).to_string(), "answered with an error"),
         (200, &[JSON], error(Value::Null, -32600).to_string(), "answered with an error"),
         (401, &[], String::new(), "401: Unauthorized"),
-        (200, &[], "<html>".into(), "malformed"),
+        (200, &[], "<html>".into(), "a web page"),
+        (200, &[JSON], r#"{"jsonrpc":"2.0","result":{"#.into(), "malformed"),
         (202, &[], String::new(), "ended without a reply"),
         (200, &[EVENTS], ": nothing\n\n".into(), "ended without a reply"),
-        (200, &[JSON], large.clone(), "max_message_size"),
+        (200, &[JSON], format!("[{large}"), "max_message_size"),
         (200, &[EVENTS], format!("id: 1\ndata: {large}\n\n"), "max_message_size"),
     ];
     cases(table, |(status, headers, body, why)| {
@@ -219,8 +220,11 @@ fn redirects_are_followed_within_the_origin_only() {
         (307, "//other.test/mcp", None),
         (307, "https://mcp.test@other.test/mcp", None),
         (307, "https://mcp.test:444/mcp", None),
-        (307, "http://mcp.test/mcp", None),
-        (302, "/v2", None),
+        (307, "http://mcp.test/mcp", Some("https://mcp.test/mcp")),
+        (307, "http://mcp.test:8000/mcp", None),
+        (301, "/a b#c", Some("https://mcp.test/a%20b")),
+        (302, "/v2", Some("https://mcp.test/v2")),
+        (303, "/v2", None),
     ];
     cases(table, |(status, location, target)| {
         let mut script = Script::ready(MODERN);
@@ -301,6 +305,7 @@ fn a_fallback_that_leads_nowhere_says_why() {
         (200, &[EVENTS], "event: endpoint\ndata: https://other.test/\n\n", "its own origin"),
         (200, &[], "<html>", "status 404"),
         (405, &[], "", "status 404"),
+        (401, &[], "", "status 401"),
     ];
     cases(table, |(status, headers, body, why)| {
         let (mut script, get) = seeking(404);

@@ -25,7 +25,7 @@ impl Transport {
     ) -> bool {
         session.extend_handshake(now);
         self.open.get(&id).is_some_and(|open| match open.job.kind {
-            Kind::Probe | Kind::Initialize | Kind::Answer => true,
+            Kind::Probe | Kind::Initialize | Kind::OldStream | Kind::Answer => true,
             Kind::Request => session.has_caller(open.job.stream),
             Kind::Renew => self.held.iter().any(|job| session.has_caller(job.stream)),
             _ => false,

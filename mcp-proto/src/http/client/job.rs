@@ -1,14 +1,16 @@
 //! One thing to get across, which may take several HTTP requests.
 
-use std::time::Duration;
+use std::{hash::BuildHasher, time::Duration};
 
+use foldhash::quality::FixedState;
 use http::{
     HeaderMap, HeaderValue, Method as Verb, Request, Uri,
     header::{ACCEPT, CONTENT_TYPE},
 };
+use serde_json::json;
 
 use crate::{
-    ClientSession, Limits, Message, Method, Notify, Revision, StreamId,
+    ClientSession, Limits, Message, Method, Notify, RequestId, Revision, StreamId,
     http::{
         EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
         SESSION_ID, mirror,
@@ -38,6 +40,9 @@ pub(super) struct Job {
     /// The server must hear it, no call would report its loss, and it is harmless twice.
     pub(super) is_owed: bool,
     pub(super) generation: u64,
+    /// The question that an answer is for, or the latest that came on a request's stream. It is a
+    /// hash of its id, which may be of any length.
+    pub(super) question: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +66,17 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// Whether it should soon be over, but no call's timeout covers it.
+    /// Whether it should soon be over or under way, but no call's timeout covers it.
     pub(super) fn has_deadline(self) -> bool {
-        matches!(self, Self::Initialized | Self::Notice | Self::Answer | Self::Renew | Self::Delete)
+        !matches!(self, Self::Probe | Self::Initialize | Self::Request | Self::Listen)
+    }
+
+    pub(super) fn is_handshake(self) -> bool {
+        matches!(self, Self::Probe | Self::Initialize | Self::Renew | Self::Initialized)
+    }
+
+    pub(super) fn wants_reply(self) -> bool {
+        matches!(self, Self::Probe | Self::Initialize | Self::Request | Self::Renew)
     }
 }
 
@@ -81,12 +94,15 @@ impl Job {
             repeated: false,
             is_owed: false,
             generation: 0,
+            question: None,
         }
     }
 
-    pub(super) fn initialized() -> Self {
-        let body = format!(r#"{{"jsonrpc":"2.0","method":"{}"}}"#, Initialized::NAME);
-        Self { body: body.into(), ..Self::new(Kind::Initialized) }
+    /// Cancels the request that opened `cancelled`. It goes on `stream`, which must be free.
+    pub(super) fn cancellation(stream: StreamId, cancelled: StreamId) -> Self {
+        let params = json!({ "requestId": cancelled.0 });
+        let body = json!({ "jsonrpc": "2.0", "method": Cancelled::NAME, "params": params });
+        Self { stream, body: body.to_string().into(), is_owed: true, ..Self::new(Kind::Notice) }
     }
 
     pub(super) fn for_message(session: &ClientSession, stream: StreamId, body: Vec<u8>) -> Self {
@@ -96,12 +112,22 @@ impl Job {
             Frame::Request { method, params, .. } | Frame::Notification { method, params } => {
                 (method, params)
             }
-            _ => return Self { stream, body, is_owed: true, ..Self::new(Kind::Answer) },
+            frame => {
+                let mut job = Self { stream, body, is_owed: true, ..Self::new(Kind::Answer) };
+                if let Frame::Response { id: Some(id), .. } = &frame {
+                    job.set_question(id);
+                }
+                return job;
+            }
         };
         let kind = match (&*method, session.server()) {
             (Discover::NAME, None) => Kind::Probe,
             (Initialize::NAME, None) => Kind::Initialize,
-            (Initialized::NAME, _) => Kind::Initialized,
+            (Initialized::NAME, _) => {
+                // Calls wait for it, so it is tried again soon.
+                let job = Self::new(Kind::Initialized);
+                return Self { stream, body, is_owed: true, retry: Duration::ZERO, ..job };
+            }
             _ if session.awaits(stream) => Kind::Request,
             _ => Kind::Notice,
         };
@@ -129,18 +155,32 @@ impl Job {
         Self { stream, body, mirrored, is_owed, ..Self::new(kind) }
     }
 
+    /// A request's stream has the number of its id.
+    pub(super) fn request_id(&self) -> RequestId {
+        self.stream.0.cast_signed().into()
+    }
+
+    pub(super) fn set_question(&mut self, id: &RequestId) {
+        self.question = Some(FixedState::default().hash_one(id));
+    }
+
+    pub(super) fn verb(&self) -> Verb {
+        match self.kind {
+            Kind::Delete => Verb::DELETE,
+            Kind::Listen | Kind::OldStream => Verb::GET,
+            _ if self.last_event_id.is_some() => Verb::GET,
+            _ => Verb::POST,
+        }
+    }
+
     pub(super) fn to_request(
         &self,
         url: &Uri,
         session_id: Option<&HeaderValue>,
         revision: Option<Revision>,
     ) -> Request<Vec<u8>> {
-        let (verb, accept) = match self.kind {
-            Kind::Delete => (Verb::DELETE, JSON),
-            Kind::Listen | Kind::OldStream => (Verb::GET, EVENTS),
-            _ if self.last_event_id.is_some() => (Verb::GET, EVENTS),
-            _ => (Verb::POST, JSON_OR_EVENTS),
-        };
+        let verb = self.verb();
+        let accept = if verb == Verb::GET { EVENTS } else { JSON_OR_EVENTS };
         let mut request =
             Request::new(if verb == Verb::POST { self.body.clone() } else { Vec::new() });
         let mut headers = self.mirrored.clone();

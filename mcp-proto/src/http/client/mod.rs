@@ -9,17 +9,23 @@ use http::{HeaderValue, Request, Uri};
 
 use self::{
     job::{Job, Kind},
-    responses::{Open, not_resumed},
+    refusals::not_resumed,
+    responses::Open,
 };
 use crate::{CallError, ClientSession, Now, Revision, Session, StreamId, collections::Timers};
 
+mod body;
 mod challenges;
 mod job;
 mod opening;
+mod redirects;
+mod refusals;
 mod responses;
 
 /// How long an exchange that no call's timeout covers may take.
 const SIDE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often in a row a job is tried again.
+const MAX_FAILURES: u32 = 3;
 
 /// A client's side of Streamable HTTP, for a session made with
 /// [`stream_per_message`](crate::ClientConfig::stream_per_message).
@@ -39,7 +45,11 @@ pub struct Transport {
     generation: u64,
     /// The `initialize` request, to open another session with.
     opening: Option<Job>,
+    /// The `initialized` notification, likewise.
+    greeting: Option<Job>,
     state: State,
+    /// Whether the server has ever responded.
+    has_responded: bool,
     /// Whether the latest session has had a GET stream.
     has_listened: bool,
 
@@ -47,6 +57,8 @@ pub struct Transport {
     held: VecDeque<Job>,
     /// Jobs that wait to be tried again.
     resting: BTreeMap<StreamId, Job>,
+    /// Requests that got 202, whose replies can come only on the GET stream.
+    deferred: Vec<StreamId>,
     open: BTreeMap<ExchangeId, Open>,
     by_stream: BTreeMap<StreamId, ExchangeId>,
     last_id: u64,
@@ -80,7 +92,9 @@ enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Open,
-    /// Requests must not overtake the handshake, or the opening of the GET stream.
+    /// Requests must not overtake the `initialized` notification.
+    Greeting,
+    /// Nor the opening of the GET stream.
     Opening,
     /// The server has forgotten the session.
     Lost,
@@ -107,10 +121,13 @@ impl Transport {
             session_id: None,
             generation: 0,
             opening: None,
+            greeting: None,
             state: State::Open,
+            has_responded: false,
             has_listened: false,
             held: VecDeque::new(),
             resting: BTreeMap::new(),
+            deferred: Vec::new(),
             open: BTreeMap::new(),
             by_stream: BTreeMap::new(),
             last_id: 0,
@@ -123,6 +140,7 @@ impl Transport {
     pub fn poll_action(&mut self, session: &mut ClientSession, now: Now) -> Option<Action> {
         if self.actions.is_empty() {
             self.revision = session.server().map(|server| server.revision).or(self.revision);
+            self.check_deferred(session, now);
             self.take_output(session, now);
             if session.is_closed() {
                 self.wind_down(now);
@@ -143,21 +161,13 @@ impl Transport {
                 Timer::Deadline(id) if session.is_signing_in() => {
                     self.timers.set(Timer::Deadline(id), now.after(SIDE_TIMEOUT))
                 }
-                Timer::Deadline(id) => {
-                    if let Some(open) = self.abort(id) {
-                        self.conclude(
-                            session,
-                            now,
-                            open,
-                            Some("the server did not respond in time".into()),
-                        );
+                Timer::Deadline(id) => self.deadline_passed(session, now, id),
+                Timer::Rest(stream) => {
+                    if let Some(job) = self.resting.remove(&stream) {
+                        self.submit(session, now, job);
                     }
                 }
-                Timer::Rest(stream) => self
-                    .resting
-                    .remove(&stream)
-                    .into_iter()
-                    .for_each(|job| self.submit(session, now, job)),
+                Timer::Release if self.state == State::Greeting => self.listen(session, now),
                 Timer::Release => self.release(session, now),
                 Timer::Renew => self.renew(now),
             }
@@ -177,14 +187,15 @@ impl Transport {
             let mut line = Vec::new();
             let Some(transmit) = session.poll_transmit(stream, &mut line) else { continue };
             if transmit.aborted {
-                self.by_stream.get(&stream).copied().and_then(|id| self.abort(id));
-                self.resting.remove(&stream);
-                self.timers.clear(&Timer::Rest(stream));
+                self.drop_stream(stream);
             } else if line.pop().is_some() {
                 let job = Job::for_message(session, stream, line);
                 match job.kind {
                     Kind::Initialize => self.opening = Some(job.clone()),
-                    Kind::Initialized => self.state = State::Opening,
+                    Kind::Initialized => {
+                        self.greeting = Some(job.clone());
+                        self.await_greeting(now);
+                    }
                     _ => {}
                 }
                 self.submit(session, now, job);
@@ -203,7 +214,10 @@ impl Transport {
                 session.fail_stream(now, job.stream, not_resumed("the session has ended"))
             }
             (Kind::Answer | Kind::Listen, State::Lost | State::Renewing) => {}
-            (Kind::Request | Kind::Notice, State::Opening | State::Lost | State::Renewing) => {
+            (
+                Kind::Request | Kind::Notice,
+                State::Greeting | State::Opening | State::Lost | State::Renewing,
+            ) => {
                 let limits = session.limits();
                 // Each call is bounded by the session, but one that has ended leaves its job here.
                 if self.held.len() >= limits.max_waiting.saturating_mul(2) {
@@ -250,6 +264,12 @@ impl Transport {
         self.resting.insert(job.stream, job);
     }
 
+    fn drop_stream(&mut self, stream: StreamId) {
+        self.by_stream.get(&stream).copied().and_then(|id| self.abort(id));
+        self.resting.remove(&stream);
+        self.timers.clear(&Timer::Rest(stream));
+    }
+
     fn abort(&mut self, id: ExchangeId) -> Option<Open> {
         self.remove(id).inspect(|_| self.actions.push_back(Action::Abort(id)))
     }
@@ -259,7 +279,9 @@ impl Transport {
         for id in ids.collect::<Vec<_>>() {
             self.abort(id);
         }
-        self.resting.retain(|_, job| !unwanted(job.kind));
+        for (stream, _) in self.resting.extract_if(.., |_, job| unwanted(job.kind)) {
+            self.timers.clear(&Timer::Rest(stream));
+        }
     }
 
     fn remove(&mut self, id: ExchangeId) -> Option<Open> {

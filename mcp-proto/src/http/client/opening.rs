@@ -2,30 +2,56 @@
 
 use std::{mem, time::Duration};
 
-use http::Uri;
-
 use super::{
-    Mode, State, Timer, Transport,
+    ExchangeId, Mode, State, Timer, Transport,
     job::{Job, Kind},
+    refusals::is_in_the_way,
+    responses::Open,
 };
 use crate::{
-    CallError, ClientSession, Now, RpcError, revision::Feature, rpc::Body, types::InitializeResult,
+    CallError, ClientSession, Now, RpcError, StreamId, revision::Feature, rpc::Body,
+    types::InitializeResult,
 };
 
+/// How long calls wait for the response to `initialized`. Some servers send none.
+const GREETING_WAIT: Duration = Duration::from_secs(2);
 /// How long calls wait for the GET stream. A server drops what it would have sent there before it
 /// is open, but some send its head only with its first event.
 const LISTEN_WAIT: Duration = Duration::from_millis(500);
 const RENEW_PAUSE: Duration = Duration::from_secs(5);
 
 impl Transport {
+    pub(super) fn await_greeting(&mut self, now: Now) {
+        self.state = State::Greeting;
+        self.timers.set(Timer::Release, now.after(GREETING_WAIT));
+    }
+
     /// The handshake is over.
     pub(super) fn listen(&mut self, session: &mut ClientSession, now: Now) {
-        match (&self.mode, self.state) {
-            (Mode::Streamable, State::Opening) => {
-                self.timers.set(Timer::Release, now.after(LISTEN_WAIT));
-                self.send(now, Job::new(Kind::Listen));
-            }
-            _ => self.release(session, now),
+        if self.state != State::Greeting {
+            return;
+        }
+        self.state = State::Opening;
+        if let Mode::Streamable = self.mode {
+            self.timers.set(Timer::Release, now.after(LISTEN_WAIT));
+            self.send(now, Job::new(Kind::Listen));
+        } else {
+            self.release(session, now);
+        }
+    }
+
+    /// Fails the calls that wait on the GET stream, unless it is open or will be resumed.
+    pub(super) fn check_deferred(&mut self, session: &mut ClientSession, now: Now) {
+        if self.deferred.is_empty()
+            || self.open.values().any(|open| open.job.kind == Kind::Listen)
+            || self.resting.get(&StreamId::MAIN).is_some_and(|job| job.last_event_id.is_some())
+        {
+            return;
+        }
+        for stream in mem::take(&mut self.deferred) {
+            let why =
+                "the response, 202, ended without a reply, and no stream is open to bring one";
+            session.fail_stream(now, stream, CallError::Transport(why.into()));
         }
     }
 
@@ -39,7 +65,7 @@ impl Transport {
         }
     }
 
-    /// A request that got 404 was not run, so it is sent again in the next session, once.
+    /// A request whose session is unknown was not run, so it is sent again in the next session, once.
     pub(super) fn session_lost(
         &mut self,
         session: &mut ClientSession,
@@ -61,6 +87,7 @@ impl Transport {
                 session.fail_stream(now, job.stream, error)
             }
             Kind::Request => self.submit(session, now, job),
+            Kind::Answer => self.answer_lost(session, now, &job, &error),
             _ => {}
         }
         self.renew_later(now);
@@ -88,8 +115,11 @@ impl Transport {
         });
         match result {
             Ok(result) if result.protocol_version.parse().ok() == self.revision => {
-                (self.state, self.has_listened) = (State::Opening, false);
-                self.send(now, Job::initialized());
+                self.has_listened = false;
+                self.await_greeting(now);
+                if let Some(greeting) = self.greeting.clone() {
+                    self.send(now, greeting);
+                }
                 // The calls that wait may log, or change what was subscribed to.
                 let waiting = mem::take(&mut self.held);
                 session.restore(now);
@@ -126,38 +156,68 @@ impl Transport {
         }
     }
 
+    /// Tries HTTP+SSE, since `initialize` has failed like this.
+    pub(super) fn seek(&mut self, now: Now, refusal: CallError) {
+        self.mode = Mode::Seeking(refusal);
+        self.send(now, Job::new(Kind::OldStream));
+    }
+
     /// The first event of HTTP+SSE says where messages go.
     pub(super) fn endpoint_named(
         &mut self,
         session: &mut ClientSession,
         now: Now,
-        endpoint: Option<Uri>,
+        id: ExchangeId,
+        endpoint: &[u8],
     ) {
-        let (Mode::Seeking(_), Some(initialize)) = (&self.mode, self.opening.clone()) else {
-            return;
-        };
-        match endpoint {
-            Some(endpoint) => {
-                self.mode = Mode::Old(endpoint);
-                self.submit(session, now, initialize);
+        let Some(Open { job, .. }) = self.open.get(&id) else { return };
+        // Some servers open such a stream whatever the verb, and never read the message.
+        let unread = || CallError::PeerMisbehaved("it answers a POST as if it were a GET".into());
+        match (job.kind, &self.mode, self.opening.clone()) {
+            (Kind::Probe, ..) => {
+                session.fail_stream(now, job.stream, unread());
+                self.abort(id);
             }
-            None => {
-                let error = CallError::PeerMisbehaved(
-                    "its endpoint for messages is not on its own origin".into(),
-                );
-                session.fail_stream(now, initialize.stream, error);
+            (Kind::Initialize, Mode::Streamable, _) => {
+                self.abort(id);
+                self.seek(now, unread());
             }
+            (Kind::OldStream, Mode::Seeking(_), Some(initialize)) => {
+                match self.resolve(job, endpoint) {
+                    Ok(endpoint) => {
+                        self.mode = Mode::Old(endpoint);
+                        self.submit(session, now, initialize);
+                    }
+                    Err(place) => {
+                        let why = format!("its endpoint for messages is {place}");
+                        session.fail_stream(now, initialize.stream, CallError::PeerMisbehaved(why));
+                    }
+                }
+            }
+            _ => {}
         }
     }
 
-    pub(super) fn old_stream_ended(&mut self, session: &mut ClientSession, now: Now) {
-        match (&self.mode, &self.opening) {
+    pub(super) fn old_stream_ended(
+        &mut self,
+        session: &mut ClientSession,
+        now: Now,
+        why: CallError,
+    ) {
+        let (Mode::Seeking(refusal), Some(initialize)) = (&self.mode, &self.opening) else {
+            return session.close(now, "the server's event stream ended");
+        };
+        let error = match (why, refusal) {
+            (why @ (CallError::Unauthorized(_) | CallError::SignInFailed(_)), _) => why,
+            (why @ CallError::Http { status, .. }, _) if is_in_the_way(status) => why,
+            (CallError::Transport(_), CallError::Http { status, detail }) => CallError::Http {
+                status: *status,
+                detail: format!("{detail}, and a GET named no endpoint of HTTP+SSE"),
+            },
             // It was not such a server after all, so the first refusal is the one to report.
-            (Mode::Seeking(refusal), Some(initialize)) => {
-                session.fail_stream(now, initialize.stream, refusal.clone())
-            }
-            _ => session.close(now, "the server's event stream ended"),
-        }
+            _ => refusal.clone(),
+        };
+        session.fail_stream(now, initialize.stream, error);
     }
 
     pub(super) fn wind_down(&mut self, now: Now) {
@@ -165,7 +225,8 @@ impl Transport {
             self.held.clear();
             self.abort_all(|kind| !matches!(kind, Kind::Notice | Kind::Answer | Kind::OldStream));
         }
-        if self.open.values().all(|open| open.job.kind == Kind::OldStream) {
+        if self.open.values().all(|open| open.job.kind == Kind::OldStream || open.status.is_some())
+        {
             self.abort_all(|_| true);
             self.timers = Default::default();
             if self.revision.is_some_and(|revision| !revision.has(Feature::SessionDeletion)) {

@@ -1,42 +1,50 @@
 //! What each response means for its job.
 
-use std::{fmt::Display, time::Duration};
+use std::{mem, time::Duration};
 
-use fluent_uri::UriRef;
-use http::{HeaderMap, HeaderValue, StatusCode, Uri, header::LOCATION};
+use http::{HeaderMap, HeaderValue, StatusCode, header::LOCATION};
 
 use super::{
-    ExchangeId, Mode, State, Timer, Transport,
+    ExchangeId, MAX_FAILURES, Mode, State, Timer, Transport,
+    body::{Piece, Reader, is_message},
     job::{Job, Kind},
 };
 use crate::{
-    CallError, ClientSession, ErrorCode, Message, Now, RpcError, Session, StreamId,
-    http::{
-        EVENTS, SESSION_ID, has_content_type,
-        sse::{Decoder, Event},
-        text,
-    },
+    CallError, ClientSession, Message, Method, Now, RequestId, RpcError, Session,
+    http::{EVENTS, SESSION_ID, has_content_type, sse::Event},
     rpc::{Frame, Quoted, Shape},
+    types::Ping,
 };
 
-const MAX_REDIRECTS: usize = 3;
-const MAX_FAILURES: u32 = 3;
-/// How long a stream may stay open after its reply. Dropping it at once would waste the connection.
+/// How long a body may stay open that is no longer needed. Dropping it at once would waste the
+/// connection.
 const LINGER: Duration = Duration::from_secs(1);
+/// How long to wait for the end of a body that will only explain a failure.
+const EXPLANATION_WAIT: Duration = Duration::from_secs(2);
+/// How long the stream of HTTP+SSE may take over its first event.
+const ENDPOINT_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(super) struct Open {
     pub(super) job: Job,
-    status: Option<StatusCode>,
-    body: Vec<u8>,
-    /// Present if the body is a stream of events.
-    decoder: Option<Box<Decoder>>,
-    answered: bool,
+    pub(super) status: Option<StatusCode>,
+    pub(super) body: Reader,
+    /// The JSON-RPC error in the body of a refusal.
+    pub(super) error: Option<(Option<RequestId>, RpcError)>,
+    /// What was wrong with the response, in case no reply comes.
+    pub(super) fault: Option<String>,
+    /// Its deadline counts as the end of its body.
+    pub(super) is_ending: bool,
 }
 
 impl Open {
     pub(super) fn new(job: Job) -> Self {
-        Self { job, status: None, body: Vec::new(), decoder: None, answered: false }
+        let body = Reader::new(0, false);
+        Self { job, status: None, body, error: None, fault: None, is_ending: false }
+    }
+
+    fn is_refused(&self) -> bool {
+        self.status.is_some_and(|status| !status.is_success())
     }
 }
 
@@ -50,29 +58,46 @@ impl Transport {
         status: StatusCode,
         headers: &HeaderMap,
     ) {
-        if matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
-            && self.redirect(now, id, headers).is_some()
-        {
-            return;
-        }
+        self.has_responded = true;
+        let location = headers.get(LOCATION).filter(|_| status.is_redirection());
+        let fault = location.and_then(|to| self.redirect(now, id, status, to).err());
         let Some(open) = self.open.get_mut(&id) else { return };
-        open.status = Some(status);
+        let is_stream = has_content_type(headers, EVENTS);
+        open.body = Reader::new(session.limits().message_size(), is_stream);
+        (open.status, open.fault) = (Some(status), fault);
+        let (kind, is_resumed) = (open.job.kind, open.job.last_event_id.is_some());
+        if kind == Kind::Delete {
+            self.session_id = None;
+        }
         if !status.is_success() {
-            return;
+            return self.end_within(now, id, EXPLANATION_WAIT);
         }
-        if has_content_type(headers, EVENTS) {
-            open.decoder = Some(Box::new(Decoder::new(session.limits().message_size())));
-            open.job.failures = 0;
+
+        // A page at the end of a redirect is more likely one to sign in on.
+        let moved = open.job.redirects.last().filter(|_| !has_content_type(headers, "text/html"));
+        if let Some(url) = moved.cloned() {
+            self.move_endpoint(kind, url);
         }
-        match open.job.kind {
+        match kind {
             // Some servers put a session's id on other responses too, where it means nothing.
-            Kind::Initialize | Kind::Renew if open.job.last_event_id.is_none() => {
-                self.session_id = headers.get(SESSION_ID).cloned();
+            Kind::Initialize | Kind::Renew if !is_resumed => {
+                self.session_id = headers.get(SESSION_ID).filter(|id| !id.is_empty()).cloned();
                 self.session_id.iter_mut().for_each(|id| id.set_sensitive(true));
             }
+            Kind::Initialized => self.listen(session, now),
             Kind::Listen => {
-                self.has_listened |= open.decoder.is_some();
+                self.has_listened |= is_stream;
                 self.release(session, now);
+            }
+            _ => {}
+        }
+        match kind {
+            Kind::Listen => {}
+            Kind::OldStream => self.end_within(now, id, ENDPOINT_WAIT),
+            // The status shows that the message has arrived, and no more is owed here.
+            _ if !self.carries_reply(kind) => self.end_within(now, id, LINGER),
+            _ if status == StatusCode::ACCEPTED && !is_stream => {
+                self.end_within(now, id, EXPLANATION_WAIT)
             }
             _ => {}
         }
@@ -87,14 +112,16 @@ impl Transport {
         mut data: &[u8],
     ) {
         while let Some(open) = self.open.get_mut(&id) {
-            let Some(decoder) = &mut open.decoder else {
-                if open.body.len() + data.len() <= session.limits().message_size() {
-                    return open.body.extend_from_slice(data);
+            match open.body.next(&mut data) {
+                Some(Piece::Json(json)) => self.take_json(session, now, id, &json),
+                Some(Piece::Event(event)) if open.is_refused() => {
+                    self.take_json(session, now, id, &event.data)
                 }
-                return self.overflow(session, now, id);
-            };
-            let Some(event) = decoder.next(&mut data) else { return };
-            self.take_event(session, now, id, event);
+                Some(Piece::Event(event)) => self.take_event(session, now, id, event),
+                Some(Piece::TooLarge) => return self.overflow(session, now, id),
+                None if open.body.is_text() => return self.end_within(now, id, EXPLANATION_WAIT),
+                None => return,
+            }
         }
     }
 
@@ -106,69 +133,96 @@ impl Transport {
         id: ExchangeId,
         outcome: Result<(), String>,
     ) {
+        if outcome.is_ok() {
+            self.take_rest(session, now, id);
+        }
         if let Some(open) = self.remove(id) {
             self.conclude(session, now, open, outcome.err());
         }
     }
 
-    pub(super) fn conclude(
+    pub(super) fn deadline_passed(
         &mut self,
         session: &mut ClientSession,
         now: Now,
-        open: Open,
+        id: ExchangeId,
+    ) {
+        let is_kept = |open: &Open| open.job.kind == Kind::OldStream && self.is_old();
+        if !self.open.get(&id).is_some_and(is_kept)
+            && let Some(open) = self.abort(id)
+        {
+            let broke = (!open.is_ending).then(|| "the server did not respond in time".into());
+            self.conclude(session, now, open, broke);
+        }
+    }
+
+    fn conclude(
+        &mut self,
+        session: &mut ClientSession,
+        now: Now,
+        mut open: Open,
         broke: Option<String>,
     ) {
-        let Open { mut job, status, body, decoder, .. } = open;
-        if let Some(status) = status.filter(|status| !status.is_success()) {
-            return self.refused(session, now, job, status, &body);
+        if let Some(status) = open.status.filter(|status| !status.is_success()) {
+            return self.refused(session, now, open, status);
         }
-        let is_old = matches!(self.mode, Mode::Old(_));
-        let wants_reply =
-            matches!(job.kind, Kind::Probe | Kind::Initialize | Kind::Request | Kind::Renew);
-        if wants_reply && !is_old && broke.is_none() && !body.trim_ascii().is_empty() {
-            self.deliver(session, now, job.kind, job.stream, &body);
-        }
+        let (status, is_stream) = (open.status, open.body.is_stream());
+        open.job.failures = if is_stream { 0 } else { open.job.failures + 1 };
+        let may_retry = open.job.failures <= MAX_FAILURES;
+        let (stream, can_resume) = (open.job.stream, open.job.last_event_id.is_some() && may_retry);
 
-        job.failures += u32::from(decoder.is_none());
-        let can_resume = job.last_event_id.is_some() && job.failures <= MAX_FAILURES;
-        let ended = || CallError::Transport("the response ended without a reply".into());
-        match (job.kind, broke) {
-            (Kind::Initialize | Kind::Request, None) if is_old => {}
-            (Kind::Initialize | Kind::Request, _) if can_resume && session.awaits(job.stream) => {
-                self.rest(now, job)
+        match (open.job.kind, broke) {
+            (Kind::Initialized | Kind::Notice | Kind::Answer, _) if status.is_some() => {}
+            (Kind::Initialize | Kind::Request, _) if status.is_some() && self.is_old() => {}
+            (Kind::Probe | Kind::Initialize | Kind::Request, _) if !session.awaits(stream) => {}
+            (Kind::Initialize | Kind::Request, _) if can_resume => self.rest(now, open.job),
+            // The server may have closed the connection on which it refused the probe.
+            (Kind::Initialize, Some(_))
+                if status.is_none() && self.has_responded && open.job.failures == 1 =>
+            {
+                self.rest(now, open.job)
             }
             (Kind::Probe | Kind::Initialize, Some(why)) if status.is_none() => {
-                session.fail_stream(now, job.stream, CallError::Unreachable(why))
+                session.fail_stream(now, stream, CallError::Unreachable(why))
             }
-            (_, Some(_)) if status.is_none() && job.is_owed && job.failures <= MAX_FAILURES => {
-                self.rest(now, job)
+            (_, Some(_)) if open.job.is_owed && may_retry => self.rest(now, open.job),
+            (Kind::Request, None) if status == Some(StatusCode::ACCEPTED) => {
+                self.deferred.retain(|stream| session.awaits(*stream));
+                self.deferred.push(stream);
             }
             (Kind::Probe, None) => {
-                session.fail_stream(now, job.stream, CallError::PeerMisbehaved(ended().to_string()))
+                let error = CallError::PeerMisbehaved(self.why_no_reply(&open).to_string());
+                session.fail_stream(now, stream, error)
             }
             // A server that answers a GET with anything but events has no stream to give.
-            (Kind::Listen, None) if decoder.is_none() => self.release(session, now),
+            (Kind::Listen, None) if !is_stream => self.release(session, now),
             (_, broke) => {
-                self.failed(session, now, job, broke.map_or_else(ended, CallError::Transport))
+                let error = broke.map_or_else(|| self.why_no_reply(&open), CallError::Transport);
+                self.failed(session, now, open.job, error)
             }
         }
     }
 
-    /// Returns `None` if the redirect is not one to follow.
-    fn redirect(&mut self, now: Now, id: ExchangeId, headers: &HeaderMap) -> Option<()> {
-        let job =
-            Some(&self.open.get(&id)?.job).filter(|job| job.redirects.len() < MAX_REDIRECTS)?;
-        let url = within_origin(self.url_of(job), text(headers, &LOCATION)?)?;
-        let mut job = self.abort(id)?.job;
-        // Where the handshake is sent on to is the endpoint. A later redirect may be a passing one.
-        match (job.kind, &mut self.mode) {
-            (Kind::Initialize, Mode::Old(endpoint)) => endpoint.clone_from(&url),
-            (Kind::Probe | Kind::Initialize | Kind::OldStream, _) => self.url.clone_from(&url),
-            _ => {}
+    fn why_no_reply(&self, open: &Open) -> CallError {
+        let (start, detour) = (open.body.start(), self.detour(&open.job));
+        let misbehaved = |what: &str| CallError::PeerMisbehaved(format!("{what}{detour}"));
+        match &open.fault {
+            Some(fault) => {
+                CallError::Transport(format!("the stream ended without a reply: {fault}"))
+            }
+            None if start.starts_with('<') => misbehaved(
+                "the response is a web page; check the URL, and whether a proxy wants a sign-in",
+            ),
+            None if !open.body.is_stream() && !start.is_empty() => {
+                misbehaved(&format!("the response is not the reply: {}", Quoted(&start)))
+            }
+            None => {
+                let status = open.status.unwrap_or_default();
+                CallError::Transport(format!(
+                    "the response, {status}, ended without a reply{detour}"
+                ))
+            }
         }
-        job.redirects.push(url);
-        self.send(now, job);
-        Some(())
     }
 
     /// The job got no further. That may not matter, if it had done all that it was for.
@@ -189,116 +243,65 @@ impl Transport {
                 self.release(session, now);
                 self.rest(now, job);
             }
-            Kind::OldStream => self.old_stream_ended(session, now),
+            Kind::OldStream => self.old_stream_ended(session, now, error),
             Kind::Delete => self.session_id = None,
-            Kind::Notice | Kind::Answer => {}
+            Kind::Answer => self.answer_lost(session, now, &job, &error),
+            Kind::Notice => {}
         }
     }
 
-    fn refused(
-        &mut self,
-        session: &mut ClientSession,
-        now: Now,
-        mut job: Job,
-        status: StatusCode,
-        body: &[u8],
-    ) {
-        // Whether it is the server's own word on the request, rather than a router's.
-        let (reply, is_understood) = match Message::parse(body, session.limits()).frame {
-            Frame::Response { id, result: Err(error) } => {
-                let is_addressed = id.and_then(|id| id.as_i64()).is_some();
-                let is_modern = matches!(
-                    error.code,
-                    ErrorCode::UNSUPPORTED_REVISION | ErrorCode::HEADER_MISMATCH
-                );
-                (Some(error), is_addressed || is_modern)
+    fn take_json(&mut self, session: &mut ClientSession, now: Now, id: ExchangeId, json: &[u8]) {
+        let Some(open) = self.open.get_mut(&id) else { return };
+        let (kind, message) = (open.job.kind, Message::parse(json, session.limits()));
+        let is_error = matches!(message.frame, Frame::Response { result: Err(_), .. });
+        if open.is_refused() {
+            if let Frame::Response { id, result: Err(error) } = message.frame {
+                open.error = Some((id, error));
             }
-            _ => (None, false),
-        };
-        let error = http_error(status, reply.as_ref(), body);
-        let in_session = self.session_id.is_some() || job.generation < self.generation;
-        // Many servers have no route for GET at all.
-        let is_lost = status == StatusCode::NOT_FOUND
-            && in_session
-            && (job.kind != Kind::Listen || self.has_listened);
-        let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429);
-        job.failures += 1;
+        } else if self.carries_reply(kind) || (kind.wants_reply() && is_error) {
+            // On HTTP+SSE a result here is only a receipt, and the real one comes on the stream.
+            self.deliver(session, now, id, message);
+        } else {
+            self.end_within(now, id, LINGER);
+        }
+    }
 
-        match job.kind {
-            Kind::Request | Kind::Notice | Kind::Answer | Kind::Listen if is_lost => {
-                self.session_lost(session, now, job, error)
-            }
-            _ if is_passing && job.is_owed && job.failures <= MAX_FAILURES => self.rest(now, job),
-            // Credentials that once opened the stream may be renewed.
-            Kind::Listen if self.has_listened && matches!(status.as_u16(), 401 | 403 | 407) => {
-                self.rest(now, job)
-            }
-            // A server that cannot resume the stream may still give a new one.
-            Kind::Listen if !is_passing => match job.last_event_id.take() {
-                Some(_) => self.rest(now, job),
-                None => self.release(session, now),
-            },
-            Kind::Initialize | Kind::Request if job.last_event_id.is_some() => {
-                match is_passing && job.failures <= MAX_FAILURES {
-                    true => self.rest(now, job),
-                    false => self.failed(session, now, job, not_resumed(error)),
-                }
-            }
-            Kind::Initialize
-                if matches!(status.as_u16(), 400 | 404 | 405)
-                    && !is_understood
-                    && matches!(self.mode, Mode::Streamable) =>
-            {
-                self.mode = Mode::Seeking(error);
-                self.send(now, Job::new(Kind::OldStream));
-            }
-            // These say nothing of the server's era, or of what it thinks of the request.
-            _ if matches!(status.as_u16(), 401 | 403 | 407 | 429 | 502..=504) => {
-                self.failed(session, now, job, error)
-            }
-            Kind::Probe if reply.is_none() => {
-                self.failed(session, now, job, CallError::PeerMisbehaved(error.to_string()))
-            }
-            _ => self.failed(session, now, job, reply.map_or(error, CallError::Rpc)),
+    /// An unfinished event is sent again if its stream is resumed, so only a reply is taken from it.
+    fn take_rest(&mut self, session: &mut ClientSession, now: Now, id: ExchangeId) {
+        let Some(open) = self.open.get_mut(&id) else { return };
+        let Some(rest) = open.body.rest() else { return };
+        if !open.body.is_stream()
+            || matches!(Message::parse(&rest, session.limits()).frame, Frame::Response { .. })
+        {
+            self.take_json(session, now, id, &rest);
         }
     }
 
     fn take_event(&mut self, session: &mut ClientSession, now: Now, id: ExchangeId, event: Event) {
-        let Some(Open { job, answered, .. }) = self.open.get_mut(&id) else { return };
+        let Some(Open { job, .. }) = self.open.get_mut(&id) else { return };
         job.retry = event.retry.unwrap_or(job.retry);
         // A modern stream cannot be resumed, whatever ids it has.
-        if let Some(id) = event
-            .id
-            .filter(|_| job.kind != Kind::Probe && self.revision.is_none_or(|r| !r.is_modern()))
-        {
+        let can_resume = job.kind != Kind::Probe && self.revision.is_none_or(|r| !r.is_modern());
+        if let Some(id) = event.id.as_ref().filter(|_| can_resume) {
             job.last_event_id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());
         }
+        self.has_listened |= job.kind == Kind::Listen;
 
-        let (kind, stream, was_answered) = (job.kind, job.stream, *answered);
-        match event.name.as_deref() {
+        match job.kind {
             // The streams that calls share go on, and the session fails the call if it can tell which.
-            _ if event.too_large && matches!(kind, Kind::Listen | Kind::OldStream) => {
+            Kind::Listen | Kind::OldStream if event.too_large => {
                 let message = Frame::too_large(&event.data, &[], session.limits()).into();
-                session.handle_message(now, stream, message);
+                session.handle_message(now, job.stream, message);
             }
-            _ if event.too_large => return self.overflow(session, now, id),
-            Some("endpoint") if kind == Kind::OldStream => {
-                let endpoint =
-                    within_origin(&self.url, String::from_utf8_lossy(&event.data).trim());
-                self.endpoint_named(session, now, endpoint);
+            _ if event.too_large => self.overflow(session, now, id),
+            _ if event.name.as_deref() == Some("endpoint") => {
+                self.endpoint_named(session, now, id, &event.data)
             }
-            None | Some("" | "message") if !event.data.trim_ascii().is_empty() => {
-                self.deliver(session, now, kind, stream, &event.data);
+            _ if is_message(&event) => {
+                let message = Message::parse(&event.data, session.limits());
+                self.deliver(session, now, id, message);
             }
             _ => {}
-        }
-        if matches!(kind, Kind::Probe | Kind::Initialize | Kind::Request)
-            && !was_answered
-            && !session.awaits(stream)
-            && let Some(open) = self.open.get_mut(&id)
-        {
-            open.answered = true;
-            self.timers.set(Timer::Deadline(id), now.after(LINGER));
         }
     }
 
@@ -306,65 +309,77 @@ impl Transport {
         &mut self,
         session: &mut ClientSession,
         now: Now,
-        kind: Kind,
-        stream: StreamId,
-        bytes: &[u8],
+        id: ExchangeId,
+        mut message: Message,
     ) {
-        let message = Message::parse(bytes, session.limits());
-        match message.frame {
-            Frame::Response { result, .. }
-                if kind == Kind::Renew && self.state == State::Renewing =>
-            {
-                self.renewed(session, now, result);
+        let Some(open) = self.open.get_mut(&id) else { return };
+        let (kind, stream, own_id) = (open.job.kind, open.job.stream, open.job.request_id());
+        let is_stream = open.body.is_stream();
+        let (mut is_last, mut malformed) = (!is_stream, None);
+        match &mut message.frame {
+            // The exchange is the request's own, so a reply that names no request is to that one.
+            Frame::Response { id: unnamed @ None, .. } if kind.wants_reply() => {
+                *unnamed = Some(own_id);
             }
-            // The exchange is the request's own, so what is wrong with its body is wrong with the reply.
-            Frame::Invalid(invalid)
-                if !matches!(invalid.shape, Shape::Request | Shape::Notification)
-                    && session.awaits(stream) =>
-            {
-                session.fail_stream(
-                    now,
-                    stream,
-                    CallError::malformed("the response", invalid.error.message),
-                );
+            Frame::Request { id, method, .. } if method != Ping::NAME => {
+                open.job.set_question(id);
+                is_last = false;
+            }
+            Frame::Request { .. } | Frame::Notification { .. } => is_last = false,
+            Frame::Invalid(invalid) => match invalid.shape {
+                Shape::Request | Shape::Notification => {}
+                // A heartbeat such as `data: ping` may yet be followed by the reply.
+                Shape::Unclear if invalid.id != Some(own_id) => {
+                    open.fault = is_stream.then(|| invalid.error.message.clone());
+                }
+                _ => malformed = Some(CallError::malformed("the response", &invalid.error.message)),
+            },
+            _ => {}
+        }
+        match message.frame {
+            Frame::Response { result, .. } if self.is_renewing(kind) => {
+                self.renewed(session, now, result)
             }
             _ => session.handle_message(now, stream, message),
+        }
+
+        let is_awaited = self.is_renewing(kind) || session.awaits(stream);
+        if let Some((error, open)) = malformed.zip(self.open.get(&id)).filter(|_| is_awaited) {
+            self.failed(session, now, open.job.clone(), error);
+            self.end_within(now, id, LINGER);
+        } else if kind.wants_reply() && !is_awaited {
+            self.end_within(now, id, LINGER);
+        } else if is_last {
+            self.end_within(now, id, EXPLANATION_WAIT);
+        }
+    }
+
+    fn is_renewing(&self, kind: Kind) -> bool {
+        kind == Kind::Renew && self.state == State::Renewing
+    }
+
+    /// Whether the reply to such a job comes in its own response.
+    fn carries_reply(&self, kind: Kind) -> bool {
+        kind.wants_reply() && !self.is_old()
+    }
+
+    fn is_old(&self) -> bool {
+        matches!(self.mode, Mode::Old(_))
+    }
+
+    /// Some servers never end a body.
+    fn end_within(&mut self, now: Now, id: ExchangeId, wait: Duration) {
+        if self.open.get_mut(&id).is_some_and(|open| !mem::replace(&mut open.is_ending, true)) {
+            self.timers.set(Timer::Deadline(id), now.after(wait));
         }
     }
 
     fn overflow(&mut self, session: &mut ClientSession, now: Now, id: ExchangeId) {
-        if let Some(open) = self.abort(id) {
+        let Some(open) = self.abort(id) else { return };
+        if self.carries_reply(open.job.kind) && !open.is_refused() {
             self.failed(session, now, open.job, CallError::Limit("max_message_size"));
+        } else {
+            self.conclude(session, now, open, None);
         }
     }
-}
-
-pub(super) fn not_resumed(why: impl Display) -> CallError {
-    CallError::Transport(format!("the stream broke and could not be resumed: {why}"))
-}
-
-fn http_error(status: StatusCode, reply: Option<&RpcError>, body: &[u8]) -> CallError {
-    let body = String::from_utf8_lossy(&body[..body.len().min(1024)]);
-    let detail = match reply.map_or(body.trim(), |error| &error.message) {
-        "" => status.canonical_reason().unwrap_or_default().to_owned(),
-        said => Quoted(said).to_string(),
-    };
-    CallError::Http { status: status.as_u16(), detail }
-}
-
-/// Resolves a server's reference to another URL. Our headers may hold credentials, so one that leads
-/// to another origin is refused.
-fn within_origin(base: &Uri, reference: &str) -> Option<Uri> {
-    let absolute = fluent_uri::Uri::parse(base.to_string()).ok()?;
-    let resolved = UriRef::parse(reference).ok()?.resolve_against(&absolute).ok()?;
-    let url = resolved.as_str().parse::<Uri>().ok()?;
-    let origin = |url: &Uri| {
-        let default = if url.scheme_str() == Some("https") { 443 } else { 80 };
-        (
-            url.scheme().cloned(),
-            url.host().map(str::to_ascii_lowercase),
-            url.port_u16().unwrap_or(default),
-        )
-    };
-    (origin(&url) == origin(base)).then_some(url)
 }
