@@ -40,9 +40,11 @@ fn essence(media_type: &[u8]) -> &[u8] {
 }
 
 fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
-    let given = headers.get(CONTENT_TYPE);
-    given.is_some_and(|given| {
-        given == wanted || essence(given.as_bytes()).eq_ignore_ascii_case(wanted.as_bytes())
+    let is_wanted = |given: &[u8]| essence(given).eq_ignore_ascii_case(wanted.as_bytes());
+    headers.get(CONTENT_TYPE).is_some_and(|given| {
+        // A header that was set twice may arrive as a list.
+        let mut listed = given.as_bytes().split(|byte| *byte == b',');
+        given == wanted || is_wanted(given.as_bytes()) || listed.all(is_wanted)
     })
 }
 

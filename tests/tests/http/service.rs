@@ -37,11 +37,17 @@ struct Caller {
     /// A caller without one is modern.
     session: Option<String>,
     principal: Option<&'static str>,
+    accept: &'static str,
 }
 
 impl Caller {
     fn new(server: Server, options: HttpOptions) -> Self {
-        Self { service: http_service(server, options), session: None, principal: None }
+        Self {
+            service: http_service(server, options),
+            session: None,
+            principal: None,
+            accept: "*/*",
+        }
     }
 
     async fn in_era(&self, revision: Revision) -> Self {
@@ -63,7 +69,7 @@ impl Caller {
 
     fn head(&self, verb: &str) -> Builder {
         let head = Request::builder().method(verb).header("host", "localhost");
-        let head = head.header("content-type", "application/json");
+        let head = head.header("content-type", "application/json").header("accept", self.accept);
         let head = self.session.iter().fold(head, |head, id| head.header("mcp-session-id", id));
         self.principal.into_iter().map(Principal::new).fold(head, Builder::extension)
     }
@@ -471,4 +477,28 @@ async fn the_times_of_bodies_and_streams_can_be_set() {
     let id = priming.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
     let resumed = caller.send(caller.head("GET").header("last-event-id", id), String::new()).await;
     assert_eq!(resumed.status(), 400);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_accepts_one_form_of_response_gets_that() {
+    const JSON: &str = "application/json";
+    for revision in ERAS {
+        for (accept, ms) in [(JSON, 5000), ("text/event-stream", 0)] {
+            let caller = Caller { accept, ..Caller::new(reference(), HttpOptions::new()) };
+            let caller = caller.in_era(revision).await;
+            let meta = if ms > 0 { json!({ "progressToken": 1 }) } else { json!({}) };
+            let params = json!({ "name": "sleep", "arguments": { "ms": ms }, "_meta": meta });
+            let response = caller.request("tools/call", params).await;
+            assert_eq!(response.headers()["content-type"], accept);
+            let [reply] = messages(response).await.try_into().unwrap();
+            assert_eq!(reply["result"]["content"][0]["text"], "slept");
+        }
+    }
+
+    // Neither a question nor a subscription fits in JSON.
+    let modern = Caller { accept: JSON, ..Caller::new(reference(), HttpOptions::new()) };
+    let listening = modern.request("subscriptions/listen", json!({ "notifications": {} })).await;
+    let delete = json!({ "name": "confirm_delete", "arguments": { "filename": "a" } });
+    let asking = modern.open().await.unwrap().request("tools/call", delete).await;
+    assert_eq!([listening.status(), asking.status()], [406; 2]);
 }

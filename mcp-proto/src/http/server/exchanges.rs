@@ -2,18 +2,20 @@
 
 use std::{mem, time::Duration};
 
-use http::{HeaderName, HeaderValue, Response, StatusCode, header::CACHE_CONTROL};
+use http::{HeaderName, HeaderValue, Response, StatusCode, header::CACHE_CONTROL, request::Parts};
 
 use super::{
     Refusal,
+    accept::Accept,
     history::{EventId, History},
 };
 use crate::{
-    Call, ErrorCode, Message, Now, ServerSession, Session, StreamId,
+    Call, ErrorCode, Limits, Message, Method, Now, ServerSession, Session, StreamId,
     collections::{IdMap, Shrink, Timers, earliest},
     http::{EVENTS, JSON, response, sse::Event},
     revision::Feature,
     rpc::Frame,
+    types::Listen,
 };
 
 /// How many streams that were sent in full can still be resumed, in case their end was lost.
@@ -97,6 +99,7 @@ struct Stream {
     events: u64,
     has_request: bool,
     is_modern: bool,
+    accept: Accept,
     /// It has begun as events, so it can no longer be a plain response.
     streaming: bool,
     finished: bool,
@@ -121,7 +124,8 @@ impl Exchanges {
         }
     }
 
-    /// Hands the session a POST's message.
+    /// Hands the session a POST's message. If the request's [`Parts`] are
+    /// [attached](Message::attach), the response keeps to its `Accept`.
     pub fn post(
         &mut self,
         session: &mut ServerSession,
@@ -131,11 +135,17 @@ impl Exchanges {
         if session.has_ended() {
             return Err(Refusal::unknown_session());
         }
+        let head = message.origin.attachment.as_deref().and_then(|it| it.downcast_ref::<Parts>());
+        let accept = head.map(|head| Accept::of(&head.headers)).unwrap_or_default();
+        if accept == Accept::Json && message.method() == Some(Listen::NAME) {
+            return Err(Refusal::not_acceptable(EVENTS));
+        }
         let has_request = matches!(message.frame, Frame::Request { .. });
         let exchange = self.attach(StreamId(self.last_exchange + 1));
         session.handle_message(now, exchange.stream, message);
         let stream = self.streams.entry(exchange.stream).or_default();
         (stream.has_request, stream.is_modern) = (has_request, !session.is_initialized());
+        stream.accept = accept;
         Ok(exchange)
     }
 
@@ -183,6 +193,14 @@ impl Exchanges {
         let Some(stream) = self.pull(session, exchange) else {
             return empty(StatusCode::NO_CONTENT);
         };
+        if stream.accept == Accept::Json && !stream.keep_only_reply() {
+            let refusal =
+                Refusal::not_acceptable("text/event-stream, since this call asks a question");
+            return Some(Head::Whole(refusal.into_response()));
+        }
+        let status = status_of(stream.error, stream.is_modern);
+        let may_be_json =
+            !stream.hang_up && (stream.accept != Accept::Events || status != StatusCode::OK);
         let first_end = memchr::memchr(b'\n', &stream.lines);
         match (stream.streaming, stream.finished, first_end) {
             // This is how an event source is told not to come back.
@@ -191,15 +209,15 @@ impl Exchanges {
             }
             (true, ..) => {}
             (_, true, None) if !stream.has_request => return empty(StatusCode::ACCEPTED),
-            (_, true, Some(end)) if end + 1 == stream.lines.len() && !stream.hang_up => {
+            (_, true, Some(end)) if end + 1 == stream.lines.len() && may_be_json => {
                 stream.lines.pop();
-                let status = status_of(stream.error, stream.is_modern);
                 return Some(Head::Whole(response(
                     status,
                     Some(JSON),
                     mem::take(&mut stream.lines),
                 )));
             }
+            (_, false, None) if stream.accept == Accept::Json => return None,
             (_, false, None)
                 if !impatient && !stream.hang_up && exchange.stream != StreamId::MAIN =>
             {
@@ -273,8 +291,9 @@ impl Exchanges {
     /// false, and does nothing, if the client's revision would not know to.
     pub fn hang_up(&mut self, session: &ServerSession, call: &Call) -> bool {
         let id = call.request.address.stream;
-        let stream =
-            self.streams.get_mut(&id).filter(|_| session.legacy_has(Feature::PrimingEvents));
+        let stream = self.streams.get_mut(&id).filter(|stream| {
+            stream.accept != Accept::Json && session.legacy_has(Feature::PrimingEvents)
+        });
         let done = stream.map(|stream| stream.hang_up = true).is_some();
         self.woken.extend(done.then_some(id));
         done
@@ -371,6 +390,21 @@ impl Exchanges {
             StreamId::MAIN => self.woken.push(id),
             _ => session.handle_stream_closed(now, id),
         }
+    }
+}
+
+impl Stream {
+    /// Drops the notifications, for which plain JSON has no room. Returns false if there is a question.
+    fn keep_only_reply(&mut self) -> bool {
+        let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
+        for line in mem::take(&mut self.lines).split_inclusive(|byte| *byte == b'\n') {
+            match Message::parse(line, &limits).frame {
+                Frame::Notification { .. } => {}
+                Frame::Request { .. } => return false,
+                _ => self.lines.extend_from_slice(line),
+            }
+        }
+        true
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::borrow::{Borrow, Cow};
 
-use http::{
-    HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, header::ACCEPT, request::Parts,
-};
+use http::{HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, request::Parts};
 
-use super::{Refusal, origins::Origins};
+use super::{Refusal, accept::Accept, origins::Origins};
 use crate::{
     ErrorCode, Limits, Message, Method, Notify, Revision, Revisions, RpcError, ServerConfig,
     http::{
         EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
-        SESSION_ID, essence, has_content_type, mirror, text,
+        SESSION_ID, has_content_type, mirror, text,
     },
     method::Rule,
     rpc::{Body, Frame, Key},
@@ -132,23 +130,18 @@ impl Gate {
 
     /// Looks at a request before its body is read. Returns the response, if that settles it.
     pub fn screen(&self, request: &Parts) -> Option<Response<Vec<u8>>> {
-        let unacceptable = |wanted| {
-            Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, format!("`Accept` must allow {wanted}")))
-        };
-        let accepts = |wanted| accepts(&request.headers, wanted);
-        let accepts_both = || {
-            request.headers.get(ACCEPT).is_some_and(|usual| usual == JSON_OR_EVENTS)
-                || (accepts(JSON) && accepts(EVENTS))
-        };
+        let unacceptable = |wanted| Err(Refusal::not_acceptable(wanted));
+        let accept = Accept::of(&request.headers);
         let verdict = self.origins.check(request).and_then(|()| match request.method {
             Verb::POST if !has_content_type(&request.headers, JSON) => Err(Refusal::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("`Content-Type` must be {JSON}"),
             )),
-            Verb::POST if !accepts_both() => {
-                unacceptable("both application/json and text/event-stream")
-            }
-            Verb::GET if request.headers.contains_key(SESSION_ID) && !accepts(EVENTS) => {
+            Verb::POST if accept == Accept::Neither => unacceptable(JSON_OR_EVENTS),
+            Verb::GET
+                if request.headers.contains_key(SESSION_ID)
+                    && matches!(accept, Accept::Json | Accept::Neither) =>
+            {
                 unacceptable(EVENTS)
             }
             Verb::POST | Verb::GET | Verb::DELETE | Verb::OPTIONS => Ok(()),
@@ -286,17 +279,6 @@ impl Gate {
     fn speaks(&self, era: Revisions) -> bool {
         self.revisions.and(era).newest().is_some()
     }
-}
-
-fn accepts(headers: &HeaderMap, wanted: &str) -> bool {
-    let covers = |range: &[u8]| match essence(range) {
-        b"*/*" => true,
-        [kind @ .., b'*'] => kind.ends_with(b"/") && wanted.as_bytes().starts_with(kind),
-        range => range.eq_ignore_ascii_case(wanted.as_bytes()),
-    };
-    let mut values = headers.get_all(ACCEPT).iter().peekable();
-    values.peek().is_none()
-        || values.any(|value| value.as_bytes().split(|byte| *byte == b',').any(covers))
 }
 
 fn session_id(headers: &HeaderMap) -> Result<String, Refusal> {

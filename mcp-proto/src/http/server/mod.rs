@@ -4,6 +4,7 @@ pub use self::{
     refusal::Refusal,
 };
 
+mod accept;
 mod exchanges;
 mod gate;
 mod history;

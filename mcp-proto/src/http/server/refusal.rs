@@ -23,6 +23,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub(super) fn not_acceptable(wanted: &str) -> Self {
+        Self::new(StatusCode::NOT_ACCEPTABLE, format!("`Accept` must allow {wanted}"))
+    }
+
     /// The session has ended, never existed, or is someone else's.
     pub fn unknown_session() -> Self {
         Self::new(
