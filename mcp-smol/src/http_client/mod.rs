@@ -53,7 +53,10 @@ impl Spawner {
         let executor = Executor(self.runtime());
         Web::new(self.runtime(), move |settings| {
             let connector = Connector::new(settings)?;
-            let pool = legacy::Client::builder(executor.clone()).build(connector.clone());
+            let pool = legacy::Client::builder(executor.clone())
+                .http1_allow_obsolete_multiline_headers_in_responses(true)
+                .http1_allow_spaces_after_header_name_in_responses(true)
+                .build(connector.clone());
             Ok(Hyper { pool, connector })
         })
     }

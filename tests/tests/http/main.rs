@@ -2,6 +2,7 @@
 
 mod proxy;
 mod service;
+mod sloppy;
 mod sockets;
 mod stacks;
 #[allow(dead_code, reason = "it is shared with the tests of the service")]

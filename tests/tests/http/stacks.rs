@@ -20,7 +20,7 @@ use tokio::{net::TcpStream, sync::watch, task::yield_now};
 use crate::{sockets::*, support::*};
 
 /// Runs `serve` on each connection to a new port.
-async fn accept<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr
+pub(crate) async fn accept<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr
 where
     F: Future<Output: Send> + Send + 'static,
 {

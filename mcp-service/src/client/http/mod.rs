@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -13,11 +13,11 @@ use mcp_proto::{
     http::{Action, ExchangeId, Transport},
 };
 
-use self::tokens::Tokens;
 pub use self::{
     authorizer::{Authorizer, Challenge, Token, TokenRequest},
     target::HttpTarget,
 };
+use self::{cookies::Cookies, tokens::Tokens};
 use super::{
     Client, ClientBuilder,
     calling::{Calling, Job},
@@ -27,19 +27,18 @@ use crate::{
     Error, Web,
     future::{race, within},
     hub::Hub,
-    sync::Flag,
+    sync::{Flag, lock},
     trace::Tap,
-    web::{self, AnyStack, Chunks},
+    web::{AnyStack, Chunks},
 };
 
 mod authorizer;
+mod cookies;
 mod target;
 mod tokens;
 
 /// How long a closed session gets to send its last cancellations, and DELETE.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
-/// How much of a refusal's body is read, and for how long.
-const REFUSAL_LIMITS: (usize, Duration) = (1 << 20, Duration::from_secs(10));
 /// Anything shorter could be in a body by chance.
 const MIN_SECRET: usize = 8;
 
@@ -62,7 +61,13 @@ pub async fn connect_http(
     let (runtime, finished) = (builder.runtime(web.runtime().clone()), Arc::<Flag>::default());
     let link = Link {
         transport: Transport::new(url),
-        sender: Arc::new(Sender { stack, web, headers: target.headers, tokens }),
+        sender: Arc::new(Sender {
+            stack,
+            web,
+            headers: target.headers,
+            tokens,
+            cookies: Mutex::default(),
+        }),
         running: BTreeMap::new(),
         finished: finished.clone(),
     };
@@ -136,6 +141,7 @@ struct Sender {
     web: Web,
     headers: HeaderMap,
     tokens: Option<Tokens>,
+    cookies: Mutex<Cookies>,
 }
 
 enum Failure {
@@ -194,9 +200,12 @@ impl Sender {
         Ok(())
     }
 
-    async fn send_once(&self, request: Request<Vec<u8>>) -> Result<Response<Chunks>, Error> {
+    async fn send_once(&self, mut request: Request<Vec<u8>>) -> Result<Response<Chunks>, Error> {
         let credentials = request.headers().get(AUTHORIZATION).cloned();
+        let (url, now) = (request.uri().clone(), || self.web.runtime().now().unix);
+        lock(&self.cookies).add_to(&mut request, now());
         let response = self.stack.send(request).await?;
+        lock(&self.cookies).keep(url.path(), response.headers(), now());
         Tap::RECEIVED.note(response.status());
         let secret = credentials.as_ref().and_then(|sent| sent.to_str().ok()?.split(' ').nth(1));
         let Some(secret) =
@@ -206,9 +215,8 @@ impl Sender {
         };
 
         // Some servers quote the token that they refuse, and the body goes into errors and logs.
-        let ((head, body), (size, time)) = (response.into_parts(), REFUSAL_LIMITS);
-        let body = within(&**self.web.runtime(), time, web::read(body, size)).await;
-        let body = body.and_then(Result::ok).unwrap_or_default();
+        let (head, body) = response.into_parts();
+        let body = self.web.read_refusal(body).await;
         let body = String::from_utf8_lossy(&body).replace(secret, "[token]");
         Ok(Response::from_parts(head, stream::iter([Ok(body.into())]).boxed()))
     }

@@ -4,7 +4,7 @@ use std::{fmt, net::IpAddr, pin::Pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::BoxStream};
-use http::{Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri, header::ACCEPT_ENCODING};
 use http_body::Body;
 
 use crate::{
@@ -13,8 +13,12 @@ use crate::{
     future::within,
 };
 
+mod coding;
+
 const MAX_BODY: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// How long to wait for the end of a body that seems to have said all.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// A runtime and its HTTP client, for code that works on any, such as OAuth's. A runtime crate's
 /// `web` function makes one.
@@ -61,10 +65,36 @@ impl Web {
         let stack = self.stack(request.uri(), Some(addresses))?;
         let fetching = async {
             let (head, body) = stack.send(request).await?.into_parts();
-            Ok(Response::from_parts(head, read(body, MAX_BODY).await?))
+            let body = if head.status.is_success() {
+                self.read(body, is_json).await?
+            } else {
+                self.read_refusal(body).await
+            };
+            Ok(Response::from_parts(head, body))
         };
         let fetched = within(&*self.runtime, TIMEOUT, fetching).await;
         fetched.ok_or_else(|| format!("no whole response came within {TIMEOUT:?}"))?
+    }
+
+    /// A refusal's status counts even if its body breaks, is too large or never ends.
+    pub(crate) async fn read_refusal(&self, body: Chunks) -> Vec<u8> {
+        let read = within(&*self.runtime, 3 * LINGER, self.read(body, |_| true)).await;
+        read.and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Some servers leave a body open, so `is_whole` is asked whenever it has been quiet for a while.
+    async fn read(&self, mut body: Chunks, is_whole: fn(&[u8]) -> bool) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        loop {
+            match within(&*self.runtime, LINGER, body.next()).await {
+                Some(Some(chunk)) => bytes.extend_from_slice(&chunk?),
+                None if !is_whole(&bytes) => {}
+                _ => return Ok(bytes),
+            }
+            if bytes.len() > MAX_BODY {
+                return Err(format!("the response is larger than {MAX_BODY} bytes").into());
+            }
+        }
     }
 
     pub(crate) fn stack(
@@ -123,7 +153,15 @@ pub(crate) trait AnyStack: Send + Sync {
 }
 
 impl<S: HttpStack> AnyStack for S {
-    fn send(&self, request: Request<Vec<u8>>) -> BoxFuture<'_, Result<Response<Chunks>, Error>> {
+    fn send(
+        &self,
+        mut request: Request<Vec<u8>>,
+    ) -> BoxFuture<'_, Result<Response<Chunks>, Error>> {
+        // Without this a server is free to choose any.
+        request
+            .headers_mut()
+            .entry(ACCEPT_ENCODING)
+            .or_insert(HeaderValue::from_static("identity"));
         let chunks = |mut body: S::Body| {
             futures_util::stream::poll_fn(move |cx| {
                 let frame = Pin::new(&mut body).poll_frame(cx).map_err(Into::into);
@@ -131,19 +169,14 @@ impl<S: HttpStack> AnyStack for S {
             })
             .boxed()
         };
-        Box::pin(async move { Ok(HttpStack::send(self, request).await?.map(chunks)) })
+        Box::pin(
+            async move { Ok(coding::decode(HttpStack::send(self, request).await?.map(chunks))) },
+        )
     }
 }
 
-pub(crate) async fn read(mut body: Chunks, limit: usize) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = body.next().await.transpose()? {
-        if bytes.len() + chunk.len() > limit {
-            return Err(format!("the response is larger than {limit} bytes").into());
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
+fn is_json(bytes: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok()
 }
 
 impl fmt::Debug for Web {
