@@ -1,72 +1,80 @@
 //! An authorization server, as its metadata describes it.
 
 use mcp_service::{Error, Web};
-use serde::Deserialize;
 
-use crate::net::{Link, Reach, is_same, quoted};
+use crate::{
+    document::Document,
+    net::{Link, Miss, Reach, is_same, quoted},
+};
+
+const OAUTH: &str = "oauth-authorization-server";
+const OPENID: &str = "openid-configuration";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Issuer {
-    pub(crate) metadata: Metadata,
+    /// Exactly as its metadata has it.
+    name: String,
+    pub(crate) metadata: Document,
     reach: Reach,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Metadata {
-    pub(crate) issuer: String,
-    pub(crate) authorization_endpoint: Option<String>,
-    pub(crate) token_endpoint: Option<String>,
-    pub(crate) registration_endpoint: Option<String>,
-    pub(crate) revocation_endpoint: Option<String>,
-    pub(crate) jwks_uri: Option<String>,
-    pub(crate) scopes_supported: Listed,
-    pub(crate) code_challenge_methods_supported: Listed,
-    pub(crate) token_endpoint_auth_methods_supported: Listed,
-    pub(crate) client_id_metadata_document_supported: Option<bool>,
-    pub(crate) authorization_response_iss_parameter_supported: Option<bool>,
-}
-
-pub(crate) type Listed = Option<Vec<String>>;
-
-pub(crate) fn lists(listed: &Listed, name: &str) -> bool {
-    listed.iter().flatten().any(|listed| listed == name)
-}
-
 impl Issuer {
-    /// `from` is how private the place was that named it.
-    pub(crate) async fn discover(web: &Web, name: &str, from: Reach) -> Result<Self, Error> {
+    /// `from` is how private the place was that named it. An issuer's OAuth and OpenID metadata may
+    /// differ, so the first that has the member `wanted` is preferred.
+    pub(crate) async fn discover(
+        web: &Web,
+        name: &str,
+        from: Reach,
+        wanted: &str,
+    ) -> Result<Self, Error> {
         let link = Link::new(name, from)?;
-        let appended = format!("{}/.well-known/openid-configuration", link.path());
-        let places = ["oauth-authorization-server", "openid-configuration"]
-            .map(|document| link.well_known(document))
-            .into_iter()
-            .chain((!link.path().is_empty()).then(|| link.at(&appended)));
+        let appended = |document| link.at(&format!("{}/.well-known/{document}", link.path()));
+        let mut places = vec![link.well_known(OAUTH), link.well_known(OPENID)];
+        if !link.path().is_empty() {
+            // The last is in no specification, but is where an application under a prefix serves it.
+            places.extend([appended(OPENID), appended(OAUTH)]);
+        }
 
-        let mut failure = None;
+        // Every place must name this issuer, so passing over one that fails cannot lead to another.
+        let (mut lacking, mut failure, mut absence) = (None, None, None);
         for place in places {
-            match place.get::<Metadata>(web).await {
-                Ok(Some((metadata, reach))) if is_same(&metadata.issuer, name) => {
-                    return Ok(Self { metadata, reach });
+            match place.get(web, &["issuer"]).await {
+                Ok((metadata, reach)) => {
+                    let found = metadata.text("issuer").unwrap_or_default();
+                    if !is_same(&found, name) {
+                        let (name, other) = (quoted(name), quoted(&found));
+                        failure = Some(format!("the metadata of {name} is that of {other}"));
+                        continue;
+                    }
+                    let issuer = Self { name: found, metadata, reach };
+                    if issuer.metadata.text(wanted).is_some() {
+                        return Ok(issuer);
+                    }
+                    lacking.get_or_insert(issuer);
                 }
-                Ok(Some((Metadata { issuer, .. }, _))) => {
-                    let (name, other) = (quoted(name), quoted(&issuer));
-                    failure = Some(format!("the metadata of {name} is that of {other}").into());
-                }
-                Ok(None) => {}
-                Err(error) => failure = failure.or(Some(error)),
+                Err(Miss::Absent(why)) => _ = absence.get_or_insert(why),
+                Err(Miss::Failed { why, .. }) => _ = failure.get_or_insert(why),
             }
         }
-        let missing = || format!("{} publishes no OAuth or OpenID metadata", quoted(name)).into();
-        Err(failure.unwrap_or_else(missing))
+        let missing = || {
+            let (name, why) = (quoted(name), absence.unwrap_or_default());
+            format!("{name} publishes no OAuth or OpenID metadata: {why}")
+        };
+        lacking.ok_or_else(|| failure.unwrap_or_else(missing).into())
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.metadata.issuer
+        &self.name
     }
 
-    /// A link from one of the metadata's members, which is called `what`.
-    pub(crate) fn link(&self, what: &str, url: &Option<String>) -> Result<Link, Error> {
-        let missing = || format!("the authorization server {} has no {what}", quoted(self.name()));
-        Link::new(url.as_deref().ok_or_else(missing)?, self.reach)
+    pub(crate) fn takes_proof(&self, method: &str) -> bool {
+        self.metadata.lists("token_endpoint_auth_methods_supported", method)
+    }
+
+    /// The link in this member of its metadata.
+    pub(crate) fn link(&self, member: &str) -> Result<Link, Error> {
+        let missing =
+            || format!("the authorization server {} has no `{member}`", quoted(&self.name));
+        Link::new(&self.name, self.reach)?.join(&self.metadata.text(member).ok_or_else(missing)?)
     }
 }

@@ -16,6 +16,7 @@ pub use crate::{
 
 mod client;
 mod crypto;
+mod document;
 mod error;
 mod issuer;
 mod net;

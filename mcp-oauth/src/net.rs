@@ -13,12 +13,13 @@ use futures_util::future::{Either, select};
 use mcp_service::{
     Error, Web,
     http::{
-        HeaderMap, Method, Request, Response,
+        HeaderMap, Method, Request, Response, StatusCode,
         header::{ACCEPT, LOCATION},
     },
 };
-use serde::de::DeserializeOwned;
 use url::{Host, Position, Url};
+
+use crate::document::Document;
 
 const MAX_REDIRECTS: usize = 3;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,6 +47,27 @@ pub(crate) struct Place {
     addresses: io::Result<Vec<IpAddr>>,
 }
 
+/// Why a link gave no document.
+pub(crate) enum Miss {
+    /// The site has none there.
+    Absent(String),
+    /// There may be one, which could not be had.
+    Failed { why: String, status: Option<StatusCode> },
+}
+
+impl Miss {
+    pub(crate) fn into_error(self) -> Error {
+        let (Self::Absent(why) | Self::Failed { why, .. }) = self;
+        why.into()
+    }
+}
+
+impl From<Error> for Miss {
+    fn from(error: Error) -> Self {
+        Self::Failed { why: error.to_string(), status: None }
+    }
+}
+
 impl Link {
     pub(crate) fn new(url: &str, from: Reach) -> Result<Self, Error> {
         let url = Url::parse(url).map_err(|error| format!("{} is no URL: {error}", quoted(url)))?;
@@ -55,6 +77,13 @@ impl Link {
     /// One that the application gave us.
     pub(crate) fn trusted(url: &str) -> Result<Self, Error> {
         Self::new(url, Reach::Loopback)
+    }
+
+    /// One that was found at this link, and may be relative to it.
+    pub(crate) fn join(&self, url: &str) -> Result<Self, Error> {
+        let url =
+            self.url.join(url).map_err(|error| format!("{} is no URL: {error}", quoted(url)))?;
+        Ok(Self { url, ..*self })
     }
 
     /// The document of this name that describes the URL, by RFC 8414 and RFC 9728.
@@ -108,45 +137,81 @@ impl Link {
         Ok(Place { reach: reaches.min().unwrap_or(Reach::Public), addresses })
     }
 
-    /// A document and where it came from, or `None` if there is no such document.
-    pub(crate) async fn get<T: DeserializeOwned>(
-        &self,
-        web: &Web,
-    ) -> Result<Option<(T, Reach)>, Error> {
+    /// A document that has one of `members`, and where it came from.
+    pub(crate) async fn get(&self, web: &Web, members: &[&str]) -> Result<(Document, Reach), Miss> {
         let mut link = self.clone();
         for _ in 0..=MAX_REDIRECTS {
             let (response, reach) =
                 link.send(web, Method::GET, HeaderMap::new(), Vec::new()).await?;
-            let (status, name) = (response.status(), || quoted(&link.name()));
-            let onward = response.headers().get(LOCATION).filter(|_| status.is_redirection());
-            match onward.and_then(|to| link.url.join(to.to_str().ok()?).ok()) {
-                Some(url) => link = Self { url, from: reach },
-                None if status.is_server_error() || status.as_u16() == 429 => {
-                    return Err(format!("{} answered {status}; try again later", name()).into());
-                }
-                // Some sites answer every path with a page.
-                None if !status.is_success() || response.body().trim_ascii().starts_with(b"<") => {
-                    return Ok(None);
-                }
-                None => {
-                    let document = serde_json::from_slice(response.body()).map_err(|error| {
-                        format!("{} is malformed: {}", name(), quoted(&error.to_string()))
-                    })?;
-                    return Ok(Some((document, reach)));
-                }
+            match link.onward(&response) {
+                Some(onward) => link = Self { from: reach, ..onward },
+                None => return Ok((link.read(&response, members)?, reach)),
             }
         }
-        Err(format!("{} redirects too often", quoted(&self.name())).into())
+        Err(self.redirects_too_often().into())
     }
 
-    /// It may carry secrets, so it follows no redirect.
+    fn read(&self, response: &Response<Vec<u8>>, members: &[&str]) -> Result<Document, Miss> {
+        let (status, name) = (response.status(), quoted(&self.name()));
+        if matches!(status.as_u16(), 408 | 429 | 500..) {
+            let why = format!("{name} answered {status}; try again later");
+            return Err(Miss::Failed { why, status: Some(status) });
+        }
+        if !status.is_success() {
+            return Err(Miss::Absent(format!("{name} answered {status}")));
+        }
+        match Document::parse(response.body()) {
+            Ok(document) if members.iter().any(|member| document.has(member)) => Ok(document),
+            Err(error) if response.body().trim_ascii().starts_with(b"{") => {
+                Err(Error::from(format!("{name} is malformed: {error}")).into())
+            }
+            // Some sites answer every path with a page, or with an error in JSON.
+            _ => Err(Miss::Absent(format!("{name} is not JSON with `{}`", members.join("` or `")))),
+        }
+    }
+
+    /// It may carry secrets, so it follows a redirect only within the origin.
     pub(crate) async fn post(
         &self,
         web: &Web,
         headers: HeaderMap,
         body: String,
     ) -> Result<Response<Vec<u8>>, Error> {
-        Ok(self.send(web, Method::POST, headers, body.into()).await?.0)
+        let mut link = self.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let (response, _) =
+                link.send(web, Method::POST, headers.clone(), body.clone().into()).await?;
+            let (status, Some(onward)) = (response.status(), link.onward(&response)) else {
+                return Ok(response);
+            };
+            if onward.url.origin() != self.url.origin() || status == StatusCode::SEE_OTHER {
+                let [from, to] = [&link, &onward].map(|link| quoted(&link.name()));
+                return Err(
+                    format!("{from} answered {status}, and we send nothing on to {to}").into()
+                );
+            }
+            link = onward;
+        }
+        Err(self.redirects_too_often())
+    }
+
+    /// Where a response from this link redirects to.
+    fn onward(&self, response: &Response<Vec<u8>>) -> Option<Self> {
+        let to = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+        self.join(str::from_utf8(to.as_bytes()).ok()?).ok().map(|onward| self.secure(onward))
+    }
+
+    /// A server behind a proxy that ends TLS takes its own URLs for plain ones.
+    pub(crate) fn secure(&self, other: Self) -> Self {
+        let mut url = other.url.clone();
+        let is_own = url.scheme() == "http"
+            && url.set_scheme("https").is_ok()
+            && url.origin() == self.url.origin();
+        if is_own { Self { url, ..other } } else { other }
+    }
+
+    fn redirects_too_often(&self) -> Error {
+        format!("{} redirects too often", quoted(&self.name())).into()
     }
 
     async fn send(

@@ -54,7 +54,8 @@ impl Flow {
         let revoking = async {
             let reach = self.server.locate(&self.web).await?.reach;
             let from = if saved.is_issuer_trusted { Reach::Loopback } else { reach };
-            let issuer = Issuer::discover(&self.web, &saved.issuer, from).await?;
+            let issuer =
+                Issuer::discover(&self.web, &saved.issuer, from, "revocation_endpoint").await?;
             let token = saved.refresh_token.as_ref().unwrap_or(&saved.access_token);
             self.identity_of(saved).revoke(&self.web, &issuer, token).await
         };

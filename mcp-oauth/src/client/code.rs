@@ -9,7 +9,7 @@ use super::{ClientIdentity, SignIn, discovery::Protection, flow::Flow, token::Is
 use crate::{
     Credentials,
     crypto::Secret,
-    issuer::{Issuer, lists},
+    issuer::Issuer,
     net::{quoted, within},
     scopes::Scopes,
     store::SavedClient,
@@ -29,11 +29,11 @@ impl Flow {
         request: Option<&TokenRequest>,
     ) -> Result<(SavedClient, Issued), Error> {
         let metadata = &at.issuer.metadata;
-        if !lists(&metadata.code_challenge_methods_supported, "S256") {
+        if !metadata.lists("code_challenge_methods_supported", "S256") {
             let issuer = quoted(at.issuer.name());
             return Err(format!("{issuer} does not list PKCE with S256, which MCP requires").into());
         }
-        let page = at.issuer.link("authorization endpoint", &metadata.authorization_endpoint)?;
+        let page = at.issuer.link("authorization_endpoint")?;
         page.locate(&self.web).await?;
 
         // If the issuer has forgotten a client, it tells the person and not us. So a registration
@@ -44,7 +44,7 @@ impl Flow {
         }
         // A client may ask only for the scopes that it registered with.
         let earlier = earlier.filter(|earlier| earlier.scopes.covers(scopes)).map(|it| it.client);
-        let is_offline = lists(&metadata.scopes_supported, OFFLINE) && !scopes.is_empty();
+        let is_offline = metadata.lists("scopes_supported", OFFLINE) && !scopes.is_empty();
         let scopes = scopes.clone().with(is_offline.then_some(OFFLINE));
         let way_back = sign_in.prepare(earlier.as_ref().and_then(|c| c.redirect_uri.as_deref()))?;
         let redirect_uri = way_back.uri().to_owned();
@@ -87,8 +87,7 @@ fn code_in(reply: &Url, state: &Secret, issuer: &Issuer) -> Result<String, Error
     if get("state").as_ref() != Some(&state.0) {
         return Err("the reply is not to this sign-in: its `state` differs".into());
     }
-    let must_be_named =
-        issuer.metadata.authorization_response_iss_parameter_supported == Some(true);
+    let must_be_named = issuer.metadata.is_true("authorization_response_iss_parameter_supported");
     if get("iss").map_or(must_be_named, |named| named != issuer.name()) {
         let issuer = quoted(issuer.name());
         return Err(

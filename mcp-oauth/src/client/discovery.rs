@@ -1,17 +1,21 @@
 //! From a server to its authorization server.
 
-use mcp_service::Error;
-use serde::Deserialize;
+use std::time::Duration;
+
+use mcp_service::{Error, http::StatusCode};
 use url::Url;
 
 use super::{OAuth, flow::Flow};
 use crate::{
-    issuer::{Issuer, Listed},
-    net::{Link, Reach, is_same, quoted},
+    document::Document,
+    issuer::Issuer,
+    net::{Link, Miss, Reach, is_same, quoted},
     scopes::Scopes,
 };
 
 const DOCUMENT: &str = "oauth-protected-resource";
+const MEMBERS: &[&str] = &["resource", "authorization_servers"];
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// Who protects a server, and under which name.
 #[derive(Clone, Debug)]
@@ -24,11 +28,10 @@ pub(super) struct Protection {
     pub(super) is_issuer_trusted: bool,
 }
 
-#[derive(Deserialize)]
-struct Metadata {
-    resource: String,
-    authorization_servers: Listed,
-    scopes_supported: Listed,
+/// A place that failed. It may hold metadata that names another issuer than a later place does.
+struct Outage {
+    why: String,
+    status: Option<StatusCode>,
 }
 
 impl Flow {
@@ -36,28 +39,41 @@ impl Flow {
     pub(super) async fn discover(&self, named: Option<String>) -> Result<Protection, Error> {
         let reach = self.server.locate(&self.web).await?.reach;
         let server = Link { from: reach, ..self.server.clone() };
-        let mut places =
-            Vec::from_iter(named.as_ref().map(|url| Link::new(url, reach)).transpose()?);
-        places.extend((!server.path().is_empty()).then(|| server.well_known(DOCUMENT)));
-        places.push(server.at("").well_known(DOCUMENT));
+        if let Some(place) = named.as_ref().and_then(|url| server.join(url).ok()) {
+            match self.get_metadata(&server.secure(place)).await {
+                Ok((metadata, from)) => return self.protection(&metadata, from, named).await,
+                Err(Miss::Absent(_)) => {}
+                Err(failed) => return Err(failed.into_error()),
+            }
+        }
 
-        for place in places {
-            if let Some((metadata, from)) = place.get::<Metadata>(&self.web).await? {
-                self.check_resource(&metadata.resource)?;
-                let issuers = metadata.authorization_servers.unwrap_or_default();
-                let (issuer, is_issuer_trusted) = self.choose_issuer(&issuers, from).await?;
-                return Ok(Protection {
-                    issuer,
-                    is_issuer_trusted,
-                    resource: metadata.resource,
-                    resource_metadata: named,
-                    listed_scopes: Scopes::of(metadata.scopes_supported.unwrap_or_default()),
-                });
+        let own = (!server.path().is_empty()).then(|| server.well_known(DOCUMENT));
+        let mut outage = None;
+        for place in own.into_iter().chain([server.at("").well_known(DOCUMENT)]) {
+            match self.get_metadata(&place).await {
+                Ok((metadata, from)) => {
+                    if let Some(outage) = outage
+                        && !self.can_stand_in(&metadata, &outage, &server).await?
+                    {
+                        return Err(outage.why.into());
+                    }
+                    return self.protection(&metadata, from, named).await;
+                }
+                Err(Miss::Absent(_)) => {}
+                Err(Miss::Failed { why, status }) => {
+                    _ = outage.get_or_insert(Outage { why, status })
+                }
             }
         }
 
         // In 2025-03-26 a server is its own authorization server.
-        let issuer = self.choose_issuer(&[server.url.origin().ascii_serialization()], reach).await;
+        let origin = server.url.origin().ascii_serialization();
+        if let Some(outage) = outage
+            && !self.known_issuer().await?.is_some_and(|known| is_same(&known, &origin))
+        {
+            return Err(outage.why.into());
+        }
+        let issuer = self.choose_issuer(&[origin], reach).await;
         let (issuer, is_issuer_trusted) = issuer.map_err(|error| {
             format!("it names no authorization server, so it may want a key in a header ({error})")
         })?;
@@ -68,6 +84,69 @@ impl Flow {
             listed_scopes: Scopes::default(),
             issuer,
             is_issuer_trusted,
+        })
+    }
+
+    async fn get_metadata(&self, place: &Link) -> Result<(Document, Reach), Miss> {
+        match place.get(&self.web, MEMBERS).await {
+            Err(Miss::Failed { status: Some(status), .. }) if status.is_server_error() => {
+                self.web.runtime().sleep(RETRY_PAUSE).await;
+                place.get(&self.web, MEMBERS).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the site's metadata will do, although the place for the server's own has failed.
+    async fn can_stand_in(
+        &self,
+        metadata: &Document,
+        outage: &Outage,
+        server: &Link,
+    ) -> Result<bool, Error> {
+        if let Some(known) = self.known_issuer().await? {
+            return Ok(metadata
+                .words("authorization_servers")
+                .iter()
+                .any(|it| is_same(it, &known)));
+        }
+        let is_ours = |url: Url| Link { url, ..*server }.path() == server.path();
+        if metadata.words("resource").iter().any(|it| Url::parse(it).is_ok_and(is_ours)) {
+            return Ok(true);
+        }
+        // Some gateways fail like this on every path that they do not route.
+        let Some(status) = outage.status.filter(StatusCode::is_server_error) else {
+            return Ok(false);
+        };
+        let nowhere = server.at("/.well-known/no-such-document").get(&self.web, MEMBERS).await;
+        Ok(matches!(nowhere, Err(Miss::Failed { status: Some(same), .. }) if same == status))
+    }
+
+    async fn known_issuer(&self) -> Result<Option<String>, Error> {
+        let saved = self.saved_for_server().await?.map(|saved| saved.issuer);
+        Ok(self.oauth.issuer.clone().or(saved))
+    }
+
+    async fn protection(
+        &self,
+        metadata: &Document,
+        from: Reach,
+        named: Option<String>,
+    ) -> Result<Protection, Error> {
+        // Some servers publish a list of them.
+        let resources = metadata.words("resource");
+        let ours = resources.iter().find(|resource| self.check_resource(resource).is_ok());
+        let resource =
+            ours.or(resources.first()).ok_or("the server's metadata has no `resource`")?;
+        self.check_resource(resource)?;
+        let issuers = metadata.words("authorization_servers");
+        let (issuer, is_issuer_trusted) = self.choose_issuer(&issuers, from).await?;
+        Ok(Protection {
+            issuer,
+            is_issuer_trusted,
+            resource: resource.clone(),
+            resource_metadata: named,
+            listed_scopes: Scopes::of(metadata.words("scopes_supported")),
         })
     }
 
@@ -107,9 +186,8 @@ impl Flow {
 
         let is_trusted = pinned.is_some()
             || saved.is_some_and(|it| it.is_issuer_trusted && is_same(&it.issuer, name));
-        let issuer =
-            Issuer::discover(&self.web, name, if is_trusted { Reach::Loopback } else { from })
-                .await?;
+        let from = if is_trusted { Reach::Loopback } else { from };
+        let issuer = Issuer::discover(&self.web, name, from, "token_endpoint").await?;
         match identity.is_none() || is_same(trusted.get_or_init(|| name.clone()), name) {
             true => Ok((issuer, is_trusted)),
             false => Err(stranger(name).into()),

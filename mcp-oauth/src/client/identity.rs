@@ -12,7 +12,7 @@ use super::token::Form;
 use crate::{
     OAuthError,
     crypto::{Secret, choose_back_end, signing_algorithm},
-    issuer::{Issuer, lists},
+    issuer::Issuer,
     net::Link,
     store::SavedClient,
 };
@@ -110,10 +110,8 @@ impl ClientIdentity {
         match &self.proof {
             Proof::None => {}
             Proof::Secret { secret, method } => {
-                let listed =
-                    issuer.map(|issuer| &issuer.metadata.token_endpoint_auth_methods_supported);
-                let listed =
-                    [BASIC, POST, NONE].into_iter().find(|m| listed.is_some_and(|l| lists(l, m)));
+                let is_listed = |method: &&str| issuer.is_some_and(|it| it.takes_proof(method));
+                let listed = [BASIC, POST, NONE].into_iter().find(is_listed);
                 match method.as_deref().or(listed) {
                     Some(NONE) => {}
                     Some(POST) => form.push(("client_secret", secret.0.clone())),

@@ -11,14 +11,9 @@ use super::{
     ClientIdentity,
     flow::Flow,
     identity::{BASIC, NONE, POST},
-    token::{Reply, TokenError},
+    token::{TokenError, read_reply},
 };
-use crate::{
-    crypto::Secret,
-    issuer::{Issuer, lists},
-    scopes::Scopes,
-    store::SavedClient,
-};
+use crate::{crypto::Secret, issuer::Issuer, scopes::Scopes, store::SavedClient};
 
 impl Flow {
     pub(super) async fn client_at(
@@ -28,7 +23,7 @@ impl Flow {
         scopes: &Scopes,
         earlier: Option<SavedClient>,
     ) -> Result<SavedClient, Error> {
-        let takes_documents = issuer.metadata.client_id_metadata_document_supported == Some(true);
+        let takes_documents = issuer.metadata.is_true("client_id_metadata_document_supported");
         let earlier = earlier.filter(|client| client.redirect_uri.as_deref() == Some(redirect_uri));
         match (&self.oauth.identity, &self.oauth.document, earlier) {
             (Some(identity), ..) => Ok(identity.to_saved()),
@@ -53,10 +48,8 @@ impl Flow {
         redirect_uri: &str,
         scopes: &Scopes,
     ) -> Result<SavedClient, Error> {
-        let endpoint =
-            issuer.link("registration endpoint", &issuer.metadata.registration_endpoint)?;
-        let methods = &issuer.metadata.token_endpoint_auth_methods_supported;
-        let method = [NONE, BASIC, POST].into_iter().find(|method| lists(methods, method));
+        let endpoint = issuer.link("registration_endpoint")?;
+        let method = [NONE, BASIC, POST].into_iter().find(|method| issuer.takes_proof(method));
         let mut request = json!({
             "client_name": self.oauth.name,
             "application_type": if is_on_the_web(redirect_uri) { "web" } else { "native" },
@@ -67,7 +60,7 @@ impl Flow {
         });
         let send = async |request: String| {
             let kind = (CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            Reply::read(&endpoint.post(&self.web, HeaderMap::from_iter([kind]), request).await?, [])
+            read_reply(&endpoint.post(&self.web, HeaderMap::from_iter([kind]), request).await?, [])
         };
         // Some issuers grant only scopes that were registered. Others refuse a resource's scopes here.
         let without_scopes = request.to_string();

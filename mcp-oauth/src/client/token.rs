@@ -1,18 +1,18 @@
 //! Requests to an authorization server's endpoints, and its replies.
 
 use mcp_service::{
-    Error, JsonObject, Token, Web,
+    Error, Token, Web,
     http::{
         HeaderMap, HeaderValue, Response,
         header::{AUTHORIZATION, CONTENT_TYPE},
     },
 };
-use serde_json::Value;
-use url::form_urlencoded::Serializer;
+use url::form_urlencoded::{self, Serializer};
 
 use super::{ClientIdentity, discovery::Protection};
 use crate::{
     crypto::Secret,
+    document::Document,
     issuer::Issuer,
     net::{Link, quoted},
     scopes::Scopes,
@@ -20,6 +20,9 @@ use crate::{
 
 /// A token is renewed when a tenth of its life is left, or this many seconds if that is less.
 const MAX_MARGIN: u64 = 60;
+/// These cannot be sent as bearer tokens. Any other type is a provider's own word for one.
+const BOUND_TYPES: [&str; 4] = ["dpop", "mac", "n_a", "pop"];
+const FORM: &str = "application/x-www-form-urlencoded";
 const SECRET_FIELDS: [&str; 7] = [
     "assertion",
     "client_assertion",
@@ -61,23 +64,29 @@ impl ClientIdentity {
         at: &Protection,
         mut form: Form,
     ) -> Result<Issued, TokenError> {
-        let endpoint = at.issuer.link("token endpoint", &at.issuer.metadata.token_endpoint)?;
+        let endpoint = at.issuer.link("token_endpoint")?;
         form.push(("resource", at.resource.clone()));
         let asked_at = web.runtime().now().unix.as_secs();
         let reply = self.post(web, &endpoint, Some(&at.issuer), form).await?;
 
-        let is_bearer = reply.text("token_type").is_none_or(|t| t.eq_ignore_ascii_case("bearer"));
-        let token = reply.text("access_token").filter(|_| is_bearer);
-        let token = token.ok_or(Error::from("the authorization server gave no bearer token"))?;
+        let kind = reply.text("token_type").unwrap_or_default();
+        if BOUND_TYPES.iter().any(|bound| bound.eq_ignore_ascii_case(kind.trim())) {
+            let why = format!(
+                "the authorization server gave a {} token, not a bearer token",
+                quoted(&kind)
+            );
+            return Err(Error::from(why).into());
+        }
+        let token = reply.text("access_token");
+        let token =
+            token.ok_or(Error::from("the authorization server's reply has no `access_token`"))?;
         Token::bearer(&token)?;
-        let lifetime = reply.0.get("expires_in").and_then(|seconds| {
-            seconds.as_f64().or_else(|| seconds.as_str()?.parse().ok()).filter(|s| *s >= 1.0)
-        });
+        let lifetime = reply.number("expires_in").filter(|seconds| *seconds >= 1.0);
         let useful = lifetime.map(|seconds| seconds as u64).map(|s| s - (s / 10).min(MAX_MARGIN));
         Ok(Issued {
             access_token: Secret(token),
             refresh_token: reply.text("refresh_token").map(Secret),
-            granted: reply.text("scope").map(|scope| Scopes::of([scope])),
+            granted: Some(Scopes::of(reply.words("scope"))).filter(|scopes| !scopes.is_empty()),
             renew_at: useful.map(|seconds| asked_at.saturating_add(seconds)),
         })
     }
@@ -88,8 +97,8 @@ impl ClientIdentity {
         issuer: &Issuer,
         token: &Secret,
     ) -> Result<(), Error> {
-        if let url @ Some(_) = &issuer.metadata.revocation_endpoint {
-            let endpoint = issuer.link("revocation endpoint", url)?;
+        if issuer.metadata.text("revocation_endpoint").is_some() {
+            let endpoint = issuer.link("revocation_endpoint")?;
             self.post(web, &endpoint, Some(issuer), vec![("token", token.0.clone())]).await?;
         }
         Ok(())
@@ -101,9 +110,9 @@ impl ClientIdentity {
         endpoint: &Link,
         issuer: Option<&Issuer>,
         mut form: Form,
-    ) -> Result<Reply, TokenError> {
+    ) -> Result<Document, TokenError> {
         let proof = self.prove(&mut form, endpoint, issuer, web.runtime().now().unix)?;
-        let kind = HeaderValue::from_static("application/x-www-form-urlencoded");
+        let kind = HeaderValue::from_static(FORM);
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, kind)]);
         headers.extend(proof.map(|proof| (AUTHORIZATION, proof)));
         let body = Serializer::new(String::new()).extend_pairs(&form).finish();
@@ -111,42 +120,40 @@ impl ClientIdentity {
 
         let secrets = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
         let secrets = secrets.map(|(_, secret)| secret).chain(self.shared_secret().map(|s| &s.0));
-        Reply::read(&response, secrets)
+        read_reply(&response, secrets)
     }
 }
 
-pub(super) struct Reply(JsonObject);
-
-impl Reply {
-    /// `secrets` were in the request, and an error may quote them.
-    pub(super) fn read<'a>(
-        response: &Response<Vec<u8>>,
-        secrets: impl IntoIterator<Item = &'a String>,
-    ) -> Result<Self, TokenError> {
-        let reply = Self(serde_json::from_slice(response.body()).unwrap_or_default());
-        let status = response.status();
-        // Some servers send errors with status 200.
-        let Some(code) = reply.text("error") else {
-            return match status.as_u16() {
-                200..300 => Ok(reply),
-                400 | 401 => {
-                    Err(TokenError::Denied { code: String::new(), said: status.to_string() })
-                }
-                _ => Err(Error::from(format!("the authorization server answered {status}")).into()),
-            };
-        };
-        let said = reply.text("error_description").map_or(code.clone(), |s| format!("{code}: {s}"));
-        let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
-        let said = quoted(&secrets.fold(said, |said, secret| said.replace(secret, "[secret]")));
-        let may_pass = matches!(status.as_u16(), 408 | 429 | 500..)
-            || matches!(&*code, "server_error" | "temporarily_unavailable");
-        Err(match may_pass {
-            true => Error::from(format!("the authorization server failed: {said}")).into(),
-            false => TokenError::Denied { code, said },
-        })
+/// `secrets` were in the request, and an error may quote them.
+pub(super) fn read_reply<'a>(
+    response: &Response<Vec<u8>>,
+    secrets: impl IntoIterator<Item = &'a String>,
+) -> Result<Document, TokenError> {
+    let (status, body) = (response.status(), response.body());
+    // Servers from the days of OAuth 1 answer with a form, under any content type.
+    let form = || Document(form_urlencoded::parse(body.trim_ascii()).collect());
+    let reply = Document::parse(body).ok().or_else(|| (!body.contains(&b'<')).then(form));
+    let reply = reply.unwrap_or_default();
+    // Some servers send errors with status 200, and some put an object in `error`.
+    let inner = Document(reply.0["error"].clone());
+    let code = reply.0["error"].as_str().filter(|code| !code.is_empty()).map(str::to_owned);
+    let explanation = ["error_description", "message", "detail"].map(|name| reply.text(name));
+    let explanation = explanation.into_iter().flatten().next().or(inner.text("message"));
+    if code.is_none() && !inner.has("message") && status.is_success() {
+        return Ok(reply);
     }
 
-    pub(super) fn text(&self, name: &str) -> Option<String> {
-        self.0.get(name).and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::to_owned)
+    let said = code.clone().unwrap_or(status.to_string());
+    let said = explanation.map_or(said.clone(), |explanation| format!("{said}: {explanation}"));
+    let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
+    let said = quoted(&secrets.fold(said, |said, secret| said.replace(secret, "[secret]")));
+    let is_denied = match code.as_deref() {
+        Some("server_error" | "temporarily_unavailable") => false,
+        Some(_) => !matches!(status.as_u16(), 408 | 429 | 500..),
+        None => matches!(status.as_u16(), 400 | 401),
+    };
+    if is_denied {
+        return Err(TokenError::Denied { code: code.unwrap_or_default(), said });
     }
+    Err(Error::from(format!("the authorization server failed: {said}")).into())
 }

@@ -5,17 +5,18 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 use jsonwebtoken::{DecodingKey, Header};
 use mcp_service::{Error, Web};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::VerifyError;
 use crate::{
+    document::Document,
     issuer::Issuer,
-    net::{Link, Reach, quoted, within},
+    net::{Link, Miss, Reach, quoted, within},
 };
 
 const FRESH: Duration = Duration::from_secs(10 * 60);
@@ -117,21 +118,21 @@ impl Keys {
     }
 
     async fn fetch(&self) -> Result<Arc<[Key]>, Error> {
-        #[derive(Deserialize)]
-        struct Set {
-            keys: Vec<Value>,
-        }
-
         let link = match &self.url {
             Some(url) => Link::trusted(url)?,
             None => {
-                let issuer = Issuer::discover(&self.web, &self.issuer, Reach::Loopback).await?;
-                issuer.link("`jwks_uri`", &issuer.metadata.jwks_uri)?
+                let issuer =
+                    Issuer::discover(&self.web, &self.issuer, Reach::Loopback, "jwks_uri").await?;
+                issuer.link("jwks_uri")?
             }
         };
-        let missing = || format!("there are no keys at {}", quoted(&link.name()));
-        let (set, _) = link.get::<Set>(&self.web).await?.ok_or_else(missing)?;
-        Ok(set.keys.iter().filter_map(Key::read).take(MAX_KEYS).collect())
+        let (set, _) = link.get(&self.web, &["keys"]).await.map_err(Miss::into_error)?;
+        let keys = set.0["keys"].as_array().into_iter().flatten();
+        let keys: Arc<[Key]> = keys.filter_map(Key::read).take(MAX_KEYS).collect();
+        if keys.is_empty() {
+            tracing::warn!("none of the keys at {} can check a signature", quoted(&link.name()));
+        }
+        Ok(keys)
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -144,12 +145,24 @@ impl Keys {
 }
 
 impl Key {
-    /// A set may hold keys of other kinds and for other uses.
+    /// A set may hold keys of other kinds and for other uses. Members that we do not need are not read.
     fn read(jwk: &Value) -> Option<Self> {
-        let text = |name: &str| jwk[name].as_str().map(str::to_owned);
-        let key = DecodingKey::from_jwk(&Deserialize::deserialize(jwk).ok()?).ok()?;
-        let signs = text("use").is_none_or(|purpose| purpose == "sig");
-        signs.then(|| Self { id: text("kid"), algorithm: text("alg"), key })
+        let jwk = Document(jwk.clone());
+        // Some issuers write plain base64, and Java puts a zero before a number to mark its sign.
+        let part =
+            |name| Some(jwk.text(name)?.replace('+', "-").replace('/', "_").replace('=', ""));
+        let number = |name| {
+            let bytes = BASE64_URL_SAFE_NO_PAD.decode(part(name)?).ok()?;
+            Some(Vec::from_iter(bytes.into_iter().skip_while(|byte| *byte == 0)))
+        };
+        let key = match &*jwk.text("kty")? {
+            "RSA" => DecodingKey::from_rsa_raw_components(&number("n")?, &number("e")?),
+            "EC" => DecodingKey::from_ec_components(&part("x")?, &part("y")?).ok()?,
+            "OKP" => DecodingKey::from_ed_components(&part("x")?).ok()?,
+            _ => return None,
+        };
+        let signs = jwk.words("use").iter().all(|purpose| purpose == "sig");
+        signs.then(|| Self { id: jwk.text("kid"), algorithm: jwk.text("alg"), key })
     }
 
     pub(super) fn suits(&self, header: &Header) -> bool {

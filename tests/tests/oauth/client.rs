@@ -124,7 +124,7 @@ async fn an_issuer_that_is_down_fails_calls_but_costs_no_sign_in() {
     sleep(EXPIRY).await;
     world.stage(TOKEN_ENDPOINT, 503, &[], "");
     for outcome in join_all((0..50).map(|_| whoami(&client))).await {
-        assert_has(outcome.unwrap_err(), "the authorization server answered 503");
+        assert_has(outcome.unwrap_err(), "the authorization server failed: \"503");
     }
     assert!(world.grants().len() < 5, "calls that wait for a refresh share its failure");
     world.state().staged.clear();

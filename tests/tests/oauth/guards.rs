@@ -112,7 +112,7 @@ async fn replies_are_bounded_in_size_time_and_redirects() {
     assert_has(refusal(&world).await, "larger than 1048576 bytes");
     world.stage(SERVER_METADATA, 302, &[("location", SERVER_METADATA)], "");
     assert_has(refusal(&world).await, "redirects too often");
-    world.stage(SERVER_METADATA, 200, &[], "[]");
+    world.stage(SERVER_METADATA, 200, &[], "{");
     assert_has(refusal(&world).await, "is malformed");
 
     let start = Instant::now();

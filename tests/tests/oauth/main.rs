@@ -5,6 +5,7 @@ mod guards;
 mod issuer;
 mod owners;
 mod server;
+mod sloppy;
 mod store;
 #[allow(dead_code, reason = "it is shared with the tests of the service")]
 #[path = "../service/support.rs"]

@@ -8,8 +8,12 @@ use std::{
     time::Duration,
 };
 
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
-use hyper::{body::Bytes, service::Service};
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    body::{Bytes, Frame},
+    service::Service,
+};
 use hyper_util::service::TowerToHyperService;
 use mcp_service::adapter::{self, HttpStack};
 use mcp_tokio::{
@@ -41,6 +45,8 @@ pub(crate) struct State {
     /// Responses by URL, in place of the real ones.
     pub(crate) staged: HashMap<String, Response<String>>,
     pub(crate) delays: HashMap<&'static str, Duration>,
+    /// Of the issuer's responses, and of staged ones.
+    pub(crate) leaves_bodies_open: bool,
     pub(crate) seen: Vec<Seen>,
     /// The parameters of each page that a person was sent to.
     pub(crate) visits: Vec<Fields>,
@@ -55,8 +61,16 @@ pub(crate) struct Seen {
 
 impl World {
     pub(crate) fn new() -> Self {
-        let (service, staged, delays, seen, visits) = Default::default();
-        let state = State { issuer: Issuer::new(), service, staged, delays, seen, visits };
+        let (service, staged, delays, leaves_bodies_open, seen, visits) = Default::default();
+        let state = State {
+            issuer: Issuer::new(),
+            service,
+            staged,
+            delays,
+            leaves_bodies_open,
+            seen,
+            visits,
+        };
         let world = Self(Arc::new(state.into()));
         world.protect(mcp_tests::protection(world.web(), SERVER, ISSUER).unwrap());
         world
@@ -202,6 +216,10 @@ impl HttpStack for Stack {
         };
         sleep(delay).await;
         Ok(match response {
+            Some(response) if self.0.state().leaves_bodies_open => response.map(|body| {
+                let frames = stream::iter([Ok(Frame::data(body.into()))]).chain(stream::pending());
+                StreamBody::new(frames).boxed_unsync()
+            }),
             Some(response) => response.map(|body| Full::from(body).boxed_unsync()),
             None => {
                 let request = request.map(Full::<Bytes>::from);
