@@ -145,7 +145,13 @@ impl ClientSession {
                 return self.fail(CallError::Rpc(error));
             }
             Err(CallError::Rpc(error)) => error.supported_revisions(),
-            Err(CallError::PeerMisbehaved(_)) => None,
+            // A firewall may block a method that it does not know, and a server may crash on one.
+            Err(
+                CallError::PeerMisbehaved(_)
+                | CallError::Http { status: 403 | 502, .. }
+                | CallError::Transport(_)
+                | CallError::Unreachable(_),
+            ) if may_fall_back => None,
             Err(error) => return self.fail(error),
         };
         match (offered, self.newest_legacy().filter(|_| may_fall_back)) {

@@ -39,7 +39,7 @@ fn whatever_an_old_server_makes_of_the_probe_leads_to_the_handshake() {
 
 #[test]
 fn a_failure_that_says_nothing_of_the_era_ends_the_connection() {
-    let table = [(401, -32000), (403, -32000), (429, -32000), (503, -32603), (400, -32020)];
+    let table = [(401, -32000), (429, -32000), (503, -32603), (400, -32020)];
     cases(table, |(status, code)| {
         let mut script = Script::new(client());
         let [probe] = script.expect(["server/discover"]);
@@ -50,6 +50,18 @@ fn a_failure_that_says_nothing_of_the_era_ends_the_connection() {
         }
         script.assert_at_rest();
         assert!(script.transport.is_finished());
+    });
+}
+
+#[test]
+fn a_probe_that_is_blocked_or_crashes_its_server_leads_to_initialize() {
+    cases([403, 502], |status| {
+        let mut script = Script::new(client());
+        let [probe] = script.expect(["server/discover"]);
+        script.respond(&probe, status, &[], "no");
+        let [handshake] = script.expect(["initialize"]);
+        script.respond(&handshake, status, &[], "no");
+        assert_matches!(script.closed(), CallError::Http { status: got, .. } if got == status);
     });
 }
 

@@ -268,7 +268,7 @@ impl Run {
         let wire = match (reaction, kind) {
             (Forge, Form) => Wire::forging(r#""confirm":true"#, r#""confirm":"yes""#),
             (Forge, Url) => Wire::forging(r#""action":"accept""#, r#""action":"maybe""#),
-            (Forge, Sample) => Wire::forging(r#""role":"assistant""#, r#""role":7"#),
+            (Forge, Sample) => Wire::forging(r#""text","text":"Snow""#, r#"7,"text":"Snow""#),
             (Forge, Roots) => Wire::forging(r#""uri":"file:///home""#, r#""uri":7"#),
             _ => Wire::new(),
         };

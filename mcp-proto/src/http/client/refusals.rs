@@ -118,7 +118,7 @@ pub(super) fn is_in_the_way(status: u16) -> bool {
 
 /// Whether an error is the server's own word on the request, rather than a router's.
 fn is_about_request((id, error): &(Option<RequestId>, RpcError)) -> bool {
-    id.as_ref().and_then(RequestId::as_i64).is_some()
+    id.as_ref().and_then(RequestId::as_ours).is_some()
         || matches!(error.code, ErrorCode::UNSUPPORTED_REVISION | ErrorCode::HEADER_MISMATCH)
 }
 
