@@ -127,17 +127,17 @@ impl Policy {
         };
         for item in settings.objects("deniedMcpServers")?.into_iter().flatten() {
             match claude_server("deniedMcpServers", &item)? {
-                Chosen::ByName(name) => self.excluded.push(name),
-                Chosen::ByCommand => {
+                Selector::Name(name) => self.excluded.push(name),
+                Selector::Command => {
                     self.fails_children = unchecked("deniedMcpServers", "serverCommand")
                 }
-                Chosen::ByUrl => self.fails_http = unchecked("deniedMcpServers", "serverUrl"),
+                Selector::Url => self.fails_http = unchecked("deniedMcpServers", "serverUrl"),
             }
         }
         let Some(items) = settings.objects("allowedMcpServers")? else { return Ok(()) };
         let mut names = Vec::new();
         for item in items {
-            let Chosen::ByName(name) = claude_server("allowedMcpServers", &item)? else {
+            let Selector::Name(name) = claude_server("allowedMcpServers", &item)? else {
                 self.fails_children =
                     unchecked("allowedMcpServers", "serverCommand` or `serverUrl");
                 self.fails_http = self.fails_children.clone();
@@ -192,21 +192,21 @@ impl Policy {
 }
 
 /// How an item of Claude Code's lists chooses servers.
-enum Chosen {
-    ByName(String),
-    ByCommand,
-    ByUrl,
+enum Selector {
+    Name(String),
+    Command,
+    Url,
 }
 
-fn claude_server(field: &str, item: &Fields<'_>) -> Read<Chosen> {
+fn claude_server(field: &str, item: &Fields<'_>) -> Read<Selector> {
     if !item.all("serverCommand").is_empty() {
-        return Ok(Chosen::ByCommand);
+        return Ok(Selector::Command);
     }
     if !item.all("serverUrl").is_empty() {
-        return Ok(Chosen::ByUrl);
+        return Ok(Selector::Url);
     }
     let name = item.text("serverName")?;
-    name.map(Chosen::ByName).ok_or_else(|| wrong(field, "has an item with no `serverName`"))
+    name.map(Selector::Name).ok_or_else(|| wrong(field, "has an item with no `serverName`"))
 }
 
 fn zed_denies(fields: &Fields<'_>, field: &str) -> Read<Option<bool>> {
