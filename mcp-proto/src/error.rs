@@ -125,7 +125,8 @@ impl From<std::io::Error> for CallError {
     }
 }
 
-/// For passing a failure on. A peer's own error keeps its code, message and data.
+/// For passing a failure on. A peer's own error keeps its code, message and data. What is known of
+/// a connection is left out, since it can quote an address, a key or a child's standard error.
 impl From<CallError> for RpcError {
     fn from(error: CallError) -> Self {
         match error {
@@ -133,6 +134,15 @@ impl From<CallError> for RpcError {
             | CallError::Unanswered(error)
             | CallError::TaskFailed { error, .. } => error,
             CallError::MissingCapability(capability) => Self::missing_capability(capability),
+            CallError::Closed(_)
+            | CallError::Unreachable(_)
+            | CallError::Transport(_)
+            | CallError::Http { .. } => Self::internal("the connection to a peer failed"),
+            CallError::Unauthorized(_) | CallError::SignInFailed(_) => {
+                Self::internal("a peer refused access")
+            }
+            CallError::PeerMisbehaved(_) => Self::internal("a peer broke the protocol"),
+            CallError::Store(_) => Self::internal("the server's store failed"),
             other => Self::internal(other.to_string()),
         }
     }

@@ -94,7 +94,11 @@ pub(crate) fn parse_task(json: &Json) -> Result<Box<Task>, CallError> {
         matches!(key, "ttl" | "pollInterval") && json.get(&format!("{key}Ms")).is_some()
     };
     let once = |_| Json::object(|task| task.spread_raw(json, |key| !is_repeated(key))).parse();
-    json.parse().or_else(once).map_err(|error| CallError::malformed("a task", error))
+    let nested = |error| json.get("task").map_or(Err(error), |task| task.parse());
+    json.parse()
+        .or_else(once)
+        .or_else(nested)
+        .map_err(|error| CallError::malformed("a task", error))
 }
 
 fn is_invalid_params(error: &CallError) -> bool {

@@ -70,6 +70,7 @@ impl Flow {
         let origin = server.url.origin().ascii_serialization();
         if let Some(outage) = outage
             && !self.known_issuer().await?.is_some_and(|known| is_same(&known, &origin))
+            && !self.fails_everywhere(&outage, &server).await
         {
             return Err(outage.why.into());
         }
@@ -114,12 +115,14 @@ impl Flow {
         if metadata.words("resource").iter().any(|it| Url::parse(it).is_ok_and(is_ours)) {
             return Ok(true);
         }
-        // Some gateways fail like this on every path that they do not route.
-        let Some(status) = outage.status.filter(StatusCode::is_server_error) else {
-            return Ok(false);
-        };
+        Ok(self.fails_everywhere(outage, server).await)
+    }
+
+    /// Some gateways fail like this on every path that they do not route.
+    async fn fails_everywhere(&self, outage: &Outage, server: &Link) -> bool {
+        let Some(status) = outage.status.filter(StatusCode::is_server_error) else { return false };
         let nowhere = server.at("/.well-known/no-such-document").get(&self.web, MEMBERS).await;
-        Ok(matches!(nowhere, Err(Miss::Failed { status: Some(same), .. }) if same == status))
+        matches!(nowhere, Err(Miss::Failed { status: Some(same), .. }) if same == status)
     }
 
     async fn known_issuer(&self) -> Result<Option<String>, Error> {

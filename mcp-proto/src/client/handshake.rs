@@ -105,12 +105,17 @@ impl ClientSession {
     }
 
     pub(super) fn handshake_timed_out(&mut self) {
-        match (&self.phase, self.newest_legacy()) {
+        match self.phase {
             _ if self.is_signing_in() => self.extend_handshake(self.core.now),
-            (&Phase::Probing { probes, may_fall_back: true, .. }, Some(legacy)) => {
-                self.initialize(legacy, probes, true)
-            }
+            Phase::Probing { probes, may_fall_back: true, .. } => self.probe_unanswered(probes),
             _ => self.fail(CallError::Timeout(self.config.timeout)),
+        }
+    }
+
+    fn probe_unanswered(&mut self, probes: u8) {
+        match self.newest_legacy() {
+            Some(legacy) => self.initialize(legacy, probes, true),
+            None => self.no_common_revision(Vec::new()),
         }
     }
 
@@ -145,13 +150,20 @@ impl ClientSession {
                 return self.fail(CallError::Rpc(error));
             }
             Err(CallError::Rpc(error)) => error.supported_revisions(),
-            // A firewall may block a method that it does not know, and a server may crash on one.
+            // A firewall may block a method that it does not know.
+            Err(CallError::PeerMisbehaved(_) | CallError::Http { status: 403, .. })
+                if may_fall_back =>
+            {
+                None
+            }
+            // A legacy server may crash on one, but a modern server may only be restarting.
             Err(
-                CallError::PeerMisbehaved(_)
-                | CallError::Http { status: 403 | 502, .. }
+                CallError::Http { status: 502, .. }
                 | CallError::Transport(_)
                 | CallError::Unreachable(_),
-            ) if may_fall_back => None,
+            ) if may_fall_back => {
+                return self.probe_unanswered(probes);
+            }
             Err(error) => return self.fail(error),
         };
         match (offered, self.newest_legacy().filter(|_| may_fall_back)) {
@@ -166,9 +178,7 @@ impl ClientSession {
         let result = match (result, ours.and(Revisions::MODERN).newest()) {
             (Ok(body), _) => body.json().parse::<InitializeResult>(),
             (Err(CallError::Rpc(error)), modern) => {
-                // The lifecycle page's own example lists them under -32602, so any code will do.
-                let offered = error.data.as_ref().and_then(|data| data.get("supported"));
-                return match (offered.and_then(|list| list.parse().ok()), modern) {
+                return match (error.offered_revisions(), modern) {
                     (Some(offered), _) => self.take_offer(offered, probes + 1),
                     // The probe may only have been slow, and have fixed the server's era since.
                     (None, Some(modern)) if probe_was_silent => self.probe(modern, probes, false),

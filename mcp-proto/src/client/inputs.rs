@@ -153,6 +153,7 @@ impl ClientSession {
             self.misbehaved("the server sends requests but does not read our replies");
             return None;
         }
+        self.lost.note_question(&id);
         let stream = match batch {
             Some(_) => StreamId::MAIN,
             None => self.core.outbox.route_unnumbered(StreamId::MAIN),
@@ -172,7 +173,9 @@ impl ClientSession {
         &self,
         requests: Option<&Json>,
     ) -> Result<Vec<(String, InputRequest)>, CallError> {
-        let Some(requests) = requests else { return Ok(Vec::new()) };
+        let Some(requests) = requests.filter(|it| it.as_str() != "[]") else {
+            return Ok(Vec::new());
+        };
         let mut members = Vec::new();
         let max_questions = self.core.settings.limits.max_questions;
         requests.for_each_member(|key, request| {

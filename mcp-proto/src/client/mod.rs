@@ -21,8 +21,8 @@ pub use self::{
     request::{Request, Response, TaskMode},
 };
 use crate::{
-    CallError, CallId, Change, Message, Notification, Notify, Now, Peer, RequestId, RpcError,
-    Session, StreamId, Transmit,
+    CallError, CallId, Change, Message, Method, Notification, Notify, Now, Peer, RequestId,
+    RpcError, Session, StreamId, Transmit,
     collections::{IdMap, Table, Timers, earliest},
     core::{BatchId, Core, Outbox},
     method::{Rule, Side},
@@ -279,13 +279,7 @@ impl ClientSession {
             {
                 self.handle_batch(frames, stream);
             }
-            Frame::Batch(frames) => {
-                for frame in frames {
-                    let error = CallError::PeerMisbehaved(NO_BATCHES.into());
-                    self.handle_response(frame.answers(), Err(error));
-                }
-                self.misbehaved(NO_BATCHES);
-            }
+            Frame::Batch(frames) => self.refuse_batch(frames),
             Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
         }
     }
@@ -348,20 +342,43 @@ impl ClientSession {
     }
 
     fn handle_embedded(&mut self, Embedded { frame, is_quoted }: Embedded, stream: StreamId) {
-        // A log may repeat our own messages too, and those must not be answered.
-        let is_ours = match &frame {
-            Frame::Request { method, .. } | Frame::Notification { method, .. } => {
-                !Rule::is_sent_by(Side::Server, method)
+        let (request, id) = match &frame {
+            // A log may repeat our own messages too, and those must not be answered.
+            Frame::Request { method, .. } | Frame::Notification { method, .. }
+                if !Rule::is_sent_by(Side::Server, method) =>
+            {
+                return;
             }
-            _ => false,
+            _ if !is_quoted => {
+                self.handle_frame(frame, stream, None);
+                return self.take_core_events();
+            }
+            // The server may wait for an answer before it replies.
+            Frame::Request { id, method, .. } if method != Ping::NAME => {
+                (self.sole_request(), Some(id))
+            }
+            frame => (frame.answers(), frame.response_id()),
         };
-        if is_quoted {
-            let how = "it wrote other text on the line of its reply; it must log to standard error";
-            self.expect_no_reply(frame.answers(), CallError::PeerMisbehaved(how.into()));
-        } else if !is_ours {
-            self.handle_frame(frame, stream, None);
-            self.take_core_events();
+        if let Some(request) = request.filter(|request| self.sent.contains_key(request)) {
+            let how = "it wrote other text on the line of a message; it must log to standard error";
+            self.lost.add(self.core.now, request, CallError::PeerMisbehaved(how.into()), id);
         }
+    }
+
+    /// Nobody is left to wait for what the batch held.
+    fn refuse_batch(&mut self, frames: Vec<Frame>) {
+        for frame in frames {
+            self.handle_response(
+                frame.answers(),
+                Err(CallError::PeerMisbehaved(NO_BATCHES.into())),
+            );
+            if let Frame::Request { id, .. } = frame
+                && let Some(address) = self.address_for(id, None)
+            {
+                self.core.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
+            }
+        }
+        self.misbehaved(NO_BATCHES);
     }
 
     fn handle_batch(&mut self, frames: Vec<Frame>, stream: StreamId) {
@@ -486,7 +503,7 @@ impl ClientSession {
     /// Ends `request` with `error`, unless its reply comes soon after all.
     fn expect_no_reply(&mut self, request: Option<i64>, error: CallError) {
         if let Some(request) = request.filter(|id| self.sent.contains_key(id)) {
-            self.lost.add(self.core.now, request, error);
+            self.lost.add(self.core.now, request, error, None);
         }
     }
 
@@ -523,6 +540,11 @@ impl Session for ClientSession {
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
         while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
+        }
+        if self.link().is_none() && self.lines.may_lack_newline() {
+            self.core.set_time(now);
+            let error = CallError::PeerMisbehaved("it ends no message with a newline".into());
+            self.expect_no_reply(self.request_on(StreamId::MAIN), error);
         }
     }
 

@@ -102,16 +102,18 @@ impl ClientSession {
     }
 }
 
-/// Go writes an empty list as null, or leaves it out. A list under another name is a mistake.
+/// Go writes an empty list as null or leaves it out, and Lua as an object. Anything unknown in its
+/// place may be the list under another name, or an error.
 fn items_of(page: &Json, key: &str) -> Result<Json, CallError> {
-    let is_list = |json: &Json| json.as_str().starts_with('[');
-    let items = page.get(key);
-    let mut is_mistake = items.as_ref().is_some_and(|it| !is_list(it) && it.as_str() != "null");
-    if items.is_none() {
-        page.for_each_member(|_, member| is_mistake |= is_list(&member));
+    const USUAL: [&str; 5] = ["_meta", "cacheScope", "nextCursor", "resultType", "ttlMs"];
+    let (items, mut is_mistake) = (page.get(key), false);
+    match items.as_ref().map(Json::as_str) {
+        Some(items) => is_mistake = !items.starts_with('[') && !matches!(items, "null" | "{}"),
+        None => page.for_each_member(|name, _| is_mistake |= !USUAL.contains(&name)),
     }
     if is_mistake {
-        return Err(CallError::malformed("the result", format!("`{key}` must be a list")));
+        let why = format!("`{key}` must be a list: {}", Quoted(page.as_str()));
+        return Err(CallError::malformed("the result", why));
     }
     Ok(items.unwrap_or_default())
 }

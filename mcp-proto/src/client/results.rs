@@ -40,8 +40,10 @@ impl ClientSession {
         let Some(outgoing) = self.calls.get(call.0) else { return Ok(None) };
         let is_tool_call = outgoing.request.method == CallTool::NAME;
         // A task handle may carry stray members, so only `resultType` says what this is.
-        let result_type =
-            body.raw(Key::ResultType).filter(|_| modern).map(|_| body.text(Key::ResultType));
+        let result_type = body
+            .raw(Key::ResultType)
+            .filter(|it| modern && *it != r#""""#)
+            .map(|_| body.text(Key::ResultType));
         match result_type.as_ref().map(|text| text.as_deref().unwrap_or_default()) {
             Some("input_required") if outgoing.rule.rounds => {
                 self.begin_round(call, body.json()).map(|()| None)

@@ -59,7 +59,7 @@ impl Call {
 
     /// A tool's or a prompt's arguments, if any were given: always an object.
     pub fn arguments(&self) -> Option<Json> {
-        self.request.params.get(Key::Arguments)
+        self.request.params.get(Key::Arguments).filter(Json::is_object)
     }
 
     /// The request's `_meta`.
@@ -170,8 +170,9 @@ impl Inbound {
             true => &[Key::Arguments],
             false => &[],
         };
-        match objects.iter().find(|key| self.params.raw(**key).is_some_and(|j| !j.starts_with('{')))
-        {
+        // PHP writes an empty object as a list.
+        let is_wrong = |json: &str| !json.starts_with('{') && json != "[]";
+        match objects.iter().find(|key| self.params.raw(**key).is_some_and(is_wrong)) {
             Some(key) => wrong(*key, "an object"),
             None => Ok(()),
         }

@@ -1,6 +1,6 @@
 //! Checks one value against one field.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::LazyLock};
 
 use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
@@ -156,17 +156,19 @@ impl Format {
             r"^[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*",
             r"@[[:alnum:]]+(-+[[:alnum:]]+)*(\.[[:alnum:]]+(-+[[:alnum:]]+)*)*$",
         );
+        static SHAPES: LazyLock<[Regex; 3]> =
+            LazyLock::new(|| [DATE, TIME, EMAIL].map(|it| compile(it).expect("it is valid")));
+        let [date, time, email] = &*SHAPES;
         // RFC 5321 allows no longer address, and no date needs more.
-        let shaped =
-            |pattern| text.len() <= 254 && compile(pattern).is_ok_and(|r| r.is_match(text));
+        let shaped = |shape: &Regex| text.len() <= 254 && shape.is_match(text);
         let day_exists =
             || text.get(..10).is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
         let (valid, expected) = match self {
-            Self::Email => (shaped(EMAIL), "an email address"),
+            Self::Email => (shaped(email), "an email address"),
             Self::Uri => (fluent_uri::Uri::parse(text).is_ok(), "an absolute URI"),
-            Self::Date => (shaped(DATE) && day_exists(), "a date like 2026-07-28"),
+            Self::Date => (shaped(date) && day_exists(), "a date like 2026-07-28"),
             Self::DateTime => (
-                shaped(TIME) && day_exists() && second_exists(text),
+                shaped(time) && day_exists() && second_exists(text),
                 "a time like 2026-07-28T09:30:00Z",
             ),
         };

@@ -120,6 +120,19 @@ impl RpcError {
         Self::new(ErrorCode::INVALID_REQUEST, message)
     }
 
+    pub(super) fn not_json(text: &str) -> Self {
+        Self::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", Quoted(text)))
+    }
+
+    /// The revisions that a refusal of `initialize` lists. The lifecycle page's own example has them
+    /// under -32602, so any code will do.
+    pub(crate) fn offered_revisions(&self) -> Option<Vec<String>> {
+        let is_dated = |name: &String| name.starts_with(|c: char| c.is_ascii_digit());
+        let listed = self.detail::<Vec<String>>(self.code, "supported")?;
+        (self.code == ErrorCode::UNSUPPORTED_REVISION || listed.iter().any(is_dated))
+            .then_some(listed)
+    }
+
     pub(crate) fn unsupported_revision(requested: &str, supported: Revisions) -> Self {
         let message = format!(
             "protocol version {} is not supported here; this server speaks {supported}",

@@ -56,6 +56,11 @@ impl Lines {
         None
     }
 
+    /// Whether the current line may be a whole message that lacks only its newline.
+    pub(crate) fn may_lack_newline(&self) -> bool {
+        self.partial.starts_with(b"{") && self.partial.ends_with(b"}")
+    }
+
     /// Ends the current line, as the end of input does.
     pub(crate) fn finish(&mut self, limits: &Limits) -> Option<Message> {
         match self.overflow.take().map(|overflow| *overflow) {

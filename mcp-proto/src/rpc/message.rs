@@ -6,7 +6,7 @@ use super::{Body, Embedded, ErrorCode, Quoted, RequestId, RpcError, body::Index}
 use crate::{
     Limits, Principal,
     json::{Json, Malformed, Scanner, Span, mend_surrogates, unquote},
-    method,
+    method::{self, Rule, Side},
 };
 
 pub(crate) const NO_BATCHES: &str = "batches exist in protocol revision 2025-03-26 only";
@@ -30,10 +30,7 @@ impl Message {
         let frame = match str::from_utf8(bytes) {
             _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, bytes, limits),
             Ok(text) => Frame::parse(text, limits.max_depth),
-            Err(_) => {
-                let error = RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8");
-                Frame::Invalid(Invalid::salvage(bytes, error))
-            }
+            Err(_) => Frame::not_utf8(bytes, limits.max_depth),
         };
         frame.into()
     }
@@ -100,7 +97,7 @@ pub(crate) enum Shape {
     Response,
     /// A response whose result is null or `[]`, which is how some languages write an empty one.
     Empty,
-    /// The `result` line of a response that is spread over several.
+    /// A line of a response that is spread over several.
     Fragment,
     /// A whole message with an id, but neither a method nor an outcome.
     Bare,
@@ -109,12 +106,18 @@ pub(crate) enum Shape {
 }
 
 impl Frame {
-    /// The request of ours that this is a response to.
-    pub(crate) fn answers(&self) -> Option<i64> {
+    /// The id, if this is a response or was meant to be one.
+    pub(crate) fn response_id(&self) -> Option<&RequestId> {
         match self {
-            Self::Response { id, .. } => id.as_ref()?.as_ours(),
+            Self::Response { id, .. }
+            | Self::Invalid(Invalid { id, shape: Shape::Response, .. }) => id.as_ref(),
             _ => None,
         }
+    }
+
+    /// The request of ours that this is a response to.
+    pub(crate) fn answers(&self) -> Option<i64> {
+        self.response_id()?.as_ours()
     }
 
     pub(super) fn parse(text: &str, max_depth: usize) -> Self {
@@ -181,24 +184,33 @@ impl Frame {
     /// Stands for text that is not JSON.
     #[cold]
     fn broken(text: &str, max_depth: usize) -> Self {
-        let error = RpcError::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", Quoted(text)));
-        let mut invalid = Invalid::salvage(text.as_bytes(), error.clone());
+        const PARTS: [&str; 3] = [r#""result":"#, r#""error":"#, "Content-Length:"];
+        let error = RpcError::not_json(text);
+        let mut invalid = Invalid::salvage(text, error.clone());
         if invalid.id.is_none() && text.starts_with('{') {
             invalid = Invalid::from_ends(text.as_bytes(), text.as_bytes(), error);
-        } else if text.starts_with(r#""result":"#) {
+        } else if PARTS.iter().any(|part| text.starts_with(part)) {
             invalid.shape = Shape::Fragment;
         }
         Self::Invalid(Invalid { embedded: Embedded::find_in(text, max_depth), ..invalid })
+    }
+
+    fn not_utf8(bytes: &[u8], max_depth: usize) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let mut embedded = Embedded::find_in(&text, max_depth);
+        // Their text may have been changed, so none is taken.
+        embedded.iter_mut().for_each(|message| message.is_quoted = true);
+        let error = RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8");
+        Self::Invalid(Invalid { embedded, ..Invalid::salvage(&text, error) })
     }
 }
 
 impl Invalid {
     /// Finds what it can of an unusable message, so that whoever waits on it can be freed.
-    fn salvage(bytes: &[u8], error: RpcError) -> Self {
-        let text = String::from_utf8_lossy(bytes);
+    pub(super) fn salvage(text: &str, error: RpcError) -> Self {
         let mut envelope = Envelope::default();
-        let _ = envelope.scan(&mut Scanner::trusted(&text));
-        envelope.invalid(&text, error)
+        let _ = envelope.scan(&mut Scanner::trusted(text));
+        envelope.invalid(text, error)
     }
 
     /// The same, for a message whose middle is missing or cannot be stepped over.
@@ -210,7 +222,7 @@ impl Invalid {
         {
             start = [b"{", members, b",", &start[1..]].concat();
         }
-        Self::salvage(&start, error)
+        Self::salvage(&String::from_utf8_lossy(&start), error)
     }
 }
 
@@ -333,6 +345,7 @@ impl Envelope {
             true if !has_method && self.has_empty_result(text) => Shape::Empty,
             _ if self.is_response && is_rpc && !has_method => Shape::Response,
             true if has_method && !self.id.is_empty() => Shape::Request,
+            false if self.is_question(text) => Shape::Request,
             true if has_method && self.params_are_the_fault(text) => Shape::Notification,
             true if !has_method
                 && error.code != ErrorCode::PARSE_ERROR
@@ -343,6 +356,12 @@ impl Envelope {
             _ => Shape::Unclear,
         };
         Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
+    }
+
+    /// Whether it has an id, and a method that no line of a log would have.
+    fn is_question(&self, text: &str) -> bool {
+        let method = unquote(self.method.of(text)).filter(|_| !self.id.is_empty());
+        method.is_some_and(|method| Rule::is_sent_by(Side::Server, &method))
     }
 
     fn has_empty_result(&self, text: &str) -> bool {

@@ -1,17 +1,16 @@
 //! Messages that share their line with a server's stray output.
 
-use super::Frame;
+use super::{Frame, Invalid, RpcError, Shape};
 use crate::json::Scanner;
 
 /// How many objects on one line are looked at.
 const MAX_OBJECTS: usize = 64;
 
-/// A well-formed message on a line that is not one.
+/// A message on a line that is not one.
 #[derive(Debug)]
 pub(crate) struct Embedded {
     pub(crate) frame: Frame,
-    /// It follows a label, as in `sent: {...}`, so a log may only be quoting it. Output that lacks
-    /// its newline, such as a terminal's escape, runs straight into the message.
+    /// A log may only be quoting it, as in `sent: {...}`.
     pub(crate) is_quoted: bool,
 }
 
@@ -23,29 +22,30 @@ impl Embedded {
                 break;
             };
             let mut scanner = Scanner::new(from_brace, max_depth);
-            let Ok(object) = scanner.value().map(|span| span.of(from_brace)) else {
-                rest = &from_brace[from_brace.ceil_char_boundary(scanner.position())..];
-                continue;
+            let is_json = scanner.value().is_ok();
+            let object;
+            (object, rest) = from_brace.split_at(from_brace.ceil_char_boundary(scanner.position()));
+            let frame = if is_json {
+                Frame::parse(object, max_depth)
+            } else {
+                Frame::Invalid(Invalid::salvage(object, RpcError::not_json(object)))
             };
-            rest = &from_brace[object.len()..];
-            match Frame::parse(object, max_depth) {
-                Frame::Invalid(_) => {}
-                frame => found.push(Self { frame, is_quoted: ends_in_label(before) }),
+            match &frame {
+                Frame::Invalid(invalid) if invalid.shape != Shape::Response => {}
+                Frame::Invalid(_) => found.push(Self { frame, is_quoted: true }),
+                _ => found.push(Self { frame, is_quoted: may_be_label(before) }),
             }
         }
         found
     }
 }
 
-fn ends_in_label(text: &str) -> bool {
-    // A coloured log resets its colour after the label.
-    let text = match text.rsplit_once("\x1b[") {
-        Some((text, code)) if code.trim_start_matches(is_colour_digit) == "m" => text,
-        _ => text,
-    };
-    text.ends_with([' ', '\t', ':', '=', '>', '<', '\'', '"', '`', '(', '[', ','])
-}
-
-fn is_colour_digit(c: char) -> bool {
-    c.is_ascii_digit() || c == ';'
+/// Terminal escapes, a progress bar and a row of dots lack their newline, but introduce nothing.
+fn may_be_label(mut text: &str) -> bool {
+    while let Some((before, sequence)) = text.rsplit_once("\x1b[")
+        && sequence.trim_start_matches(|c| matches!(c, '0'..='?')).len() == 1
+    {
+        text = before;
+    }
+    text.ends_with(|c: char| c == '\t' || !(c.is_control() || c == '.'))
 }

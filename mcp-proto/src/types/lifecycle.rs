@@ -71,6 +71,7 @@ wire! {
     /// The result of [`Discover`].
     pub struct DiscoverResult: meta {
         /// The revisions that the server speaks.
+        #[serde(deserialize_with = "respelled")]
         supported_versions: Vec<String>,
         /// What it can do.
         #[serde(default, deserialize_with = "or_default")]

@@ -12,6 +12,7 @@ wire! {
         name: String,
     } optional {
         /// Its arguments.
+        #[serde(deserialize_with = "respelled")]
         arguments: BTreeMap<String, String>,
     }
 

@@ -49,6 +49,7 @@ wire! {
         /// A completed modern task's result.
         result: Json,
         /// A failed modern task's error.
+        #[serde(deserialize_with = "or_default")]
         error: RpcError,
     }
 
@@ -56,6 +57,7 @@ wire! {
     #[derive(Default)]
     pub struct TaskParams {} optional {
         /// How long to keep the task.
+        #[serde(deserialize_with = "respelled")]
         ttl: Millis,
     }
 

@@ -48,13 +48,18 @@ wire! {
         title: String,
         /// What it does, for a model.
         description: String,
+    } optional {
         /// The JSON Schema of its structured content.
+        #[serde(deserialize_with = "any_schema")]
         output_schema: JsonObject,
         /// Hints about its behaviour.
+        #[serde(deserialize_with = "or_default")]
         annotations: ToolAnnotations,
         /// How it may be run, in 2025-11-25.
+        #[serde(deserialize_with = "or_default")]
         execution: ToolExecution,
         /// Images for it.
+        #[serde(deserialize_with = "or_default")]
         icons: Vec<Icon>,
     }
 
@@ -136,4 +141,11 @@ fn blocks<'de, D: Deserializer<'de>>(content: D) -> Result<Vec<Content>, D::Erro
         Some(Blocks::One(block)) => vec![*block],
         None => Vec::new(),
     })
+}
+
+/// One that is not an object is wrapped in one, so that checking a result says what is wrong with it.
+fn any_schema<'de, D: Deserializer<'de>>(schema: D) -> Result<Option<JsonObject>, D::Error> {
+    let schema = Value::deserialize(schema)?;
+    let wrapped = || Some(JsonObject::from_iter([("allOf".into(), vec![schema.clone()].into())]));
+    Ok(respelled(&schema).unwrap_or_else(|_| wrapped()))
 }

@@ -43,7 +43,7 @@ fn any_success_acknowledges_a_notice_at_its_head() {
 #[test]
 fn calls_do_not_wait_long_for_a_notice_that_gets_no_response() {
     let (mut script, notice) = greeting();
-    let get = script.expect_after(secs(2), "GET");
+    let get = script.expect_after(millis(3500), "GET");
     script.stream(&get, "");
     script.serve("tools/call", text_result("done"));
     script.respond(&notice, 202, &[], "");
@@ -136,8 +136,8 @@ fn a_body_that_is_no_reply_fails_its_call_even_if_it_never_ends() {
         (500, &[TEXT], "it broke".into(), "500: \"it broke\""),
         (400, &[EVENTS], format!("data: {}\n\n", error(Value::Null, -32602)), "with an error"),
         (200, &[HTML], "<!doctype html>".into(), "a web page"),
-        (200, &[TEXT], "OK".into(), "\"OK\""),
-        (200, &[JSON], r#"{"status":"up"}"#.into(), "status"),
+        (200, &[TEXT], "OK".into(), "not the reply"),
+        (200, &[JSON], r#"{"status":"up"}"#.into(), "not the reply"),
         (200, &[JSON], rpc(json!({ "id": 99, "result": {} })).to_string(), "not the reply"),
         (202, &[], String::new(), "no stream is open"),
     ];
@@ -323,8 +323,54 @@ fn a_stream_that_names_no_endpoint_does_not_hide_the_refusal() {
     script.respond(&initialize, 400, &[], "no tenant");
     let [get] = script.expect(["GET"]);
     script.stream(&get, ": open\n\n");
-    script.advance(secs(3));
+    script.advance(secs(6));
     let error = script.closed().to_string();
     assert!(error.contains("no tenant") && error.contains("no endpoint"), "{error}");
     script.assert_at_rest();
+}
+
+#[test]
+fn a_refusal_about_some_other_session_does_not_repeat_the_call() {
+    let mut script = Script::ready(LEGACY);
+    let (call, sent) = script.call(tool_call());
+    script.respond(&sent, 400, &[JSON], r#"{"detail":"conference session 12 is full"}"#);
+    assert_fails(&mut script, call, "is full");
+    script.expect([]);
+}
+
+#[test]
+fn a_body_that_is_no_reply_is_not_quoted() {
+    let mut script = Script::ready(LEGACY);
+    let (call, sent) = script.call(tool_call());
+    script.respond(&sent, 200, &[JSON], r#"{"ok":false,"error":"bad token sesame"}"#);
+    assert!(!script.done(call).unwrap_err().to_string().contains("sesame"));
+}
+
+#[test]
+fn a_reply_is_taken_whatever_its_event_is_called() {
+    let mut script = Script::ready(LEGACY);
+    let (call, sent) = script.call(tool_call());
+    script.stream(&sent, format!("event: done\ndata: {}\n\n", sent.result(text_result("ok"))));
+    assert_eq!(text_of(script.done(call)), "ok");
+}
+
+#[test]
+fn an_offer_of_revisions_is_followed_though_it_names_no_request() {
+    let mut script = Script::new(client().revisions(Revisions::LEGACY));
+    let [first] = script.expect(["initialize"]);
+    let error = json!({ "code": -32602, "message": "no", "data": { "supported": ["2025-03-26"] } });
+    script.respond(&first, 400, &[JSON], rpc(json!({ "id": null, "error": error })));
+    script.serve("initialize", initialized("2025-03-26"));
+    script.expect(["notifications/initialized"]);
+}
+
+#[test]
+fn a_modern_server_that_was_restarting_is_probed_again() {
+    let mut script = Script::new(client());
+    let [probe] = script.expect(["server/discover"]);
+    script.respond(&probe, 502, &[], "");
+    let [handshake] = script.expect(["initialize"]);
+    let error = json!({ "id": 2, "error": { "code": -32601, "message": "no" } });
+    script.respond(&handshake, 404, &[JSON], rpc(error));
+    script.expect(["server/discover"]);
 }

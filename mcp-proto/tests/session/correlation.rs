@@ -391,7 +391,9 @@ fn batches_are_served_in_one_revision_only() {
             assert_has(&client.sent(), replies.clone());
         } else {
             assert_eq!(server.sent()["error"]["code"], -32600);
-            client.expect_silence();
+            let refusals = [1, 2].map(|id| json!({ "id": id, "error": { "code": -32600 } }));
+            let owed = if revision.is_modern() { json!([]) } else { json!(refusals) };
+            assert_has(&json!(client.output()), owed);
         }
     });
 }

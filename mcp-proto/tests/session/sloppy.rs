@@ -79,7 +79,7 @@ fn a_question_is_taken_from_such_a_line_but_an_echo_of_our_request_is_not() {
 
 #[test]
 fn a_reply_behind_a_label_is_never_the_result_and_ends_the_call_unless_one_follows() {
-    cases(["upstream said: ", "\x1b[2mout:\x1b[0m", "[debug] body="], |label| {
+    cases(["upstream said: ", "\x1b[2mout:\x1b[0m", "[upstream]", "收到："], |label| {
         let (mut client, call, request) = calling();
         let logged = format!("{label}{}\n", reply_line(&request, text_result("logged")));
         client.write(&logged);
@@ -92,6 +92,54 @@ fn a_reply_behind_a_label_is_never_the_result_and_ends_the_call_unless_one_follo
         client.advance(secs(2));
         assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("standard error"));
     });
+}
+
+#[test]
+fn a_log_of_a_question_and_our_answer_harms_no_call_with_the_same_id() {
+    let (mut client, call, request) = calling();
+    let question = json!({ "jsonrpc": "2.0", "id": request["id"], "method": "roots/list" });
+    client.write(format!("sending {question}\n{question}\n"));
+    let answer = client.sent();
+    client.write(format!("received {answer}\n"));
+    client.advance(secs(30));
+    client.reply(&request, text_result("ok"));
+    assert_eq!(text_of(client.done(call)), "ok");
+}
+
+#[test]
+fn what_cannot_be_taken_from_behind_stray_output_ends_the_call() {
+    let lines: [&[u8]; 4] = [
+        b"Charg\xe9...{\"jsonrpc\":\"2.0\",\"id\":3,\"result\":{}}\n",
+        b"\x1b[0m{\"jsonrpc\":\"2.0\",\"id\":3,\"error\":\"boom\"}\n",
+        b"\x1b[0m{\"jsonrpc\":\"2.0\",\"id\":3,\"result\":{\"n\":NaN}}\n",
+        b"Working... {\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"roots/list\"}\n",
+    ];
+    cases(lines, |line| {
+        let (mut client, call, _) = calling();
+        client.write(line);
+        client.advance(secs(2));
+        assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(_)));
+    });
+}
+
+#[test]
+fn a_question_without_its_version_or_in_a_batch_is_refused() {
+    let lines =
+        [r#"{"id":7,"method":"roots/list"}"#, r#"[{"jsonrpc":"2.0","id":7,"method":"ping"}]"#];
+    cases(lines, |line| {
+        let mut client = raw_client(LEGACY);
+        client.write(format!("{line}\n"));
+        assert_has(&client.sent(), json!({ "id": 7, "error": { "code": -32600 } }));
+    });
+}
+
+#[test]
+fn an_empty_list_stands_for_no_arguments() {
+    let mut server = raw_server(LEGACY);
+    server.request(1, CallTool::NAME, json!({ "name": "work", "arguments": [] }));
+    assert_eq!(server.event(pick::call).arguments(), None);
+    let refusal = server.rpc(CallTool::NAME, json!({ "name": "work", "arguments": [1] }));
+    assert_eq!(refusal["error"]["code"], -32602);
 }
 
 #[test]
@@ -111,6 +159,15 @@ fn a_server_that_indents_its_messages_is_told_so() {
     client.write(format!("{reply:#}\n"));
     client.advance(secs(2));
     assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("several lines"));
+}
+
+#[test]
+fn a_server_that_writes_no_newline_is_told_so() {
+    let mut client = Raw::new(ClientSession::new(START, client().revisions(LEGACY)));
+    let (call, request) = client.call(tool_call());
+    client.write(reply_line(&request, initialized("2025-11-25")));
+    client.advance(secs(2));
+    assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("newline"));
 }
 
 #[test]
@@ -258,6 +315,15 @@ fn a_refusal_of_initialize_that_lists_revisions_is_an_offer() {
 }
 
 #[test]
+fn a_refusal_of_initialize_that_lists_something_else_keeps_its_cause() {
+    let mut client = Raw::new(ClientSession::new(START, client().revisions(LEGACY)));
+    let call = client.session.request(START, tool_call());
+    let error = json!({ "code": 1, "message": "set a key", "data": { "supported": ["oauth"] } });
+    client.send(json!({ "id": 1, "error": error }));
+    assert_matches!(client.done(call), Err(CallError::Rpc(error)) if error.message == "set a key");
+}
+
+#[test]
 fn a_handshake_needs_only_a_revision() {
     let odd = json!({ "name": "n", "version": 1.5, "icons": [{ "sizes": 3 }], "title": {} });
     let table = [
@@ -305,10 +371,10 @@ fn an_item_that_cannot_be_read_is_named_and_costs_no_other() {
 
 #[test]
 fn an_empty_list_may_be_null_or_left_out_but_not_misnamed() {
-    cases([json!({ "tools": null }), json!({})], |page| {
+    cases([json!({ "tools": null }), json!({ "tools": {} }), json!({})], |page| {
         assert_eq!(list_tools(LEGACY, page).1, Ok(json!({ "tools": [] })));
     });
-    cases([json!({ "items": [{ "name": "a" }] }), json!({ "tools": { "a": {} } })], |page| {
+    cases([json!({ "error": { "message": "down" } }), json!({ "tools": { "a": {} } })], |page| {
         assert_matches!(list_tools(LEGACY, page).1, Err(CallError::PeerMisbehaved(_)));
     });
 }

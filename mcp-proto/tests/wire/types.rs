@@ -147,7 +147,7 @@ fn a_decorative_member_that_cannot_be_read_counts_as_absent() {
         (
             recode::<Tool>,
             json!({ "name": "t", "inputSchema": {} }),
-            "inputSchema title description outputSchema annotations execution icons _meta",
+            "inputSchema title description annotations execution icons _meta",
         ),
         (
             recode::<ToolAnnotations>,
@@ -188,7 +188,7 @@ fn a_decorative_member_that_cannot_be_read_counts_as_absent() {
         (
             recode::<Task>,
             task(json!({ "ttl": null })),
-            "createdAt lastUpdatedAt ttl statusMessage pollIntervalMs",
+            "createdAt lastUpdatedAt ttl statusMessage pollIntervalMs error",
         ),
     ];
     for (recode, bare, members) in cases {
@@ -256,6 +256,16 @@ fn an_odd_spelling_with_one_meaning_is_taken() {
             json!({ "level": "WARN" }),
             json!({ "level": "warning", "data": null }),
         ),
+        (
+            recode::<Tool>,
+            json!({ "name": "t", "outputSchema": "x" }),
+            json!({ "name": "t", "inputSchema": {}, "outputSchema": { "allOf": ["x"] } }),
+        ),
+        (
+            recode::<GetPrompt>,
+            json!({ "name": "p", "arguments": [] }),
+            json!({ "name": "p", "arguments": {} }),
+        ),
         (recode::<TaskStatus>, json!("canceled"), json!("cancelled")),
     ];
     for (recode, odd, meant) in cases {
@@ -298,6 +308,21 @@ fn required_visits_are_urls() {
     let given = [Elicit::url("m", "a:1").id("one"), form, Elicit::url("m", "a:2")];
     let sent = RpcError::url_elicitation_required("m", &given).url_elicitations();
     assert_eq!(sent, [given[0].clone(), given[2].clone()]);
+}
+
+#[test]
+fn a_failure_is_passed_on_without_what_is_known_of_the_connection() {
+    let kinds = [
+        CallError::Closed,
+        CallError::Unreachable,
+        CallError::Transport,
+        CallError::Unauthorized,
+        CallError::PeerMisbehaved,
+        CallError::Store,
+    ];
+    for kind in kinds {
+        assert!(!RpcError::from(kind("sesame".into())).message.contains("sesame"));
+    }
 }
 
 #[test]

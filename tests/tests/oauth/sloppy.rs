@@ -72,11 +72,15 @@ async fn an_outage_leads_to_no_other_issuer() {
 
     // Nor is the server taken for its own issuer.
     let world = tight_lipped();
-    for place in [SERVER_METADATA, SITE_METADATA, NOWHERE] {
+    for place in [SERVER_METADATA, SITE_METADATA] {
         world.stage(place, 502, &[], "");
     }
     assert_has(login(&world, world.person("ada")).await.unwrap_err(), "502");
     assert_eq!(world.count("https://mcp.test/.well-known/oauth-authorization-server"), 0);
+    // Unless that is how its gateway answers any path.
+    world.stage(NOWHERE, 502, &[], "");
+    login(&world, world.person("ada")).await.unwrap_err();
+    assert_eq!(world.count("https://mcp.test/.well-known/oauth-authorization-server"), 1);
 
     // An earlier sign-in says who the issuer is.
     let world = tight_lipped();

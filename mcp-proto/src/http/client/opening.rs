@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long calls wait for the response to `initialized`. Some servers send none.
-const GREETING_WAIT: Duration = Duration::from_secs(2);
+const GREETING_WAIT: Duration = Duration::from_millis(3500);
 /// How long calls wait for the GET stream. A server drops what it would have sent there before it
 /// is open, but some send its head only with its first event.
 const LISTEN_WAIT: Duration = Duration::from_millis(500);

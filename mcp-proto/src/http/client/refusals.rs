@@ -32,9 +32,8 @@ impl Transport {
             // It may be the event that is gone.
             _ if job.last_event_id.is_some() => false,
             410 => true,
-            // Servers that follow the SDKs' examples say it like this. Dropping a session for every
-            // 400 would end the calls that run in it.
-            400 => !is_understood && said.to_ascii_lowercase().contains("session"),
+            // Dropping a session for every 400 would end the calls that run in it.
+            400 => !is_understood && blames_session(&said),
             _ => false,
         };
         let in_session = self.session_id.is_some() || job.generation < self.generation;
@@ -120,6 +119,20 @@ pub(super) fn is_in_the_way(status: u16) -> bool {
 fn is_about_request((id, error): &(Option<RequestId>, RpcError)) -> bool {
     id.as_ref().and_then(RequestId::as_ours).is_some()
         || matches!(error.code, ErrorCode::UNSUPPORTED_REVISION | ErrorCode::HEADER_MISMATCH)
+        || error.offered_revisions().is_some()
+}
+
+/// Servers that follow the SDKs' examples say it like this. Any other session may be a tool's own.
+fn blames_session(text: &str) -> bool {
+    const PHRASES: [&str; 5] = [
+        "valid session",
+        "missing session id",
+        "mcp-session-id",
+        "session not found",
+        "unknown session",
+    ];
+    let text = text.to_ascii_lowercase();
+    PHRASES.iter().any(|phrase| text.contains(phrase))
 }
 
 pub(super) fn not_resumed(why: impl Display) -> CallError {

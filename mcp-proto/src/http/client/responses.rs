@@ -12,7 +12,7 @@ use super::{
 use crate::{
     CallError, ClientSession, Message, Method, Now, RequestId, RpcError, Session,
     http::{EVENTS, SESSION_ID, has_content_type, sse::Event},
-    rpc::{Frame, Quoted, Shape},
+    rpc::{Frame, Shape},
     types::Ping,
 };
 
@@ -22,7 +22,7 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How long to wait for the end of a body that will only explain a failure.
 const EXPLANATION_WAIT: Duration = Duration::from_secs(2);
 /// How long the stream of HTTP+SSE may take over its first event.
-const ENDPOINT_WAIT: Duration = Duration::from_secs(3);
+const ENDPOINT_WAIT: Duration = Duration::from_secs(6);
 
 #[derive(Debug)]
 pub(super) struct Open {
@@ -213,8 +213,9 @@ impl Transport {
             None if start.starts_with('<') => misbehaved(
                 "the response is a web page; check the URL, and whether a proxy wants a sign-in",
             ),
+            // It is not quoted, since only a refusal has had our token taken out of it.
             None if !open.body.is_stream() && !start.is_empty() => {
-                misbehaved(&format!("the response is not the reply: {}", Quoted(&start)))
+                misbehaved("the response is not the reply; the wire's log has it")
             }
             None => {
                 let status = open.status.unwrap_or_default();
@@ -297,9 +298,13 @@ impl Transport {
             _ if event.name.as_deref() == Some("endpoint") => {
                 self.endpoint_named(session, now, id, &event.data)
             }
-            _ if is_message(&event) => {
-                let message = Message::parse(&event.data, session.limits());
-                self.deliver(session, now, id, message);
+            _ if !event.data.trim_ascii().is_empty() => {
+                let (message, own_id) =
+                    (Message::parse(&event.data, session.limits()), job.request_id());
+                // Some servers name the event that has their reply, as in `event: error`.
+                if is_message(&event) || message.frame.answers() == own_id.as_ours() {
+                    self.deliver(session, now, id, message);
+                }
             }
             _ => {}
         }
