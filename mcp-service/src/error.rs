@@ -2,7 +2,7 @@ use std::{any::type_name, borrow::Cow, error::Error as StdError, fmt};
 
 use mcp_proto::RpcError;
 
-use crate::random::random_id;
+use crate::{future::catch, random::random_id};
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -78,7 +78,8 @@ pub(crate) fn withhold(role: &str, what: &str, cause: &dyn fmt::Display) -> Stri
     let reference = &random_id()[..16];
     // A cause may quote the peer, who must not be able to start a line of the log.
     let cause = cause.to_string().replace(char::is_control, " ");
-    tracing::error!(%reference, "{what}: {cause}");
+    // A subscriber may panic, as when nobody reads standard error, and the peer is still owed a reply.
+    _ = catch(|| tracing::error!(%reference, "{what}: {cause}"));
     format!("{what}; see reference {reference} in the {role}'s log")
 }
 

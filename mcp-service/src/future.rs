@@ -40,7 +40,7 @@ pub(crate) async fn within<T>(
 
 /// Runs the application's code. A panic is logged, and harms nothing else.
 pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
-    catch(code).inspect_err(|panic| tracing::error!("{what} panicked: {panic}")).ok()
+    catch(code).inspect_err(|panic| _ = catch(|| tracing::error!("{what} panicked: {panic}"))).ok()
 }
 
 /// Runs the application's code, and fails with the message of its panic.

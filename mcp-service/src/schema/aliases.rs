@@ -78,6 +78,7 @@ fn find_unlisted<'s, 'a>(
         return;
     }
     add_alternatives(root, &mut schemas);
+    schemas.retain(|schema| !is_other_variant(schema, value));
     let inner = |pick: &dyn Fn(&'s Value) -> Option<&'s Value>| {
         Vec::from_iter(schemas.iter().copied().filter_map(pick))
     };
@@ -98,6 +99,12 @@ fn find_unlisted<'s, 'a>(
             None => find_unlisted(root, inner(&values_of_map), member, found),
         }
     }
+}
+
+/// Another variant may have a field of the name that is an alias in this one.
+fn is_other_variant(schema: &Value, value: &Value) -> bool {
+    let mut fields = schema["properties"].as_object().into_iter().flatten();
+    fields.any(|(name, field)| field.get("const").zip(value.get(name)).is_some_and(|(a, b)| a != b))
 }
 
 fn values_of_map(schema: &Value) -> Option<&Value> {

@@ -22,17 +22,18 @@ pub(super) fn within<T>(size: usize, validate: impl FnOnce() -> T) -> Option<T> 
 }
 
 /// Returns whether a reference may be followed.
-pub(super) fn take_step() -> bool {
+pub(super) fn take_steps(steps: usize) -> bool {
     let too_deep = stack_position().abs_diff(STACK_START.get()) > STACK_BYTES;
-    STEPS_LEFT.set(if too_deep { 0 } else { STEPS_LEFT.get().saturating_sub(1) });
+    STEPS_LEFT.set(if too_deep { 0 } else { STEPS_LEFT.get().saturating_sub(steps) });
     STEPS_LEFT.get() > 0
 }
 
-/// How many values it is made of.
+/// How many values it is made of. A string counts as the values that would take its memory.
 pub(super) fn count(value: &Value) -> usize {
     1 + match value {
         Value::Array(items) => items.iter().map(count).sum(),
         Value::Object(members) => members.values().map(count).sum(),
+        Value::String(text) => text.len() / size_of::<Value>(),
         _ => 0,
     }
 }

@@ -16,7 +16,13 @@ pub(crate) fn for_input<T: JsonSchema>() -> JsonObject {
 
 /// The schema of what a `T` is written as.
 pub(crate) fn for_output<T: JsonSchema>() -> JsonObject {
-    let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_serialize(), make_portable);
+    let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_serialize(), |schema| {
+        make_portable(schema);
+        // A `Url` keeps characters such as `[` that `uri` forbids, and clients refuse the result.
+        if schema.get("format").is_some_and(|format| format == "uri") {
+            schema.remove("format");
+        }
+    });
     // Legacy revisions take only a schema that says so at its root, which an enum's does not.
     let variants = schema.get("oneOf").or(schema.get("anyOf")).and_then(Value::as_array);
     if variants.is_some_and(|all| all.iter().all(|variant| variant["type"] == "object")) {

@@ -10,9 +10,9 @@ use serde::{
         value::{BorrowedStrDeserializer, MapAccessDeserializer},
     },
 };
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::plain::{FlatField, Plain};
+use super::plain::{FlatField, Node, Plain};
 
 pub(super) struct Flat {
     fields: Vec<FlatField>,
@@ -83,22 +83,33 @@ impl<'de, M: MapAccess<'de>> MapAccess<'de> for Checked<'_, M> {
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, M::Error> {
-        // A string moves from here into its field, so it is allocated once.
-        let value = self.map.next_value_seed(NoObjects)?;
-        if !self.fields.get(self.current).is_some_and(|field| field.node.admits(&value)) {
-            return Err(give_up());
-        }
+        let node = &self.fields.get(self.current).ok_or_else(give_up)?.node;
+        let read = if node.items().is_some() {
+            // A list is read twice, since as a `Value` it would take forty times its size.
+            let list = self.map.next_value::<&RawValue>()?;
+            Admitted(node).deserialize(list).map_err(|_| give_up())?;
+            seed.deserialize(list)
+        } else {
+            // A string moves from here into its field, so it is allocated once.
+            seed.deserialize(self.map.next_value_seed(Admitted(node))?)
+        };
         self.seen |= 1 << self.current;
         self.is_pending = false;
-        seed.deserialize(value).map_err(|_| give_up())
+        read.map_err(|_| give_up())
     }
 }
 
-/// Reads a `Value` and fails at any object. `Value` itself takes one with a certain member for the
-/// JSON in that member's string.
-struct NoObjects;
+/// Reads a value that the node admits. A list's items are checked one by one, and not kept.
+#[derive(Clone, Copy)]
+struct Admitted<'a>(&'a Node);
 
-impl<'de> DeserializeSeed<'de> for NoObjects {
+impl Admitted<'_> {
+    fn scalar<E: Error>(self, value: impl Into<Value>) -> Result<Value, E> {
+        Some(value.into()).filter(|value| self.0.admits(value)).ok_or_else(give_up)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Admitted<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -106,7 +117,7 @@ impl<'de> DeserializeSeed<'de> for NoObjects {
     }
 }
 
-impl<'de> Visitor<'de> for NoObjects {
+impl<'de> Visitor<'de> for Admitted<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -114,31 +125,33 @@ impl<'de> Visitor<'de> for NoObjects {
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Value, S::Error> {
-        std::iter::from_fn(|| items.next_element_seed(Self).transpose()).collect()
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(text.into())
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
-        Ok(number.into())
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
-        Ok(number.into())
-    }
-
-    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
-        Ok(number.into())
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(flag.into())
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
+        let item = Self(self.0.items().ok_or_else(give_up)?);
+        while items.next_element_seed(item)?.is_some() {}
         Ok(Value::Null)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
+        self.scalar(text)
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Value, E> {
+        self.scalar(number)
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Value, E> {
+        self.scalar(number)
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Value, E> {
+        self.scalar(number)
+    }
+
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<Value, E> {
+        self.scalar(flag)
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Value, E> {
+        self.scalar(())
     }
 }
 

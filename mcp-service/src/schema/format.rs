@@ -29,7 +29,7 @@ pub(super) static COMMON: [Format; 7] = [
     },
     Format {
         name: "uri",
-        description: "an absolute URI",
+        description: "an absolute URI, with its special characters percent-encoded",
         matches: |text| fits_form(FormFormat::Uri, text),
     },
     Format {

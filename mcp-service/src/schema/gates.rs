@@ -1,10 +1,12 @@
-//! Holds jsonschema, which has no limit of its own, to the [budget](super::budget).
+//! Holds jsonschema, which has no limit of its own, to the [budget].
 //!
 //! Each reference is put behind a gate, `"anyOf": [spent, reference]`, so once the budget is spent
 //! none is followed and validation soon ends.
 
 use jsonschema::{Keyword, ValidationError, error::ValidationErrorKind};
 use serde_json::{Value, json};
+
+use super::budget;
 
 pub(super) const KEYWORD: &str = "x-mcp-budget-spent";
 
@@ -62,10 +64,12 @@ pub(super) struct Spent;
 
 impl<'i> Keyword<'i> for Spent {
     fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
-        self.is_valid(value).then_some(()).ok_or_else(|| ValidationError::custom(""))
+        // Each error of an alternative holds a copy of the value.
+        let may_go_on = budget::take_steps(budget::count(value));
+        if may_go_on { Err(ValidationError::custom("")) } else { Ok(()) }
     }
 
     fn is_valid(&self, _: &'i Value) -> bool {
-        !super::budget::take_step()
+        !budget::take_steps(1)
     }
 }

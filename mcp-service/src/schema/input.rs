@@ -11,6 +11,9 @@ use super::{
     validator::{Formats, Validator},
 };
 
+/// Checking takes 72 bytes and more for each, however short its text is.
+const MAX_VALUES: usize = 1 << 20;
+
 /// A compiled input schema.
 pub(crate) struct Input {
     schema: Value,
@@ -44,7 +47,12 @@ impl Input {
 
     /// On failure, names the field.
     pub(crate) fn check(&self, arguments: &Json) -> Result<Value, String> {
-        text::parse::<Unambiguous>(arguments.as_str()).map_err(text::describe)?;
+        let Unambiguous(count) = text::parse(arguments.as_str()).map_err(text::describe)?;
+        if count > MAX_VALUES {
+            return Err(format!(
+                "more than {MAX_VALUES} values cannot be checked; send fewer at a time"
+            ));
+        }
         let value = arguments.parse().map_err(|error| error.to_string())?;
         self.validator.check(&value)?;
         Ok(value)
@@ -101,6 +109,20 @@ mod tests {
         let flat = Input::new(for_input::<Simple>()).unwrap().flat.unwrap();
         let arguments = r#"{"text":"a\n","count":9,"mode":"Read","hosts":["10.0.0.1"]}"#;
         assert_eq!(flat.read::<Simple>(arguments).unwrap().text, "a\n");
+    }
+
+    #[test]
+    fn only_a_flat_list_may_be_too_long_to_hold_as_values() {
+        #[derive(Deserialize, JsonSchema)]
+        struct Bytes {
+            bytes: Vec<u8>,
+        }
+
+        let (input, list) = (Input::new(for_input::<Bytes>()).unwrap(), ",0".repeat(MAX_VALUES));
+        let read =
+            |rest| input.read::<Bytes>(&format!(r#"{{"bytes":[0{rest}]}}"#).parse().unwrap());
+        assert_eq!(read(list.clone()).unwrap().bytes.len(), MAX_VALUES + 1);
+        assert!(read(format!(r#"],"junk":[0{list}"#)).is_err_and(|why| why.contains("send fewer")));
     }
 
     #[test]

@@ -70,12 +70,12 @@ fn as_integer(token: &str) -> Option<String> {
     fits.then(|| [sign, significant, &"0".repeat(zeros as usize)].concat())
 }
 
-/// Any JSON that the validator and a handler's type are sure to read alike.
-pub(super) struct Unambiguous;
+/// Any JSON that the validator and a handler's type are sure to read alike, and how many values it has.
+pub(super) struct Unambiguous(pub(super) usize);
 
 impl<'de> Deserialize<'de> for Unambiguous {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+        deserializer.deserialize_any(Self(1))
     }
 }
 
@@ -86,9 +86,10 @@ impl<'de> Visitor<'de> for Unambiguous {
         f.write_str("JSON")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self, M::Error> {
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
         let mut names = BTreeSet::new();
-        while let Some((name, Self)) = map.next_entry::<String, Self>()? {
+        while let Some((name, Self(count))) = map.next_entry::<String, Self>()? {
+            self.0 += count;
             // A `Value` takes an object with this member for the JSON in its string.
             if name == "$serde_json::private::RawValue" {
                 return Err(Error::custom(format_args!("{name:?} is not allowed")));
@@ -100,8 +101,10 @@ impl<'de> Visitor<'de> for Unambiguous {
         Ok(self)
     }
 
-    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Self, S::Error> {
-        while items.next_element::<Self>()?.is_some() {}
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut items: S) -> Result<Self, S::Error> {
+        while let Some(Self(count)) = items.next_element()? {
+            self.0 += count;
+        }
         Ok(self)
     }
 

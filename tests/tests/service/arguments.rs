@@ -274,6 +274,15 @@ async fn an_alias_is_held_to_the_schema_of_its_field() {
     assert_eq!(read::<Search>(r#"{"count":10}"#).await, "limit: must be at most 9");
     let in_list = read::<One<Vec<Page>>>(r#"{"a":[{},{"count":10}]}"#).await;
     assert_eq!(in_list, "a.1.limit: must be at most 9");
+
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[serde(tag = "t")]
+    enum Action {
+        Read(Page),
+        Stat { count: u8 },
+    }
+
+    assert_eq!(read::<Action>(r#"{"t":"Read","count":10}"#).await, "limit: must be at most 9");
 }
 
 #[tokio::test(start_paused = true)]
@@ -288,6 +297,21 @@ async fn a_deep_enum_is_checked_without_trying_every_variant_at_every_level() {
 
     let deep = (0..40).fold(json!({ "t": "True" }), |of, _| json!({ "of": of, "t": "Maybe" }));
     assert_eq!(read::<Term>(&deep.to_string()).await.matches("Maybe").count(), 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn explaining_a_mistake_does_not_copy_it_for_every_variant_at_every_level() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[serde(tag = "t")]
+    enum Term {
+        Not { of: Box<Term> },
+        Maybe { of: Box<Term> },
+        Letter { letter: char },
+    }
+
+    let wrong = json!({ "t": "Letter", "letter": vec![0; 1000] });
+    let deep = (0..8).fold(wrong, |of, _| json!({ "of": of, "t": "Maybe" }));
+    assert_has(read::<Term>(&deep.to_string()).await, "finding where takes too much work");
 }
 
 #[tokio::test(start_paused = true)]

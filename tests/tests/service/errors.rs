@@ -104,7 +104,8 @@ async fn every_kind_of_handler_keeps_its_error_home() {
 
 #[tokio::test(start_paused = true)]
 async fn what_was_written_for_the_caller_reaches_it() {
-    let cases: [(fn() -> Error, &str); 4] = [
+    type Fail = fn() -> Error;
+    let cases: [(Fail, &str); 4] = [
         (|| "a literal".into(), "a literal"),
         (|| String::from("a string").into(), "a string"),
         (|| Cow::from("either").into(), "either"),

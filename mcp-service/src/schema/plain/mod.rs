@@ -106,6 +106,14 @@ impl Node {
         Walk { nodes: &[], explains: false }.node(self, value).is_ok()
     }
 
+    /// What each item must be, if it says no more about a list than that.
+    pub(super) fn items(&self) -> Option<&Self> {
+        match &self.0[..] {
+            [Rule::Types(types), Rule::Items(items)] if types & ARRAY != 0 => Some(items),
+            _ => None,
+        }
+    }
+
     /// Whether it has no references, and admits nothing with an object in it.
     fn is_flat(&self) -> bool {
         let has_items = self.0.iter().any(|rule| matches!(rule, Rule::Items(_)));
@@ -165,7 +173,7 @@ impl Walk<'_> {
             (Rule::AnyOf(nodes), _) => self.alternatives(nodes, value, false),
             (Rule::OneOf(nodes), _) => self.alternatives(nodes, value, true),
             // Once the budget is spent, the verdict is thrown away.
-            (Rule::Reference(index), _) if budget::take_step() => {
+            (Rule::Reference(index), _) if budget::take_steps(1) => {
                 self.node(&self.nodes[*index], value)
             }
             _ => Ok(()),
