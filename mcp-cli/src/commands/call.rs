@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_tokio::{
-    HostError, Hosted, Json, PendingCall, Response, TaskMode,
+    Capability, HostError, Hosted, Json, PendingCall, Response, TaskMode,
     types::{CallTool, CallToolResult, Task, TaskStatus, TaskSupport},
 };
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ use crate::{
 
 /// How long Ctrl-C waits for a task's id.
 const GRACE: Duration = Duration::from_secs(5);
-/// How long a call waits for the list of tools, if it has no arguments to find the types of.
+/// How long a call waits for the list of tools, if it needs no types or `taskSupport` from it.
 const LOOKUP: Duration = Duration::from_secs(5);
 
 impl Session {
@@ -27,14 +27,21 @@ impl Session {
         let server = self.route(self.host.list_tools(), self.host.find_tool(&call.tool)).await?;
         let client = server.client().await?;
         // A tool that cannot be looked up can still be called, with its arguments' types guessed.
-        let patience = if call.pairs.is_empty() { LOOKUP } else { FOREVER };
-        let tools = match timeout(patience, server.list_tools()).await.unwrap_or(Ok(Vec::new())) {
-            Err(error @ HostError::Unavailable { .. }) => return Err(error.into()),
-            Err(error) if !call.pairs.is_empty() => {
+        let is_needed =
+            !call.pairs.is_empty() || client.server().capabilities.has(Capability::TasksTools);
+        let tools = match timeout(if is_needed { FOREVER } else { LOOKUP }, server.list_tools())
+            .await
+        {
+            Ok(Err(error @ HostError::Unavailable { .. })) => return Err(error.into()),
+            Ok(Err(error)) if !call.pairs.is_empty() => {
                 screen::note(format!("mcpctl: guessing the arguments' types: {error}"));
                 Vec::new()
             }
-            tools => tools.unwrap_or_default(),
+            Ok(tools) => tools.unwrap_or_default(),
+            Err(_) => {
+                screen::note("mcpctl: going on without the list of tools, which is slow to come");
+                Vec::new()
+            }
         };
         let tool = tools.iter().map(Hosted::item).find(|tool| tool.name == call.tool);
         let schema = tool.map_or(Value::Null, |tool| json!(tool.input_schema));
@@ -105,11 +112,12 @@ impl Session {
     }
 
     pub(super) fn tool_result(&self, response: &Response) -> Result<Report, Failure> {
-        let report =
-            self.show(response, |result: CallToolResult| match result.structured_content {
-                Some(data) if result.content.is_empty() => Report::text(&format!("{data:#}")),
-                _ => Report::text(&content::blocks(&result.content)),
-            })?;
+        let report = self.show(response, |result: CallToolResult| {
+            match (content::blocks(&result.content), result.structured_content) {
+                (text, Some(data)) if text.trim().is_empty() => Report::text(&format!("{data:#}")),
+                (text, _) => Report::text(&text),
+            }
+        })?;
         // The flag is read alone, since `--json` prints even content that cannot be read.
         let flag = Json::from(json!({ "isError": response.json().get("isError") }));
         let failed = flag.parse::<CallToolResult>()?.failed();

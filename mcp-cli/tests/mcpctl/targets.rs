@@ -128,6 +128,41 @@ async fn the_workspace_of_a_file_for_all_projects_is_not_the_home_folder() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("</usr>"), "{output:?}");
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn an_apps_settings_hold_from_wherever_its_file_is_named() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path().canonicalize().unwrap();
+    let project = home.join("p").to_str().unwrap().to_owned();
+    let script = ["-c", "echo \"<$0>\" >&2", "${workspaceFolder}"];
+    let servers = json!({ "a": { "command": "sh", "args": script }, "b": { "command": "sh", "args": script } });
+    let state = json!({ "mcpServers": servers, "disabledMcpServers": ["a"] });
+    for (file, text) in [
+        (".claude.json", json!({ "projects": { project: state } })),
+        (".cursor/mcp.json", json!({ "mcpServers": servers })),
+        (".gemini/settings.json", json!({ "mcp": { "excluded": ["a"] } })),
+        ("p/.claude/settings.local.json", json!({ "deniedMcpServers": [{ "serverName": "b" }] })),
+        ("p/.gemini/settings.json", json!({ "mcpServers": servers })),
+        ("p/.mcp.json", json!({ "mcpServers": servers })),
+        ("p/sub/empty.json", json!({})),
+    ] {
+        std::fs::create_dir_all(home.join(file).parent().unwrap()).unwrap();
+        std::fs::write(home.join(file), text.to_string()).unwrap();
+    }
+    for (file, server, said) in [
+        ("../.mcp.json", "a", "no enabled server"),
+        ("../../.claude.json", "b", "no enabled server"),
+        ("../.gemini/settings.json", "a", "no enabled server"),
+        ("../.gemini/settings.json", "b", "/p>"),
+        ("../../.cursor/mcp.json", "a", "/p/sub>"),
+    ] {
+        let mut command = crate::support::command(&["tools", "--config", file, "--server", server]);
+        let output = command.env("HOME", &home).current_dir(home.join("p/sub")).output().await;
+        let stderr = String::from_utf8(output.unwrap().stderr).unwrap();
+        assert!(stderr.contains(said), "{file}: {stderr}");
+    }
+}
+
 #[tokio::test]
 async fn disabled_servers_do_not_count() {
     let server = Served::start().await;

@@ -65,8 +65,12 @@ impl Program {
     fn before_arguments(&self) -> Option<&str> {
         let name = self.name.to_str()?;
         let (first, _) = name.split_once(' ')?;
-        let is_line = name.contains(" -") || self.find_named(first.as_ref()).is_some();
-        (is_line && self.find().is_none() && !self.directory().join(name).exists()).then_some(first)
+        let is_line = name.contains(" -")
+            || !first.contains(path::is_separator)
+            || self.find_named(first.as_ref()).is_some();
+        let is_file = self.find().is_some() || self.directory().join(name).exists();
+        // A shell would take `KEY=value` for a variable.
+        first.split_inclusive('=').next().filter(|_| is_line && !is_file)
     }
 
     fn directory_fault(&self) -> Option<String> {

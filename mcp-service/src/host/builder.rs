@@ -57,12 +57,11 @@ impl Configured {
         mut builder: ClientBuilder,
         connect: impl FnOnce(ClientBuilder, Endpoint) -> Fut,
     ) -> Result<Client, CallError> {
-        let timeout = self.timeout.filter(|_| !builder.has_timeout());
-        // A short one is meant for tool calls, and would cut off a server that is slow to start.
-        if let Some(longer) = timeout.filter(|timeout| *timeout > builder.call_timeout()) {
+        let mut timeout = self.timeout.filter(|_| !builder.has_timeout());
+        // A short one is only for tool calls, since it would cut off a server that is slow to start.
+        if let Some(longer) = timeout.take_if(|timeout| *timeout >= builder.call_timeout()) {
             builder = builder.timeout(longer);
         }
-        let timeout = timeout.filter(|timeout| *timeout < builder.call_timeout());
         let client = connect(builder, self.endpoint).await?;
         client.restrict(ToolRules::new(self.filter, timeout));
         Ok(client)

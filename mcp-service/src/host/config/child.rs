@@ -64,7 +64,7 @@ impl Child {
 
         let start = Some(variables.workspace()).filter(|_| place.is_in_project);
         if let Some(cwd) = &self.cwd {
-            command.current_dir(start.unwrap_or(Path::new("")).join(variables.path("cwd", cwd)?));
+            command.current_dir(start.unwrap_or_default().join(variables.path("cwd", cwd)?));
         } else if let Some(start) = start {
             command.current_dir(start);
         }
@@ -76,7 +76,7 @@ impl Child {
         }
         for (name, text) in &self.env {
             match text {
-                Some(text) => command.env(name, variables.value(&format!("env.{name}"), text)?),
+                Some(text) => command.env(name, variables.text(&format!("env.{name}"), text)?),
                 None => command.env_remove(name),
             };
         }

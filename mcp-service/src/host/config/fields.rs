@@ -56,7 +56,9 @@ impl<'a> Fields<'a> {
         expected: &str,
         read: impl Fn(&'a Value<'a>) -> Option<T>,
     ) -> Read<Option<T>> {
-        match self.all(field)[..] {
+        let mut values = self.all(field);
+        values.dedup_by(|a, b| scalar(a).is_some() && scalar(a) == scalar(b));
+        match values[..] {
             [] => Ok(None),
             [value] => {
                 read(value).map(Some).ok_or_else(|| wrong(field, format!("must be {expected}")))

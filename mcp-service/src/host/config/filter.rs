@@ -60,6 +60,9 @@ impl Filter {
 
 impl ToolFilter for Filter {
     fn note_tools(&self, tools: &[String]) {
+        if !tools.is_empty() && !tools.iter().any(|tool| self.allows(tool)) {
+            tracing::warn!(target: "mcp::config", server = self.server, "the configuration allows none of its tools");
+        }
         for pattern in &self.excluded {
             if !tools.iter().any(|tool| pattern.matches(tool)) {
                 let (server, name) = (&self.server, pattern.pattern());

@@ -3,11 +3,14 @@
 use std::{
     env,
     ffi::OsStr,
-    path::{self, Path, PathBuf},
+    path::{self, Component, Path, PathBuf},
 };
 
 /// Where the apps keep a project's file.
 const APP_FOLDERS: [&str; 6] = [".vscode", ".cursor", ".zed", ".gemini", ".roo", ".claude"];
+/// Claude Code's file with an entry for each project.
+pub(super) const CLAUDE_STATE: &str = ".claude.json";
+pub(super) const GEMINI_ENABLEMENT: &str = ".gemini/mcp-server-enablement.json";
 
 #[derive(Clone)]
 pub(super) struct Place {
@@ -35,11 +38,11 @@ impl Place {
     }
 
     pub(super) fn of(given: &Path) -> Self {
-        let file = path::absolute(given).unwrap_or_else(|_| given.to_owned());
+        let file = absolute(given);
         let folder = file.parent().unwrap_or(&file);
         let app = match (name(folder), name(&file)) {
             (".gemini", _) => Some(App::Gemini),
-            (_, ".mcp.json" | ".claude.json") => Some(App::Claude),
+            (_, ".mcp.json" | CLAUDE_STATE) => Some(App::Claude),
             (_, "cline_mcp_settings.json") => Some(App::Cline),
             _ => None,
         };
@@ -52,25 +55,48 @@ impl Place {
         Self { workspace: above.unwrap_or(folder).to_owned(), is_in_project, ..place }
     }
 
-    /// The files in which the app notes what the user has turned off.
-    pub(super) fn companions(&self) -> Vec<PathBuf> {
+    pub(super) fn is_mcp_json(&self) -> bool {
+        self.file.as_deref().is_some_and(|file| name(file) == ".mcp.json")
+    }
+
+    /// The other files in which the app notes what the user has turned off, in `project` or anywhere.
+    pub(super) fn companions(&self, project: &Path) -> Vec<PathBuf> {
         let names: &[&str] = match self.app {
-            Some(App::Claude) => &[".claude/settings.json", ".claude/settings.local.json"],
-            Some(App::Gemini) => &[".gemini/mcp-server-enablement.json"],
+            Some(App::Claude) => {
+                &[".claude/settings.json", ".claude/settings.local.json", CLAUDE_STATE]
+            }
+            Some(App::Gemini) => &[".gemini/settings.json", GEMINI_ENABLEMENT],
             _ => &[],
         };
-        let folders = [Some(self.workspace.clone()), env::home_dir()].into_iter().flatten();
-        folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))).collect()
+        let own = self.file.as_deref().map(absolute);
+        let folders = [Some(project.to_owned()), env::home_dir()].into_iter().flatten();
+        let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        files.filter(|file| Some(file) != own.as_ref()).collect()
     }
+}
+
+/// Without `..`, which `path::absolute` keeps. Links stay, so that a server sees the path as given.
+pub(super) fn absolute(given: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path::absolute(given).as_deref().unwrap_or(given).components() {
+        match part {
+            Component::ParentDir => _ = clean.pop(),
+            part => clean.push(part),
+        }
+    }
+    clean
 }
 
 /// Such a file's folder is no workspace: a server that is given it would get the user's whole home.
 fn is_for_all_projects(file: &Path, looks_like_project: bool) -> bool {
-    let Some(path) = env::home_dir().and_then(|home| file.strip_prefix(home).ok()) else {
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let is_home = |folder: &&Path| home.is_some() && folder.canonicalize().ok() == home;
+    let Some(path) = file.ancestors().find(is_home).and_then(|home| file.strip_prefix(home).ok())
+    else {
         return false;
     };
     let is_under = |places: &[&str]| places.iter().any(|place| path.starts_with(place));
-    is_under(&[".cursor", ".gemini", ".claude", ".claude.json"])
+    is_under(&[".cursor", ".gemini", ".claude", CLAUDE_STATE, ".copilot", ".vscode-server"])
         || !looks_like_project
             && is_under(&[".cline", ".config", "Library/Application Support", "AppData/Roaming"])
 }

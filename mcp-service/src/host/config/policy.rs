@@ -13,12 +13,13 @@ use super::{
 const SWITCHES: [(&str, bool); 3] =
     [("admin.mcp.enabled", false), ("chat.mcp.enabled", false), ("disable_ai", true)];
 const ALLOWED_SERVERS: [&str; 2] = ["mcp.allowed", "allowMCPServers"];
-const EXCLUDED_SERVERS: [&str; 4] =
-    ["mcp.excluded", "excludeMCPServers", "disabledMcpServers", "disabledMcpjsonServers"];
+const EXCLUDED_SERVERS: [&str; 3] = ["mcp.excluded", "excludeMCPServers", "disabledMcpServers"];
 
 /// What any number of settings say together: whatever one forbids is forbidden.
 #[derive(Default)]
 pub(super) struct Policy {
+    /// Whether the servers are those of a project's `.mcp.json`.
+    is_for_mcp_json: bool,
     /// A server must be in each of these lists.
     allowed: Vec<Vec<String>>,
     excluded: Vec<String>,
@@ -32,6 +33,10 @@ pub(super) struct Policy {
 }
 
 impl Policy {
+    pub(super) fn new(is_for_mcp_json: bool) -> Self {
+        Self { is_for_mcp_json, ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, settings: &Fields<'_>, file: Option<&Path>) -> Read<()> {
         for (field, off) in SWITCHES {
             if settings.flag(field)? == Some(off) {
@@ -117,6 +122,10 @@ impl Policy {
     }
 
     fn add_claude(&mut self, settings: &Fields<'_>) -> Read<()> {
+        // The user may have a server of the same name in another file.
+        if self.is_for_mcp_json {
+            self.excluded.extend(settings.names("disabledMcpjsonServers")?.into_iter().flatten());
+        }
         // Its other rules are for its own tools, whose names a server's may share.
         let rules = settings.names("permissions.deny")?.into_iter().flatten();
         self.denied_tools
@@ -184,7 +193,8 @@ impl Policy {
                 list.push((server.into(), tool.into()));
             }
         }
-        if profile.flag("enable_all_context_servers")? == Some(false) {
+        // Of Zed's own profiles, only this one has it on.
+        if !profile.flag("enable_all_context_servers")?.unwrap_or(name == "write") {
             self.only_tools.push(enabled);
         }
         Ok(())

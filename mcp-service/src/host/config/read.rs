@@ -6,7 +6,7 @@ use super::{
     entry::Entry,
     error::{ConfigError, Read},
     fields::{Fields, parse, wrong},
-    place::{App, Place},
+    place::{App, CLAUDE_STATE, GEMINI_ENABLEMENT, Place},
     policy::Policy,
     text::read_text,
     variables::Variables,
@@ -23,9 +23,15 @@ pub(super) struct Server {
 
 pub(super) fn read(text: &str, place: &Place) -> Read<(Vec<Server>, Variables)> {
     let value = parse(text)?;
-    let root = value.as_ref().and_then(Fields::of).unwrap_or_default();
-    let project = claude_project(&root, &place.workspace);
     let has_servers = |it: &Fields<'_>| SECTIONS.iter().any(|field| !it.all(field).is_empty());
+    let root = value.as_ref().and_then(Fields::of).unwrap_or_default();
+    // A `.code-workspace` file nests VS Code's settings.
+    let root = root
+        .object("settings")
+        .ok()
+        .filter(|it| has_servers(it) && !has_servers(&root))
+        .unwrap_or(root);
+    let (folder, project) = claude_project(&root, &place.workspace);
     if !has_servers(&root) && !has_servers(&project) {
         let problem =
             "it must be an object with `mcpServers`, `servers`, `mcp.servers` or `context_servers`";
@@ -33,11 +39,11 @@ pub(super) fn read(text: &str, place: &Place) -> Read<(Vec<Server>, Variables)> 
     }
 
     // A restriction that cannot be read could be meant for any server, so it fails the whole file.
-    let mut policy = Policy::default();
+    let mut policy = Policy::new(place.is_mcp_json());
     policy.add(&root, place.file.as_deref())?;
     policy.add(&project, place.file.as_deref())?;
-    for file in place.companions() {
-        add_companion(&mut policy, &file, place).map_err(|error| error.in_file(Some(&file)))?;
+    for file in place.companions(folder) {
+        add_companion(&mut policy, &file, folder).map_err(|error| error.in_file(Some(&file)))?;
     }
 
     let mut all = servers(&root, place, &policy)?;
@@ -77,13 +83,16 @@ fn servers(settings: &Fields<'_>, place: &Place, policy: &Policy) -> Read<Vec<Se
 }
 
 /// `.claude.json` has servers and restrictions for each folder. The nearest one counts.
-fn claude_project<'a>(root: &Fields<'a>, workspace: &Path) -> Fields<'a> {
+fn claude_project<'a, 'p>(root: &Fields<'a>, workspace: &'p Path) -> (&'p Path, Fields<'a>) {
     let projects = root.object("projects").unwrap_or_default().members;
-    let find = |folder| projects.iter().find(|(key, _)| Path::new(key) == folder);
-    workspace.ancestors().find_map(find).and_then(|(_, it)| Fields::of(it)).unwrap_or_default()
+    let find = |folder| {
+        let (_, project) = projects.iter().find(|(key, _)| Path::new(key) == folder)?;
+        Some((folder, Fields::of(project)?))
+    };
+    workspace.ancestors().find_map(find).unwrap_or((workspace, Fields::default()))
 }
 
-fn add_companion(policy: &mut Policy, file: &Path, place: &Place) -> Read<()> {
+fn add_companion(policy: &mut Policy, file: &Path, project: &Path) -> Read<()> {
     let text = match read_text(file) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(());
@@ -92,8 +101,10 @@ fn add_companion(policy: &mut Policy, file: &Path, place: &Place) -> Read<()> {
     };
     let Some(value) = parse(&text)? else { return Ok(()) };
     let settings = Fields::of(&value).ok_or(ConfigError::new("it must be an object"))?;
-    if place.app == Some(App::Gemini) {
+    if file.ends_with(GEMINI_ENABLEMENT) {
         policy.add_enablement(&settings)
+    } else if file.ends_with(CLAUDE_STATE) {
+        policy.add(&claude_project(&settings, project).1, Some(file))
     } else {
         policy.add(&settings, Some(file))
     }

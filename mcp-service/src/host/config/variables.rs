@@ -3,13 +3,13 @@
 use std::{
     collections::HashMap,
     env,
-    path::{MAIN_SEPARATOR_STR, Path, PathBuf},
+    path::{MAIN_SEPARATOR_STR, PathBuf},
 };
 
 use super::{
     error::Read,
     fields::{Fields, wrong},
-    place::{App, Place},
+    place::{App, Place, absolute},
 };
 
 #[derive(Clone)]
@@ -18,8 +18,8 @@ pub(super) struct Variables {
     /// The defaults of VS Code's `inputs`.
     inputs: HashMap<String, String>,
     workspace: PathBuf,
-    /// Whether `$NAME` counts in every field, as it does for Gemini CLI.
-    bare_everywhere: bool,
+    /// Whether `$NAME` counts, as it does for Gemini CLI. Elsewhere it may be part of a password.
+    takes_bare: bool,
 }
 
 impl Variables {
@@ -33,17 +33,17 @@ impl Variables {
             given: HashMap::new(),
             inputs: inputs.into_iter().flatten().flatten().filter_map(default).collect(),
             workspace: place.workspace.clone(),
-            bare_everywhere: place.app == Some(App::Gemini),
+            takes_bare: place.app == Some(App::Gemini),
         }
     }
 
-    pub(super) fn workspace(&self) -> &Path {
-        self.given.get("workspaceFolder").map_or(&self.workspace, Path::new)
+    pub(super) fn workspace(&self) -> PathBuf {
+        let given = self.set("workspaceFolder");
+        given.map_or_else(|| self.workspace.clone(), |given| absolute(given.as_ref()))
     }
 
-    /// `$NAME` stays as it is, since it may be meant for a shell that the command starts.
     pub(super) fn text(&self, field: &str, text: &str) -> Read<String> {
-        self.expand(text, self.bare_everywhere).map_err(|problem| wrong(field, problem))
+        self.expand(text).map_err(|problem| wrong(field, problem))
     }
 
     /// Text that may start with `~`.
@@ -56,13 +56,8 @@ impl Variables {
         }
     }
 
-    /// The value of a variable or a header, which no shell will read.
-    pub(super) fn value(&self, field: &str, text: &str) -> Read<String> {
-        self.expand(text, true).map_err(|problem| wrong(field, problem))
-    }
-
     /// What is put in is not looked at again.
-    fn expand(&self, mut text: &str, takes_bare: bool) -> Result<String, String> {
+    fn expand(&self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some(at) = text.find(['$', '%']) {
             let (before, rest) = text.split_at(at);
@@ -72,7 +67,9 @@ impl Variables {
                 let (inner, after) = rest.split_once('}').ok_or("has a `${` with no `}`")?;
                 (self.braced(inner)?, after)
             } else {
-                self.bare(rest).filter(|_| takes_bare).unwrap_or((rest[..1].into(), &rest[1..]))
+                self.bare(rest)
+                    .filter(|_| self.takes_bare)
+                    .unwrap_or((rest[..1].into(), &rest[1..]))
             };
             expanded.extend([before, &value]);
             text = after;
@@ -111,15 +108,22 @@ impl Variables {
     }
 
     fn look_up(&self, name: &str) -> Option<String> {
-        let plain = name.strip_prefix("env:").unwrap_or(name);
-        let known = self.given.get(plain).cloned().or_else(|| self.built_in(name));
-        known.or_else(|| env::var(plain).ok()).or_else(|| self.inputs.get(name).cloned())
+        let set = || self.set(name.strip_prefix("env:").unwrap_or(name));
+        match name {
+            "workspaceFolder" => self.built_in(name),
+            _ => set().or_else(|| self.built_in(name)).or_else(|| self.inputs.get(name).cloned()),
+        }
+    }
+
+    /// By the application, or in its environment.
+    fn set(&self, name: &str) -> Option<String> {
+        self.given.get(name).cloned().or_else(|| env::var(name).ok())
     }
 
     fn built_in(&self, name: &str) -> Option<String> {
         let path: PathBuf = match name {
             "userHome" => env::home_dir()?,
-            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => self.workspace().into(),
+            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => self.workspace(),
             "workspaceFolderBasename" => self.workspace().file_name()?.into(),
             "pathSeparator" | "/" => MAIN_SEPARATOR_STR.into(),
             _ => return None,

@@ -1,6 +1,6 @@
 //! An entry's URL and headers.
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, HeaderName};
 
 use super::{
     HostConfig,
@@ -25,6 +25,14 @@ impl Web {
         }
         let scopes_field =
             ["oauth.scopes", "auth.scopes"].into_iter().find(|field| !fields.all(field).is_empty());
+        // `"Authorization: Bearer ..."` as a name would be shown by any message that named it.
+        let is_bad = |(name, _): &(&str, _)| HeaderName::try_from(name.trim()).is_err();
+        if fields.object("headers")?.members.iter().any(is_bad) {
+            return Err(wrong(
+                "headers",
+                r#"has a name that no header can have; write `"Name": "value"`"#,
+            ));
+        }
         Ok(Self { url, headers: fields.pairs("headers")?, scopes_field })
     }
 
@@ -39,7 +47,7 @@ impl Web {
                 config.headers.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name));
             if let Some(text) = text.as_ref().filter(|_| !is_replaced) {
                 let field = format!("headers.{name}");
-                let value = config.variables.value(&field, text)?;
+                let value = config.variables.text(&field, text)?;
                 target = checked(&field, target.header(name, &value))?;
             }
         }

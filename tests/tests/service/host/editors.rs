@@ -43,6 +43,7 @@ async fn each_apps_shape_gives_the_same_command() {
         json!({ "mcp": { "servers": { "one": plain } } }),
         json!({ "mcp.servers": { "one": plain }, "mcpServers": null }),
         json!({ "context_servers": { "one": plain } }),
+        json!({ "folders": [], "settings": { "mcp": { "servers": { "one": plain } } } }),
         json!({ "context_servers": { "one": { "command": { "path": "x", "args": ["y"], "env": { "K": "v" } } } } }),
         json!({ "mcpServers": { "one": { "transport": plain, "timeout": "soon" } } }),
         json!({ "mcpServers": { "one": plain, "//": "Mine" }, "servers": { "one": plain } }),
@@ -66,9 +67,23 @@ fn each_apps_shape_gives_the_same_url() {
         json!({ "transportType": "http", "url": URL, "command": "x" }),
         json!({ "transport": { "type": "streamableHttp", "url": URL } }),
         json!({ "type": "streamable-http", "url": URL }),
+        json!({ "type": "sse", "transport": { "type": "sse", "url": URL } }),
     ] {
         let target = one(entry).parse::<HostConfig>().unwrap().http_target("one").unwrap();
         assert_eq!(target.unwrap().url().unwrap(), URL);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_in_the_wrong_place_is_not_shown() {
+    for entry in [
+        json!({ "url": "http://example.test/", "headers": { "Authorization: Bearer sesame": "" } }),
+        json!({ "command": "KEY=sesame npx server" }),
+        json!({ "command": "no-such-program sesame" }),
+    ] {
+        let host = start_host(builder(&[]).config(one(entry).parse().unwrap()));
+        let failure = host.list_tools().await.failures[0].to_string();
+        assert!(failure.contains("name") && !failure.contains("sesame"), "{failure}");
     }
 }
 
@@ -105,7 +120,10 @@ async fn variables_are_put_in_where_the_apps_put_them() {
         let config = HostConfig::load(project.path().join(name)).unwrap();
         let command = command(config.variable("userHome", "/me").variable("KEY", "k")).await;
         assert_eq!(words(&command), ["/me/x", "/me", "~x", "a/~", "80", bare]);
-        assert_eq!(added_variables(&command), [("A", "k:50%"), ("B", "pa$$w0rd$")].into());
+        assert_eq!(
+            added_variables(&command),
+            [("A", &*format!("{bare}:50%")), ("B", "pa$$w0rd$")].into()
+        );
     }
 }
 

@@ -114,7 +114,8 @@ async fn settings_limit_servers_and_their_tools() {
         (json!({ "mcp": { "allowed": [] } }), ""),
         (json!({ "allowMCPServers": ["a"] }), ALL_OF_A),
         (json!({ "excludeMCPServers": ["a"] }), ALL_OF_B),
-        (json!({ "disabledMcpjsonServers": ["a"] }), ALL_OF_B),
+        (json!({ "disabledMcpjsonServers": ["a"], "mcp.excluded": ["b"] }), ALL_OF_A),
+        (json!({ "agent": { "default_profile": "ask" } }), ""),
         (json!({ "allowedMcpServers": [{ "serverName": "a" }] }), ALL_OF_A),
         (json!({ "deniedMcpServers": [{ "serverName": "a" }] }), ALL_OF_B),
         (json!({ "admin": { "mcp": { "enabled": false } } }), ""),
@@ -132,12 +133,9 @@ async fn settings_limit_servers_and_their_tools() {
             }})),
             "a__read a__write.all b__write b__write.all",
         ),
+        (profile(json!({ "context_servers": preset })), "a__read"),
         (
-            profile(json!({ "enable_all_context_servers": false, "context_servers": preset })),
-            "a__read",
-        ),
-        (
-            profile(json!({ "context_servers": preset })),
+            profile(json!({ "enable_all_context_servers": true, "context_servers": preset })),
             &format!("a__read a__write.all {ALL_OF_B}"),
         ),
     ] {
