@@ -107,6 +107,9 @@ impl ClientSession {
     pub(super) fn handshake_timed_out(&mut self) {
         match self.phase {
             _ if self.is_signing_in() => self.extend_handshake(self.core.now),
+            _ if self.lines.may_lack_newline() => {
+                self.fail(CallError::PeerMisbehaved("it ends no message with a newline".into()))
+            }
             Phase::Probing { probes, may_fall_back: true, .. } => self.probe_unanswered(probes),
             _ => self.fail(CallError::Timeout(self.config.timeout)),
         }

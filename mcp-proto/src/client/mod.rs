@@ -541,11 +541,6 @@ impl Session for ClientSession {
         while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
-        if self.link().is_none() && self.lines.may_lack_newline() {
-            self.core.set_time(now);
-            let error = CallError::PeerMisbehaved("it ends no message with a newline".into());
-            self.expect_no_reply(self.request_on(StreamId::MAIN), error);
-        }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {

@@ -163,10 +163,10 @@ fn a_server_that_indents_its_messages_is_told_so() {
 
 #[test]
 fn a_server_that_writes_no_newline_is_told_so() {
-    let mut client = Raw::new(ClientSession::new(START, client().revisions(LEGACY)));
-    let (call, request) = client.call(tool_call());
-    client.write(reply_line(&request, initialized("2025-11-25")));
-    client.advance(secs(2));
+    let mut client = Raw::new(ClientSession::new(START, client()));
+    let (call, probe) = client.call(tool_call());
+    client.write(reply_line(&probe, discovered()));
+    client.advance(secs(5));
     assert_matches!(client.done(call), Err(CallError::PeerMisbehaved(how)) if how.contains("newline"));
 }
 

@@ -35,6 +35,9 @@ impl Ledger {
         let text = text.unwrap_or_default().trim_start_matches('\u{feff}');
         // A byte order mark may be skipped or refused.
         let is_binding = text.len() == line.len();
+        if serde_json::from_str::<&RawValue>(text).is_err() {
+            self.receive_embedded(text);
+        }
         match serde_json::from_str::<Vec<&RawValue>>(text) {
             Ok(batch) => batch
                 .into_iter()
@@ -70,6 +73,17 @@ impl Ledger {
     pub(crate) fn assert_settled(&self) {
         for (id, account) in &self.accounts {
             assert_eq!(account.owed, 0, "request {id} has no reply");
+        }
+    }
+
+    /// A client may take a message from among stray output, but need not.
+    fn receive_embedded(&mut self, line: &str) {
+        for (at, _) in line.match_indices('{') {
+            let mut values =
+                serde_json::Deserializer::from_str(&line[at..]).into_iter::<&RawValue>();
+            if let Some(Ok(object)) = values.next() {
+                self.receive_one(object.get(), false);
+            }
         }
     }
 
