@@ -231,6 +231,23 @@ fn an_answer_that_does_not_arrive_is_sent_again_a_few_times() {
 }
 
 #[test]
+fn an_answer_that_is_refused_is_followed_by_one_error_so_that_the_server_stops_waiting() {
+    cases([400, 413, 422], |status| {
+        let (mut script, answer) = answering();
+        script.respond(&answer, status, &[], "");
+        let [instead] = script.expect(["POST"]);
+        assert_eq!((&instead.body["id"], instead.body.get("result")), (&answer.body["id"], None));
+        assert_eq!(instead.body["error"]["code"], -32603);
+        let message = instead.body["error"]["message"].as_str().unwrap();
+        assert!(message.contains(&format!("refused with HTTP status {status}")), "{message}");
+
+        script.respond(&instead, status, &[], "");
+        script.advance(secs(600));
+        script.expect([]);
+    });
+}
+
+#[test]
 fn an_answer_is_not_carried_into_the_next_session() {
     let (mut script, answer) = answering();
     script.cut(&answer);

@@ -10,7 +10,7 @@ use http::{
 use serde_json::json;
 
 use crate::{
-    ClientSession, Limits, Message, Method, Notify, RequestId, Revision, StreamId,
+    ClientSession, Limits, Message, Method, Notify, RequestId, Revision, RpcError, StreamId,
     http::{
         EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
         SESSION_ID, mirror,
@@ -106,9 +106,7 @@ impl Job {
     }
 
     pub(super) fn for_message(session: &ClientSession, stream: StreamId, body: Vec<u8>) -> Self {
-        // The limits are for what a peer sends, not for what we do.
-        let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
-        let (method, params) = match Message::parse(&body, &limits).frame {
+        let (method, params) = match parse_ours(&body) {
             Frame::Request { method, params, .. } | Frame::Notification { method, params } => {
                 (method, params)
             }
@@ -153,6 +151,15 @@ impl Job {
         let owed = [Cancelled::NAME, CancelTask::NAME, SetLevel::NAME, Subscribe::NAME];
         let is_owed = kind == Kind::Notice && owed.contains(&&*method);
         Self { stream, body, mirrored, is_owed, ..Self::new(kind) }
+    }
+
+    /// An error to send in place of this answer, unless the answer is one, or is a ping's.
+    pub(super) fn into_error(self, error: &RpcError) -> Option<Self> {
+        let Frame::Response { id: Some(id), result: Ok(result) } = parse_ours(&self.body) else {
+            return None;
+        };
+        let body = json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().into();
+        (result.json().as_str() != "{}").then_some(Self { body, failures: 0, ..self })
     }
 
     /// A request's stream has the number of its id.
@@ -202,4 +209,10 @@ impl Job {
         let backoff = Duration::from_millis(250 << self.failures.min(7));
         self.retry.max(if self.failures > 0 { backoff } else { Duration::from_millis(10) })
     }
+}
+
+fn parse_ours(message: &[u8]) -> Frame {
+    // The limits are for what a peer sends, not for what we do.
+    let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
+    Message::parse(message, &limits).frame
 }

@@ -9,7 +9,7 @@ use super::{
     job::{Job, Kind},
     responses::Open,
 };
-use crate::{CallError, ClientSession, ErrorCode, Now, RequestId, RpcError, rpc::Quoted};
+use crate::{CallError, ClientSession, ErrorCode, Now, RequestId, RpcError, StreamId, rpc::Quoted};
 
 impl Transport {
     pub(super) fn refused(
@@ -78,6 +78,13 @@ impl Transport {
                 self.seek(now, error)
             }
             _ if is_in_the_way(status.as_u16()) => self.failed(session, now, job, error),
+            // A question on a shared stream names no call, so only the server can end that call.
+            Kind::Answer if !is_passing && self.asker(&job).is_none() => {
+                let why = format!("the client's answer was refused with HTTP status {status}");
+                if let Some(job) = job.into_error(&RpcError::internal(why)) {
+                    self.submit(session, now, job);
+                }
+            }
             Kind::Probe if reply.is_none() => {
                 self.failed(session, now, job, CallError::PeerMisbehaved(error.to_string()))
             }
@@ -93,20 +100,22 @@ impl Transport {
         answer: &Job,
         error: &CallError,
     ) {
-        let jobs = self.open.values().map(|open| &open.job).chain(self.resting.values());
-        let mut askers = jobs.filter(|job| {
-            job.kind == Kind::Request && job.question.is_some() && job.question == answer.question
-        });
-        // A server that uses an id twice leaves open which call it is.
-        let (Some(stream), None) = (askers.next().map(|job| job.stream), askers.next()) else {
-            return;
-        };
-        if session.awaits(stream) {
+        if let Some(stream) = self.asker(answer).filter(|stream| session.awaits(*stream)) {
             self.drop_stream(stream);
             self.submit(session, now, Job::cancellation(answer.stream, stream));
             let why = format!("our answer to the server's question was not taken: {error}");
             session.fail_stream(now, stream, CallError::Transport(why));
         }
+    }
+
+    /// The request whose stream brought the question that `answer` is for.
+    fn asker(&self, answer: &Job) -> Option<StreamId> {
+        let jobs = self.open.values().map(|open| &open.job).chain(self.resting.values());
+        let mut askers = jobs.filter(|job| {
+            job.kind == Kind::Request && job.question.is_some() && job.question == answer.question
+        });
+        // A server that uses an id twice leaves open which call it is.
+        askers.next().filter(|_| askers.next().is_none()).map(|job| job.stream)
     }
 }
 
