@@ -229,10 +229,11 @@ fn an_answer_that_is_refused_ends_the_call_that_asked() {
         );
         let [answer] = script.expect(["POST"]);
         script.respond(&answer, status, &[], "");
+        let ended = if status == 404 { "the session has ended: " } else { "" };
         assert_fails(
             &mut script,
             call,
-            &format!("not taken: the server answered with HTTP status {status}"),
+            &format!("not taken: {ended}the server answered with HTTP status {status}"),
         );
         assert_eq!([script.is_open(&sent), script.is_open(&other)], [false, true]);
         if status != 404 {

@@ -87,7 +87,9 @@ impl Transport {
                 session.fail_stream(now, job.stream, error)
             }
             Kind::Request => self.submit(session, now, job),
-            Kind::Answer => self.answer_lost(session, now, &job, &error),
+            Kind::Answer => {
+                self.answer_lost(session, now, &job, format!("the session has ended: {error}"))
+            }
             _ => {}
         }
         self.renew_later(now);

@@ -98,7 +98,7 @@ impl Transport {
         session: &mut ClientSession,
         now: Now,
         answer: &Job,
-        error: &CallError,
+        error: impl Display,
     ) {
         if let Some(stream) = self.asker(answer).filter(|stream| session.awaits(*stream)) {
             self.drop_stream(stream);

@@ -246,7 +246,7 @@ impl Transport {
             }
             Kind::OldStream => self.old_stream_ended(session, now, error),
             Kind::Delete => self.session_id = None,
-            Kind::Answer => self.answer_lost(session, now, &job, &error),
+            Kind::Answer => self.answer_lost(session, now, &job, error),
             Kind::Notice => {}
         }
     }
