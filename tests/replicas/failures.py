@@ -1,5 +1,6 @@
 """Checks in which a replica or Redis goes away while calls wait for their answers."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,8 @@ QUICKLY = 3
 STOPPED = "the server that ran this has stopped"
 SHUT_DOWN = "shut(ting)? down"
 SESSION_LOST = "the session has ended"
-NO_STORE = "Redis cannot be reached"
+NO_STORE = "store failed; see reference ([0-9a-f]{16}) in the server's log, or try again later"
+NO_REDIS = "Redis cannot be reached"
 
 
 def a_killed_replica_fails_only_its_own_calls(fleet: Fleet) -> list[str]:
@@ -112,7 +114,11 @@ def only_what_needs_redis_fails_without_it(fleet: Fleet) -> None:
         )
         took = time.monotonic() - start
         require(took < QUICKLY, f"{revision}: a task took {took:.1f} s to fail")
-        require(NO_STORE in said, f"{revision}: the failure does not name the store:\n{said}")
+        references = re.findall(NO_STORE, said)
+        require(references != [], f"{revision}: the failure does not name the store:\n{said}")
+        log = "".join(replica.log.read_text() for replica in fleet.replicas)
+        is_logged = re.search(f"{NO_REDIS}.*{references[0]}", log) is not None
+        require(is_logged, f"{revision}: no replica logged the cause of:\n{said}")
         said = fleet.mcpctl("call", "echo", "text=hello", "--protocol", revision)
         require(said == "hello\n", f"{revision}: echo said {said!r}")
     fleet.redis.start()

@@ -157,7 +157,8 @@ impl Replica {
         };
         let event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
             // The session tells callers the reason, and a store's own may hold its address.
-            StoreEvent::Failed(id, withhold("server", "an operation of the store failed", &error))
+            let told = withhold("server", "an operation of the store failed", &error);
+            StoreEvent::Failed(id, format!("{told}, or try again later"))
         });
         let is_stored = matches!(event, StoreEvent::Stored(_));
         session.with(|serving, now| serving.session.handle_store(now, event));
