@@ -11,6 +11,7 @@ pub use self::{
     mirror::{InvalidMirror, Mirrors},
     server::{Exchange, Exchanges, Gate, Head, Refusal, Route, StreamOptions},
 };
+use crate::{Limits, Message, rpc::Frame};
 
 mod client;
 mod mirror;
@@ -46,6 +47,12 @@ fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
         let mut listed = given.as_bytes().split(|byte| *byte == b',');
         given == wanted || is_wanted(given.as_bytes()) || listed.all(is_wanted)
     })
+}
+
+fn parse_ours(message: &[u8]) -> Frame {
+    // The limits are for what a peer sends, not for what we do.
+    let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
+    Message::parse(message, &limits).frame
 }
 
 #[inline]

@@ -10,10 +10,10 @@ use http::{
 use serde_json::json;
 
 use crate::{
-    ClientSession, Limits, Message, Method, Notify, RequestId, Revision, RpcError, StreamId,
+    ClientSession, Method, Notify, RequestId, Revision, RpcError, StreamId,
     http::{
         EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
-        SESSION_ID, mirror,
+        SESSION_ID, mirror, parse_ours,
     },
     method::Rule,
     rpc::{Frame, Key},
@@ -209,10 +209,4 @@ impl Job {
         let backoff = Duration::from_millis(250 << self.failures.min(7));
         self.retry.max(if self.failures > 0 { backoff } else { Duration::from_millis(10) })
     }
-}
-
-fn parse_ours(message: &[u8]) -> Frame {
-    // The limits are for what a peer sends, not for what we do.
-    let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
-    Message::parse(message, &limits).frame
 }

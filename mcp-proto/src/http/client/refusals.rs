@@ -114,8 +114,9 @@ impl Transport {
         let mut askers = jobs.filter(|job| {
             job.kind == Kind::Request && job.question.is_some() && job.question == answer.question
         });
+        let first = askers.next()?;
         // A server that uses an id twice leaves open which call it is.
-        askers.next().filter(|_| askers.next().is_none()).map(|job| job.stream)
+        askers.next().is_none().then_some(first.stream)
     }
 }
 

@@ -10,9 +10,9 @@ use super::{
     history::{EventId, History},
 };
 use crate::{
-    Call, ErrorCode, Limits, Message, Method, Now, ServerSession, Session, StreamId,
+    Call, ErrorCode, Message, Method, Now, ServerSession, Session, StreamId,
     collections::{IdMap, Shrink, Timers, earliest},
-    http::{EVENTS, JSON, response, sse::Event},
+    http::{EVENTS, JSON, parse_ours, response, sse::Event},
     revision::Feature,
     rpc::Frame,
     types::Listen,
@@ -396,9 +396,8 @@ impl Exchanges {
 impl Stream {
     /// Drops the notifications, for which plain JSON has no room. Returns false if there is a question.
     fn keep_only_reply(&mut self) -> bool {
-        let limits = Limits { max_message_size: usize::MAX, max_depth: 1024, ..Limits::default() };
         for line in mem::take(&mut self.lines).split_inclusive(|byte| *byte == b'\n') {
-            match Message::parse(line, &limits).frame {
+            match parse_ours(line) {
                 Frame::Notification { .. } => {}
                 Frame::Request { .. } => return false,
                 _ => self.lines.extend_from_slice(line),
