@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Capabilities, Capability, Entropy, Limits, Revisions,
-    core::Settings,
+    settings::Settings,
     types::{Implementation, Root},
 };
 

@@ -8,10 +8,11 @@ use crate::{
     Answer, Call, CallError, CallId, Json, Method, Now, Question, Reply, RequestId, RpcError,
     ServerEvent, StreamId,
     collections::{Slot, Table},
-    core::{Address, BatchId, Inbound},
+    core::Inbound,
     method::{Rule, Side},
     rpc::{Body, Key, Origin, Quoted},
     types::{GetTask, InputRequest, Ping},
+    wire::{Address, BatchId},
 };
 
 /// Names one of the server's questions.
@@ -77,7 +78,7 @@ impl ClientSession {
         input: InputId,
         answer: impl Into<Answer>,
     ) -> Result<(), RpcError> {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         let sent = self.answer_input(input, answer.into());
         self.take_core_events();
         sent
@@ -86,7 +87,7 @@ impl ClientSession {
     /// Refuses a question. A modern server cannot be sent an error, so there the call ends with
     /// [`CallError::Unanswered`] instead.
     pub fn refuse(&mut self, now: Now, input: InputId, error: RpcError) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.settle_input(input, Err(error));
         self.take_core_events();
     }
@@ -108,11 +109,11 @@ impl ClientSession {
         }
         let Some(address) = self.address_for(id, batch) else { return };
         if method == Ping::NAME {
-            return self.core.outbox.reply(&address, |_| {});
+            return self.core.wire.outbox.reply(&address, |_| {});
         }
         let Some(link) = self.link() else {
             let error = RpcError::invalid_request("the handshake has not finished");
-            return self.core.outbox.reply_error(&address, &error);
+            return self.core.wire.outbox.reply_error(&address, &error);
         };
 
         let (peer, declared) = (link.server.clone(), &link.declared);
@@ -125,7 +126,7 @@ impl ClientSession {
         });
         let (question, rule, wants_task) = match admitted {
             Ok(admitted) => admitted,
-            Err(error) => return self.core.outbox.reply_error(&address, &error),
+            Err(error) => return self.core.wire.outbox.reply_error(&address, &error),
         };
 
         let origin = Origin::default();
@@ -149,16 +150,18 @@ impl ClientSession {
             return None;
         }
         // We always read, so a server that asks and never reads must not be owed without limit.
-        if self.core.outbox.backlog(StreamId::MAIN) > self.core.settings.limits.max_held_bytes {
+        if self.core.wire.outbox.backlog(StreamId::MAIN)
+            > self.core.wire.settings.limits.max_held_bytes
+        {
             self.misbehaved("the server sends requests but does not read our replies");
             return None;
         }
         self.lost.note_question(&id);
         let stream = match batch {
             Some(_) => StreamId::MAIN,
-            None => self.core.outbox.route_unnumbered(StreamId::MAIN),
+            None => self.core.wire.outbox.route_unnumbered(StreamId::MAIN),
         };
-        Some(self.core.outbox.owe(id, stream, batch))
+        Some(self.core.wire.outbox.owe(id, stream, batch))
     }
 
     /// Opens the questions that the core has let in, and withdraws those that it has ended.
@@ -177,7 +180,7 @@ impl ClientSession {
             return Ok(Vec::new());
         };
         let mut members = Vec::new();
-        let max_questions = self.core.settings.limits.max_questions;
+        let max_questions = self.core.wire.settings.limits.max_questions;
         requests.for_each_member(|key, request| {
             if members.len() <= max_questions {
                 members.push((key.to_owned(), request));
@@ -211,7 +214,7 @@ impl ClientSession {
         for (source, mut question) in questions {
             question.clear_task();
             self.core.note_elicitation(question.elicitation_id(), None);
-            let (call, now) = (source.call(), self.core.now);
+            let (call, now) = (source.call(), self.core.wire.now);
             let request =
                 if let Source::Request { request, .. } = source { Some(request) } else { None };
             let times_out = !source.is_in_task() || call.is_none();
@@ -240,7 +243,7 @@ impl ClientSession {
     }
 
     pub(super) fn input_timed_out(&mut self, input: InputId) {
-        let waited = self.core.settings.limits.question_timeout;
+        let waited = self.core.wire.settings.limits.question_timeout;
         self.events.push_back(ClientEvent::InputWithdrawn { input });
         self.settle_input(
             input,
@@ -263,7 +266,7 @@ impl ClientSession {
         match self.inputs.open.get_mut(input.0) {
             Some(Input { source: Source::Request { call, in_task: true, .. }, .. }) => {
                 *call = None;
-                self.pauses.asking.hold(self.core.now.mono);
+                self.pauses.asking.hold(self.core.wire.now.mono);
                 self.time_input(input);
             }
             _ => self.withdraw_input(input),
@@ -273,7 +276,7 @@ impl ClientSession {
     fn time_input(&mut self, input: InputId) {
         self.timers.set(
             Timer::Input(input),
-            self.core.now.after(self.core.settings.limits.question_timeout),
+            self.core.wire.now.after(self.core.wire.settings.limits.question_timeout),
         );
     }
 
@@ -332,11 +335,11 @@ impl ClientSession {
         }
         match source.call().map(|call| self.calls.get_mut(call.0)) {
             Some(Some(outgoing)) => {
-                outgoing.clock.resume(self.core.now.mono, &self.pauses);
+                outgoing.clock.resume(self.core.wire.now.mono, &self.pauses);
                 outgoing.inputs.retain(|other| *other != input);
             }
             Some(None) => {}
-            None => self.pauses.asking.release(self.core.now.mono),
+            None => self.pauses.asking.release(self.core.wire.now.mono),
         }
         Some(source)
     }

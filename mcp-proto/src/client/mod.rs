@@ -24,12 +24,13 @@ use crate::{
     CallError, CallId, Change, Message, Method, Notification, Notify, Now, Peer, RequestId,
     RpcError, Session, StreamId, Transmit,
     collections::{IdMap, Table, Timers, earliest},
-    core::{BatchId, Core, Outbox},
+    core::Core,
     method::{Rule, Side},
     revision::Feature,
     rpc::{Body, Embedded, Frame, Invalid, Key, Lines, NO_BATCHES, Printable, Quoted, Shape},
     session::sealed::Sealed,
     types::*,
+    wire::{BatchId, Outbox},
 };
 
 mod calls;
@@ -168,7 +169,7 @@ impl ClientSession {
             subscriptions: Subscriptions::default(),
             log_level: None,
         };
-        session.core.set_time(now);
+        session.core.wire.set_time(now);
         session.open();
         session
     }
@@ -214,7 +215,7 @@ impl ClientSession {
             }
         };
         Rule::check(&notification.method, Side::Client, link.server.revision, &link.declared)?;
-        self.core.outbox.notify_raw(StreamId::MAIN, notification, None)
+        self.core.wire.outbox.notify_raw(StreamId::MAIN, notification, None)
     }
 
     /// Replaces the roots, and tells the server if its revision has a way to.
@@ -231,9 +232,9 @@ impl ClientSession {
     /// Ends the session. Every call ends with [`CallError::Closed`] and this reason, and is
     /// cancelled at the server if what is left to send can still be sent.
     pub fn close(&mut self, now: Now, reason: impl Into<String>) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         // A last line without its newline counts, but one that was cut off says nothing new.
-        let last = self.lines.finish(&self.core.settings.limits);
+        let last = self.lines.finish(&self.core.wire.settings.limits);
         if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
             self.handle_message(now, StreamId::MAIN, last);
         }
@@ -332,7 +333,7 @@ impl ClientSession {
             }
             (Shape::Request, Some(id)) if !has_messages => {
                 if let Some(address) = self.address_for(id, batch) {
-                    self.core.outbox.reply_error(&address, &error);
+                    self.core.wire.outbox.reply_error(&address, &error);
                 }
             }
             // A reply to a stray line of the server's log could cause another, without end.
@@ -361,7 +362,7 @@ impl ClientSession {
         };
         if let Some(request) = request.filter(|request| self.sent.contains_key(request)) {
             let how = "it wrote other text on the line of a message; it must log to standard error";
-            self.lost.add(self.core.now, request, CallError::PeerMisbehaved(how.into()), id);
+            self.lost.add(self.core.wire.now, request, CallError::PeerMisbehaved(how.into()), id);
         }
     }
 
@@ -375,7 +376,7 @@ impl ClientSession {
             if let Frame::Request { id, .. } = frame
                 && let Some(address) = self.address_for(id, None)
             {
-                self.core.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
+                self.core.wire.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
             }
         }
         self.misbehaved(NO_BATCHES);
@@ -388,15 +389,15 @@ impl ClientSession {
         };
         // A stream with no reply to carry would be an empty exchange.
         let batch = frames.iter().any(is_request).then(|| {
-            let reply_on = self.core.outbox.route_unnumbered(StreamId::MAIN);
-            self.core.outbox.begin_batch(reply_on)
+            let reply_on = self.core.wire.outbox.route_unnumbered(StreamId::MAIN);
+            self.core.wire.outbox.begin_batch(reply_on)
         });
         for frame in frames {
             self.handle_frame(frame, stream, batch);
             self.take_core_events();
         }
         if let Some(batch) = batch {
-            self.core.outbox.release_batch(batch);
+            self.core.wire.outbox.release_batch(batch);
         }
     }
 
@@ -496,14 +497,14 @@ impl ClientSession {
 
     /// The request that a message without an id must be about, if there can be no other.
     fn sole_request(&self) -> Option<i64> {
-        let is_alone = self.core.outbox.has_sent_one_request_since(self.last_answered);
+        let is_alone = self.core.wire.outbox.has_sent_one_request_since(self.last_answered);
         (is_alone && self.sent.len() == 1).then_some(self.last_answered + 1)
     }
 
     /// Ends `request` with `error`, unless its reply comes soon after all.
     fn expect_no_reply(&mut self, request: Option<i64>, error: CallError) {
         if let Some(request) = request.filter(|id| self.sent.contains_key(id)) {
-            self.lost.add(self.core.now, request, error, None);
+            self.lost.add(self.core.wire.now, request, error, None);
         }
     }
 
@@ -538,13 +539,13 @@ impl Session for ClientSession {
     type Event = ClientEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.core.wire.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         if !self.is_closed() {
             self.handle_frame(message.frame, stream, None);
             self.take_core_events();
@@ -552,7 +553,7 @@ impl Session for ClientSession {
     }
 
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         if stream != StreamId::MAIN {
             let error = CallError::Transport("the stream ended".into());
             self.handle_response(self.request_on(stream), Err(error));
@@ -562,12 +563,12 @@ impl Session for ClientSession {
     }
 
     fn handle_timeout(&mut self, now: Now) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.advance_deadlines();
-        while let Some((request, error)) = self.lost.pop_due(self.core.now) {
+        while let Some((request, error)) = self.lost.pop_due(self.core.wire.now) {
             self.handle_response(Some(request), Err(error));
         }
-        while let Some(timer) = self.timers.pop_due(self.core.now.mono) {
+        while let Some(timer) = self.timers.pop_due(self.core.wire.now.mono) {
             match timer {
                 Timer::Handshake => self.handshake_timed_out(),
                 Timer::Deadline(call) => self.check_deadline(call),
@@ -585,11 +586,11 @@ impl Session for ClientSession {
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
-        self.core.outbox.poll_ready()
+        self.core.wire.outbox.poll_ready()
     }
 
     fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
-        self.core.outbox.poll_transmit(stream, out)
+        self.core.wire.outbox.poll_transmit(stream, out)
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
@@ -606,6 +607,6 @@ impl Session for ClientSession {
     }
 
     fn is_drained(&self) -> bool {
-        self.is_closed() && !self.core.outbox.has_output()
+        self.is_closed() && !self.core.wire.outbox.has_output()
     }
 }

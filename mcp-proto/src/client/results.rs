@@ -137,7 +137,7 @@ impl ClientSession {
 
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(()) };
         let Step::Sending(Round { number, .. }) = outgoing.step else { return Ok(()) };
-        if number >= self.core.settings.limits.max_questions {
+        if number >= self.core.wire.settings.limits.max_questions {
             return Err(CallError::Limit("max_questions"));
         }
         let state = request_state.and_then(|_| result.get(Key::RequestState.name()));

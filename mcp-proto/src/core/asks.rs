@@ -51,12 +51,12 @@ impl Core {
         let Some(running) = self.calls.get(id.call.0) else { return Ok(None) };
         let (request, asked) =
             (running.request.clone(), running.keys.len().max(running.asks.len()));
-        question.prepare(running.client(), &self.settings.entropy)?;
+        question.prepare(running.client(), &self.wire.settings.entropy)?;
         if request.is_modern() && !request.rule.rounds {
             let feature = format!("questions during `{}`", request.method);
             return Err(CallError::not_in(request.peer.revision, feature));
         }
-        if asked >= self.settings.limits.max_questions {
+        if asked >= self.wire.settings.limits.max_questions {
             return Err(CallError::Limit("max_questions"));
         }
         self.check_room_to_wait(id.call)?;
@@ -79,15 +79,15 @@ impl Core {
             subject: None,
         };
         if running.route == Route::Direct && !request.is_modern() {
-            if self.input_ended || !self.outbox.is_open(stream) {
+            if self.input_ended || !self.wire.outbox.is_open(stream) {
                 return Err(CallError::Closed("the client can no longer answer".into()));
             }
             let Posed { method, params, .. } = &open.posed;
             let wire =
-                self.outbox.request(stream, method, |out, _| out.spread_raw(params, |_| true));
+                self.wire.outbox.request(stream, method, |out, _| out.spread_raw(params, |_| true));
             self.sent.insert(wire, Sent::Ask(id));
             open.wire = Some(wire);
-            open.timeout.get_or_insert(self.settings.limits.question_timeout);
+            open.timeout.get_or_insert(self.wire.settings.limits.question_timeout);
         } else {
             open.posed.key = running.claim_key(key.as_deref());
             let early = key.as_ref().filter(|key| **key == open.posed.key);
@@ -103,7 +103,8 @@ impl Core {
                 open.subject = Some(subject);
                 // Its round may be held, and must not be for ever.
                 if early.is_none() && running.route == Route::Direct {
-                    self.ask_timers.set(id, self.now.after(self.settings.limits.question_timeout));
+                    self.ask_timers
+                        .set(id, self.wire.now.after(self.wire.settings.limits.question_timeout));
                 }
             }
             if early.is_some() {
@@ -113,7 +114,7 @@ impl Core {
         }
 
         if let Some(timeout) = open.timeout {
-            self.ask_timers.set(id, self.now.after(timeout));
+            self.ask_timers.set(id, self.wire.now.after(timeout));
         }
         push_sparingly(&mut running.asks, open);
         self.update_place(id.call);
@@ -183,7 +184,7 @@ impl Core {
         if keys.is_empty() || (*route == Route::Direct && asks.is_empty()) {
             return;
         }
-        let limits = &self.settings.limits;
+        let limits = &self.wire.settings.limits;
         // A question's own timeout must be able to fire before its record expires.
         let margin = |timeout: Duration| timeout.saturating_add(limits.store_timeout);
         let timeouts = asks.iter().filter_map(|ask| ask.timeout.map(margin));
@@ -193,15 +194,16 @@ impl Core {
             return self.end_replayed_round(call, patience);
         }
         let open = asks.iter().map(|ask| ask.posed.clone()).collect();
-        let op = Op::Ask { open, nonce: self.settings.entropy.next() as u64, patience };
+        let op = Op::Ask { open, nonce: self.wire.settings.entropy.next() as u64, patience };
 
         match *route {
-            Route::Parked(id) | Route::Task(id) => self.records.submit(self.now, id, op, None),
+            Route::Parked(id) | Route::Task(id) => self.records.submit(self.wire.now, id, op, None),
             Route::Direct => {
-                let id = RecordId(self.settings.entropy.next());
+                let id = RecordId(self.wire.settings.entropy.next());
                 let origin = Some(request.as_origin());
-                let mut record = Record::new(id, request.access(), origin, self.now.unix, patience);
-                let _ = record.apply(&op, self.now.unix, limits);
+                let mut record =
+                    Record::new(id, request.access(), origin, self.wire.now.unix, patience);
+                let _ = record.apply(&op, self.wire.now.unix, limits);
                 self.create_record(call, request.clone(), record, Wants::Round);
                 self.reroute(call, Route::Parked(id));
             }
@@ -210,11 +212,11 @@ impl Core {
 
     pub(crate) fn note_elicitation(&mut self, id: Option<&str>, task: Option<RecordId>) {
         let Some(id) = id else { return };
-        let (id, limits) = (digest(id), &self.settings.limits);
+        let (id, limits) = (digest(id), &self.wire.settings.limits);
         self.elicitations.insert(id, task);
-        self.elicitation_expiry.set(id, self.now.after(limits.max_task_ttl));
+        self.elicitation_expiry.set(id, self.wire.now.after(limits.max_task_ttl));
         while let Some(old) =
-            self.elicitation_expiry.pop_excess(self.now.mono, limits.max_questions)
+            self.elicitation_expiry.pop_excess(self.wire.now.mono, limits.max_questions)
         {
             self.elicitations.remove(&old);
         }

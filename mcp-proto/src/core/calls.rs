@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use super::{Call, CallId, Core, Inbound, Reply, asks::OpenAsk, waiters::Wants};
+use super::{Call, CallId, Core, Inbound, Reply, asks::OpenAsk, busy, waiters::Wants};
 use crate::{
     CallError, Capability, EndReason, ErrorCode, Peer, RpcError, ServerEvent,
     collections::{Set, Shrink},
@@ -82,10 +82,10 @@ impl Shrink for Admission {
 
 impl Core {
     pub(super) fn accept_call(&mut self, request: &Arc<Inbound>) -> Result<(), RpcError> {
-        if self.admission.held_bytes > self.settings.limits.max_held_bytes {
+        if self.admission.held_bytes > self.wire.settings.limits.max_held_bytes {
             return Err(busy("max_held_bytes"));
         }
-        self.outbox.check_room(request.address.stream)?;
+        self.wire.outbox.check_room(request.address.stream)?;
         #[cfg(feature = "replay")]
         let replay = self.open_journal(request)?;
         let call = CallId(self.calls.insert(Running {
@@ -124,7 +124,7 @@ impl Core {
     pub(crate) fn respond(&mut self, call: CallId, outcome: Result<Reply, RpcError>) {
         let Some(running) = self.calls.get(call.0) else { return };
         // This comes first, since it can turn an error into a result.
-        let mut outcome = Reply::fit(outcome, &running.request, &self.settings.entropy);
+        let mut outcome = Reply::fit(outcome, &running.request, &self.wire.settings.entropy);
         // An error may still refuse a request for a task outright; a result cannot.
         if outcome.is_ok()
             && let Err(error) = self.start_requested_task(call)
@@ -144,7 +144,7 @@ impl Core {
             Route::Parked(id) | Route::Task(id) => {
                 let outcome =
                     outcome.map_or_else(Outcome::Error, |r| r.into_outcome(request.peer.revision));
-                self.records.submit(self.now, id, Op::Finish(outcome), None);
+                self.records.submit(self.wire.now, id, Op::Finish(outcome), None);
             }
         }
     }
@@ -190,18 +190,18 @@ impl Core {
         self.may_become_task(running)?;
         self.check_room_to_wait(call)?;
 
-        let limits = &self.settings.limits;
+        let limits = &self.wire.settings.limits;
         let params = request.params.parse::<TaskParams>(Key::Task).ok().flatten();
         let asked = params.filter(|_| request.wants_task).and_then(|params| params.ttl);
         let ttl = asked.map_or(limits.default_task_ttl, Duration::from).min(limits.max_task_ttl);
         let id = match route {
             Route::Parked(id) => {
-                self.records.submit(self.now, id, Op::Promote { ttl }, None);
+                self.records.submit(self.wire.now, id, Op::Promote { ttl }, None);
                 id
             }
             _ => {
-                let id = RecordId(self.settings.entropy.next());
-                let record = Record::new(id, request.access(), None, self.now.unix, ttl);
+                let id = RecordId(self.wire.settings.entropy.next());
+                let record = Record::new(id, request.access(), None, self.wire.now.unix, ttl);
                 self.create_record(call, request, record, Wants::Announcement);
                 id
             }
@@ -221,7 +221,7 @@ impl Core {
 
     pub(crate) fn set_task_message(&mut self, call: CallId, message: String) {
         if let Some(id) = self.task_id(call) {
-            self.records.submit(self.now, id, Op::Message(message), None);
+            self.records.submit(self.wire.now, id, Op::Message(message), None);
         }
     }
 
@@ -237,8 +237,8 @@ impl Core {
     pub(super) fn end_call(&mut self, call: CallId, reason: EndReason, error: Option<&RpcError>) {
         let Some(Running { request, route, place, .. }) = self.remove_call(call) else { return };
         match (route, error) {
-            (Route::Direct, Some(error)) => self.outbox.reply_error(&request.address, error),
-            (Route::Direct, None) => self.outbox.forget(&request.address),
+            (Route::Direct, Some(error)) => self.wire.outbox.reply_error(&request.address, error),
+            (Route::Direct, None) => self.wire.outbox.forget(&request.address),
             _ => {}
         }
         if place != Place::Queued {
@@ -267,7 +267,7 @@ impl Core {
     pub(super) fn check_room_to_wait(&self, call: CallId) -> Result<(), CallError> {
         let is_waiting = self.calls.get(call.0).is_some_and(|call| call.place == Place::Waiting);
         let has_room =
-            self.admission.counts[Place::Waiting as usize] < self.settings.limits.max_waiting;
+            self.admission.counts[Place::Waiting as usize] < self.wire.settings.limits.max_waiting;
         (is_waiting || has_room).then_some(()).ok_or(CallError::Limit("max_waiting"))
     }
 
@@ -290,7 +290,7 @@ impl Core {
     }
 
     fn admit(&mut self) {
-        while *self.admission.count(Place::Running) < self.settings.limits.max_running.max(1)
+        while *self.admission.count(Place::Running) < self.wire.settings.limits.max_running.max(1)
             && let Some(id) = self.admission.queue.pop_front()
         {
             let Some(running) = self.calls.get_mut(id.0) else { continue };
@@ -327,7 +327,7 @@ impl Core {
         match request.is_modern() {
             _ if request.wants_task => Ok(()),
             _ if request.rule.as_task.is_none() => invalid("only a tool call can become a task"),
-            true if !self.settings.capabilities.has(EXTENSION) => {
+            true if !self.wire.settings.capabilities.has(EXTENSION) => {
                 invalid("this server did not declare tasks")
             }
             true if !running.client().capabilities.has(EXTENSION) => {
@@ -339,10 +339,6 @@ impl Core {
     }
 
     fn offers_legacy_task(&self, request: &Inbound) -> bool {
-        request.rule.offers_task(request.peer.revision, &self.settings.capabilities)
+        request.rule.offers_task(request.peer.revision, &self.wire.settings.capabilities)
     }
-}
-
-pub(crate) fn busy(limit: &'static str) -> RpcError {
-    RpcError::internal(format!("busy: {}", CallError::Limit(limit)))
 }

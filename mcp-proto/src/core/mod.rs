@@ -9,14 +9,7 @@ pub use self::{
     call::{Call, CallId},
     reply::Reply,
 };
-pub(crate) use self::{
-    by_stream::ByStream,
-    call::Inbound,
-    calls::busy,
-    outbox::{Address, BatchId, Outbox},
-    reply::write_related_task,
-    waiters::WaiterId,
-};
+pub(crate) use self::{by_stream::ByStream, call::Inbound, waiters::WaiterId};
 use self::{
     calls::{Admission, Running},
     events::{Event, Events},
@@ -24,12 +17,13 @@ use self::{
     waiters::{Interest, Waiter},
 };
 use crate::{
-    Capabilities, EndReason, Entropy, Json, Limits, Now, RequestId, Revisions, RpcError,
-    ServerEvent, StreamId,
+    EndReason, Now, RequestId, RpcError, ServerEvent, StreamId,
     collections::{IdMap, Map, Shrink, Table, Timers, earliest},
     rpc::Body,
+    settings::Settings,
     store::{RecordId, Records},
-    types::{CacheScope, Implementation, LogLevel, Millis},
+    types::LogLevel,
+    wire::{Address, Outbox, Wire, busy},
 };
 
 mod asks;
@@ -37,7 +31,6 @@ mod by_stream;
 mod call;
 mod calls;
 mod events;
-mod outbox;
 mod owners;
 mod relay;
 #[cfg(feature = "replay")]
@@ -48,48 +41,9 @@ mod tasks;
 mod waiters;
 mod withdrawal;
 
-/// The configuration that the core reads.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) info: Implementation,
-    /// `info`, encoded once for the `_meta` of every modern message.
-    pub(crate) info_json: Json,
-    pub(crate) capabilities: Capabilities,
-    pub(crate) instructions: Option<String>,
-    pub(crate) revisions: Revisions,
-    pub(crate) limits: Limits,
-    pub(crate) entropy: Entropy,
-    pub(crate) list_cache: (Millis, CacheScope),
-    pub(crate) external_store: bool,
-    pub(crate) lease: Option<Duration>,
-    #[cfg(feature = "replay")]
-    pub(crate) replay_keys: Option<crate::ReplayKeys>,
-}
-
-impl Settings {
-    pub(crate) fn new(info: Implementation, entropy: Entropy) -> Self {
-        Self {
-            info_json: Json::encode(&info),
-            info,
-            capabilities: Capabilities::new(),
-            instructions: None,
-            revisions: Revisions::ALL,
-            limits: Limits::default(),
-            entropy,
-            list_cache: (Millis(0), CacheScope::Private),
-            external_store: false,
-            lease: None,
-            #[cfg(feature = "replay")]
-            replay_keys: None,
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Core {
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) now: Now,
-    pub(crate) outbox: Outbox,
+    pub(crate) wire: Wire,
     pub(crate) events: Events,
     pub(crate) records: Records,
     /// A legacy client's choice, for the whole session.
@@ -136,9 +90,7 @@ impl Core {
     pub(crate) fn new(settings: Arc<Settings>, outbox: Outbox) -> Self {
         Self {
             records: Records::new(settings.clone()),
-            settings,
-            now: Now::default(),
-            outbox,
+            wire: Wire { settings, now: Now::default(), outbox },
             events: Events::default(),
             log_level: LogLevel::Info,
             input_ended: false,
@@ -161,13 +113,6 @@ impl Core {
         }
     }
 
-    /// Threads may read the clock in one order and take the session's lock in another.
-    pub(crate) fn set_time(&mut self, now: Now) {
-        if now.mono >= self.now.mono {
-            self.now = now;
-        }
-    }
-
     /// Takes a request that has passed negotiation.
     pub(crate) fn handle_request(&mut self, request: Arc<Inbound>) {
         let accepted = request.check_params().and_then(|()| match self.task_request(&request)? {
@@ -175,7 +120,7 @@ impl Core {
             false => self.accept_call(&request),
         });
         if let Err(error) = accepted {
-            self.outbox.reply_error(&request.address, &error);
+            self.wire.outbox.reply_error(&request.address, &error);
         }
     }
 
@@ -198,7 +143,7 @@ impl Core {
 
     /// A closed stream cancels a modern call. A legacy one goes on, though its reply is lost.
     pub(crate) fn handle_stream_closed(&mut self, stream: StreamId) {
-        if !self.outbox.close(stream) {
+        if !self.wire.outbox.close(stream) {
             return;
         }
         for owner in self.owners().by_stream.take(stream) {
@@ -243,10 +188,10 @@ impl Core {
     }
 
     pub(crate) fn handle_timeout(&mut self) {
-        while let Some(ask) = self.ask_timers.pop_due(self.now.mono) {
+        while let Some(ask) = self.ask_timers.pop_due(self.wire.now.mono) {
             self.time_out_ask(ask);
         }
-        self.records.handle_timeout(self.now);
+        self.records.handle_timeout(self.wire.now);
         self.flush();
     }
 
@@ -262,7 +207,7 @@ impl Core {
         for call in std::mem::take(&mut self.unsynced) {
             self.sync_asks(call);
         }
-        while let Some(event) = self.records.poll_event(self.now) {
+        while let Some(event) = self.records.poll_event(self.wire.now) {
             self.on_record_event(event);
         }
     }
@@ -278,7 +223,7 @@ impl Core {
                 Event::Other(event) => return Some(*event),
             };
             // Output may have piled up since a call came in. Once started, it cannot be refused.
-            match self.outbox.check_room(call.request.address.stream) {
+            match self.wire.outbox.check_room(call.request.address.stream) {
                 Err(busy) if self.is_open(call.id) => self.respond(call.id, Err(busy)),
                 _ => return Some(ServerEvent::Call(call)),
             }
@@ -286,12 +231,12 @@ impl Core {
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {
-        let at_once = self.has_work().then_some(self.now.mono);
+        let at_once = self.has_work().then_some(self.wire.now.mono);
         earliest([at_once, self.ask_timers.next(), self.records.poll_timeout()])
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
-        self.outbox.shrink();
+        self.wire.outbox.shrink();
         self.events.shrink();
         self.records.shrink();
         self.calls.shrink();
@@ -324,7 +269,7 @@ impl Core {
             ("request ids", self.owners.is_empty()),
             ("questions", self.sent.is_empty() && self.ask_timers.next().is_none()),
             ("records", self.records.is_idle() && self.records.poll_timeout().is_none()),
-            ("outbox", self.outbox.owes_nothing() && !self.outbox.has_output()),
+            ("outbox", self.wire.outbox.owes_nothing() && !self.wire.outbox.has_output()),
         ])
     }
 

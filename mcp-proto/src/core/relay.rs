@@ -1,11 +1,12 @@
 //! A 2025-11-25 task's questions. Whichever session holds its `tasks/result` sends them as
 //! requests, and writes the responses to the record.
 
-use super::{Core, Sent, WaiterId, reply::spread_for_task, withdrawal::Withdrawal};
+use super::{Core, Sent, WaiterId, withdrawal::Withdrawal};
 use crate::{
     CallError, Json, RpcError, StreamId,
     rpc::Key,
     store::{Op, Record, RecordId},
+    wire::spread_for_task,
 };
 
 /// It outlasts its response, so that the question is not sent again while the answer is stored.
@@ -37,7 +38,7 @@ impl Core {
                 continue;
             }
             let wire =
-                self.outbox.request(stream, method, |out, _| spread_for_task(out, params, id));
+                self.wire.outbox.request(stream, method, |out, _| spread_for_task(out, params, id));
             self.sent.insert(wire, Sent::Relay(id));
             let withdrawal = Withdrawal::of(params, &holder.peer);
             let relay = Relay { key: key.to_owned(), waiter, stream, wire, withdrawal };
@@ -56,7 +57,7 @@ impl Core {
             CallError::Rpc(error) => error,
             other => RpcError::invalid_request(other.to_string()),
         });
-        self.records.submit(self.now, id, Op::Relay { key: relay.key.clone(), result }, None);
+        self.records.submit(self.wire.now, id, Op::Relay { key: relay.key.clone(), result }, None);
     }
 
     pub(super) fn withdraw_relays(&mut self, id: RecordId, unwanted: impl Fn(&Relay) -> bool) {

@@ -34,7 +34,7 @@ impl Replay {
 impl Core {
     pub(crate) fn replay(&mut self, call: CallId) {
         if let Some(running) = self.calls.get_mut(call.0)
-            && self.settings.replay_keys.is_some()
+            && self.wire.settings.replay_keys.is_some()
             && running.request.is_modern()
             && running.route == Route::Direct
         {
@@ -70,18 +70,18 @@ impl Core {
         };
         let refuse =
             |why| RpcError::invalid_params(format!("`requestState` {why}; call again without it"));
-        let limit = self.settings.limits.max_replay_bytes.saturating_mul(2);
-        let keys = self.settings.replay_keys.as_ref().filter(|_| state.len() <= limit);
+        let limit = self.wire.settings.limits.max_replay_bytes.saturating_mul(2);
+        let keys = self.wire.settings.replay_keys.as_ref().filter(|_| state.len() <= limit);
         let opened =
             keys.and_then(|keys| keys.open(&state, self.context_of(request).as_str().as_bytes()));
         let journal = opened.and_then(|bytes| serde_json::from_slice::<Journal>(&bytes).ok());
         let mut journal = journal.ok_or_else(|| {
             refuse("was altered, is for another request or caller, or is under a key that this server lacks")
         })?;
-        if Duration::from(journal.expires) <= self.now.unix {
+        if Duration::from(journal.expires) <= self.wire.now.unix {
             return Err(refuse("has expired"));
         }
-        journal.take_answers(request.params.get(Key::InputResponses).as_ref(), self.now.unix);
+        journal.take_answers(request.params.get(Key::InputResponses).as_ref(), self.wire.now.unix);
         Ok(Some(Box::new(Replay { journal, holds: 0 })))
     }
 
@@ -92,13 +92,14 @@ impl Core {
         let (request, mut journal) = (running.request.clone(), replay.journal);
         let mut open = Vec::new();
         for ask in &running.asks {
-            let deadline = ask.timeout.map(|timeout| self.now.unix.saturating_add(timeout).into());
+            let deadline =
+                ask.timeout.map(|timeout| self.wire.now.unix.saturating_add(timeout).into());
             let subject = ask.subject.clone().into_iter();
             subject.for_each(|subject| journal.pose(subject, ask.posed.key.clone(), deadline));
             open.push(ask.posed.clone());
         }
         journal.round += 1;
-        journal.expires = self.now.unix.saturating_add(patience).into();
+        journal.expires = self.wire.now.unix.saturating_add(patience).into();
 
         match self.seal(&journal, &request) {
             Ok(state) => self.reply_with(&request, "input_required", |out, _| {
@@ -114,17 +115,21 @@ impl Core {
     }
 
     fn seal(&self, journal: &Journal, request: &Inbound) -> Result<String, RpcError> {
-        let (limits, text) = (&self.settings.limits, Json::encode(journal));
+        let (limits, text) = (&self.wire.settings.limits, Json::encode(journal));
         let over =
             |limit| RpcError::internal(format!("the call has outgrown the server's `{limit}`"));
         if journal.round > limits.max_replay_rounds {
             return Err(over("max_replay_rounds"));
         }
-        let keys = self.settings.replay_keys.as_ref();
+        let keys = self.wire.settings.replay_keys.as_ref();
         let keys = keys.filter(|_| text.as_str().len() <= limits.max_replay_bytes);
         let context = self.context_of(request);
         let sealed = keys.and_then(|keys| {
-            keys.seal(text.as_str().as_bytes(), context.as_str().as_bytes(), &self.settings.entropy)
+            keys.seal(
+                text.as_str().as_bytes(),
+                context.as_str().as_bytes(),
+                &self.wire.settings.entropy,
+            )
         });
         sealed.ok_or_else(|| over("max_replay_bytes"))
     }
@@ -134,7 +139,7 @@ impl Core {
         let Origin { method, target, arguments } = request.as_origin();
         let [target, arguments] = [target, arguments].map(|json| json.as_ref().map(canonical));
         Json::encode(&(
-            &self.settings.info.name,
+            &self.wire.settings.info.name,
             &request.origin.principal,
             method,
             target,

@@ -13,6 +13,7 @@ use crate::{
     rpc::Key,
     store::{Outcome, RecordId},
     types::*,
+    wire::write_related_task,
 };
 
 /// The result of a call. Each result type converts to one, and is then fitted to the caller.
@@ -265,21 +266,6 @@ impl Stamp<'_> {
     }
 }
 
-pub(crate) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {
-    meta.nest(Key::RelatedTask.name(), |related| related.put("taskId", &task));
-}
-
-/// Writes `params`, with the task that they belong to added to their `_meta`.
-pub(super) fn spread_for_task(out: &mut Object<'_>, params: &Json, task: RecordId) {
-    out.spread_raw(params, |key| key != Key::Meta.name());
-    out.nest(Key::Meta.name(), |meta| {
-        if let Some(theirs) = params.get(Key::Meta.name()) {
-            meta.spread_raw(&theirs, |key| key != Key::RelatedTask.name());
-        }
-        write_related_task(meta, task);
-    });
-}
-
 impl Core {
     /// Replies to a request with an outcome that has been fitted to it.
     pub(crate) fn reply(
@@ -288,10 +274,10 @@ impl Core {
         outcome: Result<Reply, RpcError>,
         related_task: Option<RecordId>,
     ) {
-        let stamp = Stamp { settings: &self.settings, request, related_task };
+        let stamp = Stamp { settings: &self.wire.settings, request, related_task };
         match outcome {
-            Ok(reply) => self.outbox.reply(&request.address, |out| reply.write(out, stamp)),
-            Err(error) => self.outbox.reply_error(&request.address, &error),
+            Ok(reply) => self.wire.outbox.reply(&request.address, |out| reply.write(out, stamp)),
+            Err(error) => self.wire.outbox.reply_error(&request.address, &error),
         }
     }
 
@@ -302,8 +288,8 @@ impl Core {
         result_type: &str,
         members: impl FnOnce(&mut Object<'_>, Stamp<'_>),
     ) {
-        let stamp = Stamp { settings: &self.settings, request, related_task: None };
-        self.outbox.reply(&request.address, |out| {
+        let stamp = Stamp { settings: &self.wire.settings, request, related_task: None };
+        self.wire.outbox.reply(&request.address, |out| {
             members(out, stamp);
             stamp.finish(out, result_type, None);
         });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, Core, Inbound, calls::Route, reply::write_related_task};
+use super::{CallId, Core, Inbound, calls::Route};
 use crate::{
     Capability, Json, JsonObject, Notify, Peer, StreamId,
     fit::Fit,
@@ -12,6 +12,7 @@ use crate::{
     rpc::Key,
     store::RecordId,
     types::{LogLevel, LogMessage, Progress},
+    wire::write_related_task,
 };
 
 /// A parked call's report crosses the store, since its retry may be on another session.
@@ -56,7 +57,7 @@ impl Core {
     /// Drops a message that meets a backed-up stream, and later says how many were dropped.
     pub(crate) fn log(&mut self, call: CallId, message: LogMessage) {
         let Some(running) = self.calls.get_mut(call.0) else { return };
-        if !self.settings.capabilities.has(Capability::Logging) {
+        if !self.wire.settings.capabilities.has(Capability::Logging) {
             return;
         }
         let mut dropped = std::mem::take(&mut running.dropped_logs);
@@ -130,7 +131,7 @@ impl Core {
                 let meta = progress.meta.take();
                 progress.progress_token = Some(token);
                 progress.fit(to.peer.revision);
-                self.outbox.notify_latest(
+                self.wire.outbox.notify_latest(
                     stream,
                     || format!("progress {topic}"),
                     Progress::NAME,
@@ -145,11 +146,11 @@ impl Core {
                 if wanted.is_none_or(|wanted| message.level < wanted) {
                     return true;
                 }
-                if self.outbox.is_backed_up(stream) {
+                if self.wire.outbox.is_backed_up(stream) {
                     return false;
                 }
                 let meta = message.meta.take();
-                self.outbox.notify(stream, LogMessage::NAME, |out| {
+                self.wire.outbox.notify(stream, LogMessage::NAME, |out| {
                     out.spread(&message);
                     write_meta(out, meta);
                 });

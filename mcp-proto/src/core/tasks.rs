@@ -72,7 +72,7 @@ impl Core {
         match request.origin.principal.clone() {
             Some(owner) => {
                 let waiter = self.add_waiter(request.clone(), None, Wants::List { next: None });
-                self.records.list_owned(self.now, owner, after, PAGE_SIZE + 1, waiter);
+                self.records.list_owned(self.wire.now, owner, after, PAGE_SIZE + 1, waiter);
             }
             None => {
                 self.forget_expired_tasks();
@@ -81,7 +81,7 @@ impl Core {
                 let ids = known.by_ref().take(PAGE_SIZE).collect::<Vec<_>>();
                 let next = known.next().and(ids.last().copied());
                 let waiter = self.add_waiter(request.clone(), None, Wants::List { next });
-                self.records.list_ids(self.now, ids, waiter);
+                self.records.list_ids(self.wire.now, ids, waiter);
             }
         }
         Ok(())
@@ -93,7 +93,7 @@ impl Core {
         mut records: Vec<Record>,
         mut next: Option<RecordId>,
     ) {
-        if let Err(busy) = self.outbox.check_room(request.address.stream) {
+        if let Err(busy) = self.wire.outbox.check_room(request.address.stream) {
             return self.reply(request, Err(busy), None);
         }
         if records.len() > PAGE_SIZE {
@@ -101,10 +101,10 @@ impl Core {
             next = records.last().map(Record::id);
         }
         let by = request.access();
-        records.retain(|record| record.is_task_of(&by) && !record.has_expired(self.now.unix));
+        records.retain(|record| record.is_task_of(&by) && !record.has_expired(self.wire.now.unix));
         // Reading is what fails the task of a server that has stopped.
-        for lapsed in records.iter().filter(|record| record.has_lapsed(self.now.unix)) {
-            self.records.submit(self.now, lapsed.id(), Op::Read(by.clone()), None);
+        for lapsed in records.iter().filter(|record| record.has_lapsed(self.wire.now.unix)) {
+            self.records.submit(self.wire.now, lapsed.id(), Op::Read(by.clone()), None);
         }
         self.reply_with(request, "complete", |out, stamp| {
             let task = |record: &Record| {
@@ -146,10 +146,10 @@ impl Core {
 
     /// Tells the subscription that `listen` opened how a task now stands.
     pub(super) fn push_task(&mut self, listen: &Inbound, record: &Record) {
-        let stamp = Stamp { settings: &self.settings, request: listen, related_task: None };
+        let stamp = Stamp { settings: &self.wire.settings, request: listen, related_task: None };
         let to = &listen.address;
         let topic = || format!("task {} {}", record.id(), to.id);
-        self.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
+        self.wire.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
             write_detailed_task(out, record, stamp);
             out.nest(Key::Meta.name(), |meta| meta.put(Key::SubscriptionId.name(), &to.id));
         });
@@ -181,8 +181,8 @@ impl Core {
     }
 
     fn forget_expired_tasks(&mut self) {
-        let capacity = self.settings.limits.max_list_items;
-        while let Some(id) = self.known_task_expiry.pop_excess(self.now.unix, capacity) {
+        let capacity = self.wire.settings.limits.max_list_items;
+        while let Some(id) = self.known_task_expiry.pop_excess(self.wire.now.unix, capacity) {
             self.known_tasks.remove(&id);
         }
     }

@@ -79,7 +79,7 @@ impl Core {
     ) {
         self.interests.entry(record.id()).or_default().home = Some((call, TaskStatus::Working));
         let waiter = self.add_waiter(request, Some(record.id()), wants);
-        self.records.create(self.now, record, waiter);
+        self.records.create(self.wire.now, record, waiter);
     }
 
     pub(super) fn wait_on(
@@ -91,13 +91,13 @@ impl Core {
     ) -> Result<WaiterId, RpcError> {
         self.check_room_for_waiter(&wants)?;
         let waiter = self.add_waiter(request.clone(), Some(id), wants);
-        self.records.submit(self.now, id, op, Some(waiter));
+        self.records.submit(self.wire.now, id, op, Some(waiter));
         Ok(waiter)
     }
 
     /// Those that may wait long get half the room, so that answers and cancellations get through.
     pub(super) fn check_room_for_waiter(&self, wants: &Wants) -> Result<(), RpcError> {
-        let limits = &self.settings.limits;
+        let limits = &self.wire.settings.limits;
         let share = if matches!(wants, Wants::Outcome | Wants::Updates { .. }) { 1 } else { 2 };
         if self.waiters.len() >= limits.max_waiting.saturating_mul(share) {
             return Err(busy("max_waiting"));
@@ -134,7 +134,7 @@ impl Core {
         if let Some(waiter) = self.waiters.get_mut(id.0)
             && std::mem::take(&mut waiter.is_owed)
         {
-            self.outbox.forget(&waiter.request.address);
+            self.wire.outbox.forget(&waiter.request.address);
         }
         let Some(waiter) = self.waiters.get(id.0) else { return };
         let is_retry = waiter.request.params.has(Key::RequestState);
@@ -146,10 +146,10 @@ impl Core {
             (Some(record), Wants::Announcement | Wants::Round)
                 if self.admitted(record, Wants::Round).all(|(retry, _)| retry == id) =>
             {
-                self.records.submit(self.now, record, Op::Abandon, None);
+                self.records.submit(self.wire.now, record, Op::Abandon, None);
             }
             // Another `tasks/result` may have to take over its questions.
-            (Some(record), Wants::Outcome) => self.records.refresh(self.now, record),
+            (Some(record), Wants::Outcome) => self.records.refresh(self.wire.now, record),
             _ => {}
         }
         self.remove_waiter(id);
@@ -157,7 +157,7 @@ impl Core {
 
     pub(super) fn refuse_waiter(&mut self, id: WaiterId, error: &RpcError) {
         if let Some(waiter) = self.remove_waiter(id).filter(|waiter| waiter.is_owed) {
-            self.outbox.reply_error(&waiter.request.address, error);
+            self.wire.outbox.reply_error(&waiter.request.address, error);
         }
     }
 
@@ -225,7 +225,7 @@ impl Core {
             return;
         }
         if request.method == GetTask::NAME
-            && let Err(busy) = self.outbox.check_room(request.address.stream)
+            && let Err(busy) = self.wire.outbox.check_room(request.address.stream)
         {
             return self.refuse_waiter(id, &busy);
         }
@@ -269,8 +269,8 @@ impl Core {
         if status != announced && !record.is_modern() && !self.input_ended {
             let (stream, topic) =
                 (self.stream_for_task(record.id()), || format!("task {}", record.id()));
-            self.outbox.notify_latest(stream, topic, TaskStatusChanged::NAME, |out| {
-                record.write_task(out, &self.settings.limits);
+            self.wire.outbox.notify_latest(stream, topic, TaskStatusChanged::NAME, |out| {
+                record.write_task(out, &self.wire.settings.limits);
             });
         }
     }
@@ -282,7 +282,7 @@ impl Core {
             let request = waiter.request.clone();
             // A result always goes out once. Only its copies need room.
             let room =
-                if nth == 0 { Ok(()) } else { self.outbox.check_room(request.address.stream) };
+                if nth == 0 { Ok(()) } else { self.wire.outbox.check_room(request.address.stream) };
             match (&mut waiter.wants, record.outcome(), room) {
                 (Wants::Updates { shown }, outcome, room) => {
                     if room.is_ok() && shown.replace(digest) != Some(digest) {
@@ -321,7 +321,7 @@ impl Core {
     fn release(&mut self, id: RecordId) {
         if self.interests.get(&id).is_some_and(|i| i.home.is_none() && i.waiters.is_empty()) {
             self.interests.remove(&id);
-            self.records.unwatch(self.now, id);
+            self.records.unwatch(self.wire.now, id);
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Core, reply::write_related_task};
+use super::Core;
 use crate::{
     Capability, Json, Method, Peer, StreamId,
     rpc::Key,
     store::RecordId,
     types::{CancelTask, CreateTaskResult},
+    wire::write_related_task,
 };
 
 /// How a client is told. 2025-11-25 has a request for a task cancelled by `tasks/cancel` alone.
@@ -41,12 +42,12 @@ impl Core {
             return;
         }
         match how {
-            Withdrawal::Notice => self.outbox.cancel(stream, wire, why, |meta| {
+            Withdrawal::Notice => self.wire.outbox.cancel(stream, wire, why, |meta| {
                 task.into_iter().for_each(|task| write_related_task(meta, task))
             }),
             Withdrawal::CancelTask => {
                 self.orphans.set(wire, Duration::MAX);
-                self.orphans.pop_excess(self.now.mono, self.settings.limits.max_waiting);
+                self.orphans.pop_excess(self.wire.now.mono, self.wire.settings.limits.max_waiting);
             }
             Withdrawal::Silence => {}
         }
@@ -57,7 +58,9 @@ impl Core {
             && let Some(Ok(CreateTaskResult { task, .. })) = result.as_ref().map(Json::parse)
         {
             let cancel = CancelTask::new(task.task_id);
-            self.outbox.request(StreamId::MAIN, CancelTask::NAME, |out, _| out.spread(&cancel));
+            self.wire
+                .outbox
+                .request(StreamId::MAIN, CancelTask::NAME, |out, _| out.spread(&cancel));
         }
     }
 }

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Capabilities, Entropy, Limits, Revisions,
-    core::Settings,
+    settings::Settings,
     types::{CacheScope, Implementation},
 };
 

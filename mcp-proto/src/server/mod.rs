@@ -8,13 +8,14 @@ use crate::{
     Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
     Now, Reply, RpcError, Session, StreamId, Transmit,
     collections::earliest,
-    core::{BatchId, Core, Inbound, Outbox, write_related_task},
+    core::{Core, Inbound},
     method::{Rule, Side},
     revision::Feature,
     rpc::{Body, Frame, Invalid, Key, Lines, NO_BATCHES, Origin, Printable, Shape},
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
+    wire::{BatchId, Outbox, write_related_task},
 };
 
 mod config;
@@ -147,7 +148,7 @@ impl ServerSession {
 
     /// Ends a call with its result or an error, wherever that has to go.
     pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.respond(call, outcome);
     }
 
@@ -157,13 +158,13 @@ impl ServerSession {
     /// question that cannot be asked fails there too, and nothing is sent. Questions asked before
     /// the session is next polled, and has no event left to give, share one round trip.
     pub fn ask(&mut self, now: Now, call: CallId, ask: impl Into<Ask>) -> AskId {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.ask(call, ask.into())
     }
 
     /// Takes a question back.
     pub fn withdraw(&mut self, now: Now, ask: AskId) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.withdraw(ask);
     }
 
@@ -175,7 +176,7 @@ impl ServerSession {
         call: CallId,
         support: &TaskSupport,
     ) -> Result<(), RpcError> {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.apply_task_support(call, support)
     }
 
@@ -184,20 +185,20 @@ impl ServerSession {
     /// That needs a modern caller that declared the extension, or a 2025-11-25 caller that asked
     /// for a task. Otherwise it fails, and the call goes on as it was.
     pub fn start_task(&mut self, now: Now, call: CallId) -> Result<String, CallError> {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.start_task(call).map(String::from)
     }
 
     /// Sets the status message of a call's task, if it has one.
     pub fn set_task_message(&mut self, now: Now, call: CallId, message: impl Into<String>) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.set_task_message(call, message.into());
     }
 
     /// Reports progress, if it has risen and the caller asked for it. A modern task cannot carry
     /// progress, so there its message becomes the task's status message.
     pub fn progress(&mut self, now: Now, call: CallId, progress: impl Into<Progress>) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.core.progress(call, progress.into());
     }
 
@@ -226,9 +227,9 @@ impl ServerSession {
             &notification.method,
             Side::Server,
             peer.revision,
-            &self.core.settings.capabilities,
+            &self.core.wire.settings.capabilities,
         )?;
-        self.core.outbox.notify_raw(
+        self.core.wire.outbox.notify_raw(
             stream,
             notification,
             call.and_then(|call| self.core.task_id(call)),
@@ -238,7 +239,7 @@ impl ServerSession {
     /// Announces that the URL elicitation with this id is done, if it was sent to this client.
     pub fn complete_elicitation(&mut self, elicitation_id: &str) {
         let Some(task) = self.core.forget_elicitation(elicitation_id) else { return };
-        self.core.outbox.notify(StreamId::MAIN, ElicitationComplete::NAME, |out| {
+        self.core.wire.outbox.notify(StreamId::MAIN, ElicitationComplete::NAME, |out| {
             out.put("elicitationId", elicitation_id);
             if let Some(task) = task {
                 out.nest(Key::Meta.name(), |meta| write_related_task(meta, task));
@@ -249,7 +250,7 @@ impl ServerSession {
     /// Ends the session now. Every request that is owed a reply gets an error, and subscriptions
     /// end. Tasks and parked calls go on, for other sessions that share the store.
     pub fn close(&mut self, now: Now) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         self.drain_by = None;
         self.end_subscriptions();
         self.core.close(&shutting_down());
@@ -269,8 +270,8 @@ impl ServerSession {
 
     /// Takes a reply or a notice from an external store.
     pub fn handle_store(&mut self, now: Now, event: StoreEvent) {
-        self.core.set_time(now);
-        self.core.records.handle(self.core.now, event);
+        self.core.wire.set_time(now);
+        self.core.records.handle(self.core.wire.now, event);
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -278,7 +279,7 @@ impl ServerSession {
     }
 
     pub(crate) fn is_sending(&self, stream: StreamId) -> bool {
-        self.core.outbox.is_open(stream)
+        self.core.wire.outbox.is_open(stream)
     }
 
     pub(crate) fn legacy_has(&self, feature: Feature) -> bool {
@@ -286,7 +287,7 @@ impl ServerSession {
     }
 
     pub(crate) fn limits(&self) -> &Limits {
-        &self.core.settings.limits
+        &self.core.wire.settings.limits
     }
 
     pub(crate) fn ask_on_main(&mut self, on: bool) {
@@ -302,17 +303,17 @@ impl ServerSession {
     ) {
         match frame {
             Frame::Request { id, method, params } => {
-                let address = self.core.outbox.owe(id, stream, batch);
+                let address = self.core.wire.outbox.owe(id, stream, batch);
                 // Any request that is let in could keep its batch from being sent.
                 if batch.is_some()
-                    && let Err(busy) = self.core.outbox.check_room(stream)
+                    && let Err(busy) = self.core.wire.outbox.check_room(stream)
                 {
-                    return self.core.outbox.reply_error(&address, &busy);
+                    return self.core.wire.outbox.reply_error(&address, &busy);
                 }
                 match self.negotiate(address, method, params, origin) {
                     Ok(Some(request)) => self.dispatch(request),
                     Ok(None) => {}
-                    Err((address, error)) => self.core.outbox.reply_error(&address, &error),
+                    Err((address, error)) => self.core.wire.outbox.reply_error(&address, &error),
                 }
             }
             Frame::Notification { method, params } => self.handle_notification(method, params),
@@ -323,11 +324,11 @@ impl ServerSession {
                 }
             }
             Frame::Batch(frames) if self.legacy_has(Feature::Batches) => {
-                let batch = self.core.outbox.begin_batch(stream);
+                let batch = self.core.wire.outbox.begin_batch(stream);
                 for frame in frames {
                     self.handle_frame(frame, stream, Some(batch), origin.clone());
                 }
-                self.core.outbox.release_batch(batch);
+                self.core.wire.outbox.release_batch(batch);
             }
             Frame::Batch(frames) => {
                 let error = RpcError::invalid_request(NO_BATCHES);
@@ -336,7 +337,7 @@ impl ServerSession {
                         .handle_response(id, Err(CallError::PeerMisbehaved(NO_BATCHES.into())));
                 }
                 self.misbehaved(NO_BATCHES);
-                self.core.outbox.reply_unaddressed(stream, None, &error);
+                self.core.wire.outbox.reply_unaddressed(stream, None, &error);
             }
             Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
         }
@@ -387,17 +388,17 @@ impl ServerSession {
                 }
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, Some(id)) => {
-                let address = self.core.outbox.owe(id, stream, batch);
-                return self.core.outbox.reply_error(&address, &error);
+                let address = self.core.wire.outbox.owe(id, stream, batch);
+                return self.core.wire.outbox.reply_error(&address, &error);
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, None) => {
-                return self.core.outbox.reply_unaddressed(stream, batch, &error);
+                return self.core.wire.outbox.reply_unaddressed(stream, batch, &error);
             }
             (Shape::Notification, _) => {}
         }
         // A stream of its own is an exchange that expects a verdict, even on these.
         if stream != StreamId::MAIN && batch.is_none() {
-            self.core.outbox.reply_unaddressed(stream, None, &error);
+            self.core.wire.outbox.reply_unaddressed(stream, None, &error);
         }
     }
 
@@ -414,37 +415,38 @@ impl Session for ServerSession {
     type Event = ServerEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.core.settings.limits) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.core.wire.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         if !self.core.input_ended {
             self.handle_frame(message.frame, stream, None, message.origin);
         }
     }
 
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
-        self.core.set_time(now);
+        self.core.wire.set_time(now);
         if stream != StreamId::MAIN {
             self.drop_subscriptions_on(stream);
             return self.core.handle_stream_closed(stream);
         }
-        if let Some(last) = self.lines.finish(&self.core.settings.limits) {
+        if let Some(last) = self.lines.finish(&self.core.wire.settings.limits) {
             self.handle_message(now, stream, last);
         }
         if !self.core.input_ended {
-            self.drain_by = Some(self.core.now.after(self.core.settings.limits.drain_timeout));
+            self.drain_by =
+                Some(self.core.wire.now.after(self.core.wire.settings.limits.drain_timeout));
             self.end_subscriptions();
             self.core.end_input();
         }
     }
 
     fn handle_timeout(&mut self, now: Now) {
-        self.core.set_time(now);
-        if self.drain_by.is_some_and(|at| at <= self.core.now.mono) {
+        self.core.wire.set_time(now);
+        if self.drain_by.is_some_and(|at| at <= self.core.wire.now.mono) {
             self.close(now);
         }
         self.core.handle_timeout();
@@ -456,27 +458,29 @@ impl Session for ServerSession {
 
     fn poll_ready(&mut self) -> Option<StreamId> {
         self.core.flush();
-        self.core.outbox.poll_ready()
+        self.core.wire.outbox.poll_ready()
     }
 
     fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
         self.core.flush();
-        self.core.outbox.poll_transmit(stream, out)
+        self.core.wire.outbox.poll_transmit(stream, out)
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
-        let drain_by = self.drain_by.filter(|_| !self.core.outbox.owes_nothing());
+        let drain_by = self.drain_by.filter(|_| !self.core.wire.outbox.owes_nothing());
         earliest([drain_by, self.core.poll_timeout()])
     }
 
     fn wants_read(&self) -> bool {
         !self.core.input_ended
-            && !self.core.outbox.is_backed_up(StreamId::MAIN)
+            && !self.core.wire.outbox.is_backed_up(StreamId::MAIN)
             && self.core.events.len() < MAX_EVENTS
     }
 
     fn is_drained(&self) -> bool {
-        self.core.input_ended && self.core.outbox.owes_nothing() && !self.core.outbox.has_output()
+        self.core.input_ended
+            && self.core.wire.outbox.owes_nothing()
+            && !self.core.wire.outbox.has_output()
     }
 }
 

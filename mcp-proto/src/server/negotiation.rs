@@ -5,11 +5,12 @@ use std::{borrow::Cow, sync::Arc};
 use super::ServerSession;
 use crate::{
     Capabilities, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
-    core::{Address, Inbound},
+    core::Inbound,
     fit::Fit,
     method::{Rule, Side},
     rpc::{Body, Key, Origin},
     types::*,
+    wire::Address,
 };
 
 const IDENTITY: [Key; 3] = [Key::Revision, Key::ClientCapabilities, Key::ClientInfo];
@@ -82,7 +83,7 @@ impl ServerSession {
         params: Body,
         origin: Origin,
     ) -> Result<Option<Arc<Inbound>>, (Address, RpcError)> {
-        let settings = &self.core.settings;
+        let settings = &self.core.wire.settings;
         if !params.has(Key::Revision) {
             let has_handshake = settings.revisions.and(Revisions::LEGACY).newest().is_some();
             let outcome = match &*method {
@@ -92,12 +93,12 @@ impl ServerSession {
             };
             if let Some(outcome) = outcome {
                 let result = outcome.map_err(|error| (address.clone(), error))?;
-                self.core.outbox.reply(&address, |out| out.spread_raw(&result, |_| true));
+                self.core.wire.outbox.reply(&address, |out| out.spread_raw(&result, |_| true));
                 return Ok(None);
             }
         }
 
-        let settings = &self.core.settings;
+        let settings = &self.core.wire.settings;
         let admitted = self.negotiation.client_of(&params, settings.revisions).and_then(|peer| {
             let rule = Rule::check(&method, Side::Client, peer.revision, &settings.capabilities)
                 .map_err(|_| RpcError::method_not_found(&method))?;
@@ -124,7 +125,7 @@ impl ServerSession {
     }
 
     pub(super) fn discover(&mut self, request: &Inbound) {
-        let settings = &self.core.settings;
+        let settings = &self.core.wire.settings;
         let result = Json::object(|result| {
             result.put("supportedVersions", &settings.revisions.names());
             result.put("capabilities", &settings.capabilities.declared_in(request.peer.revision));
@@ -143,7 +144,7 @@ impl ServerSession {
             })?;
 
         // A client asks for its newest, so the best offer is the newest that is not beyond that.
-        let settings = &self.core.settings;
+        let settings = &self.core.wire.settings;
         let legacy = settings.revisions.and(Revisions::LEGACY);
         let requested = protocol_version.parse::<Revision>().ok();
         let revision = legacy.iter().find(|ours| Some(*ours) <= requested).or(legacy.newest());

@@ -6,11 +6,12 @@ use super::ServerSession;
 use crate::{
     Capabilities, Capability, Change, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
     collections::{Map, Set},
-    core::{ByStream, Inbound, WaiterId, busy},
+    core::{ByStream, Inbound, WaiterId},
     json::Object,
     rpc::Key,
     topic::Subscribers,
     types::*,
+    wire::busy,
 };
 
 impl SubscriptionFilter {
@@ -89,7 +90,7 @@ impl ServerSession {
             }
             Change::Task(_) => return,
         };
-        if !self.core.settings.capabilities.has(needs) || self.core.input_ended {
+        if !self.core.wire.settings.capabilities.has(needs) || self.core.input_ended {
             return;
         }
 
@@ -101,7 +102,7 @@ impl ServerSession {
         let modern = modern
             .map(|Listener { request, .. }| (request.address.stream, Some(&request.address.id)));
         for (stream, id) in modern.chain(legacy.then_some((StreamId::MAIN, None))) {
-            self.core.outbox.notify_latest(
+            self.core.wire.outbox.notify_latest(
                 stream,
                 || format!("{method} {uri:?} {id:?}"),
                 method,
@@ -148,7 +149,7 @@ impl ServerSession {
         }
 
         let to = &request.address;
-        self.core.outbox.notify(to.stream, ListenAcknowledged::NAME, |out| {
+        self.core.wire.outbox.notify(to.stream, ListenAcknowledged::NAME, |out| {
             out.put("notifications", &filter);
             tag(out, &to.id);
         });
@@ -162,7 +163,9 @@ impl ServerSession {
 
     /// Returns whether `id` was that of a subscription.
     pub(super) fn cancel_subscription(&mut self, id: &RequestId) -> bool {
-        self.remove_listener(id).map(|request| self.core.outbox.forget(&request.address)).is_some()
+        self.remove_listener(id)
+            .map(|request| self.core.wire.outbox.forget(&request.address))
+            .is_some()
     }
 
     pub(super) fn drop_subscriptions_on(&mut self, stream: StreamId) {
@@ -185,7 +188,7 @@ impl ServerSession {
             );
             // A pipe has no stream to close, so this stands for that.
             if request.address.stream == StreamId::MAIN {
-                self.core.outbox.notify(StreamId::MAIN, Cancelled::NAME, |out| {
+                self.core.wire.outbox.notify(StreamId::MAIN, Cancelled::NAME, |out| {
                     out.put("requestId", &id);
                     tag(out, &id);
                 });
@@ -201,13 +204,13 @@ impl ServerSession {
         if self.subscriptions().listeners.contains_key(&request.address.id) {
             return Err(RpcError::invalid_request("a subscription with this id is open already"));
         }
-        let filter = filter.honoured_by(&self.core.settings.capabilities);
+        let filter = filter.honoured_by(&self.core.wire.settings.capabilities);
         self.check_room_to_subscribe(filter.count()).map(|()| filter)
     }
 
     fn check_room_to_subscribe(&mut self, more: usize) -> Result<(), RpcError> {
         let Subscriptions { count, held_bytes, .. } = *self.subscriptions();
-        let limits = &self.core.settings.limits;
+        let limits = &self.core.wire.settings.limits;
         match () {
             () if count + more > limits.max_waiting => Err(busy("max_waiting")),
             () if held_bytes > limits.max_held_bytes => Err(busy("max_held_bytes")),

@@ -11,7 +11,8 @@ use super::{
 use crate::{
     Json, Now, Principal, RpcError,
     collections::{IdMap, Map, Shrink, Timers},
-    core::{Settings, WaiterId},
+    core::WaiterId,
+    settings::Settings,
 };
 
 const MAX_CONFLICTS: u32 = 64;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, mem};
 
-use super::{busy, reply::spread_for_task};
+use super::{busy, spread_for_task};
 use crate::{
     CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
     collections::{IdMap, Map, Shrink, Slot, Table},
