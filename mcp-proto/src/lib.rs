@@ -91,6 +91,7 @@ mod capability;
 mod client;
 mod collections;
 mod core;
+mod dialect;
 mod error;
 mod fit;
 mod form;
