@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     CallError, CallId, Capability, ErrorCode, Json, Method, RpcError,
+    follower::created_task,
     rpc::{Body, Key, Quoted},
-    task_reply::created_task,
     types::*,
 };
 

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     CallError, CallId, Capability, Json, Peer, RpcError, TaskReply,
     collections::Timers,
+    follower::{created_task, parse_task, read_task},
     rpc::{Body, Key},
-    task_reply::{created_task, parse_task, read_task},
     types::*,
 };
 

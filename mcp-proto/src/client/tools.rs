@@ -16,6 +16,7 @@ use crate::{
     CallError, CallId, Capability, Limits, Method, Now, Peer,
     collections::digest,
     rpc::{Key, Quoted},
+    task_support::{self, Terms, Verdict},
     types::{ListTools, TaskSupport, Tool},
 };
 
@@ -166,12 +167,12 @@ impl ClientSession {
 fn check(tool: &Tool, request: &Request, server: &Peer) -> Result<(), CallError> {
     let refuse =
         |why: &str| Err(CallError::InvalidRequest(format!("tool {} {why}", Quoted(&tool.name))));
-    if server.capabilities.has(Capability::TasksTools) {
-        match (tool.task_support(), request.asks_for_task()) {
-            (TaskSupport::Required, false) => return refuse("must be called as a task"),
-            (TaskSupport::Forbidden, true) => return refuse("cannot be called as a task"),
-            _ => {}
-        }
+    let terms = if request.asks_for_task() { Terms::Requested } else { Terms::NotRequested };
+    if server.capabilities.has(Capability::TasksTools)
+        && !matches!(tool.task_support(), TaskSupport::Other(_))
+        && let Verdict::Refused(why) = task_support::verdict(tool.task_support(), terms)
+    {
+        return refuse(why);
     }
 
     // The server's own refusal is a result, which a proxy must pass on.
