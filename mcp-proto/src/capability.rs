@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{JsonObject, Revision, Revisions, types::lenient::respelled};
+use crate::{JsonObject, Revision, Revisions, json::lenient::respelled};
 
 /// The capabilities of a client or a server. Members that this library does not know are kept.
 ///

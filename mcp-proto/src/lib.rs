@@ -64,11 +64,11 @@ pub use crate::{
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},
     json::{Json, JsonObject},
     limits::Limits,
-    method::{Method, Notify},
+    message::Message,
     principal::Principal,
     question::{Answer, Ask, Question},
     revision::{Revision, Revisions, UnknownRevision},
-    rpc::{ErrorCode, Message, Notification, RequestId, RpcError},
+    rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
     server::{EndReason, ServerConfig, ServerEvent, ServerSession},
     session::{Peer, Session, StreamId, Transmit},
     task_reply::TaskReply,
@@ -98,7 +98,9 @@ mod follower;
 mod form;
 mod json;
 mod limits;
+mod message;
 mod method;
+mod mirror;
 mod principal;
 mod question;
 #[cfg(feature = "replay")]

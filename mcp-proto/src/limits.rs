@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::json::Span;
+use crate::json::{DEFAULT_DEPTH, Span};
 
 const MIB: usize = 1 << 20;
 
@@ -53,8 +53,6 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub(crate) const DEFAULT_DEPTH: usize = 128;
-
     pub(crate) fn message_size(&self) -> usize {
         self.max_message_size.min(Span::MAX)
     }
@@ -64,7 +62,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_message_size: 32 * MIB,
-            max_depth: Self::DEFAULT_DEPTH,
+            max_depth: DEFAULT_DEPTH,
             max_running: 1024,
             max_waiting: 16_384,
             max_held_bytes: 64 * MIB,

@@ -1,40 +1,12 @@
-//! Methods: the open traits, and the table of who may send which one, and when.
+//! The table of methods: who may send which one, and when.
 
 use std::borrow::Cow;
 
-use serde::{Serialize, de::DeserializeOwned};
-
 use crate::{
-    CallError, Capabilities, Capability, Revision, Revisions, RpcError,
+    CallError, Capabilities, Capability, Method, Notify, Revision, Revisions, RpcError,
     rpc::{Body, Key},
     types::*,
 };
-
-/// The parameters of a request. Implement it to add a method of your own.
-///
-/// ```
-/// #[derive(serde::Serialize, serde::Deserialize)]
-/// struct Reindex {
-///     full: bool,
-/// }
-///
-/// impl mcp_proto::Method for Reindex {
-///     const NAME: &str = "example.com/reindex";
-///     type Result = mcp_proto::types::EmptyResult;
-/// }
-/// ```
-pub trait Method: Serialize + DeserializeOwned {
-    /// The method's name on the wire.
-    const NAME: &'static str;
-    /// What the request returns. It must serialize as an object.
-    type Result: Serialize + DeserializeOwned;
-}
-
-/// The parameters of a notification. Implement it to add one of your own.
-pub trait Notify: Serialize + DeserializeOwned {
-    /// The method's name on the wire.
-    const NAME: &'static str;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {

@@ -180,10 +180,3 @@ fn take(
         text.lines().map(|line| Message::parse(line.as_bytes(), &limits)).collect(),
     ))
 }
-
-/// Takes each table's name and whether it is empty, and gives the names of those that are not.
-pub(crate) fn occupied<const N: usize>(
-    tables: [(&'static str, bool); N],
-) -> impl Iterator<Item = &'static str> {
-    tables.into_iter().filter_map(|(name, is_empty)| (!is_empty).then_some(name))
-}

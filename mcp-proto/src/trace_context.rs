@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::types::lenient::or_default;
+use crate::json::lenient::or_default;
 
 /// W3C Trace Context and Baggage, as they travel in `_meta`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,8 +9,9 @@ use crate::{
     ServerEvent, StreamId,
     collections::{Slot, Table},
     core::Inbound,
+    message::Origin,
     method::{Rule, Side},
-    rpc::{Body, Key, Origin, Quoted},
+    rpc::{Body, Key, Quoted},
     types::{GetTask, InputRequest, Ping},
     wire::{Address, BatchId},
 };

@@ -25,9 +25,10 @@ use crate::{
     RpcError, Session, StreamId, Transmit,
     collections::{IdMap, Table, Timers, earliest},
     core::Core,
+    message::{Embedded, Frame, Invalid, Lines, NO_BATCHES, Shape},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Embedded, Frame, Invalid, Key, Lines, NO_BATCHES, Printable, Quoted, Shape},
+    rpc::{Body, Key, Printable, Quoted},
     session::sealed::Sealed,
     types::*,
     wire::{BatchId, Outbox},
@@ -191,7 +192,7 @@ impl ClientSession {
     /// has been taken, whatever happened on the way. Bounded caches do not count.
     #[cfg(feature = "testing")]
     pub fn leftovers(&self) -> Vec<&'static str> {
-        let own = crate::testing::occupied([
+        let own = crate::collections::occupied([
             ("own calls", self.calls.len() == 0 && self.tools.waiting.is_empty()),
             ("own requests", self.sent.is_empty()),
             ("timers", self.timers.next().is_none() && self.deadlines.is_empty()),

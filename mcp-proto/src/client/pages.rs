@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::{ClientEvent, ClientSession, Freshness, MAX_EVENTS, Response, calls::Step};
 use crate::{
     CallError, CallId, Json, Method,
-    http::Mirrors,
+    json::lenient::respelled,
+    mirror::Mirrors,
     rpc::{Printable, Quoted},
-    types::{lenient::respelled, *},
+    types::*,
 };
 
 #[derive(Debug)]

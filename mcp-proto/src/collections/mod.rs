@@ -44,3 +44,11 @@ pub(crate) fn digest(value: impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+/// Takes each table's name and whether it is empty, and gives the names of those that are not.
+#[cfg(feature = "testing")]
+pub(crate) fn occupied<const N: usize>(
+    tables: [(&'static str, bool); N],
+) -> impl Iterator<Item = &'static str> {
+    tables.into_iter().filter_map(|(name, is_empty)| (!is_empty).then_some(name))
+}

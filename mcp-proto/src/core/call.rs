@@ -8,8 +8,9 @@ use super::{Address, Reply};
 use crate::{
     Capability, Json, Method, Peer, Principal, RequestId, RpcError, TraceContext,
     collections::Slot,
+    message::Origin,
     method::Rule,
-    rpc::{Body, Key, Origin},
+    rpc::{Body, Key},
     store,
     types::{CallTool, CallToolResult, LogLevel},
 };

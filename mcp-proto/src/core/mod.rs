@@ -261,7 +261,7 @@ impl Core {
 
     #[cfg(feature = "testing")]
     pub(crate) fn leftovers(&self) -> impl Iterator<Item = &'static str> {
-        crate::testing::occupied([
+        crate::collections::occupied([
             ("calls", self.calls.len() == 0),
             ("admission", self.admission.is_empty()),
             ("waiters", self.waiters.len() == 0 && self.waiter_bytes == 0),

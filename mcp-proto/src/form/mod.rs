@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
 
 pub use self::field::{Choice, Field, FieldKind, Format};
-use crate::{CallError, JsonObject, Revision, revision::Feature, rpc::Quoted};
+use crate::{JsonObject, Revision, revision::Feature, rpc::Quoted};
 
 mod check;
 mod field;
@@ -101,7 +101,8 @@ impl Form {
     }
 
     /// Rewrites the form in the simpler dialect of 2025-06-18, if that is what the peer reads.
-    pub(crate) fn fit(&mut self, revision: Revision) -> Result<(), CallError> {
+    /// Fails with the feature that the revision lacks.
+    pub(crate) fn fit(&mut self, revision: Revision) -> Result<(), String> {
         if revision.has(Feature::RichForms) {
             return Ok(());
         }
@@ -111,8 +112,7 @@ impl Form {
             let mut field = Field(slot.as_object_mut().map(std::mem::take).unwrap_or_default());
             match field.kind() {
                 FieldKind::MultiSelect => {
-                    let feature = format!("multi-select fields, such as {}", Quoted(name));
-                    return Err(CallError::not_in(revision, feature));
+                    return Err(format!("multi-select fields, such as {}", Quoted(name)));
                 }
                 FieldKind::Boolean => {}
                 _ => drop(field.0.shift_remove("default")),

@@ -8,22 +8,18 @@ use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
 
 pub use self::{
     client::{Action, ExchangeId, Transport},
-    mirror::{InvalidMirror, Mirrors},
     server::{Exchange, Exchanges, Gate, Head, Refusal, Route, StreamOptions},
 };
-use crate::{Limits, Message, rpc::Frame};
+pub use crate::mirror::{InvalidMirror, Mirrors};
+use crate::{Limits, Message, message::Frame};
 
 mod client;
-mod mirror;
 mod server;
 pub mod sse;
 
 /// The header that names a legacy session.
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
-const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 const JSON: &str = "application/json";

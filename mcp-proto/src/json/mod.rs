@@ -9,10 +9,13 @@ pub(crate) use self::{
     scan::{Malformed, Scanner, Span},
     write::Object,
 };
-use crate::Limits;
 
+pub(crate) mod lenient;
 mod scan;
 mod write;
+
+/// How deeply a value may nest, unless a session is set up otherwise.
+pub(crate) const DEFAULT_DEPTH: usize = 128;
 
 /// A JSON object with its members in order.
 pub type JsonObject = serde_json::Map<String, Value>;
@@ -110,6 +113,10 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
+    pub(crate) fn is_empty_object(&self) -> bool {
+        self.as_str().strip_prefix('{').is_some_and(|rest| rest.trim_ascii_start() == "}")
+    }
+
     /// Visits nothing unless this is an object.
     pub(crate) fn for_each_member(&self, mut visit: impl FnMut(&str, Self)) {
         let _ = self.scanner().object(|scanner, key| {
@@ -150,13 +157,16 @@ impl FromStr for Json {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::from_raw(serde_json::from_str(text)?, Limits::DEFAULT_DEPTH)
+        Self::from_raw(serde_json::from_str(text)?, DEFAULT_DEPTH)
     }
 }
 
 /// Compares values, so spacing and the order of members do not matter.
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
+        if self.is_empty_object() || other.is_empty_object() {
+            return self.is_empty_object() == other.is_empty_object();
+        }
         self.as_str() == other.as_str()
             || matches!((self.parse::<Value>(), other.parse::<Value>()), (Ok(a), Ok(b)) if a == b)
     }

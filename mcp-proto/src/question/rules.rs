@@ -47,7 +47,9 @@ impl Question {
                 elicit.meta.iter_mut().for_each(forget_task);
                 elicit.names_mode = revision.has(Feature::RichForms);
                 match &mut elicit.mode {
-                    ElicitMode::Form(form) => form.fit(revision)?,
+                    ElicitMode::Form(form) => form
+                        .fit(revision)
+                        .map_err(|feature| CallError::not_in(revision, feature))?,
                     ElicitMode::Url { id, .. } if revision.has(Feature::ElicitationIds) => {
                         id.get_or_insert_with(|| format!("{:032x}", entropy.next()));
                     }

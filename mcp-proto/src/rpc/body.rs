@@ -23,7 +23,7 @@ impl Body {
 
     /// The body at `span` of a scanned message. `index` is of whichever body came last in it.
     #[inline]
-    pub(super) fn within(message: &Scanner<'_>, span: Span, index: &Index) -> Self {
+    pub(crate) fn within(message: &Scanner<'_>, span: Span, index: &Index) -> Self {
         let json = message.share(span);
         if index.body == span { Self { json, index: index.clone() } } else { Self::new(json) }
     }
@@ -76,13 +76,13 @@ impl Body {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Index {
+pub(crate) struct Index {
     body: Span,
     members: [Span; Key::COUNT],
 }
 
 impl Index {
-    pub(super) fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+    pub(crate) fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
         *self = Self::default();
         if scanner.peek() != Some(b'{') {
             return scanner.value();

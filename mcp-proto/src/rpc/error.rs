@@ -1,14 +1,12 @@
-use std::fmt::{self, Write};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::{Printable, Quoted};
 use crate::{
     Capabilities, Capability, Json, Revisions,
-    types::{
-        Elicit, ElicitMode,
-        lenient::{or_default, respelled},
-    },
+    json::lenient::{or_default, respelled},
 };
 
 /// The `error` member of a JSON-RPC response.
@@ -89,23 +87,6 @@ impl RpcError {
             .data(json!({ "requiredCapabilities": Capabilities::new().with(capability) }))
     }
 
-    /// The request cannot be served until the person has visited these URLs.
-    ///
-    /// Only 2025-11-25 has this error; other peers get an internal error with the same message.
-    /// It needs at least one URL elicitation. Forms are left out, and the session gives a random id
-    /// to one that has none.
-    pub fn url_elicitation_required(message: impl Into<String>, elicitations: &[Elicit]) -> Self {
-        let urls =
-            elicitations.iter().filter(|elicit| matches!(elicit.mode, ElicitMode::Url { .. }));
-        Self::new(ErrorCode::URL_ELICITATION_REQUIRED, message)
-            .data(json!({ "elicitations": urls.collect::<Vec<_>>() }))
-    }
-
-    /// The elicitations of a [`ErrorCode::URL_ELICITATION_REQUIRED`] error.
-    pub fn url_elicitations(&self) -> Vec<Elicit> {
-        self.detail(ErrorCode::URL_ELICITATION_REQUIRED, "elicitations").unwrap_or_default()
-    }
-
     /// The capabilities that a [`ErrorCode::MISSING_CAPABILITY`] error asks for.
     pub fn required_capabilities(&self) -> Option<Capabilities> {
         self.detail(ErrorCode::MISSING_CAPABILITY, "requiredCapabilities")
@@ -120,7 +101,7 @@ impl RpcError {
         Self::new(ErrorCode::INVALID_REQUEST, message)
     }
 
-    pub(super) fn not_json(text: &str) -> Self {
+    pub(crate) fn not_json(text: &str) -> Self {
         Self::new(ErrorCode::PARSE_ERROR, format!("{} is not JSON", Quoted(text)))
     }
 
@@ -142,7 +123,12 @@ impl RpcError {
             .data(json!({ "supported": supported.names(), "requested": requested }))
     }
 
-    fn detail<T: serde::de::DeserializeOwned>(&self, code: ErrorCode, name: &str) -> Option<T> {
+    /// A member of `data`, if the error has this code.
+    pub(crate) fn detail<T: serde::de::DeserializeOwned>(
+        &self,
+        code: ErrorCode,
+        name: &str,
+    ) -> Option<T> {
         self.data.as_ref().filter(|_| self.code == code)?.get(name)?.parse().ok()
     }
 }
@@ -179,35 +165,5 @@ impl ErrorCode {
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-/// A peer's text inside one of our messages: escaped, and cut short if it is long.
-pub(crate) struct Quoted<'a>(pub(crate) &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.char_indices().nth(200) {
-            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
-            None => write!(f, "{:?}", self.0),
-        }
-    }
-}
-
-/// Text that a peer may have had a hand in, made safe for a terminal or a log, and cut short if it
-/// is long. Backslashes are left alone, so what was escaped before is not escaped again.
-pub(crate) struct Printable<'a>(pub(crate) &'a str);
-
-impl fmt::Display for Printable<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut chars = self.0.chars();
-        for c in chars.by_ref().take(2000) {
-            // These break the line, or reorder it.
-            match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                true => write!(f, "{}", c.escape_default())?,
-                false => f.write_char(c)?,
-            }
-        }
-        chars.next().map_or(Ok(()), |_| f.write_str("..."))
     }
 }

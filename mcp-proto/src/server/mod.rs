@@ -9,9 +9,10 @@ use crate::{
     Now, Reply, RpcError, Session, StreamId, Transmit,
     collections::earliest,
     core::{Core, Inbound},
+    message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
     method::{Rule, Side},
     revision::Feature,
-    rpc::{Body, Frame, Invalid, Key, Lines, NO_BATCHES, Origin, Printable, Shape},
+    rpc::{Body, Key, Printable},
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
@@ -142,7 +143,7 @@ impl ServerSession {
     #[cfg(feature = "testing")]
     pub fn leftovers(&self) -> Vec<&'static str> {
         let has_none = self.subscriptions.as_deref().is_none_or(Subscriptions::is_empty);
-        let own = crate::testing::occupied([("subscriptions", has_none)]);
+        let own = crate::collections::occupied([("subscriptions", has_none)]);
         own.chain(self.core.leftovers()).collect()
     }
 

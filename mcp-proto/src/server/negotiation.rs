@@ -7,8 +7,9 @@ use crate::{
     Capabilities, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
     core::Inbound,
     fit::Fit,
+    message::Origin,
     method::{Rule, Side},
-    rpc::{Body, Key, Origin},
+    rpc::{Body, Key},
     types::*,
     wire::Address,
 };

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::TaskParams;
-use crate::{Form, Json, JsonObject, rpc::Quoted};
+use crate::{ErrorCode, Form, Json, JsonObject, RpcError, rpc::Quoted};
 
 methods! { Elicit = "elicitation/create" -> ElicitResult; }
 notifications! { ElicitationComplete = "notifications/elicitation/complete"; }
@@ -189,4 +189,23 @@ pub enum ElicitAction {
     Decline,
     /// Dismissed it without choosing.
     Cancel,
+}
+
+impl RpcError {
+    /// The request cannot be served until the person has visited these URLs.
+    ///
+    /// Only 2025-11-25 has this error; other peers get an internal error with the same message.
+    /// It needs at least one URL elicitation. Forms are left out, and the session gives a random id
+    /// to one that has none.
+    pub fn url_elicitation_required(message: impl Into<String>, elicitations: &[Elicit]) -> Self {
+        let urls =
+            elicitations.iter().filter(|elicit| matches!(elicit.mode, ElicitMode::Url { .. }));
+        Self::new(ErrorCode::URL_ELICITATION_REQUIRED, message)
+            .data(json!({ "elicitations": urls.collect::<Vec<_>>() }))
+    }
+
+    /// The elicitations of a [`ErrorCode::URL_ELICITATION_REQUIRED`] error.
+    pub fn url_elicitations(&self) -> Vec<Elicit> {
+        self.detail(ErrorCode::URL_ELICITATION_REQUIRED, "elicitations").unwrap_or_default()
+    }
 }

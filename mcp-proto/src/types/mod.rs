@@ -5,18 +5,19 @@
 //! it does not know in `extra`. A session leaves out what the peer's revision lacks.
 
 pub use self::{
-    common::*, completion::*, content::*, elicitation::*, lifecycle::*, prompts::*, resources::*,
-    sampling::*, subscriptions::*, tasks::*, tools::*, utilities::*,
+    blocks::*, common::*, completion::*, content::*, elicitation::*, lifecycle::*, prompts::*,
+    resources::*, sampling::*, subscriptions::*, tasks::*, tools::*, utilities::*,
 };
+use crate::json::lenient;
 
 #[macro_use]
 mod macros;
 
+mod blocks;
 mod common;
 mod completion;
 mod content;
 mod elicitation;
-pub(crate) mod lenient;
 mod lifecycle;
 mod prompts;
 mod resources;

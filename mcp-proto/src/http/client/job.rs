@@ -11,12 +11,11 @@ use serde_json::json;
 
 use crate::{
     ClientSession, Method, Notify, RequestId, Revision, RpcError, StreamId,
-    http::{
-        EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
-        SESSION_ID, mirror, parse_ours,
-    },
+    http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, SESSION_ID, parse_ours},
+    message::Frame,
     method::Rule,
-    rpc::{Frame, Key},
+    mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
+    rpc::Key,
     types::{CancelTask, Cancelled, Discover, Initialize, Initialized, SetLevel, Subscribe},
 };
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     CallError, ClientSession, Message, Method, Now, RequestId, RpcError, Session,
     http::{EVENTS, SESSION_ID, has_content_type, sse::Event},
-    rpc::{Frame, Shape},
+    message::{Frame, Shape},
     types::Ping,
 };
 

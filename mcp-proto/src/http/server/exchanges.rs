@@ -13,8 +13,8 @@ use crate::{
     Call, ErrorCode, Message, Method, Now, ServerSession, Session, StreamId,
     collections::{IdMap, Shrink, Timers, earliest},
     http::{EVENTS, JSON, parse_ours, response, sse::Event},
+    message::Frame,
     revision::Feature,
-    rpc::Frame,
     types::Listen,
 };
 

@@ -7,12 +7,11 @@ use http::{HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, request
 use super::{Refusal, accept::Accept, origins::Origins};
 use crate::{
     ErrorCode, Limits, Message, Method, Notify, Revision, Revisions, RpcError, ServerConfig,
-    http::{
-        EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, METHOD, Mirrors, NAME, PROTOCOL_VERSION,
-        SESSION_ID, has_content_type, mirror, text,
-    },
+    http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, SESSION_ID, has_content_type, text},
+    message::Frame,
     method::Rule,
-    rpc::{Body, Frame, Key},
+    mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
+    rpc::{Body, Key},
     types::{CallTool, Cancelled, Initialize},
 };
 

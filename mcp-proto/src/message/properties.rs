@@ -10,8 +10,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use self::runner::{Reached, check};
-use super::{Body, ErrorCode, Frame, Key, Message, RequestId};
-use crate::Limits;
+use super::{Frame, Message};
+use crate::{
+    ErrorCode, Limits, RequestId,
+    rpc::{Body, Key},
+};
 
 #[path = "../../tests/properties/support/runner.rs"]
 mod runner;

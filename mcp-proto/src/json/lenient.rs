@@ -23,7 +23,7 @@ pub(crate) fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Defaul
 }
 
 /// For `_meta`, which [`or_default`] would copy.
-pub(super) fn meta<'de, D: Deserializer<'de>>(member: D) -> Result<Option<JsonObject>, D::Error> {
+pub(crate) fn meta<'de, D: Deserializer<'de>>(member: D) -> Result<Option<JsonObject>, D::Error> {
     match Value::deserialize(member)? {
         Value::Object(object) => Ok(Some(object)),
         _ => Ok(None),
@@ -31,7 +31,7 @@ pub(super) fn meta<'de, D: Deserializer<'de>>(member: D) -> Result<Option<JsonOb
 }
 
 /// For members where null is a value, not a way to leave them out.
-pub(super) fn even_null<'de, D: Deserializer<'de>>(member: D) -> Result<Option<Value>, D::Error> {
+pub(crate) fn even_null<'de, D: Deserializer<'de>>(member: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(member).map(Some)
 }
 

@@ -4,7 +4,8 @@ use std::mem;
 
 use super::{
     Frame, Invalid, Message, Shape,
-    message::{HEAD, TAIL, without_mark},
+    damaged::{HEAD, TAIL},
+    without_mark,
 };
 use crate::Limits;
 

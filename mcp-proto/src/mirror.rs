@@ -8,6 +8,10 @@ use serde_json::Value;
 
 use crate::{Json, JsonObject, json::unquote, rpc::Quoted};
 
+pub(crate) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+pub(crate) const NAME: HeaderName = HeaderName::from_static("mcp-name");
+
 const ANNOTATION: &str = "x-mcp-header";
 const MAX_SAFE_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
 
@@ -31,13 +35,13 @@ impl Mirrors {
         Ok(mirrors)
     }
 
-    pub(super) fn write(&self, arguments: Option<&Json>, headers: &mut HeaderMap) {
+    pub(crate) fn write(&self, arguments: Option<&Json>, headers: &mut HeaderMap) {
         for (name, value) in self.values(arguments) {
             headers.extend(value.map(|value| (name.clone(), encode(&spell(&value)))));
         }
     }
 
-    pub(super) fn check(
+    pub(crate) fn check(
         &self,
         arguments: Option<&Json>,
         headers: &HeaderMap,
@@ -141,7 +145,7 @@ fn spell(value: &Json) -> Cow<'_, str> {
 }
 
 /// Any text as a header's value, in base64 unless it is safe as it stands.
-pub(super) fn encode(text: &str) -> HeaderValue {
+pub(crate) fn encode(text: &str) -> HeaderValue {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
     let is_safe = is_plain && text.trim().len() == text.len() && unwrap_base64(text).is_none();
     let value = match is_safe {
@@ -152,7 +156,7 @@ pub(super) fn encode(text: &str) -> HeaderValue {
 }
 
 /// Fails unless the header says just what the body does.
-pub(super) fn check(
+pub(crate) fn check(
     headers: &HeaderMap,
     name: &HeaderName,
     body: Option<&str>,
@@ -181,7 +185,7 @@ fn decode<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a
         .map_err(|_| format!("the header `{name}` is not printable ASCII"))?
         .trim_ascii();
     // Only names and parameters have an encoded form.
-    let may_be_encoded = || *name != super::METHOD && *name != super::PROTOCOL_VERSION;
+    let may_be_encoded = || *name != METHOD && *name != PROTOCOL_VERSION;
     let Some(encoded) = unwrap_base64(text).filter(|_| may_be_encoded()) else {
         return Ok(Some(text.into()));
     };

@@ -1,0 +1,158 @@
+//! Finds the members of an envelope in one pass, and says what kind of message they make.
+
+use super::{Frame, Invalid, Shape};
+use crate::{
+    ErrorCode, RequestId, RpcError,
+    json::{Json, Malformed, Scanner, Span, unquote},
+    method::{self, Rule, Side},
+    rpc::{Body, Index, Quoted},
+};
+
+#[derive(Default)]
+pub(super) struct Envelope {
+    jsonrpc: Span,
+    id: Span,
+    method: Span,
+    params: Span,
+    result: Span,
+    error: Span,
+    /// Set on meeting the key, in case its value is cut off.
+    is_response: bool,
+    outcome_is_object: bool,
+    index: Index,
+}
+
+impl Envelope {
+    pub(super) fn scan(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+        if scanner.peek() != Some(b'{') {
+            return scanner.value();
+        }
+        scanner.object(|scanner, key| {
+            let span = match key {
+                "params" | "result" | "error" => self.scan_payload(scanner, key)?,
+                _ => scanner.value()?,
+            };
+            match key {
+                "jsonrpc" => self.jsonrpc = span,
+                // A number at the very end may be the first digits of another id.
+                "id" if scanner.peek().is_some() => self.id = span,
+                "method" => self.method = span,
+                "params" => self.params = span,
+                "result" => self.result = span,
+                "error" => self.error = span,
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn scan_payload(&mut self, scanner: &mut Scanner<'_>, key: &str) -> Result<Span, Malformed> {
+        if key != "params" {
+            self.is_response = true;
+            self.outcome_is_object |= scanner.peek() == Some(b'{');
+        }
+        if key == "error" { scanner.value() } else { self.index.scan(scanner) }
+    }
+
+    pub(super) fn frame(&self, scanned: &Scanner<'_>, text: &str) -> Result<Frame, RpcError> {
+        if !self.has_version(text) {
+            return Err(RpcError::invalid_request(r#"a message needs "jsonrpc": "2.0""#));
+        }
+        let id = RequestId::from_json(self.id.of(text));
+        if !self.has_method(text) {
+            return Ok(Frame::Response { id, result: self.outcome(scanned, text)? });
+        }
+
+        let method = unquote(self.method.of(text))
+            .ok_or_else(|| RpcError::invalid_request("`method` must be a string"))?;
+        let method = method::intern(&method);
+        let params = match self.params.of(text) {
+            "" | "null" | "[]" => Body::default(),
+            params if params.starts_with('{') => Body::within(scanned, self.params, &self.index),
+            _ => return Err(RpcError::invalid_request("`params` must be an object")),
+        };
+        match id {
+            Some(id) => Ok(Frame::Request { id, method, params }),
+            None if self.id.is_empty() => Ok(Frame::Notification { method, params }),
+            // Its name shows what it is. A peer that has one struct for all messages writes this.
+            None if self.id.of(text) == "null" && method.starts_with("notifications/") => {
+                Ok(Frame::Notification { method, params })
+            }
+            None => Err(RpcError::invalid_request("`id` must be a string or a number")),
+        }
+    }
+
+    /// Whether the message is a response or a notification, as far as has been scanned.
+    pub(super) fn is_one_way(&self) -> bool {
+        self.is_response || self.id.is_empty()
+    }
+
+    fn outcome(
+        &self,
+        scanned: &Scanner<'_>,
+        text: &str,
+    ) -> Result<Result<Body, RpcError>, RpcError> {
+        match (self.result.of(text), self.error.of(text)) {
+            ("", "") => Err(RpcError::invalid_request("a message needs a method, result or error")),
+            (result, "" | "null") if result.starts_with('{') => {
+                Ok(Ok(Body::within(scanned, self.result, &self.index)))
+            }
+            (_, "" | "null") => Err(RpcError::invalid_request("`result` must be an object")),
+            (_, error) => match Json::share(error).parse() {
+                Ok(parsed) if error.starts_with('{') => Ok(Err(parsed)),
+                _ => Err(RpcError::invalid_request(format!(
+                    "its error has no code: {}",
+                    Quoted(error)
+                ))),
+            },
+        }
+    }
+
+    pub(super) fn invalid(&self, text: &str, error: RpcError) -> Invalid {
+        let has_method = self.has_method(text);
+        // A line of a log may have an `id` and an `error` too.
+        let is_rpc = !self.jsonrpc.is_empty() || self.outcome_is_object;
+        let shape = match self.has_version(text) {
+            true if !has_method && self.has_empty_result(text) => Shape::Empty,
+            _ if self.is_response && is_rpc && !has_method => Shape::Response,
+            true if has_method && !self.id.is_empty() => Shape::Request,
+            false if self.is_question(text) => Shape::Request,
+            true if has_method && self.params_are_the_fault(text) => Shape::Notification,
+            true if !has_method
+                && error.code != ErrorCode::PARSE_ERROR
+                && self.params.is_empty() =>
+            {
+                Shape::Bare
+            }
+            _ => Shape::Unclear,
+        };
+        Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
+    }
+
+    /// Whether it has an id, and a method that no line of a log would have.
+    fn is_question(&self, text: &str) -> bool {
+        let method = unquote(self.method.of(text)).filter(|_| !self.id.is_empty());
+        method.is_some_and(|method| Rule::is_sent_by(Side::Server, &method))
+    }
+
+    fn has_empty_result(&self, text: &str) -> bool {
+        matches!((self.result.of(text), self.error.of(text)), ("null" | "[]", "" | "null"))
+    }
+
+    fn params_are_the_fault(&self, text: &str) -> bool {
+        !self.params.is_empty() && self.method.of(text).starts_with('"')
+    }
+
+    /// A peer that has one struct for all messages may write a null `method` in a response.
+    fn has_method(&self, text: &str) -> bool {
+        match self.method.of(text) {
+            "null" => !self.is_response,
+            method => !method.is_empty(),
+        }
+    }
+
+    fn has_version(&self, text: &str) -> bool {
+        let version = self.jsonrpc.of(text);
+        version == r#""2.0""# || unquote(version).as_deref() == Some("2.0")
+    }
+}
