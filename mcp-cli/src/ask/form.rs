@@ -10,7 +10,7 @@ use crate::output::table::table;
 
 pub(super) async fn fill(dialog: &mut Dialog<'_>, form: &Form) -> Answered<JsonObject> {
     let entries =
-        form.fields().map(|(name, field)| Entry::new(name, field, form.is_required(name)));
+        form.fields().map(|(name, field)| Entry::new(name, field.clone(), form.is_required(name)));
     let mut entries = entries.collect::<Vec<_>>();
     if entries.is_empty() {
         let accept =

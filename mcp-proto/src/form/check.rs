@@ -6,7 +6,7 @@ use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
-use super::{Choice, Field, FieldKind, FormError, Format};
+use super::{Field, FieldKind, FormError, Format};
 use crate::{JsonObject, collections::Set, rpc::Quoted};
 
 /// A keyword, what a value that breaks it must be instead, and the orderings that satisfy it.
@@ -36,7 +36,7 @@ const UNCHECKED: &[&str] = &[
 ];
 
 pub(super) fn refuse_unchecked(schema: &JsonObject) -> Result<(), String> {
-    match UNCHECKED.iter().find(|keyword| schema.contains_key(**keyword)) {
+    match schema.keys().find(|keyword| UNCHECKED.contains(&keyword.as_str())) {
         Some(keyword) => Err(format!("uses `{keyword}`, which forms do not have")),
         None => Ok(()),
     }
@@ -90,7 +90,7 @@ impl Field {
             _ => plain,
         };
         refuse_unchecked(&rules.0)?;
-        self.choices().iter().try_for_each(|Choice { value, .. }| {
+        self.offered().try_for_each(|(value, _)| {
             rules.check_text(value).map_err(|why| format!("offers {}, which {why}", Quoted(value)))
         })
     }
@@ -121,14 +121,12 @@ impl Field {
     }
 
     fn check_choices<'a>(&self, picked: impl IntoIterator<Item = &'a Value>) -> Result<(), String> {
-        let offered = self.choices().into_iter().map(|c| c.value).collect::<Set<_>>();
-        match picked.into_iter().all(|value| value.as_str().is_some_and(|v| offered.contains(v))) {
-            true => Ok(()),
-            false => {
-                let some = offered.iter().take(20).map(|choice| Quoted(choice).to_string());
-                Err(format!("must be among [{}]", some.collect::<Vec<_>>().join(", ")))
-            }
+        let offered = self.offered().map(|(value, _)| value).collect::<Set<_>>();
+        if picked.into_iter().all(|value| value.as_str().is_some_and(|it| offered.contains(&it))) {
+            return Ok(());
         }
+        let some = offered.iter().take(20).map(|choice| Quoted(choice).to_string());
+        Err(format!("must be among [{}]", some.collect::<Vec<_>>().join(", ")))
     }
 
     fn check_bounds(&self, bounds: &[Bound], value: &Number) -> Result<(), String> {

@@ -126,22 +126,43 @@ impl Field {
 
     /// What a select or a multi-select offers, however its schema spells that.
     pub fn choices(&self) -> Vec<Choice> {
-        let items = self.0.get("items").filter(|_| self.kind() == FieldKind::MultiSelect);
-        let schema = items.and_then(Value::as_object).unwrap_or(&self.0);
-        let list = |key| schema.get(key).and_then(Value::as_array).into_iter().flatten();
-        let text = |value: Option<&Value>| Some(value?.as_str()?.to_owned());
-
-        let mut titles = list("enumNames");
-        let plain = list("enum").map(|value| (Some(value), titles.next()));
-        let titled =
-            list("oneOf").chain(list("anyOf")).map(|one| (one.get("const"), one.get("title")));
-        let choice = |(value, title)| Some(Choice { value: text(value)?, title: text(title) });
-        plain.chain(titled).filter_map(choice).collect()
+        let choice = |(value, title): (&str, Option<&str>)| Choice {
+            value: value.to_owned(),
+            title: title.map(str::to_owned),
+        };
+        self.offered().map(choice).collect()
     }
 
     /// The field as JSON Schema, with its bounds.
     pub fn as_schema(&self) -> &JsonObject {
         &self.0
+    }
+
+    /// The value and the title of each choice.
+    pub(super) fn offered(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let items = self.0.get("items").filter(|_| self.kind() == FieldKind::MultiSelect);
+        let schema = items.and_then(Value::as_object).unwrap_or(&self.0);
+        let list = |key| schema.get(key).and_then(Value::as_array).into_iter().flatten();
+
+        let mut titles = list("enumNames");
+        let plain = list("enum").map(move |value| (value, titles.next()));
+        let titled = list("oneOf").chain(list("anyOf")).map(|it| (&it["const"], it.get("title")));
+        let choices = plain.chain(titled);
+        choices.filter_map(|(value, title)| Some((value.as_str()?, title.and_then(Value::as_str))))
+    }
+
+    /// In 2025-06-18 only a boolean has a default, and the titles of choices are in `enumNames`.
+    pub(super) fn simplified(mut self) -> Self {
+        if self.kind() != FieldKind::Boolean {
+            self.0.shift_remove("default");
+        }
+        if self.kind() != FieldKind::Select || !self.0.contains_key("oneOf") {
+            return self;
+        }
+        let choices = self.choices();
+        self.0.shift_remove("oneOf");
+        self.set("enum", choices.iter().map(|choice| &*choice.value).collect::<Value>())
+            .set("enumNames", choices.iter().map(Choice::label).collect::<Value>())
     }
 
     pub(super) fn text(&self, key: &str) -> Option<&str> {

@@ -1,16 +1,26 @@
 //! Elicitation forms: the flat subset of JSON Schema that a client can show to a person.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::{Value, json};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 pub use self::field::{Choice, Field, FieldKind, Format};
-use crate::{JsonObject, Revision, revision::Feature, rpc::Quoted};
+use crate::{Json, JsonObject, Revision, collections::Map, revision::Feature, rpc::Quoted};
 
 mod check;
 mod field;
 mod lower;
 
 /// A flat object of strings, numbers, booleans and choices. Holding one proves that it is flat.
+///
+/// Clones share one form, so build it once and clone it for each question.
 ///
 /// ```
 /// use mcp_proto::{Field, Form, Format};
@@ -24,10 +34,19 @@ mod lower;
 /// assert_eq!(form.check(&json!({ "email": true })).unwrap_err().field(), Some("email"));
 /// # Ok::<(), mcp_proto::FormError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(transparent)]
-pub struct Form {
-    schema: JsonObject,
+#[derive(Clone)]
+pub struct Form(Arc<Shared>);
+
+/// A form's text, to send, and what has been read from it, to check answers with.
+struct Shared {
+    text: Box<RawValue>,
+    fields: Map<String, Field>,
+    required: Vec<String>,
+    /// Whether an answer may hold nothing but the fields.
+    is_closed: bool,
+    schema: OnceLock<JsonObject>,
+    /// The form as 2025-06-18 spells it.
+    simplified: OnceLock<Result<Form, FormError>>,
 }
 
 impl Form {
@@ -41,41 +60,70 @@ impl Form {
     /// Local `$ref`s are followed, a field that may be null becomes optional, and formats that
     /// forms lack are dropped. Anything else that a form cannot say is an error naming the field.
     pub fn from_schema(schema: &Value) -> Result<Self, FormError> {
-        let form = Self { schema: lower::form(schema)? };
-        check::refuse_unchecked(&form.schema)
+        let schema = lower::form(schema)?;
+        check::refuse_unchecked(&schema)
             .map_err(|problem| FormError::whole(format!("the schema {problem}")))?;
+        let form = Self::new(&schema)?;
         for (name, field) in form.fields() {
             field.check_enforceable().map_err(|problem| FormError::new(name, problem))?;
         }
         Ok(form)
     }
 
-    /// For the schema of an earlier form.
-    pub(crate) fn lowered(schema: JsonObject) -> Self {
-        Self { schema }
+    fn new(lowered: &JsonObject) -> Result<Self, FormError> {
+        let form = to_raw_value(lowered).and_then(Self::from_text);
+        form.map_err(|error| FormError::whole(format!("the schema cannot be read: {error}")))
+    }
+
+    /// Reads the text of an earlier form, which need not be lowered again.
+    pub(crate) fn from_text(text: Box<RawValue>) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Outline {
+            properties: JsonObject,
+            #[serde(default)]
+            required: Vec<String>,
+            additional_properties: Option<Value>,
+        }
+
+        let outline: Outline = Json::share(text.get()).parse()?;
+        let mut fields = Map::default();
+        for (name, field) in outline.properties {
+            if let Value::Object(field) = field {
+                fields.insert(name, Field(field));
+            }
+        }
+        Ok(Self(Arc::new(Shared {
+            text,
+            fields,
+            required: outline.required,
+            is_closed: outline.additional_properties == Some(Value::Bool(false)),
+            schema: OnceLock::new(),
+            simplified: OnceLock::new(),
+        })))
     }
 
     /// The fields, in order.
-    pub fn fields(&self) -> impl Iterator<Item = (&str, Field)> {
-        let fields = self.properties().into_iter().flatten();
-        fields.filter_map(|(name, field)| Some((name.as_str(), Field(field.as_object()?.clone()))))
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &Field)> {
+        self.0.fields.iter().map(|(name, field)| (name.as_str(), field))
     }
 
     /// Whether the field `name` must be filled in.
     pub fn is_required(&self, name: &str) -> bool {
-        self.required().any(|required| required == name)
+        self.0.required.iter().any(|required| required == name)
     }
 
     /// The form as JSON Schema.
     pub fn as_schema(&self) -> &JsonObject {
-        &self.schema
+        self.0.schema.get_or_init(|| Json::share(self.0.text.get()).parse().unwrap_or_default())
     }
 
     /// Checks an answer's content. Nothing is coerced: `"yes"` is not `true`.
     pub fn check(&self, content: &Value) -> Result<(), FormError> {
-        let content =
-            content.as_object().ok_or(FormError::whole("the content must be an object"))?;
-        if let Some(name) = self.required().find(|name| !content.contains_key(*name)) {
+        let Value::Object(content) = content else {
+            return Err(FormError::whole("the content must be an object"));
+        };
+        if let Some(name) = self.0.required.iter().find(|name| !content.contains_key(*name)) {
             return Err(FormError::new(name, "is required"));
         }
         for (name, field) in self.fields() {
@@ -83,13 +131,12 @@ impl Form {
                 field.check(value).map_err(|error| FormError::new(name, error.problem))?;
             }
         }
-
-        let closed = self.schema.get("additionalProperties") == Some(&Value::Bool(false));
-        let known = |name: &str| self.properties().is_some_and(|fields| fields.contains_key(name));
-        match content.keys().find(|name| closed && !known(name)) {
-            Some(name) => Err(FormError::new(name, "is not in the form")),
-            None => Ok(()),
+        if self.0.is_closed
+            && let Some(name) = content.keys().find(|name| !self.0.fields.contains_key(*name))
+        {
+            return Err(FormError::new(name, "is not in the form"));
         }
+        Ok(())
     }
 
     pub(crate) fn fill_defaults(&self, content: &mut JsonObject) {
@@ -106,35 +153,38 @@ impl Form {
         if revision.has(Feature::RichForms) {
             return Ok(());
         }
-        self.schema.shift_remove("$schema");
-        let fields = self.schema.get_mut("properties").and_then(Value::as_object_mut);
-        for (name, slot) in fields.into_iter().flatten() {
-            let mut field = Field(slot.as_object_mut().map(std::mem::take).unwrap_or_default());
-            match field.kind() {
-                FieldKind::MultiSelect => {
-                    return Err(format!("multi-select fields, such as {}", Quoted(name)));
-                }
-                FieldKind::Boolean => {}
-                _ => drop(field.0.shift_remove("default")),
-            }
-            if field.kind() == FieldKind::Select && field.0.contains_key("oneOf") {
-                let choices = field.choices();
-                field.0.shift_remove("oneOf");
-                field.0.insert("enum".into(), choices.iter().map(|c| &*c.value).collect());
-                field.0.insert("enumNames".into(), choices.iter().map(Choice::label).collect());
-            }
-            *slot = field.0.into();
+        if let Some((name, _)) = self.fields().find(|(_, it)| it.kind() == FieldKind::MultiSelect) {
+            return Err(format!("multi-select fields, such as {}", Quoted(name)));
         }
+        let simplified = self.0.simplified.get_or_init(|| self.simplified()).clone();
+        *self = simplified.map_err(|error| format!("this form: {error}"))?;
         Ok(())
     }
 
-    fn properties(&self) -> Option<&JsonObject> {
-        self.schema.get("properties")?.as_object()
+    fn simplified(&self) -> Result<Self, FormError> {
+        let fields = self.fields().map(|(name, field)| (name, field.clone().simplified().0));
+        let mut schema = self.as_schema().clone();
+        schema.shift_remove("$schema");
+        schema.insert("properties".into(), fields.collect());
+        Self::new(&schema)
     }
+}
 
-    fn required(&self) -> impl Iterator<Item = &str> {
-        let required = self.schema.get("required").and_then(Value::as_array);
-        required.into_iter().flatten().filter_map(Value::as_str)
+impl PartialEq for Form {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_schema() == other.as_schema()
+    }
+}
+
+impl fmt::Debug for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Form({})", self.0.text)
+    }
+}
+
+impl Serialize for Form {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.text.serialize(serializer)
     }
 }
 
@@ -142,8 +192,8 @@ impl Form {
 /// such as a pattern with look-ahead: the server that wrote them checks the answer again.
 impl<'de> Deserialize<'de> for Form {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let schema = lower::form(&Value::deserialize(deserializer)?).map_err(de::Error::custom)?;
-        Ok(Self { schema })
+        let schema = lower::form(&Value::deserialize(deserializer)?);
+        schema.and_then(|schema| Self::new(&schema)).map_err(de::Error::custom)
     }
 }
 
@@ -203,8 +253,8 @@ impl FormError {
     }
 }
 
-impl std::fmt::Display for FormError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for FormError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.field {
             Some(field) => write!(f, "form field {} {}", Quoted(field), self.problem),
             None => f.write_str(&self.problem),

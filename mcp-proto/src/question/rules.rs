@@ -26,10 +26,10 @@ impl Question {
         if let Some(capability) =
             rule.as_task.filter(|c| self.task().is_some() && !declared.has(*c))
         {
-            return Err(match capability.exists_in(revision) {
-                true => CallError::MissingCapability(capability),
-                false => CallError::not_in(revision, "tasks that the client runs"),
-            });
+            if !capability.exists_in(revision) {
+                return Err(CallError::not_in(revision, "tasks that the client runs"));
+            }
+            return Err(CallError::MissingCapability(capability));
         }
         Ok(())
     }
@@ -40,11 +40,15 @@ impl Question {
         self.validate().map_err(CallError::InvalidRequest)?;
 
         // A proxy's question may name a task of the server behind it.
-        let forget_task = |meta: &mut JsonObject| _ = meta.shift_remove(Key::RelatedTask.name());
+        let forget_task = |meta: &mut Option<JsonObject>| {
+            if let Some(meta) = meta {
+                meta.shift_remove(Key::RelatedTask.name());
+            }
+        };
         let revision = client.revision;
         match self {
             Self::Elicit(elicit) => {
-                elicit.meta.iter_mut().for_each(forget_task);
+                forget_task(&mut elicit.meta);
                 elicit.names_mode = revision.has(Feature::RichForms);
                 match &mut elicit.mode {
                     ElicitMode::Form(form) => form
@@ -57,7 +61,7 @@ impl Question {
                 }
             }
             Self::Sample(request) => {
-                request.meta.iter_mut().for_each(forget_task);
+                forget_task(&mut request.meta);
                 request.tools.fit(revision);
                 for message in &mut request.messages {
                     fit_blocks(&mut message.content, revision)?;
@@ -163,7 +167,9 @@ impl Question {
         if !result.is_object() {
             return Err(serde::de::Error::custom("it must be an object"));
         }
-        if let Some(task) = result.get("task").filter(|_| self.task().is_some()) {
+        if self.task().is_some()
+            && let Some(task) = result.get("task")
+        {
             return task.parse().map(Answer::Task);
         }
         match self {

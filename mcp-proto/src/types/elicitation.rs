@@ -105,15 +105,19 @@ struct Wire<F = Form> {
 impl Elicit {
     /// Reads what we wrote ourselves, so its form need not be lowered again.
     pub(crate) fn from_own(params: &Json) -> serde_json::Result<Self> {
-        Self::from_wire(params.parse()?, Form::lowered).map_err(serde::de::Error::custom)
+        Self::from_wire(params.parse()?, Form::from_text).map_err(serde::de::Error::custom)
     }
 
-    fn from_wire<F>(wire: Wire<F>, form: fn(F) -> Form) -> Result<Self, String> {
+    fn from_wire<F>(
+        wire: Wire<F>,
+        form: fn(F) -> serde_json::Result<Form>,
+    ) -> Result<Self, String> {
         let Wire { message, task, meta, extra, elicitation_id: id, .. } = wire;
         let mode = match wire.mode.as_deref() {
-            None | Some("form") => ElicitMode::Form(form(
-                wire.requested_schema.ok_or("a form needs `requestedSchema`")?,
-            )),
+            None | Some("form") => {
+                let schema = wire.requested_schema.ok_or("a form needs `requestedSchema`")?;
+                ElicitMode::Form(form(schema).map_err(|error| error.to_string())?)
+            }
             Some("url") => ElicitMode::Url { url: wire.url.ok_or("URL mode needs `url`")?, id },
             Some(mode) => return Err(format!("{} is not an elicitation mode", Quoted(mode))),
         };
@@ -125,7 +129,7 @@ impl TryFrom<Wire> for Elicit {
     type Error = String;
 
     fn try_from(wire: Wire) -> Result<Self, String> {
-        Self::from_wire(wire, |form| form)
+        Self::from_wire(wire, Ok)
     }
 }
 
