@@ -1,31 +1,19 @@
-//! The few combinators that this crate needs.
+//! Limits on futures and on the application's code: a time limit, and catching panics.
 
 use std::{
     any::Any,
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::{Pin, pin},
-    sync::Arc,
-    task::{Context, Poll, Wake, Waker},
-    thread::Thread,
+    pin::pin,
+    task::Poll,
     time::Duration,
 };
 
-use crate::adapter::Runtime;
+use futures_lite::future::or;
 
-/// A boxed future that can move between threads.
-pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+use crate::runtime::Runtime;
 
-/// The output of whichever finishes first, preferring `a`.
-pub(crate) async fn race<T>(a: impl Future<Output = T>, b: impl Future<Output = T>) -> T {
-    let (mut a, mut b) = (pin!(a), pin!(b));
-    poll_fn(|cx| match a.as_mut().poll(cx) {
-        Poll::Pending => b.as_mut().poll(cx),
-        ready => ready,
-    })
-    .await
-}
-
+/// Gives `None` if `future` takes longer than `limit`. One that is ready at once starts no timer.
 pub(crate) async fn within<T>(
     runtime: &dyn Runtime,
     limit: Duration,
@@ -35,7 +23,7 @@ pub(crate) async fn within<T>(
         runtime.sleep(limit).await;
         None
     };
-    race(async { Some(future.await) }, timeout).await
+    or(async { Some(future.await) }, timeout).await
 }
 
 /// Runs the application's code. A panic is logged, and harms nothing else.
@@ -60,23 +48,4 @@ pub(crate) async fn guarded<F: Future>(what: &str, future: F) -> Option<F::Outpu
 fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
-}
-
-pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(Thread);
-
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
-    let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::park(),
-        }
-    }
 }

@@ -15,7 +15,7 @@ use mcp_proto::{Now, Session, StreamId, Transmit};
 
 use crate::{
     BoxFuture,
-    adapter::SharedRuntime,
+    runtime::SharedRuntime,
     sync::{IdMap, lock},
 };
 

@@ -30,20 +30,20 @@ pub use crate::{
     client::{
         Asker, CallEvent, CallStream, Client, ClientBuilder, PendingCall, Subscription, TaskHandle,
     },
-    context::{
-        Asking, ChannelClientRequester, ClientRequester, ClientTask, Context, Elicited,
-        PendingQuestion, Questions,
-    },
     error::{BuildError, Error},
     export::{Exportable, Functions, Provider},
-    future::BoxFuture,
     host::{
         Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
         ItemKind, Listing, ServerKey, ServerState,
     },
+    runtime::BoxFuture,
     server::{
         IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
         ServerBuilder, Structured, Tool, blocking,
+        context::{
+            Asking, ChannelClientRequester, ClientRequester, ClientTask, Context, Elicited,
+            PendingQuestion, Questions,
+        },
     },
 };
 
@@ -67,7 +67,6 @@ pub mod adapter;
 pub mod store;
 
 mod client;
-mod context;
 mod error;
 mod export;
 mod future;
@@ -76,6 +75,7 @@ mod hub;
 mod process;
 mod pump;
 mod random;
+mod runtime;
 mod schema;
 mod server;
 mod sync;

@@ -1,17 +1,18 @@
 //! Looks after a server that runs as a child process.
 
 use std::{
-    future::poll_fn,
-    pin::Pin,
+    fmt,
+    process::ExitStatus,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use futures_io::AsyncRead;
+use futures_lite::{AsyncRead, AsyncReadExt, future::or};
 
 use crate::{
-    adapter::{Process, Reader, SharedRuntime},
-    future::{race, within},
+    future::within,
+    pump::{Pipe, Reader},
+    runtime::{BoxFuture, SharedRuntime},
     sync::{Flag, lock},
 };
 
@@ -21,6 +22,46 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
 const SURVIVOR_POLL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: usize = 1024;
+
+/// A server that runs as a child process.
+pub struct Child {
+    pub(crate) pipe: Pipe,
+    pub(crate) stderr: Reader,
+    pub(crate) process: Box<dyn Process>,
+}
+
+impl Child {
+    /// Takes a process that has just been spawned, with the pipes to its standard streams.
+    pub fn new(
+        pipe: Pipe,
+        stderr: impl AsyncRead + Send + Unpin + 'static,
+        process: impl Process,
+    ) -> Self {
+        Self { pipe, stderr: Box::new(stderr), process: Box::new(process) }
+    }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").finish_non_exhaustive()
+    }
+}
+
+/// A child process and all that it has started. Dropping it must kill them.
+pub trait Process: Send + 'static {
+    /// Waits for the child itself to exit, and gives its status if that can be had. The future may
+    /// be dropped, and this called again afterwards.
+    fn wait(&mut self) -> BoxFuture<'_, Option<ExitStatus>>;
+
+    /// Asks them all to exit.
+    fn terminate(&mut self);
+
+    /// Whether any is left, after they were asked to exit and the child itself has done so.
+    fn has_survivors(&self) -> bool;
+
+    /// Kills them all.
+    fn kill(&mut self);
+}
 
 pub(crate) struct Supervisor {
     process: Box<dyn Process>,
@@ -39,7 +80,7 @@ impl Supervisor {
         let stderr = Arc::new(Stderr::default());
         let drained = stderr.clone();
         runtime.spawn(Box::pin(async move {
-            race(drained.ended.wait(), drained.drain(reader)).await;
+            or(drained.ended.wait(), drained.drain(reader)).await;
             drained.ended.set();
         }));
         Self { process, stderr, runtime }
@@ -100,9 +141,7 @@ impl Stderr {
     /// A child whose standard error fills up would stall.
     async fn drain(&self, mut reader: Reader) {
         let mut buffer = vec![0; 8192];
-        while let Ok(read @ 1..) =
-            poll_fn(|cx| Pin::new(&mut reader).poll_read(cx, &mut buffer)).await
-        {
+        while let Ok(read @ 1..) = reader.read(&mut buffer).await {
             for line in String::from_utf8_lossy(&buffer[..read]).lines() {
                 tracing::info!(?line, "the server wrote to standard error");
             }

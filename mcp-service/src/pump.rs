@@ -1,6 +1,7 @@
 //! Moves bytes between a session and a pipe.
 
 use std::{
+    fmt,
     future::poll_fn,
     io,
     pin::Pin,
@@ -12,7 +13,6 @@ use futures_io::{AsyncRead, AsyncWrite};
 use mcp_proto::{Session, StreamId};
 
 use crate::{
-    adapter::Pipe,
     hub::{Hub, Role},
     trace::Tap,
 };
@@ -20,6 +20,30 @@ use crate::{
 const READ_SIZE: usize = 64 << 10;
 /// How many reads and writes it does before letting other futures run.
 const TURNS: usize = 32;
+
+/// A byte stream in each direction.
+pub struct Pipe {
+    reader: Reader,
+    writer: Box<dyn AsyncWrite + Send + Unpin>,
+}
+
+pub(crate) type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+impl Pipe {
+    /// Joins two halves.
+    pub fn new(
+        reader: impl AsyncRead + Send + Unpin + 'static,
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        Self { reader: Box::new(reader), writer: Box::new(writer) }
+    }
+}
+
+impl fmt::Debug for Pipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipe").finish_non_exhaustive()
+    }
+}
 
 pub(crate) struct Pump<R> {
     hub: Arc<Hub<R>>,

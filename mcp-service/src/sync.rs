@@ -2,13 +2,14 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    future::poll_fn,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     task::{Context, Poll, Waker},
 };
+
+use event_listener::Event;
 
 /// For keys that count up on our side, so that no peer can make them collide.
 pub(crate) type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
@@ -18,78 +19,48 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Wakes the futures that wait for a condition on some shared state, so that they check it again.
+#[derive(Debug, Default)]
+pub(crate) struct Condition(Event);
+
+impl Condition {
+    /// Call this after each change of the state.
+    pub(crate) fn notify_all(&self) {
+        self.0.notify(usize::MAX);
+    }
+
+    /// Waits until `check` gives a value.
+    pub(crate) async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        loop {
+            // Listening comes first, so that a change right after the check is not missed.
+            let changed = self.0.listen();
+            if let Some(value) = check() {
+                return value;
+            }
+            changed.await;
+        }
+    }
+}
+
 /// Something that happens once, which any number of futures may wait for.
 #[derive(Debug, Default)]
-pub(crate) struct Flag(Mutex<FlagState>);
-
-#[derive(Debug, Default)]
-struct FlagState {
-    is_set: bool,
-    wakers: Vec<Waker>,
+pub(crate) struct Flag {
+    is_set: AtomicBool,
+    changed: Condition,
 }
 
 impl Flag {
     pub(crate) fn set(&self) {
-        let before =
-            std::mem::replace(&mut *lock(&self.0), FlagState { is_set: true, wakers: Vec::new() });
-        before.wakers.into_iter().for_each(Waker::wake);
+        self.is_set.store(true, SeqCst);
+        self.changed.notify_all();
     }
 
     pub(crate) fn is_set(&self) -> bool {
-        lock(&self.0).is_set
-    }
-
-    pub(crate) fn poll(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut state = lock(&self.0);
-        if state.is_set {
-            return Poll::Ready(());
-        }
-        if !state.wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
-            state.wakers.push(cx.waker().clone());
-        }
-        Poll::Pending
+        self.is_set.load(SeqCst)
     }
 
     pub(crate) async fn wait(&self) {
-        poll_fn(|cx| self.poll(cx)).await;
-    }
-}
-
-/// Wakes whoever waits for a condition on some shared state, each time that the state changes.
-#[derive(Default)]
-pub(crate) struct News(Mutex<Waiters>);
-
-#[derive(Default)]
-struct Waiters {
-    wakers: IdMap<u64, Waker>,
-    last_key: u64,
-}
-
-impl News {
-    pub(crate) fn tell(&self) {
-        let wakers = std::mem::take(&mut lock(&self.0).wakers);
-        wakers.into_values().for_each(Waker::wake);
-    }
-
-    pub(crate) async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
-        struct Waiter<'a>(&'a News, u64);
-
-        impl Drop for Waiter<'_> {
-            fn drop(&mut self) {
-                lock(&self.0.0).wakers.remove(&self.1);
-            }
-        }
-
-        let waiter = {
-            let mut waiters = lock(&self.0);
-            waiters.last_key += 1;
-            Waiter(self, waiters.last_key)
-        };
-        poll_fn(|cx| {
-            lock(&self.0).wakers.insert(waiter.1, cx.waker().clone());
-            check().map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
+        self.changed.until(|| self.is_set().then_some(())).await;
     }
 }
 
@@ -113,7 +84,9 @@ impl<T> Updates<T> {
         }
         let waker = waker.take();
         drop(state);
-        waker.into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
     }
 
     pub(crate) fn poll(&self, cx: &Context<'_>) -> Poll<T> {
@@ -124,40 +97,40 @@ impl<T> Updates<T> {
     }
 }
 
-/// Ties tasks to an owner, who can tell them to end and wait until they have.
+/// Lets an owner tell its background futures to end, and wait until they have.
 #[derive(Default)]
-pub(crate) struct Tether {
-    is_cut: AtomicBool,
-    held: AtomicUsize,
-    news: News,
+pub(crate) struct Shutdown {
+    has_begun: Flag,
+    guards: AtomicUsize,
+    guards_gone: Condition,
 }
 
-pub(crate) struct Held(Arc<Tether>);
-
-impl Tether {
-    pub(crate) fn hold(self: &Arc<Self>) -> Held {
-        self.held.fetch_add(1, SeqCst);
-        Held(self.clone())
+impl Shutdown {
+    /// The shutdown is not complete until the guard is dropped.
+    pub(crate) fn guard(self: &Arc<Self>) -> ShutdownGuard {
+        self.guards.fetch_add(1, SeqCst);
+        ShutdownGuard(self.clone())
     }
 
-    pub(crate) fn cut(&self) {
-        self.is_cut.store(true, SeqCst);
-        self.news.tell();
+    pub(crate) fn begin(&self) {
+        self.has_begun.set();
     }
 
-    pub(crate) async fn was_cut(&self) {
-        self.news.until(|| self.is_cut.load(SeqCst).then_some(())).await;
+    pub(crate) async fn begun(&self) {
+        self.has_begun.wait().await;
     }
 
-    pub(crate) async fn released(&self) {
-        self.news.until(|| (self.held.load(SeqCst) == 0).then_some(())).await;
+    pub(crate) async fn completed(&self) {
+        self.guards_gone.until(|| (self.guards.load(SeqCst) == 0).then_some(())).await;
     }
 }
 
-impl Drop for Held {
+pub(crate) struct ShutdownGuard(Arc<Shutdown>);
+
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        if self.0.held.fetch_sub(1, SeqCst) == 1 {
-            self.0.news.tell();
+        if self.0.guards.fetch_sub(1, SeqCst) == 1 {
+            self.0.guards_gone.notify_all();
         }
     }
 }

@@ -7,7 +7,7 @@ use tracing::{Instrument, Level, Span};
 
 use crate::{
     BoxFuture,
-    adapter::{Runtime, SharedRuntime},
+    runtime::{Runtime, SharedRuntime},
 };
 
 const WIRE: &str = "mcp::wire";

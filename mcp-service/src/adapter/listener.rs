@@ -13,6 +13,7 @@ use std::{
 
 use futures_channel::mpsc;
 use futures_core::Stream;
+use futures_lite::future::or;
 use futures_util::future::Either;
 use http::{Request, Response, StatusCode};
 use hyper::{
@@ -25,7 +26,7 @@ use hyper::{
 use super::{stall::FailsOnStall, timer::RuntimeTimer};
 use crate::{
     HttpBody, HttpService,
-    future::{race, within},
+    future::within,
     sync::{Flag, lock},
 };
 
@@ -70,7 +71,7 @@ pub async fn serve_http<Io>(
             }));
         }
     };
-    race(shutdown, accepting).await;
+    or(shutdown, accepting).await;
 
     drop((accept, alive));
     let (start, patience) = (runtime.elapsed(), service.begin_shutdown());
@@ -113,7 +114,7 @@ async fn converse(
         stop.wait().await;
         grace.get()
     };
-    if let Some(grace) = race(async { connection.as_mut().await.ok().and(None) }, stopped).await {
+    if let Some(grace) = or(async { connection.as_mut().await.ok().and(None) }, stopped).await {
         connection.as_mut().graceful_shutdown();
         within(&*runtime, *grace, connection).await;
     }

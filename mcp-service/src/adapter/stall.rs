@@ -9,8 +9,7 @@ use std::{
 
 use hyper::rt::{Read, ReadBufCursor, Write};
 
-use super::SharedRuntime;
-use crate::BoxFuture;
+use crate::runtime::{BoxFuture, SharedRuntime};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 

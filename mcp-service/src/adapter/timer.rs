@@ -9,8 +9,7 @@ use std::{
 
 use hyper::rt::{Sleep, Timer};
 
-use super::SharedRuntime;
-use crate::BoxFuture;
+use crate::runtime::{BoxFuture, SharedRuntime};
 
 #[derive(Clone)]
 pub(super) struct RuntimeTimer {

@@ -6,7 +6,7 @@ use mcp_proto::{
 };
 
 use super::callbacks::{Asker, Callbacks, Slot};
-use crate::{Error, adapter::SharedRuntime, random::system_entropy, sync::Tether, trace};
+use crate::{Error, random::system_entropy, runtime::SharedRuntime, sync::Shutdown, trace};
 
 /// Builds a [`Client`](crate::Client), whose capabilities follow from its callbacks. A runtime crate
 /// connects it.
@@ -207,7 +207,7 @@ impl ClientBuilder {
     }
 
     /// For one server of a host, which subscribes to changes by itself.
-    pub(crate) fn hosted(mut self, name: Arc<str>, host: Arc<Tether>) -> Self {
+    pub(crate) fn hosted(mut self, name: Arc<str>, host: Arc<Shutdown>) -> Self {
         (self.callbacks.server_name, self.callbacks.host) = (Some(name), Some(host));
         self
     }

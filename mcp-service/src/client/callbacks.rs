@@ -17,11 +17,11 @@ use mcp_proto::{
 use super::calling::Calling;
 use crate::{
     BoxFuture, Error,
-    adapter::Runtime,
     error::withhold,
     future::{catch, guard},
     hub::Hub,
-    sync::{Flag, Tether},
+    runtime::Runtime,
+    sync::{Flag, Shutdown},
 };
 
 const NOTIFICATION_BACKLOG: usize = 4096;
@@ -36,7 +36,7 @@ pub(super) struct Callbacks {
     pub(super) listeners: Vec<Listener>,
     /// What a host calls the server.
     pub(super) server_name: Option<Arc<str>>,
-    pub(super) host: Option<Arc<Tether>>,
+    pub(super) host: Option<Arc<Shutdown>>,
     pub(super) trace_context: Option<Arc<dyn Fn() -> Option<TraceContext> + Send + Sync>>,
 }
 
@@ -85,9 +85,10 @@ impl Callbacks {
                     answerer.ok_or_else(|| RpcError::method_not_found(question.method()))?;
                 answerer(asker, question).await.map_err(Error::into_rpc)
             });
+            let mut withdrawn = std::pin::pin!(withdrawn.wait());
             let outcome = poll_fn(|cx| {
                 // The callback is polled once after a withdrawal, so that it can see it.
-                let withdrawn = withdrawn.poll(cx);
+                let withdrawn = withdrawn.as_mut().poll(cx);
                 match catch(|| answering.as_mut().poll(cx)) {
                     Ok(Poll::Pending) => withdrawn.map(|()| None),
                     Ok(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),

@@ -2,6 +2,7 @@
 
 use std::{future::pending, sync::Arc, time::Duration};
 
+use futures_lite::future::or;
 use mcp_proto::{
     CallError, ClientConfig, ClientSession, Request, Session, StreamId,
     types::{Listen, SubscriptionFilter},
@@ -11,11 +12,11 @@ use super::{
     Client, ClientBuilder, Handle, callbacks::Callbacks, calling::Calling, output::OutputChecks,
 };
 use crate::{
-    adapter::{Child, Pipe, Runtime, SharedRuntime},
-    future::{race, within},
+    future::within,
     hub::Hub,
-    process::{LAST_WORDS, Supervisor},
-    pump::{Pump, Stop},
+    process::{Child, LAST_WORDS, Supervisor},
+    pump::{Pipe, Pump, Stop},
+    runtime::{Runtime, SharedRuntime},
     sync::Flag,
 };
 
@@ -117,17 +118,17 @@ impl Owner {
         }
 
         let finish = Finish(self.hub.clone(), self.signals.clone());
-        let host = self.callbacks.host.clone().map(|host| (host.hold(), host));
+        let host = self.callbacks.host.clone().map(|host| (host.guard(), host));
         self.hub.runtime.spawn(Box::pin(async move {
             let finish = finish;
             let close_with_host = async {
                 if let Some((_, host)) = &host {
-                    host.was_cut().await;
+                    host.begun().await;
                     finish.0.with(|calling, now| calling.session.close(now, "the host was closed"));
                 }
                 pending().await
             };
-            race(close_with_host, transport).await;
+            or(close_with_host, transport).await;
         }));
     }
 
@@ -169,13 +170,13 @@ async fn drive(
     let runtime = &*hub.runtime;
     let mut pump = Pump::new(hub.clone(), pipe);
     // What a child has started can hold its pipes open after it has gone.
-    let ended = race(signals.closed.wait(), async {
+    let ended = or(signals.closed.wait(), async {
         match &mut child {
             Some(child) => child.exited().await,
             None => pending().await,
         }
     });
-    let stop = race(async { Some(pump.run().await) }, async {
+    let stop = or(async { Some(pump.run().await) }, async {
         ended.await;
         None
     })

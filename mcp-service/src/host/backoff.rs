@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{adapter::Runtime, random::fill_randomly};
+use crate::{random::fill_randomly, runtime::Runtime};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

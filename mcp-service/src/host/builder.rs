@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     BoxFuture, Client, ClientBuilder,
-    adapter::Runtime,
     client::{ToolFilter, ToolRules},
+    runtime::Runtime,
 };
 
 pub(super) type Connect =
@@ -152,7 +152,7 @@ impl HostBuilder {
             fetched: Default::default(),
             members,
             settings: Default::default(),
-            tether: Default::default(),
+            shutdown: Default::default(),
             runtime,
             patience: self.patience,
             call_timeout: self.client.call_timeout(),
@@ -160,7 +160,7 @@ impl HostBuilder {
     }
 
     fn client_for(&self, name: &Arc<str>, fleet: &Fleet) -> ClientBuilder {
-        let client = self.client.clone().hosted(name.clone(), fleet.tether.clone());
+        let client = self.client.clone().hosted(name.clone(), fleet.shutdown.clone());
         self.listeners.iter().cloned().fold(client, |client, listener| {
             let name = name.clone();
             client.on_notification(move |notification| listener(&name, notification))
@@ -197,7 +197,7 @@ where
             client: builder.client_for(name, &fleet),
             connect,
             reconnects: builder.reconnects,
-            _held: fleet.tether.hold(),
+            _guard: fleet.shutdown.guard(),
         };
         fleet.runtime.spawn(Box::pin(supervisor.run()));
     }

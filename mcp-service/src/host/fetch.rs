@@ -107,7 +107,7 @@ impl Fetch {
         let is_slow = fleet.now().saturating_sub(asked) > fleet.patience
             || matches!(outcome, Err(HostError::Call { error: CallError::Timeout(_), .. }));
         fleet.catalog(self.kind).store(self.server, outcome, is_slow);
-        fleet.fetched.tell();
+        fleet.fetched.notify_all();
     }
 
     fn has_ended(&self, fleet: &Fleet) -> bool {

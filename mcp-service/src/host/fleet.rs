@@ -12,10 +12,10 @@ use mcp_proto::{CallError, types::*};
 use super::{ItemKind, catalog::Catalog, member::Member};
 use crate::{
     Client,
-    adapter::SharedRuntime,
     export::hash,
     future::within,
-    sync::{News, Tether, lock},
+    runtime::SharedRuntime,
+    sync::{Condition, Shutdown, lock},
 };
 
 /// What stands between a server's prefix and a name.
@@ -29,9 +29,9 @@ pub(super) struct Fleet {
     /// One for each [`ItemKind`].
     pub(super) catalogs: [Mutex<Catalog>; 4],
     /// Told when any fetch ends.
-    pub(super) fetched: News,
+    pub(super) fetched: Condition,
     pub(super) settings: Mutex<Settings>,
-    pub(super) tether: Arc<Tether>,
+    pub(super) shutdown: Arc<Shutdown>,
     pub(super) runtime: SharedRuntime,
     pub(super) patience: Duration,
     pub(super) call_timeout: Duration,

@@ -13,7 +13,7 @@ use mcp_proto::{CallError, Peer};
 use super::HostError;
 use crate::{
     Client,
-    sync::{News, lock},
+    sync::{Condition, lock},
 };
 
 /// Where a host's connection to a server stands.
@@ -39,7 +39,7 @@ pub(super) struct Member {
     link: Mutex<Link>,
     /// Whether a call has failed in a way that suggests that the server has gone.
     is_doubted: AtomicBool,
-    news: News,
+    changed: Condition,
 }
 
 #[derive(Clone)]
@@ -60,8 +60,8 @@ pub(super) struct Connection {
 
 impl Member {
     pub(super) fn new(name: Arc<str>, link: Link) -> Self {
-        let (is_doubted, news) = Default::default();
-        Self { name, prefix: None, link: Mutex::new(link), is_doubted, news }
+        let (is_doubted, changed) = Default::default();
+        Self { name, prefix: None, link: Mutex::new(link), is_doubted, changed }
     }
 
     pub(super) fn state(&self) -> ServerState {
@@ -88,7 +88,7 @@ impl Member {
 
     /// The connection, unless the last attempt at one has failed.
     pub(super) async fn connection(&self) -> Result<Connection, CallError> {
-        self.news.until(|| self.link().outcome()).await
+        self.changed.until(|| self.link().outcome()).await
     }
 
     /// The connection, however many attempts that takes.
@@ -97,20 +97,20 @@ impl Member {
             Link::Failed { is_final: false, .. } => None,
             link => link.outcome(),
         };
-        self.news.until(check).await
+        self.changed.until(check).await
     }
 
     /// Completes when this connection is no longer the one in use.
     pub(super) async fn lost(&self, number: u64) {
         let is_lost = || self.current().is_none_or(|current| current.number != number);
-        self.news.until(|| is_lost().then_some(())).await;
+        self.changed.until(|| is_lost().then_some(())).await;
     }
 
     pub(super) fn set(&self, link: Link) {
         // Dropping the last handle to a client closes it, which is not to be done under this lock.
         let _before = std::mem::replace(&mut *lock(&self.link), link);
         self.is_doubted.store(false, Ordering::Relaxed);
-        self.news.tell();
+        self.changed.notify_all();
     }
 
     /// Takes note of a call's error, and names the server in it.
@@ -126,12 +126,12 @@ impl Member {
     pub(super) fn note(&self, error: &CallError) {
         if error.suggests_loss() {
             self.is_doubted.store(true, Ordering::Relaxed);
-            self.news.tell();
+            self.changed.notify_all();
         }
     }
 
     pub(super) async fn doubted(&self) {
-        self.news.until(|| self.is_doubted.swap(false, Ordering::Relaxed).then_some(())).await;
+        self.changed.until(|| self.is_doubted.swap(false, Ordering::Relaxed).then_some(())).await;
     }
 
     fn link(&self) -> Link {

@@ -220,8 +220,8 @@ impl Host {
 
     /// Ends every call, closes every connection, and waits for child processes to go.
     pub async fn close(&self) {
-        self.fleet().tether.cut();
-        self.fleet().tether.released().await;
+        self.fleet().shutdown.begin();
+        self.fleet().shutdown.completed().await;
     }
 
     async fn find(&self, kind: ItemKind, name: &str) -> Result<HostedServer, HostError> {
@@ -239,7 +239,7 @@ impl Host {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.tether.cut();
+        self.0.shutdown.begin();
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures_lite::future::or;
+
 use super::{
     HostError, ItemKind,
     fetch::{Fetch, Unless},
     fleet::Fleet,
     route::Wait,
 };
-use crate::future::race;
 
 /// How long a connected server gets for its list, once another is known to have a name. Without
 /// this, the first to answer would take a call that is ambiguous.
@@ -42,7 +43,7 @@ impl Search<'_> {
         if self.owners().is_empty() {
             fetches = self.refresh(fleet.everyone(), Unless::Fresh);
             let found = fleet.fetched.until(|| self.owners().first().map(drop));
-            race(found, self.wait_for(fetches.clone())).await;
+            or(found, self.wait_for(fetches.clone())).await;
         }
         self.wait_for(self.rivals()).await;
 

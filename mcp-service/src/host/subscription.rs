@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures_core::Stream;
+use futures_lite::future::or;
 use mcp_proto::{CallError, Change, types::SubscriptionFilter};
 
 use super::{
@@ -19,7 +20,6 @@ use super::{
 };
 use crate::{
     Client, Subscription,
-    future::race,
     sync::{Flag, Updates},
 };
 
@@ -63,7 +63,7 @@ impl HostedSubscription {
                 let error = keeper.keep_across(connection, first, |change| tell(Ok(change))).await;
                 tell(Err(error));
             };
-            race(shared.dropped.wait(), keeping).await;
+            or(shared.dropped.wait(), keeping).await;
         }));
         Ok(subscription)
     }
@@ -134,7 +134,7 @@ impl Keeper<'_> {
                 self.member.lost(connection.number).await;
                 None
             };
-            if let Some(error) = race(kept, lost).await {
+            if let Some(error) = or(kept, lost).await {
                 return error;
             }
             drop(connection);

@@ -2,6 +2,7 @@
 
 use std::{future::pending, sync::Arc};
 
+use futures_lite::future::or;
 use mcp_proto::{CallError, Capability, Request, types::*};
 
 use super::{
@@ -13,8 +14,8 @@ use super::{
 };
 use crate::{
     Client, ClientBuilder,
-    future::{guarded, race},
-    sync::{Held, lock},
+    future::guarded,
+    sync::{ShutdownGuard, lock},
 };
 
 pub(super) struct Supervisor {
@@ -23,12 +24,12 @@ pub(super) struct Supervisor {
     pub(super) client: ClientBuilder,
     pub(super) connect: Connect,
     pub(super) reconnects: bool,
-    pub(super) _held: Held,
+    pub(super) _guard: ShutdownGuard,
 }
 
 impl Supervisor {
     pub(super) async fn run(self) {
-        race(self.fleet.tether.was_cut(), self.keep_connected()).await;
+        or(self.fleet.shutdown.begun(), self.keep_connected()).await;
     }
 
     async fn keep_connected(&self) {
@@ -86,7 +87,7 @@ impl Supervisor {
 
     /// Returns why the connection is of no more use. Calls that are under way on it may go on.
     async fn watch(&self, client: &Client) -> CallError {
-        race(client.closed(), race(self.check_doubts(client), self.hear_of_changes(client))).await
+        or(client.closed(), or(self.check_doubts(client), self.hear_of_changes(client))).await
     }
 
     /// Over HTTP there is no connection to end with the server, so a suspect one is asked.

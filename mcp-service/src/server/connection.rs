@@ -4,9 +4,9 @@ use mcp_proto::{Session, StreamId};
 
 use super::{Server, Serving};
 use crate::{
-    adapter::{Pipe, Runtime},
     hub::Hub,
-    pump::{Pump, Stop},
+    pump::{Pipe, Pump, Stop},
+    runtime::Runtime,
 };
 
 /// Serves one connection until its input has ended and every reply has been written.

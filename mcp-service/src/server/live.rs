@@ -69,7 +69,7 @@ impl Live {
     /// Dropping the future withdraws the question.
     pub(crate) async fn ask(&self, ask: Ask) -> Result<Answer, CallError> {
         #[cfg(feature = "replay")]
-        crate::context::memo::check_outside_step()
+        super::context::memo::check_outside_step()
             .inspect_err(|error| self.disclosure.allow(error))?;
         let (sender, receiver) = oneshot::channel();
         let mut open =

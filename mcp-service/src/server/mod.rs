@@ -28,8 +28,8 @@ use self::{
 pub(crate) use self::{live::Live, serving::Serving};
 use crate::{
     BoxFuture, BuildError, Context, Error,
-    adapter::SharedRuntime,
     hub::Hub,
+    runtime::SharedRuntime,
     sync::{Flag, IdMap, lock},
 };
 
@@ -37,6 +37,7 @@ mod arguments;
 mod builder;
 mod catalog;
 pub(crate) mod connection;
+pub(crate) mod context;
 mod disclosure;
 mod dispatch;
 mod handler;

@@ -91,6 +91,7 @@ struct Running {
     handler: Option<Replying>,
     span: Span,
     is_over: bool,
+    ending: Option<crate::BoxFuture<'static, ()>>,
 }
 
 impl Running {
@@ -108,12 +109,12 @@ impl Running {
             span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
         }
         let live = Arc::new(Live::new(hub, server, call));
-        Self { live, handler: None, span, is_over: false }
+        Self { live, handler: None, span, is_over: false, ending: None }
     }
 
     /// Polls the handler. Its outcome is the caller's to respond with.
     fn advance(&mut self, task: &mut task::Context<'_>) -> Poll<Outcome> {
-        let Self { live, handler, span, is_over } = self;
+        let Self { live, handler, span, is_over, .. } = self;
         let _entered = span.enter();
         if handler.is_some() {
             *lock(&live.staged) = Some(Vec::new());
@@ -148,7 +149,11 @@ impl Future for Running {
                     self.live.respond(outcome);
                     return Poll::Ready(());
                 }
-                Poll::Pending => ready!(self.live.ended().poll(task)),
+                Poll::Pending => {
+                    let live = self.live.clone();
+                    let ending = || Box::pin(async move { live.ended().wait().await }) as _;
+                    ready!(self.ending.get_or_insert_with(ending).as_mut().poll(task));
+                }
             }
         }
         let Self { handler, span, is_over, .. } = &mut *self;

@@ -17,9 +17,9 @@ use super::{
     running::Starter,
 };
 use crate::{
-    adapter::SharedRuntime,
     future::guard,
     hub::{Hub, Role},
+    runtime::SharedRuntime,
     sync::{Flag, IdMap, lock},
 };
 

@@ -2,11 +2,12 @@
 
 use std::{future::poll_fn, task::Poll, time::Duration};
 
+use futures_lite::{StreamExt, future::or};
 use mcp_proto::Principal;
 use serde_json::json;
 
-use super::{Record, RecordId, Store, local::now, next};
-use crate::{BoxFuture, Error, future::race, random::random_id};
+use super::{Record, RecordId, Store, local::now};
+use crate::{BoxFuture, Error, random::random_id};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the records that it leaves behind live.
@@ -41,7 +42,7 @@ pub async fn check<F: Future>(
             sleep(PATIENCE).await;
             Err(format!("it took over {PATIENCE:?}").into())
         };
-        race(checking, timeout).await.map_err(|error| format!("{rule}: {error}"))?;
+        or(checking, timeout).await.map_err(|error| format!("{rule}: {error}"))?;
     }
     Ok(())
 }
@@ -146,7 +147,7 @@ async fn passes_messages(one: &dyn Store, other: &dyn Store) -> Result<(), Error
     for mut subscription in subscriptions {
         let mut heard = Vec::new();
         while heard.len() < messages.len() {
-            let message = next(&mut subscription).await.ok_or("a subscription ended")?;
+            let message = subscription.next().await.ok_or("a subscription ended")?;
             heard.extend(Some(message).filter(|message| message.starts_with(&mark)));
         }
         demand(heard == messages, "every subscriber must hear each one, whole and in order")?;

@@ -48,7 +48,3 @@ pub trait Store: Send + Sync + 'static {
 
 /// What [`Store::subscribe`] gives.
 pub type Messages = Pin<Box<dyn Stream<Item = Vec<u8>> + Send>>;
-
-pub(crate) async fn next(messages: &mut Messages) -> Option<Vec<u8>> {
-    std::future::poll_fn(|cx| messages.as_mut().poll_next(cx)).await
-}

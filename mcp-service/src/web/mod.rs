@@ -9,8 +9,8 @@ use http_body::Body;
 
 use crate::{
     BoxFuture, Error, HttpTarget,
-    adapter::{Runtime, SharedRuntime},
     future::within,
+    runtime::{Runtime, SharedRuntime},
 };
 
 mod coding;

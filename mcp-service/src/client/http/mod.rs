@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_lite::future::or;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
 use mcp_proto::{
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     Error, Web,
-    future::{race, within},
+    future::within,
     hub::Hub,
     sync::{Flag, lock},
     trace::Tap,
@@ -109,7 +110,7 @@ impl Link {
                         .clone()
                         .run(Exchange { hub: Arc::downgrade(hub), id }, *request);
                     jobs.push(Job::Spawn(Box::pin(
-                        async move { race(aborted.wait(), exchange).await },
+                        async move { or(aborted.wait(), exchange).await },
                     )));
                 }
                 Action::Abort(id) => jobs.extend(self.running.remove(&id).map(Job::Raise)),

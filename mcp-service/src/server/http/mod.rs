@@ -31,9 +31,9 @@ use self::{
 use super::{Server, Serving};
 use crate::{
     BoxFuture,
-    adapter::{Runtime, SharedRuntime},
     future::{guarded, within},
     hub::Hub,
+    runtime::{Runtime, SharedRuntime},
     sync::lock,
 };
 

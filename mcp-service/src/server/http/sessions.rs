@@ -8,10 +8,11 @@ use std::{
     time::Duration,
 };
 
+use futures_lite::future::or;
 use mcp_proto::{Principal, http::Refusal};
 
 use super::Endpoint;
-use crate::{future::race, hub::Hub, random::random_id, server::Serving, sync::lock};
+use crate::{hub::Hub, random::random_id, server::Serving, sync::lock};
 
 /// How many of the least recently used are looked at for one that is idle.
 const EVICTION_TRIES: usize = 64;
@@ -218,7 +219,7 @@ async fn sweep(endpoint: Weak<Endpoint>) {
             sessions.sweeper = Some(Some(cx.waker().clone()));
             if sessions.is_closed { Poll::Ready(()) } else { Poll::Pending }
         });
-        race(sleep, closed).await;
+        or(sleep, closed).await;
     }
 }
 

@@ -5,15 +5,15 @@ use std::{
     time::Duration,
 };
 
+use futures_lite::{StreamExt, future::or};
 use mcp_proto::{Json, store::StoreEvent};
 use serde::{Deserialize, Serialize};
 
 use super::{Notice, Replica, tell};
 use crate::{
-    adapter::SharedRuntime,
-    future::{guarded, race, within},
+    future::{guarded, within},
+    runtime::SharedRuntime,
     server::{Server, Shared},
-    store::next,
     sync::lock,
 };
 
@@ -59,7 +59,7 @@ impl Replica {
         let (running, server, on) =
             (Running(self.clone()), Arc::downgrade(&server.0), runtime.clone());
         runtime.spawn(Box::pin(async move {
-            race(running.0.listen(&server, &on), running.0.speak(&server, &on)).await;
+            or(running.0.listen(&server, &on), running.0.speak(&server, &on)).await;
             drop(running);
         }));
     }
@@ -75,12 +75,13 @@ impl Replica {
         *bytes += notice.as_str().len();
         notices.push(notice);
         drop(state);
-        self.news.tell();
+        self.changed.notify_all();
     }
 
     async fn speak(&self, server: &Weak<Shared>, runtime: &SharedRuntime) {
         while server.strong_count() > 0 {
-            let has_news = self.news.until(|| (!lock(&self.state).outbox.is_empty()).then_some(()));
+            let has_news =
+                self.changed.until(|| (!lock(&self.state).outbox.is_empty()).then_some(()));
             within(&**runtime, HEARTBEAT, has_news).await;
             let Outbox { notices, bytes } = {
                 let outbox = &lock(&self.state).outbox;
@@ -97,7 +98,7 @@ impl Replica {
                 outbox.notices.drain(..count);
                 outbox.bytes -= bytes;
             }
-            self.news.tell();
+            self.changed.notify_all();
         }
     }
 
@@ -111,7 +112,7 @@ impl Replica {
                     }
                     self.catch_up(server, is_first);
                     while let Some(Some(Some(message))) =
-                        within(&**runtime, 3 * HEARTBEAT, guarded("the store", next(&mut messages)))
+                        within(&**runtime, 3 * HEARTBEAT, guarded("the store", messages.next()))
                             .await
                     {
                         self.hear(server, &message);

@@ -16,13 +16,13 @@ pub(super) use self::notice::Notice;
 use super::Serving;
 use crate::{
     Error,
-    adapter::SharedRuntime,
     error::withhold,
     future::{guarded, within},
     hub::Hub,
     random::random_id,
+    runtime::SharedRuntime,
     store::Store,
-    sync::{Flag, News, lock},
+    sync::{Condition, Flag, lock},
 };
 
 mod channel;
@@ -41,7 +41,7 @@ pub(crate) struct Replica {
     capacity: MemoryLimits,
     state: Mutex<State>,
     /// Of the homes and the outbox.
-    news: News,
+    changed: Condition,
 }
 
 #[derive(Default)]
@@ -70,8 +70,8 @@ pub(crate) enum Sequel {
 
 impl Replica {
     pub(super) fn new(store: Box<dyn Store>, limits: Limits, capacity: MemoryLimits) -> Self {
-        let (state, news) = Default::default();
-        Self { store, name: random_id(), limits, capacity, state, news }
+        let (state, changed) = Default::default();
+        Self { store, name: random_id(), limits, capacity, state, changed }
     }
 
     /// Does the part of `op` that must keep its order, under the session's lock.
@@ -82,7 +82,7 @@ impl Replica {
             StoreOp::Unwatch(id) => {
                 if state.unwatch(*id, session) {
                     drop(state);
-                    self.news.tell();
+                    self.changed.notify_all();
                 }
             }
             StoreOp::Signal { id, payload, .. } => {
@@ -123,7 +123,7 @@ impl Replica {
     pub(super) async fn drain(&self, patience: Duration) {
         let Some(runtime) = lock(&self.state).runtime.clone() else { return };
         let until = |is_done: fn(&State) -> bool| {
-            self.news.until(move || is_done(&lock(&self.state)).then_some(()))
+            self.changed.until(move || is_done(&lock(&self.state)).then_some(()))
         };
         within(&*runtime, patience, until(|state| state.homes.is_empty())).await;
         let homes = Vec::from_iter(lock(&self.state).homes.values().map(|it| it.session.clone()));

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use futures_lite::future::block_on;
 use mcp_proto::{Answer, Ask, CallError, Method, Question, TaskReply, types::*};
 use serde::de::DeserializeOwned;
 
 use super::Context;
-use crate::{BoxFuture, future::block_on, schema::respell_integers};
+use crate::{BoxFuture, schema::respell_integers};
 
 type Read<T> = fn(Answer) -> Result<T, CallError>;
 

@@ -15,7 +15,7 @@ pub use self::{
     channel::{ChannelClientRequester, PendingQuestion, Questions},
     requester::ClientRequester,
 };
-use crate::{Server, adapter::SharedRuntime, schema, server::Live};
+use crate::{Server, runtime::SharedRuntime, schema, server::Live};
 
 mod asking;
 mod channel;
