@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{JsonObject, Revision, Revisions, json::lenient::respelled};
+use crate::{JsonObject, Revision, Revisions, json::lenient::respelled, revision::Feature};
 
 /// The capabilities of a client or a server. Members that this library does not know are kept.
 ///
@@ -96,7 +96,7 @@ impl Capabilities {
     /// As [`Self::fitted`], for sending: legacy revisions have no `extensions` either.
     pub(crate) fn declared_in(&self, revision: Revision) -> Self {
         let mut fitted = self.fitted(revision);
-        if !revision.is_modern() {
+        if !revision.has(Feature::Extensions) {
             fitted.object.shift_remove("extensions");
         }
         fitted

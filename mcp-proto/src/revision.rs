@@ -170,6 +170,12 @@ pub(crate) enum Feature {
     ElicitationIds,
     /// Structured output that is not an object, and `true` as a property's schema.
     AnySchema,
+    /// The `extensions` member of the capabilities.
+    Extensions,
+    /// Headers that repeat a request's method, its target and some of its arguments.
+    MirroredHeaders,
+    /// Ids on events, by which a stream that broke can be resumed.
+    Resumption,
 }
 
 impl Feature {
@@ -186,7 +192,8 @@ impl Feature {
             PrimingEvents | ToolExecution | ElicitationIds => {
                 Revisions::only(Revision::V2025_11_25)
             }
-            AnySchema => Revisions::MODERN,
+            AnySchema | Extensions | MirroredHeaders => Revisions::MODERN,
+            Resumption => Revisions::LEGACY,
         }
     }
 }

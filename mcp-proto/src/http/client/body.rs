@@ -2,10 +2,44 @@
 
 use std::{borrow::Cow, mem};
 
-use crate::http::sse::{Decoder, Event};
+use http::StatusCode;
+
+use crate::{
+    CallError,
+    http::sse::{Decoder, Event},
+};
 
 /// How much of a body is kept to be quoted in an error.
 const QUOTED: usize = 1024;
+
+/// A response whose status is a success.
+#[derive(Debug)]
+pub(super) struct Accepted {
+    pub(super) status: StatusCode,
+    pub(super) body: Reader,
+    /// What was wrong with the latest event that held no message.
+    pub(super) unreadable: Option<String>,
+}
+
+impl Accepted {
+    /// `detour` ends the message, and tells of a redirect.
+    pub(super) fn why_no_reply(&self, detour: &str) -> CallError {
+        let (status, start) = (self.status, self.body.start());
+        let misbehaved = |what: &str| CallError::PeerMisbehaved(format!("{what}{detour}"));
+        if let Some(why) = &self.unreadable {
+            CallError::Transport(format!("the stream ended without a reply: {why}"))
+        } else if start.starts_with('<') {
+            misbehaved(
+                "the response is a web page; check the URL, and whether a proxy wants a sign-in",
+            )
+        } else if !self.body.is_stream() && !start.is_empty() {
+            // It is not quoted, since only a refusal has had our token taken out of it.
+            misbehaved("the response is not the reply; the wire's log has it")
+        } else {
+            CallError::Transport(format!("the response, {status}, ended without a reply{detour}"))
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Reader {

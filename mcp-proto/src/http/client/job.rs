@@ -10,14 +10,18 @@ use http::{
 use serde_json::json;
 
 use crate::{
-    ClientSession, Method, Notify, RequestId, Revision, RpcError, StreamId,
-    http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, SESSION_ID, parse_ours},
+    ClientSession, Method, Notify, RequestId, RpcError, StreamId,
+    http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, parse_ours},
     message::Frame,
     method::Rule,
     mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
-    rpc::Key,
+    revision::Feature,
+    rpc::{Body, Key},
     types::{CancelTask, Cancelled, Discover, Initialize, Initialized, SetLevel, Subscribe},
 };
+
+/// How often in a row a job is tried again.
+const MAX_FAILURES: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub(super) struct Job {
@@ -29,15 +33,17 @@ pub(super) struct Job {
     mirrored: HeaderMap,
     /// With this, a request is not sent again but resumed.
     pub(super) last_event_id: Option<HeaderValue>,
+    /// How long the server wants us to wait before we come back.
     pub(super) retry: Duration,
     /// Attempts in a row that got no stream.
     pub(super) failures: u32,
     /// Where this attempt has been sent on to.
     pub(super) redirects: Vec<Uri>,
     /// Whether it has been refused once already, for a session that was lost.
-    pub(super) repeated: bool,
-    /// The server must hear it, no call would report its loss, and it is harmless twice.
-    pub(super) is_owed: bool,
+    pub(super) has_lost_session: bool,
+    /// Whether to send it again if it may be lost: no call would notice, and twice does no harm.
+    is_owed: bool,
+    /// The legacy session in which it was last sent.
     pub(super) generation: u64,
     /// The question that an answer is for, or the latest that came on a request's stream. It is a
     /// hash of its id, which may be of any length.
@@ -46,6 +52,7 @@ pub(super) struct Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
+    /// `server/discover`, to find the era.
     Probe,
     Initialize,
     Initialized,
@@ -60,14 +67,19 @@ pub(super) enum Kind {
     /// The GET stream.
     Listen,
     /// The one stream of HTTP+SSE.
-    OldStream,
+    SseStream,
     Delete,
 }
 
 impl Kind {
-    /// Whether it should soon be over or under way, but no call's timeout covers it.
+    /// Whether the session waits for its reply.
+    pub(super) fn is_call(self) -> bool {
+        matches!(self, Self::Probe | Self::Initialize | Self::Request)
+    }
+
+    /// A call has its own timeout, and the GET stream may be quiet for ever.
     pub(super) fn has_deadline(self) -> bool {
-        !matches!(self, Self::Probe | Self::Initialize | Self::Request | Self::Listen)
+        !self.is_call() && self != Self::Listen
     }
 
     pub(super) fn is_handshake(self) -> bool {
@@ -75,7 +87,7 @@ impl Kind {
     }
 
     pub(super) fn wants_reply(self) -> bool {
-        matches!(self, Self::Probe | Self::Initialize | Self::Request | Self::Renew)
+        self.is_call() || self == Self::Renew
     }
 }
 
@@ -90,7 +102,7 @@ impl Job {
             retry: Duration::from_secs(1),
             failures: 0,
             redirects: Vec::new(),
-            repeated: false,
+            has_lost_session: false,
             is_owed: false,
             generation: 0,
             question: None,
@@ -129,24 +141,7 @@ impl Job {
             _ => Kind::Notice,
         };
 
-        let mut mirrored = HeaderMap::new();
-        let agreed =
-            session.server().map(|server| server.revision).filter(|revision| revision.is_modern());
-        if let Some(revision) =
-            params.text(Key::Revision).or(agreed.map(|agreed| agreed.as_str().into()))
-        {
-            mirrored.insert(PROTOCOL_VERSION, mirror::encode(&revision));
-            mirrored.insert(METHOD, mirror::encode(&method));
-            mirrored.extend(
-                Rule::mirrored_target(&method, &params)
-                    .map(|target| (NAME, mirror::encode(&target))),
-            );
-            if let Some(Ok(mirrors)) =
-                session.tool_on(stream).map(|tool| Mirrors::of(&tool.input_schema))
-            {
-                mirrors.write(params.get(Key::Arguments).as_ref(), &mut mirrored);
-            }
-        }
+        let mirrored = mirrored(session, stream, &method, &params).unwrap_or_default();
         let owed = [Cancelled::NAME, CancelTask::NAME, SetLevel::NAME, Subscribe::NAME];
         let is_owed = kind == Kind::Notice && owed.contains(&&*method);
         Self { stream, body, mirrored, is_owed, ..Self::new(kind) }
@@ -158,7 +153,7 @@ impl Job {
             return None;
         };
         let body = json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().into();
-        (result.json().as_str() != "{}").then_some(Self { body, failures: 0, ..self })
+        (!result.json().is_empty_object()).then_some(Self { body, failures: 0, ..self })
     }
 
     /// A request's stream has the number of its id.
@@ -173,34 +168,39 @@ impl Job {
     pub(super) fn verb(&self) -> Verb {
         match self.kind {
             Kind::Delete => Verb::DELETE,
-            Kind::Listen | Kind::OldStream => Verb::GET,
-            _ if self.last_event_id.is_some() => Verb::GET,
+            Kind::Listen | Kind::SseStream => Verb::GET,
+            _ if self.is_resumed() => Verb::GET,
             _ => Verb::POST,
         }
     }
 
-    pub(super) fn to_request(
-        &self,
-        url: &Uri,
-        session_id: Option<&HeaderValue>,
-        revision: Option<Revision>,
-    ) -> Request<Vec<u8>> {
-        let verb = self.verb();
+    /// The request, without what the endpoint adds.
+    pub(super) fn to_request(&self) -> Request<Vec<u8>> {
+        let (mut request, verb) = (Request::new(Vec::new()), self.verb());
         let accept = if verb == Verb::GET { EVENTS } else { JSON_OR_EVENTS };
-        let mut request =
-            Request::new(if verb == Verb::POST { self.body.clone() } else { Vec::new() });
         let mut headers = self.mirrored.clone();
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
-        headers
-            .extend((verb == Verb::POST).then(|| (CONTENT_TYPE, HeaderValue::from_static(JSON))));
-        headers.extend(self.last_event_id.clone().map(|id| (LAST_EVENT_ID, id)));
-        headers.extend(session_id.map(|id| (SESSION_ID, id.clone())));
-        if let Some(revision) = revision.filter(|_| self.kind != Kind::Renew) {
-            headers.insert(PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()));
+        if verb == Verb::POST {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+            request.body_mut().clone_from(&self.body);
         }
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (verb, url.clone(), headers);
+        headers.extend(self.last_event_id.clone().map(|id| (LAST_EVENT_ID, id)));
+        (*request.method_mut(), *request.headers_mut()) = (verb, headers);
         request
+    }
+
+    pub(super) fn is_resumed(&self) -> bool {
+        self.last_event_id.is_some()
+    }
+
+    /// Whether it is a call whose stream is worth another try at resuming.
+    pub(super) fn may_resume(&self) -> bool {
+        self.kind.is_call() && self.is_resumed() && self.failures <= MAX_FAILURES
+    }
+
+    /// Whether it is a message that is worth sending again.
+    pub(super) fn may_repeat(&self) -> bool {
+        self.is_owed && self.failures <= MAX_FAILURES
     }
 
     /// How long to wait before the next attempt: what the server asked for, and more after failures.
@@ -208,4 +208,26 @@ impl Job {
         let backoff = Duration::from_millis(250 << self.failures.min(7));
         self.retry.max(if self.failures > 0 { backoff } else { Duration::from_millis(10) })
     }
+}
+
+/// The headers in which a message repeats parts of its body, if its revision has them.
+fn mirrored(
+    session: &ClientSession,
+    stream: StreamId,
+    method: &str,
+    params: &Body,
+) -> Option<HeaderMap> {
+    let agreed = session.server().map(|server| server.revision);
+    let agreed = agreed.filter(|revision| revision.has(Feature::MirroredHeaders));
+    let revision = params.text(Key::Revision).or(agreed.map(|agreed| agreed.as_str().into()))?;
+    let mut headers = HeaderMap::new();
+    headers.insert(PROTOCOL_VERSION, mirror::encode(&revision));
+    headers.insert(METHOD, mirror::encode(method));
+    if let Some(target) = Rule::mirrored_target(method, params) {
+        headers.insert(NAME, mirror::encode(&target));
+    }
+    if let Some(Ok(mirrors)) = session.tool_on(stream).map(|tool| Mirrors::of(&tool.input_schema)) {
+        mirrors.write(params.get(Key::Arguments).as_ref(), &mut headers);
+    }
+    Some(headers)
 }

@@ -1,14 +1,14 @@
-//! Where a server may send us on to. Our headers may hold credentials, so never to another origin.
+//! Where requests go, and where a server may send them on to. Our headers may hold credentials, so
+//! that is never another origin.
 
 use fluent_uri::UriRef;
-use http::{HeaderValue, Method as Verb, StatusCode, Uri};
+use http::{HeaderValue, Method as Verb, Request, StatusCode, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::{
-    ExchangeId, Mode, Transport,
-    job::{Job, Kind},
+use super::job::{Job, Kind};
+use crate::{
+    CallError, Revision, http::SESSION_ID, mirror::PROTOCOL_VERSION, revision::Feature, rpc::Quoted,
 };
-use crate::{Now, rpc::Quoted};
 
 const MAX_REDIRECTS: usize = 3;
 /// A segment of our own path that is this long may be a key.
@@ -26,16 +26,67 @@ const UNESCAPED: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'}');
 
-impl Transport {
-    /// Sends the same request to `location`, or says why not.
+#[derive(Debug)]
+pub(super) struct Endpoint {
+    url: Uri,
+    pub(super) mode: Mode,
+    /// The revision agreed on. DELETE needs it after the session has closed.
+    pub(super) revision: Option<Revision>,
+    pub(super) session_id: Option<HeaderValue>,
+    /// Counts legacy sessions, so that a 404 for an earlier one is not held against this one.
+    pub(super) generation: u64,
+}
+
+#[derive(Debug)]
+pub(super) enum Mode {
+    Streamable,
+    /// The server refused `initialize` with this error, so we are trying HTTP+SSE.
+    TryingSse(CallError),
+    /// HTTP+SSE: messages go to this URL, and everything comes back on one stream.
+    Sse(Uri),
+}
+
+impl Endpoint {
+    pub(super) fn new(url: Uri) -> Self {
+        Self { url, mode: Mode::Streamable, revision: None, session_id: None, generation: 0 }
+    }
+
+    pub(super) fn is_streamable(&self) -> bool {
+        matches!(self.mode, Mode::Streamable)
+    }
+
+    pub(super) fn is_sse(&self) -> bool {
+        matches!(self.mode, Mode::Sse(_))
+    }
+
+    /// Whether a job of this kind gets a reply, and in its own response.
+    pub(super) fn replies_in_response(&self, kind: Kind) -> bool {
+        kind.wants_reply() && !self.is_sse()
+    }
+
+    /// False until a revision has been agreed on.
+    pub(super) fn lacks(&self, feature: Feature) -> bool {
+        self.revision.is_some_and(|revision| !revision.has(feature))
+    }
+
+    pub(super) fn request(&self, job: &Job) -> Request<Vec<u8>> {
+        let mut request = job.to_request();
+        *request.uri_mut() = self.url_of(job).clone();
+        let headers = request.headers_mut();
+        headers.extend(self.session_id.clone().map(|id| (SESSION_ID, id)));
+        if let Some(revision) = self.revision.filter(|_| job.kind != Kind::Renew) {
+            headers.insert(PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()));
+        }
+        request
+    }
+
+    /// Where a redirect sends `job` on to, or why it is not followed.
     pub(super) fn redirect(
-        &mut self,
-        now: Now,
-        id: ExchangeId,
+        &self,
+        job: &Job,
         status: StatusCode,
         location: &HeaderValue,
-    ) -> Result<(), String> {
-        let Some(job) = self.open.get(&id).map(|open| &open.job) else { return Ok(()) };
+    ) -> Result<Uri, String> {
         let url =
             self.resolve(job, location.as_bytes()).map_err(|to| format!("it leads to {to}"))?;
         let is_followed = match status.as_u16() {
@@ -51,17 +102,13 @@ impl Transport {
         if job.redirects.len() >= MAX_REDIRECTS {
             return Err("it redirects too often".into());
         }
-        if let Some(mut open) = self.abort(id) {
-            open.job.redirects.push(url);
-            self.send(now, open.job);
-        }
-        Ok(())
+        Ok(url)
     }
 
-    /// Where the handshake has been sent on to is the endpoint. A later redirect may be a passing one.
-    pub(super) fn move_endpoint(&mut self, kind: Kind, url: Uri) {
-        match (kind, &mut self.mode) {
-            (Kind::Initialize, Mode::Old(endpoint)) => *endpoint = url,
+    /// Only a redirect of the handshake moves the endpoint. A later one may be temporary.
+    pub(super) fn relocate(&mut self, redirected: Kind, url: Uri) {
+        match (redirected, &mut self.mode) {
+            (Kind::Initialize, Mode::Sse(endpoint)) => *endpoint = url,
             (Kind::Probe | Kind::Initialize, _) => self.url = url,
             _ => {}
         }
@@ -86,6 +133,13 @@ impl Transport {
         secured.filter(|url| origin(url) == origin(base)).ok_or_else(|| {
             let url = self.show(&url);
             format!("{url}, which is not on its own origin; if you trust that, connect there")
+        })
+    }
+
+    fn url_of<'a>(&'a self, job: &'a Job) -> &'a Uri {
+        job.redirects.last().unwrap_or(match &self.mode {
+            Mode::Sse(endpoint) => endpoint,
+            _ => &self.url,
         })
     }
 
