@@ -1,4 +1,9 @@
 //! One connection that all commands share, made anew when it has failed.
+//!
+//! A cluster's connection is the redis crate's, which mends itself. For one server the crate has
+//! `ConnectionManager`, but that reconnects only when the socket has closed. It keeps a connection
+//! that has gone silent, and one to a primary that a failover has made read-only. And after an attempt
+//! to connect that fails with anything but an I/O error, such as a refused password, it makes no other.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -18,24 +23,26 @@ use redis::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(4);
-/// For this long after a failure to connect, commands share it.
+/// For this long after a failure to connect, commands get the same error without trying again.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Redis {
     nodes: Vec<ConnectionInfo>,
     is_cluster: bool,
     tls: Option<TlsCertificates>,
-    state: Mutex<State>,
+    link: Mutex<Link>,
     subscriptions: AtomicUsize,
 }
 
+/// The current connection, and what is known of its health.
 #[derive(Default)]
-struct State {
+struct Link {
     connection: Option<Connection>,
     /// Counts connections, so that a late failure of one does not cost its successor.
     number: u64,
     failure: Option<(Instant, RedisError)>,
-    /// Since when it has owed a reply and given none. A caller may give up before the timeout.
+    /// Since when it has owed a reply and given none. If callers keep giving up before
+    /// [`RESPONSE_TIMEOUT`], no command ever times out, so only this shows the silence.
     silent_since: Option<Instant>,
 }
 
@@ -60,8 +67,8 @@ impl Redis {
         let nodes = nodes.ok_or(BuildError::new(
             "Redis's URL must look like redis://host:6379 or rediss://host:6379",
         ))?;
-        let (state, subscriptions) = Default::default();
-        Ok(Self { nodes, is_cluster, tls: None, state, subscriptions })
+        let (link, subscriptions) = Default::default();
+        Ok(Self { nodes, is_cluster, tls: None, link, subscriptions })
     }
 
     pub(crate) fn edit_tls(
@@ -110,7 +117,7 @@ impl Redis {
             }
             Connection::Single(mut it) => match command.query_async(&mut it).await {
                 Ok(value) => {
-                    self.state.lock().await.silent_since = None;
+                    self.link.lock().await.silent_since = None;
                     return Ok(value);
                 }
                 Err(error) => error,
@@ -123,28 +130,28 @@ impl Redis {
         {
             return Err(Failure::Final(error));
         }
-        let mut state = self.state.lock().await;
-        if state.number == number {
-            state.connection = None;
+        let mut link = self.link.lock().await;
+        if link.number == number {
+            link.connection = None;
         }
         Err(if error.is_timeout() { Failure::Final(error) } else { Failure::Stale(error) })
     }
 
     async fn connection(&self) -> RedisResult<(u64, Connection)> {
-        let mut state = self.state.lock().await;
-        let silence = state.silent_since.get_or_insert_with(Instant::now).elapsed();
+        let mut link = self.link.lock().await;
+        let silence = link.silent_since.get_or_insert_with(Instant::now).elapsed();
         if silence > RESPONSE_TIMEOUT && !self.is_cluster {
-            (state.connection, state.silent_since) = (None, None);
+            (link.connection, link.silent_since) = (None, None);
         }
-        match (&state.connection, &state.failure) {
-            (Some(connection), _) => return Ok((state.number, connection.clone())),
+        match (&link.connection, &link.failure) {
+            (Some(connection), _) => return Ok((link.number, connection.clone())),
             (None, Some((at, error))) if at.elapsed() < RETRY_PAUSE => return Err(error.clone()),
-            (None, _) => state.number += 1,
+            (None, _) => link.number += 1,
         }
         let connected = Box::pin(self.connect()).await;
-        state.silent_since = None;
-        state.failure = connected.as_ref().err().map(|error| (Instant::now(), error.clone()));
-        Ok((state.number, state.connection.insert(connected?).clone()))
+        link.silent_since = None;
+        link.failure = connected.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        Ok((link.number, link.connection.insert(connected?).clone()))
     }
 
     async fn connect(&self) -> RedisResult<Connection> {
@@ -156,14 +163,16 @@ impl Redis {
                 self.client(0)?.get_multiplexed_async_connection_with_config(&config).await?;
             return Ok(Connection::Single(connection));
         }
-        let builder = ClusterClient::builder(self.nodes.clone())
+        let mut builder = ClusterClient::builder(self.nodes.clone())
             .connection_timeout(CONNECT_TIMEOUT)
             .response_timeout(RESPONSE_TIMEOUT)
             .tcp_settings(tcp())
             .retries(3)
             .min_retry_wait(10)
             .max_retry_wait(100);
-        let builder = self.tls.clone().into_iter().fold(builder, |builder, tls| builder.certs(tls));
+        if let Some(tls) = &self.tls {
+            builder = builder.certs(tls.clone());
+        }
         Ok(Connection::Cluster(builder.build()?.get_async_connection().await?))
     }
 
@@ -186,8 +195,8 @@ fn tcp() -> TcpSettings {
 }
 
 fn described(error: &RedisError) -> Error {
-    match error.is_io_error() {
-        true => format!("Redis cannot be reached ({error}); try again later").into(),
-        false => format!("Redis: {error}").into(),
+    if error.is_io_error() {
+        return format!("Redis cannot be reached ({error}); try again later").into();
     }
+    format!("Redis: {error}").into()
 }
