@@ -1,10 +1,11 @@
-use std::{collections::BTreeSet, ops::Bound, time::Duration};
-
-use super::{Record, RecordId, StoreEvent, StoreOp};
-use crate::{
-    Principal,
-    collections::{Map, Timers},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    time::Duration,
 };
+
+use super::{Record, RecordId, StoreEvent, StoreOp, Watchers};
+use crate::{Principal, collections::IdMap};
 
 /// A store in memory, for any number of sessions, each named by a `W`.
 ///
@@ -12,37 +13,26 @@ use crate::{
 #[derive(Debug)]
 pub struct MemoryStore<W> {
     limits: MemoryLimits,
-    records: Map<RecordId, Record>,
-    listed: BTreeSet<(Principal, RecordId)>,
-    watchers: Map<RecordId, Vec<W>>,
-    expiry: Timers<RecordId>,
-    unfinished: Group,
-    finished_tasks: Group,
-    /// The results of parked calls.
-    cache: Group,
+    /// Only random ids of our own are inserted, so no peer can make them collide.
+    entries: IdMap<RecordId, Entry>,
+    watchers: Watchers<W>,
+    by_owner: BTreeSet<(Principal, RecordId)>,
+    by_expiry: BTreeSet<(Duration, RecordId)>,
+    groups: Groups,
+    puts: u64,
 }
 
-/// The records of one kind.
-#[derive(Debug, Default)]
-struct Group {
-    len: usize,
-    bytes: usize,
-    /// Those that nobody watches, by the time of their last change.
-    unwatched: Timers<RecordId>,
-}
-
-impl<W: Clone + PartialEq> MemoryStore<W> {
+impl<W: PartialEq + Clone> MemoryStore<W> {
     /// An empty store.
     pub fn new(limits: MemoryLimits) -> Self {
         Self {
             limits,
-            records: Map::default(),
-            listed: BTreeSet::new(),
-            watchers: Map::default(),
-            expiry: Timers::default(),
-            unfinished: Group::default(),
-            finished_tasks: Group::default(),
-            cache: Group::default(),
+            entries: IdMap::default(),
+            watchers: Watchers::default(),
+            by_owner: BTreeSet::new(),
+            by_expiry: BTreeSet::new(),
+            groups: Groups::default(),
+            puts: 0,
         }
     }
 
@@ -55,7 +45,6 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
         op: StoreOp,
         mut tell: impl FnMut(&W, StoreEvent),
     ) {
-        self.expire(now);
         match op {
             StoreOp::Load { op, ids } => {
                 tell(session, StoreEvent::Loaded(op, self.load(now, &ids)))
@@ -70,25 +59,27 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
                     Ok(false) => return tell(session, StoreEvent::Conflict(op)),
                     Err(full) => return tell(session, StoreEvent::Failed(op, full.to_string())),
                 }
-                for watcher in self.watchers(id).filter(|watcher| *watcher != session) {
+                for watcher in self.watchers.of(id).iter().filter(|watcher| *watcher != session) {
                     tell(watcher, StoreEvent::Changed(id, revision));
                 }
             }
             StoreOp::Signal { id, payload } => {
-                for watcher in self.watchers(id) {
+                for watcher in self.watchers.of(id) {
                     tell(watcher, StoreEvent::Signal(id, payload.clone()));
                 }
             }
             StoreOp::Watch(id) => {
-                self.watchers.entry(id).or_default().push(session.clone());
-                self.set_watched(id, true);
+                self.watchers.add(id, session.clone());
+                if let Some(entry) = self.entries.get(&id) {
+                    self.groups.of(&entry.record).evictable.remove(&entry.put);
+                }
             }
             StoreOp::Unwatch(id) => {
-                let watchers = self.watchers.entry(id).or_default();
-                watchers.retain(|watcher| watcher != session);
-                if watchers.is_empty() {
-                    self.watchers.remove(&id);
-                    self.set_watched(id, false);
+                if self.watchers.remove(id, |watcher| watcher == session)
+                    && let Some(entry) = self.entries.get(&id)
+                    && entry.record.outcome().is_some()
+                {
+                    self.groups.of(&entry.record).evictable.insert(entry.put, id);
                 }
             }
         }
@@ -97,7 +88,7 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
     /// [`StoreOp::Load`].
     pub fn load(&mut self, now: Duration, ids: &[RecordId]) -> Vec<Record> {
         self.expire(now);
-        ids.iter().filter_map(|id| self.records.get(id).cloned()).collect()
+        ids.iter().filter_map(|id| self.record(id).cloned()).collect()
     }
 
     /// [`StoreOp::List`].
@@ -113,14 +104,14 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
             Some(id) => Bound::Excluded((owner.clone(), id)),
             None => Bound::Included((owner.clone(), RecordId(0))),
         };
-        let ids = self.listed.range((start, Bound::Included((owner.clone(), RecordId(u128::MAX)))));
-        ids.take(limit).filter_map(|(_, id)| self.records.get(id).cloned()).collect()
+        let owned = self.by_owner.range((start, Bound::Unbounded)).take_while(|it| it.0 == *owner);
+        owned.take(limit).filter_map(|(_, id)| self.record(id).cloned()).collect()
     }
 
     /// [`StoreOp::Put`], without telling anyone. Returns false for a conflict.
     pub fn put(&mut self, now: Duration, record: Record) -> Result<bool, StoreFull> {
         self.expire(now);
-        let stored = self.records.get(&record.id()).map_or(0, Record::revision);
+        let stored = self.record(&record.id()).map_or(0, Record::revision);
         if stored.checked_add(1) != Some(record.revision()) {
             return Ok(false);
         }
@@ -134,90 +125,112 @@ impl<W: Clone + PartialEq> MemoryStore<W> {
 
     /// How many records it holds.
     pub fn len(&self) -> usize {
-        self.records.len()
+        self.entries.len()
     }
 
     /// Whether it holds no record.
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
+        self.entries.is_empty()
+    }
+
+    fn record(&self, id: &RecordId) -> Option<&Record> {
+        self.entries.get(id).map(|entry| &entry.record)
     }
 
     fn expire(&mut self, now: Duration) {
-        while let Some(id) = self.expiry.pop_due(now) {
+        while let Some(&(_, id)) = self.by_expiry.first().filter(|(at, _)| *at <= now) {
             self.remove(id);
         }
     }
 
-    /// Parked calls get room beyond the limit, so that finished tasks cannot stop a call from asking.
-    /// It is not endless, since a parked call may become a task.
+    /// Returns whether a new record fits. Finished tasks must not stop a call from asking, so a
+    /// parked call may take the store to twice its limits. It needs some bound, as it may become a task.
     fn make_room(&mut self, for_task: bool) -> bool {
-        let Group { len, bytes, .. } = self.unfinished;
-        let is_full = |store: &Self, times| {
-            let Group { len: more, bytes: more_bytes, .. } = store.finished_tasks;
-            store.limits.is_reached((len + more) / times, (bytes + more_bytes) / times)
-        };
+        let Group { len, bytes, .. } = self.groups.unfinished;
         if self.limits.is_reached(len, bytes) {
             return false;
         }
+        let is_full = |store: &Self, times| {
+            let finished = &store.groups.finished_tasks;
+            store.limits.is_reached((len + finished.len) / times, (bytes + finished.bytes) / times)
+        };
         while self.limits.evict_finished_tasks
             && is_full(self, 1)
-            && let Some(oldest) = self.finished_tasks.unwatched.pop_due(Duration::MAX)
+            && let Some((_, oldest)) = self.groups.finished_tasks.evictable.pop_first()
         {
             self.remove(oldest);
         }
         !is_full(self, if for_task { 1 } else { 2 })
     }
 
-    fn watchers(&self, id: RecordId) -> impl Iterator<Item = &W> {
-        self.watchers.get(&id).into_iter().flatten()
-    }
-
     fn insert(&mut self, record: Record) {
         let id = record.id();
         self.remove(id);
-        self.expiry.set(id, record.expires_at());
-        self.listed.extend(record.listed_for().map(|owner| (owner.clone(), id)));
-        let group = self.group_of(&record);
+        self.puts += 1;
+        let (put, bytes) = (self.puts, record.weight());
+        self.by_expiry.insert((record.expires_at(), id));
+        self.by_owner.extend(record.listed_for().map(|owner| (owner.clone(), id)));
+        let group = self.groups.of(&record);
         group.len += 1;
-        group.bytes += record.weight();
-        self.records.insert(id, record);
-        self.set_watched(id, self.watchers.contains_key(&id));
+        group.bytes += bytes;
+        if record.outcome().is_some() && self.watchers.of(id).is_empty() {
+            group.evictable.insert(put, id);
+        }
+        self.entries.insert(id, Entry { record, put, bytes });
 
-        while self.cache.bytes > self.limits.max_cache_bytes
-            && let Some(oldest) = self.cache.unwatched.pop_due(Duration::MAX)
+        while self.groups.finished_calls.bytes > self.limits.max_cache_bytes
+            && let Some((_, oldest)) = self.groups.finished_calls.evictable.pop_first()
         {
             self.remove(oldest);
         }
     }
 
     fn remove(&mut self, id: RecordId) {
-        let Some(record) = self.records.remove(&id) else { return };
-        self.expiry.clear(&id);
+        let Some(Entry { record, put, bytes }) = self.entries.remove(&id) else { return };
+        self.by_expiry.remove(&(record.expires_at(), id));
         if let Some(owner) = record.listed_for() {
-            self.listed.remove(&(owner.clone(), id));
+            self.by_owner.remove(&(owner.clone(), id));
         }
-        let group = self.group_of(&record);
+        let group = self.groups.of(&record);
         group.len -= 1;
-        group.bytes -= record.weight();
-        group.unwatched.clear(&id);
+        group.bytes -= bytes;
+        group.evictable.remove(&put);
     }
+}
 
-    fn set_watched(&mut self, id: RecordId, watched: bool) {
-        let Some(record) = self.records.get(&id).cloned() else { return };
-        let unwatched = &mut self.group_of(&record).unwatched;
-        match watched {
-            true => _ = unwatched.clear(&id),
-            false => unwatched.set(id, record.updated_at()),
-        }
-    }
+#[derive(Debug)]
+struct Entry {
+    record: Record,
+    /// The number of the put that stored it.
+    put: u64,
+    bytes: usize,
+}
 
-    fn group_of(&mut self, record: &Record) -> &mut Group {
+/// The limits treat three kinds of record differently.
+#[derive(Debug, Default)]
+struct Groups {
+    unfinished: Group,
+    finished_tasks: Group,
+    /// The results of parked calls, kept in case a retry is repeated.
+    finished_calls: Group,
+}
+
+impl Groups {
+    fn of(&mut self, record: &Record) -> &mut Group {
         match record.outcome() {
             None => &mut self.unfinished,
-            Some(_) if record.is_evictable() => &mut self.cache,
-            Some(_) => &mut self.finished_tasks,
+            Some(_) if record.is_task() => &mut self.finished_tasks,
+            Some(_) => &mut self.finished_calls,
         }
     }
+}
+
+#[derive(Debug, Default)]
+struct Group {
+    len: usize,
+    bytes: usize,
+    /// Those that have finished and that nobody watches, by [`Entry::put`].
+    evictable: BTreeMap<u64, RecordId>,
 }
 
 /// A [`MemoryStore`] has reached its limits.

@@ -11,6 +11,7 @@
 pub use self::{
     memory::{MemoryLimits, MemoryStore, StoreFull},
     record::{InvalidRecord, Record, RecordId},
+    watchers::Watchers,
 };
 pub(crate) use self::{
     record::{Access, Op, Origin, Outcome, Posed, Rejection},
@@ -21,6 +22,7 @@ use crate::{Json, Principal};
 mod memory;
 mod record;
 mod records;
+mod watchers;
 
 /// What a session asks of its store.
 #[derive(Clone, Debug)]

@@ -13,7 +13,7 @@ use mcp_proto::{StreamId, http::Exchanges};
 
 use super::{
     Server, Storage,
-    replica::{Replica, Sequel},
+    replica::{Deferred, Replica},
     running::Starter,
 };
 use crate::{
@@ -48,7 +48,7 @@ pub(crate) enum Job {
     Complain(String),
     Notify(Server, Box<Notification>),
     Tell(Watcher, Box<StoreEvent>),
-    Share(Arc<Replica>, Box<Sequel>),
+    Share(Arc<Replica>, Box<Deferred>),
 }
 
 impl Serving {
@@ -190,7 +190,7 @@ impl Job {
                     guard("a notification listener", || listener(&notification));
                 }
             }
-            Job::Share(replica, sequel) => replica.finish(starter.hub, *sequel),
+            Job::Share(replica, deferred) => replica.finish(starter.hub, *deferred),
             Job::Tell(Watcher(other), event) => {
                 if let Some(other) = other.upgrade() {
                     other.with(|serving, now| serving.session.handle_store(now, *event));

@@ -62,11 +62,6 @@ impl Record {
         self.0.owner.as_ref().filter(|_| self.0.is_task && !self.0.protocol.is_modern())
     }
 
-    /// Whether it is kept only for a retry that may be repeated.
-    pub(super) fn is_evictable(&self) -> bool {
-        !self.0.is_task && self.0.outcome.is_some()
-    }
-
     /// The record as bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         Json::encode(&self.0).as_str().into()
@@ -126,10 +121,6 @@ impl Record {
     /// A store may keep a record for longer than it has to.
     pub(crate) fn has_expired(&self, now: Duration) -> bool {
         self.expires_at() <= now
-    }
-
-    pub(super) fn updated_at(&self) -> Duration {
-        self.0.updated.into()
     }
 
     /// Whether its lease has run out at this Unix time, so that a reader would fail it.

@@ -1,4 +1,5 @@
-//! The one channel that all replicas share. It only hastens things: sessions also look by themselves.
+//! The one channel that all replicas share. A lost notice only delays a call, since a session loads
+//! the records that it watches from time to time anyway.
 
 use std::{
     sync::{Arc, Weak},
@@ -22,8 +23,8 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const MAX_OUTBOX_BYTES: usize = 1 << 20;
 
-/// Notices go out together, and in order.
-#[derive(Default)]
+/// The notices that have yet to be published, in order.
+#[derive(Clone, Default)]
 pub(super) struct Outbox {
     notices: Vec<Json>,
     bytes: usize,
@@ -48,11 +49,11 @@ impl Replica {
 
         impl Drop for Running {
             fn drop(&mut self) {
-                lock(&self.0.state).runtime = None;
+                *lock(&self.0.runtime) = None;
             }
         }
 
-        match &mut lock(&self.state).runtime {
+        match &mut *lock(&self.runtime) {
             Some(_) => return,
             none => *none = Some(runtime.clone()),
         }
@@ -67,26 +68,22 @@ impl Replica {
     /// Tells the other replicas.
     pub(crate) fn announce(&self, notice: &Notice) {
         let Ok(notice) = Json::new(notice) else { return };
-        let mut state = lock(&self.state);
-        let Outbox { notices, bytes } = &mut state.outbox;
-        if *bytes + notice.as_str().len() > MAX_OUTBOX_BYTES {
+        let mut outbox = lock(&self.outbox);
+        if outbox.bytes + notice.as_str().len() > MAX_OUTBOX_BYTES {
             return tracing::debug!("a notice for the other replicas was dropped");
         }
-        *bytes += notice.as_str().len();
-        notices.push(notice);
-        drop(state);
+        outbox.bytes += notice.as_str().len();
+        outbox.notices.push(notice);
+        drop(outbox);
         self.changed.notify_all();
     }
 
     async fn speak(&self, server: &Weak<Shared>, runtime: &SharedRuntime) {
         while server.strong_count() > 0 {
-            let has_news =
-                self.changed.until(|| (!lock(&self.state).outbox.is_empty()).then_some(()));
-            within(&**runtime, HEARTBEAT, has_news).await;
-            let Outbox { notices, bytes } = {
-                let outbox = &lock(&self.state).outbox;
-                Outbox { notices: outbox.notices.clone(), bytes: outbox.bytes }
-            };
+            let has_notices = || (!lock(&self.outbox).is_empty()).then_some(());
+            within(&**runtime, HEARTBEAT, self.changed.until(has_notices)).await;
+            // They stay in the outbox until they are out, so that a failure loses none.
+            let Outbox { notices, bytes } = lock(&self.outbox).clone();
             let (count, message) = (notices.len(), Message { from: self.name.clone(), notices });
             let sending = async { self.store.publish(&serde_json::to_vec(&message)?).await };
             if self.attempt(runtime, sending).await.is_err() {
@@ -94,7 +91,7 @@ impl Replica {
                 continue;
             }
             {
-                let outbox = &mut lock(&self.state).outbox;
+                let outbox = &mut lock(&self.outbox);
                 outbox.notices.drain(..count);
                 outbox.bytes -= bytes;
             }
@@ -132,36 +129,39 @@ impl Replica {
 
     /// Anything may have changed while we were not listening.
     fn catch_up(&self, server: &Weak<Shared>, is_first: bool) {
-        let watchers = lock(&self.state).watchers.clone();
-        for (id, sessions) in watchers {
-            tell(&sessions, &StoreEvent::Changed(id, u64::MAX));
+        let watched = Vec::from_iter(lock(&self.watchers).ids());
+        for id in watched {
+            self.act_on(server, Notice::Changed(id, u64::MAX));
         }
-        for list in
-            [Notice::Tools, Notice::Prompts, Notice::Resources].into_iter().filter(|_| !is_first)
-        {
-            self.act_on(server, list);
+        if !is_first {
+            for list in [Notice::Tools, Notice::Prompts, Notice::Resources] {
+                self.act_on(server, list);
+            }
         }
     }
 
     fn hear(&self, server: &Weak<Shared>, message: &[u8]) {
-        let message = serde_json::from_slice::<Message>(message).ok();
-        let notices =
-            message.filter(|it| it.from != self.name).into_iter().flat_map(|it| it.notices);
-        notices.filter_map(|notice| notice.parse().ok()).for_each(|it| self.act_on(server, it));
+        let Ok(Message { from, notices }) = serde_json::from_slice(message) else { return };
+        if from != self.name {
+            for notice in notices.iter().filter_map(|notice| notice.parse().ok()) {
+                self.act_on(server, notice);
+            }
+        }
     }
 
     fn act_on(&self, server: &Weak<Shared>, notice: Notice) {
-        let (id, event) = match notice {
-            Notice::Changed(id, revision) => (id, StoreEvent::Changed(id, revision)),
-            Notice::Signal(id, payload) => (id, StoreEvent::Signal(id, payload)),
-            notice => {
-                return server
-                    .upgrade()
-                    .into_iter()
-                    .for_each(|it| Server(it).tell_sessions(&notice));
+        match notice {
+            Notice::Changed(id, revision) => {
+                tell(&self.watchers_of(id), &StoreEvent::Changed(id, revision));
             }
-        };
-        let watchers = lock(&self.state).watchers_of(id);
-        tell(&watchers, &event);
+            Notice::Signal(id, payload) => {
+                tell(&self.watchers_of(id), &StoreEvent::Signal(id, payload));
+            }
+            notice => {
+                if let Some(server) = server.upgrade() {
+                    Server(server).tell_sessions(&notice);
+                }
+            }
+        }
     }
 }

@@ -1,18 +1,17 @@
 //! A server's link to a store that it shares with its replicas.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use mcp_proto::{
     Limits,
-    store::{MemoryLimits, Record, RecordId, StoreEvent, StoreFull, StoreOp},
+    store::{MemoryLimits, Record, RecordId, StoreEvent, StoreOp, Watchers},
 };
 
-use self::channel::Outbox;
 pub(super) use self::notice::Notice;
+use self::{channel::Outbox, homes::Homes};
 use super::Serving;
 use crate::{
     Error,
@@ -26,112 +25,97 @@ use crate::{
 };
 
 mod channel;
+mod homes;
 mod notice;
 
-/// After an outage every lease looks lapsed. So a reader waits this long, and looks again.
+/// After an outage of the store every lease looks lapsed, and a session would fail the record. So a
+/// load that finds one waits this long for the home to renew it, and then loads again.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 type Session = Arc<Hub<Serving>>;
 
 pub(crate) struct Replica {
     store: Box<dyn Store>,
-    /// Tells its own messages from the others'.
+    /// Tells its own messages on the channel from the others'.
     name: String,
-    limits: Limits,
+    store_timeout: Duration,
     capacity: MemoryLimits,
-    state: Mutex<State>,
-    /// Of the homes and the outbox.
-    changed: Condition,
-}
-
-#[derive(Default)]
-struct State {
     /// A session is kept alive while it watches, since it may have an outcome yet to store.
-    watchers: HashMap<RecordId, Vec<Session>>,
-    homes: HashMap<RecordId, Home>,
-    home_bytes: usize,
-    outbox: Outbox,
+    watchers: Mutex<Watchers<Session>>,
+    homes: Mutex<Homes>,
+    outbox: Mutex<Outbox>,
+    /// Notified when the last home goes, and when the outbox changes.
+    changed: Condition,
     /// Present while the channel's task runs.
-    runtime: Option<SharedRuntime>,
+    runtime: Mutex<Option<SharedRuntime>>,
 }
 
-/// A record whose handler runs here.
-struct Home {
-    session: Session,
-    bytes: usize,
-    is_stored: Arc<Flag>,
-}
-
-/// What an operation leaves to be done, once its session is unlocked.
-pub(crate) enum Sequel {
+/// The part of an operation that must wait until its session is unlocked.
+pub(crate) enum Deferred {
     Tell(Vec<Session>, StoreEvent),
     Run(StoreOp),
 }
 
 impl Replica {
     pub(super) fn new(store: Box<dyn Store>, limits: Limits, capacity: MemoryLimits) -> Self {
-        let (state, changed) = Default::default();
-        Self { store, name: random_id(), limits, capacity, state, changed }
+        let (watchers, homes, outbox, changed, runtime) = Default::default();
+        let (name, store_timeout) = (random_id(), limits.store_timeout);
+        Self { store, name, store_timeout, capacity, watchers, homes, outbox, changed, runtime }
     }
 
     /// Does the part of `op` that must keep its order, under the session's lock.
-    pub(super) fn begin(&self, session: &Session, op: StoreOp) -> Option<Sequel> {
-        let mut state = lock(&self.state);
-        match &op {
-            StoreOp::Watch(id) => state.watchers.entry(*id).or_default().push(session.clone()),
+    pub(super) fn begin(&self, session: &Session, op: StoreOp) -> Option<Deferred> {
+        match op {
+            StoreOp::Watch(id) => {
+                lock(&self.watchers).add(id, session.clone());
+                None
+            }
             StoreOp::Unwatch(id) => {
-                if state.unwatch(*id, session) {
-                    drop(state);
+                lock(&self.watchers).remove(id, |watcher| Arc::ptr_eq(watcher, session));
+                lock(&self.homes).remove(id, session);
+                if lock(&self.homes).is_empty() {
                     self.changed.notify_all();
                 }
+                None
             }
             StoreOp::Signal { id, payload, .. } => {
-                let watchers = state.watchers_of(*id);
-                drop(state);
-                self.announce(&Notice::Signal(*id, payload.clone()));
-                return Some(Sequel::Tell(watchers, StoreEvent::Signal(*id, payload.clone())));
+                self.announce(&Notice::Signal(id, payload.clone()));
+                Some(Deferred::Tell(self.watchers_of(id), StoreEvent::Signal(id, payload)))
             }
-            StoreOp::Put { op: reply_to, record, .. } if record.revision() == 1 => {
-                let MemoryLimits { max_records, max_bytes, .. } = self.capacity;
-                if state.homes.len() >= max_records || state.home_bytes >= max_bytes {
-                    let full = StoreEvent::Failed(*reply_to, StoreFull::default().to_string());
-                    return Some(Sequel::Tell(vec![session.clone()], full));
+            StoreOp::Put { op: reply_to, ref record, .. } if record.revision() == 1 => {
+                if let Err(full) = lock(&self.homes).add(record, session, &self.capacity) {
+                    let failed = StoreEvent::Failed(reply_to, full.to_string());
+                    return Some(Deferred::Tell(vec![session.clone()], failed));
                 }
-                let (session, bytes) = (session.clone(), record.weight());
-                state.home_bytes += bytes;
-                state.homes.insert(record.id(), Home { session, bytes, is_stored: Arc::default() });
-                return Some(Sequel::Run(op));
+                Some(Deferred::Run(op))
             }
-            _ => return Some(Sequel::Run(op)),
-        }
-        None
-    }
-
-    pub(super) fn finish(self: Arc<Self>, session: &Session, sequel: Sequel) {
-        match sequel {
-            Sequel::Tell(sessions, event) => tell(&sessions, &event),
-            Sequel::Run(op) => session.runtime.spawn(Box::pin(self.run(session.clone(), op))),
+            _ => Some(Deferred::Run(op)),
         }
     }
 
-    /// Set once the new record with this id has been stored.
+    pub(super) fn finish(self: Arc<Self>, session: &Session, deferred: Deferred) {
+        match deferred {
+            Deferred::Tell(sessions, event) => tell(&sessions, &event),
+            Deferred::Run(op) => session.runtime.spawn(Box::pin(self.run(session.clone(), op))),
+        }
+    }
+
+    /// A flag that is set once the new record with this id has been stored.
     pub(super) fn is_stored(&self, id: RecordId) -> Option<Arc<Flag>> {
-        Some(lock(&self.state).homes.get(&id)?.is_stored.clone())
+        lock(&self.homes).is_stored(id)
     }
 
     /// Gives the handlers that run here `patience` to finish, and fails the rest.
     pub(super) async fn drain(&self, patience: Duration) {
-        let Some(runtime) = lock(&self.state).runtime.clone() else { return };
-        let until = |is_done: fn(&State) -> bool| {
-            self.changed.until(move || is_done(&lock(&self.state)).then_some(()))
-        };
-        within(&*runtime, patience, until(|state| state.homes.is_empty())).await;
-        let homes = Vec::from_iter(lock(&self.state).homes.values().map(|it| it.session.clone()));
-        for session in homes {
+        let Some(runtime) = lock(&self.runtime).clone() else { return };
+        let finished = || lock(&self.homes).is_empty().then_some(());
+        within(&*runtime, patience, self.changed.until(finished)).await;
+        let unfinished = lock(&self.homes).sessions();
+        for session in unfinished {
             session.with(|serving, now| serving.session.shut_down(now));
         }
-        let is_flushed = |state: &State| state.homes.is_empty() && state.outbox.is_empty();
-        within(&*runtime, self.limits.store_timeout, until(is_flushed)).await;
+        let flushed = || finished().filter(|()| lock(&self.outbox).is_empty());
+        within(&*runtime, self.store_timeout, self.changed.until(flushed)).await;
     }
 
     async fn run(self: Arc<Self>, session: Session, op: StoreOp) {
@@ -156,14 +140,14 @@ impl Replica {
             })
         };
         let event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
-            // The session tells callers the reason, and a store's own may hold its address.
+            // The session passes this reason on to callers, and the store's may hold its address.
             let told = withhold("server", "an operation of the store failed", &error);
             StoreEvent::Failed(id, format!("{told}, or try again later"))
         });
         let is_stored = matches!(event, StoreEvent::Stored(_));
         session.with(|serving, now| serving.session.handle_store(now, event));
-        if let (true, StoreOp::Put { record, .. }) = (is_stored, &op) {
-            self.spread(&session, record);
+        if is_stored && let StoreOp::Put { record, .. } = &op {
+            self.tell_others(&session, record);
         }
     }
 
@@ -171,25 +155,30 @@ impl Replica {
         let records = self.store.load(ids).await?;
         let now = session.runtime.now().unix;
         let would_fail =
-            |it: &Record| it.has_lapsed(now) && !lock(&self.state).is_home(it.id(), session);
+            |it: &Record| it.has_lapsed(now) && !lock(&self.homes).is_home(it.id(), session);
         if !records.iter().any(would_fail) {
             return Ok(records);
         }
-        session.runtime.sleep(GRACE.min(self.limits.store_timeout * 3 / 4)).await;
+        session.runtime.sleep(GRACE.min(self.store_timeout * 3 / 4)).await;
         self.store.load(ids).await
     }
 
-    /// Comes after the writer has been told, since others may answer with a signal for it.
-    fn spread(&self, writer: &Session, record: &Record) {
+    /// The writer must have heard of its put first, since another session may answer with a signal.
+    fn tell_others(&self, writer: &Session, record: &Record) {
         let (id, revision) = (record.id(), record.revision());
-        // Nobody else knows a new record's id.
-        if revision == 1 {
-            return self.is_stored(id).iter().for_each(|flag| flag.set());
+        if revision > 1 {
+            self.announce(&Notice::Changed(id, revision));
+            let mut others = self.watchers_of(id);
+            others.retain(|watcher| !Arc::ptr_eq(watcher, writer));
+            tell(&others, &StoreEvent::Changed(id, revision));
+        } else if let Some(is_stored) = self.is_stored(id) {
+            // No other session knows a new record's id.
+            is_stored.set();
         }
-        self.announce(&Notice::Changed(id, revision));
-        let mut others = lock(&self.state).watchers_of(id);
-        others.retain(|watcher| !Arc::ptr_eq(watcher, writer));
-        tell(&others, &StoreEvent::Changed(id, revision));
+    }
+
+    fn watchers_of(&self, id: RecordId) -> Vec<Session> {
+        lock(&self.watchers).of(id).to_vec()
     }
 
     /// Runs the store's code, which may be the application's.
@@ -198,32 +187,11 @@ impl Replica {
         runtime: &SharedRuntime,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let limit = self.limits.store_timeout;
+        let limit = self.store_timeout;
         match within(&**runtime, limit, guarded("the store", work)).await {
             Some(outcome) => outcome.unwrap_or_else(|| Err("it panicked".into())),
             None => Err(format!("no reply within {limit:?}").into()),
         }
-    }
-}
-
-impl State {
-    fn watchers_of(&self, id: RecordId) -> Vec<Session> {
-        self.watchers.get(&id).cloned().unwrap_or_default()
-    }
-
-    fn is_home(&self, id: RecordId, session: &Session) -> bool {
-        self.homes.get(&id).is_some_and(|home| Arc::ptr_eq(&home.session, session))
-    }
-
-    /// Returns whether that was the last home.
-    fn unwatch(&mut self, id: RecordId, session: &Session) -> bool {
-        let watchers = self.watchers.entry(id).or_default();
-        watchers.retain(|watcher| !Arc::ptr_eq(watcher, session));
-        if watchers.is_empty() {
-            self.watchers.remove(&id);
-        }
-        let home = self.is_home(id, session).then(|| self.homes.remove(&id)).flatten();
-        home.inspect(|home| self.home_bytes -= home.bytes).is_some() && self.homes.is_empty()
     }
 }
 
