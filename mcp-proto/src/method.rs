@@ -69,8 +69,8 @@ impl Rule {
 
     /// What a modern request repeats in its `Mcp-Name` header.
     pub(crate) fn mirrored_target<'a>(method: &str, params: &'a Body) -> Option<Cow<'a, str>> {
-        let is_modern = |rule: &&Self| rule.revisions.and(Revisions::MODERN).newest().is_some();
-        params.text(TABLE.iter().filter(is_modern).find(|rule| rule.name == method)?.target?)
+        let mut rows = TABLE.iter().filter(|rule| rule.revisions.overlaps(Revisions::MODERN));
+        params.text(rows.find(|rule| rule.name == method)?.target?)
     }
 
     /// Whether the specification has `side` send `method`.

@@ -148,9 +148,10 @@ fn spell(value: &Json) -> Cow<'_, str> {
 pub(crate) fn encode(text: &str) -> HeaderValue {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
     let is_safe = is_plain && text.trim().len() == text.len() && unwrap_base64(text).is_none();
-    let value = match is_safe {
-        true => HeaderValue::try_from(text),
-        false => HeaderValue::try_from(format!("=?base64?{}?=", BASE64_STANDARD.encode(text))),
+    let value = if is_safe {
+        HeaderValue::try_from(text)
+    } else {
+        HeaderValue::try_from(format!("=?base64?{}?=", BASE64_STANDARD.encode(text)))
     };
     value.expect("printable ASCII is a valid header value")
 }

@@ -109,6 +109,10 @@ impl Revisions {
         Self(self.0 & other.0)
     }
 
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub(crate) fn newest(self) -> Option<Revision> {
         self.iter().next()
     }

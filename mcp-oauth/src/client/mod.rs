@@ -154,7 +154,7 @@ impl OAuth {
 
     fn flow(&self, web: Web, server: &HttpTarget) -> Result<Flow, OAuthError> {
         let url = server.url().map_err(|error| OAuthError(error.to_string()))?;
-        Flow::new(self, web.like(server), &url).map_err(OAuthError::new)
+        Flow::new(self, server.configure(web), &url).map_err(OAuthError::new)
     }
 }
 

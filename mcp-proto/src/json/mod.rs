@@ -77,7 +77,7 @@ impl Json {
             Some(_) => text.replace(['\n', '\r'], " ").into(),
             None => text.into(),
         };
-        Self { buffer, span: Span::new(0, text.len()) }
+        Self { buffer, span: Span::new(0, text.len().min(Span::MAX)) }
     }
 
     /// A `RawValue` may nest without limit, and [`Self::parse`] would then overflow the stack.
@@ -94,10 +94,10 @@ impl Json {
         Self { span, ..self }
     }
 
-    /// The text at a `span` that [`Self::scanner`] gave.
+    /// The text that the spans of [`Self::scanner`] index.
     #[inline]
-    pub(crate) fn text_at(&self, span: Span) -> &str {
-        span.of(&self.buffer)
+    pub(crate) fn buffer(&self) -> &str {
+        &self.buffer
     }
 
     pub(crate) fn scanner(&self) -> Scanner<'_> {
@@ -201,11 +201,7 @@ impl fmt::Debug for Json {
 /// The text that a JSON string stands for, or `None` for any other value.
 #[inline]
 pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    match inner.bytes().any(|byte| byte == b'\\') {
-        false => Some(Cow::Borrowed(inner)),
-        true => serde_json::from_str(json).ok().map(Cow::Owned),
-    }
+    Span::new(0, json.len()).unquote(json)
 }
 
 /// Valid JSON with U+FFFD for each surrogate that lacks its other half, or `None` if none does.

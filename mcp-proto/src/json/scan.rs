@@ -1,6 +1,8 @@
 //! Checks that text is JSON and finds where its values lie, without building any of them.
 
-use super::{Json, unquote};
+use std::borrow::Cow;
+
+use super::Json;
 
 pub(crate) struct Scanner<'a> {
     text: &'a str,
@@ -49,10 +51,11 @@ impl<'a> Scanner<'a> {
 
     /// The value at `span` of the text, all of which must have been scanned.
     pub(crate) fn share(&self, span: Span) -> Json {
-        match self.met_line_break || self.too_deep {
-            true => Json::share(self.text).at(span),
-            false => Json { buffer: self.text.into(), span },
+        // What was too deep was not searched for line breaks.
+        if self.met_line_break || self.too_deep {
+            return Json::share(self.text).at(span);
         }
+        Json { buffer: self.text.into(), span }
     }
 
     /// The first byte of the next token.
@@ -87,12 +90,11 @@ impl<'a> Scanner<'a> {
             }
             let (text, start) = (scanner.text, scanner.at);
             let unescaped;
-            let key = match scanner.string()? {
-                false => &text[start + 1..scanner.at - 1],
-                true => {
-                    unescaped = unquote(&text[start..scanner.at]).unwrap_or_default();
-                    &unescaped
-                }
+            let key = if scanner.string()? {
+                unescaped = unescape(Span::new(start, scanner.at).of(text)).unwrap_or_default();
+                &unescaped
+            } else {
+                &text[start + 1..scanner.at - 1]
             };
             scanner.token(b':')?;
             member(scanner, key)
@@ -231,7 +233,8 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn token(&mut self, token: u8) -> Result<(), Malformed> {
-        (self.peek() == Some(token)).then(|| self.at += 1).ok_or(Malformed)
+        let found = self.byte() == Some(token) || self.peek() == Some(token);
+        found.then(|| self.at += 1).ok_or(Malformed)
     }
 
     #[inline(always)]
@@ -249,22 +252,24 @@ impl<'a> Scanner<'a> {
 /// Where the first quote, backslash or control character from `at` on is, or else the end.
 #[inline(always)]
 pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    for word in bytes[at..].as_chunks().0 {
-        let word = u64::from_le_bytes(*word);
-        // Flipping one bit puts the quote just above the control characters, and leaves those below.
-        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
-        let found = (low | backslash) & !word & (ONES << 7);
+    let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
+    // The compiler turns each chunk's comparisons into a few vector instructions.
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
+        let found = u128::from_le_bytes(chunk.map(|byte| if is_special(byte) { 0xff } else { 0 }));
         if found != 0 {
             return at + found.trailing_zeros() as usize / 8;
         }
-        at += 8;
+        at += chunk.len();
     }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
+    while bytes.get(at).is_some_and(|byte| !is_special(*byte)) {
         at += 1;
     }
     at
+}
+
+#[cold]
+fn unescape(string: &str) -> Option<String> {
+    serde_json::from_str(string).ok()
 }
 
 /// The text is not JSON.
@@ -283,12 +288,23 @@ impl Span {
     pub(crate) const MAX: usize = u32::MAX as usize;
 
     pub(crate) fn new(start: usize, end: usize) -> Self {
-        Self { start: start.min(Self::MAX) as u32, end: end.min(Self::MAX) as u32 }
+        Self { start: start as u32, end: end as u32 }
     }
 
     #[inline]
     pub(crate) fn of(self, text: &str) -> &str {
         text.get(self.start as usize..self.end as usize).unwrap_or_default()
+    }
+
+    /// The text that the string here stands for, or `None` for any other value.
+    #[inline]
+    pub(crate) fn unquote(self, text: &str) -> Option<Cow<'_, str>> {
+        let string = self.of(text);
+        let inside = string.strip_prefix('"')?.strip_suffix('"')?;
+        if plain_end(text.as_bytes(), self.start as usize + 1) + 1 == self.end as usize {
+            return Some(Cow::Borrowed(inside));
+        }
+        unescape(string).map(Cow::Owned)
     }
 
     pub(crate) fn is_empty(self) -> bool {

@@ -3,7 +3,7 @@
 use super::{Frame, Invalid, Shape};
 use crate::{
     ErrorCode, RequestId, RpcError,
-    json::{Json, Malformed, Scanner, Span, unquote},
+    json::{Json, Malformed, Scanner, Span},
     method::{self, Rule, Side},
     rpc::{Body, Index, Quoted},
 };
@@ -63,7 +63,9 @@ impl Envelope {
             return Ok(Frame::Response { id, result: self.outcome(scanned, text)? });
         }
 
-        let method = unquote(self.method.of(text))
+        let method = self
+            .method
+            .unquote(text)
             .ok_or_else(|| RpcError::invalid_request("`method` must be a string"))?;
         let method = method::intern(&method);
         let params = match self.params.of(text) {
@@ -109,21 +111,16 @@ impl Envelope {
     }
 
     pub(super) fn invalid(&self, text: &str, error: RpcError) -> Invalid {
-        let has_method = self.has_method(text);
         // A line of a log may have an `id` and an `error` too.
         let is_rpc = !self.jsonrpc.is_empty() || self.outcome_is_object;
-        let shape = match self.has_version(text) {
-            true if !has_method && self.has_empty_result(text) => Shape::Empty,
-            _ if self.is_response && is_rpc && !has_method => Shape::Response,
-            true if has_method && !self.id.is_empty() => Shape::Request,
-            false if self.is_question(text) => Shape::Request,
-            true if has_method && self.params_are_the_fault(text) => Shape::Notification,
-            true if !has_method
-                && error.code != ErrorCode::PARSE_ERROR
-                && self.params.is_empty() =>
-            {
-                Shape::Bare
-            }
+        let is_json = error.code != ErrorCode::PARSE_ERROR;
+        let shape = match (self.has_version(text), self.has_method(text)) {
+            (true, false) if self.has_empty_result(text) => Shape::Empty,
+            (_, false) if self.is_response && is_rpc => Shape::Response,
+            (true, false) if is_json && self.params.is_empty() => Shape::Bare,
+            (true, true) if !self.id.is_empty() => Shape::Request,
+            (false, true) if self.is_question(text) => Shape::Request,
+            (true, true) if self.params_are_the_fault(text) => Shape::Notification,
             _ => Shape::Unclear,
         };
         Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
@@ -131,7 +128,7 @@ impl Envelope {
 
     /// Whether it has an id, and a method that no line of a log would have.
     fn is_question(&self, text: &str) -> bool {
-        let method = unquote(self.method.of(text)).filter(|_| !self.id.is_empty());
+        let method = self.method.unquote(text).filter(|_| !self.id.is_empty());
         method.is_some_and(|method| Rule::is_sent_by(Side::Server, &method))
     }
 
@@ -152,7 +149,6 @@ impl Envelope {
     }
 
     fn has_version(&self, text: &str) -> bool {
-        let version = self.jsonrpc.of(text);
-        version == r#""2.0""# || unquote(version).as_deref() == Some("2.0")
+        self.jsonrpc.of(text) == r#""2.0""# || self.jsonrpc.unquote(text).as_deref() == Some("2.0")
     }
 }

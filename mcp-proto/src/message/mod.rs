@@ -171,9 +171,11 @@ impl Frame {
             let error = format!("a batch must hold from 1 to {MAX_BATCH} messages");
             return refuse(RpcError::invalid_request(error));
         }
-        let entry = |text: &str| match text.starts_with('[') {
-            true => refuse(RpcError::invalid_request("a batch cannot hold another batch")),
-            false => Self::parse(text, max_depth.saturating_sub(1)),
+        let entry = |text: &str| {
+            if text.starts_with('[') {
+                return refuse(RpcError::invalid_request("a batch cannot hold another batch"));
+            }
+            Self::parse(text, max_depth.saturating_sub(1))
         };
         Self::Batch(entries.into_iter().map(entry).collect())
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 
 use super::RequestId;
-use crate::json::{Json, Malformed, Scanner, Span, unquote};
+use crate::json::{Json, Malformed, Scanner, Span};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Body {
@@ -40,7 +40,7 @@ impl Body {
     #[inline]
     pub(crate) fn raw_or_null(&self, key: Key) -> Option<&str> {
         let span = self.index.members[key as usize];
-        (!span.is_empty()).then(|| self.json.text_at(span))
+        (!span.is_empty()).then(|| span.of(self.json.buffer()))
     }
 
     /// The member's JSON. Peers write null for what they mean to leave out, so null is absent.
@@ -60,7 +60,7 @@ impl Body {
     }
 
     pub(crate) fn text(&self, key: Key) -> Option<Cow<'_, str>> {
-        unquote(self.raw(key)?)
+        self.index.members[key as usize].unquote(self.json.buffer())
     }
 
     pub(crate) fn id(&self, key: Key) -> Option<RequestId> {

@@ -23,9 +23,10 @@ impl fmt::Display for Printable<'_> {
         let mut chars = self.0.chars();
         for c in chars.by_ref().take(2000) {
             // These break the line, or reorder it.
-            match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                true => write!(f, "{}", c.escape_default())?,
-                false => f.write_char(c)?,
+            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+                write!(f, "{}", c.escape_default())?;
+            } else {
+                f.write_char(c)?;
             }
         }
         chars.next().map_or(Ok(()), |_| f.write_str("..."))

@@ -8,7 +8,7 @@ use http::{HeaderValue, Request, Response, Uri, header::ACCEPT_ENCODING};
 use http_body::Body;
 
 use crate::{
-    BoxFuture, Error, HttpTarget,
+    BoxFuture, Error,
     future::within,
     runtime::{Runtime, SharedRuntime},
 };
@@ -41,11 +41,8 @@ impl Web {
         Self { runtime, settings: HttpSettings::default(), set_up }
     }
 
-    /// Uses the proxy and the certificates of `target`, for any host.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn like(self, target: &HttpTarget) -> Self {
-        Self { settings: target.settings.clone(), ..self }
+    pub(crate) fn with_settings(self, settings: HttpSettings) -> Self {
+        Self { settings, ..self }
     }
 
     /// The runtime.

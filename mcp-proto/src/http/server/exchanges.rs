@@ -8,11 +8,13 @@ use super::{
     Refusal,
     accept::Accept,
     history::{EventId, History},
+    stream::{Form, Start, Stream},
 };
 use crate::{
-    Call, ErrorCode, Message, Method, Now, ServerSession, Session, StreamId,
+    Call, Message, Method, Now, ServerSession, Session, StreamId,
     collections::{IdMap, Shrink, Timers, earliest},
-    http::{EVENTS, JSON, parse_ours, response, sse::Event},
+    dialect::Scope,
+    http::{EVENTS, response, sse::Event},
     message::Frame,
     revision::Feature,
     types::Listen,
@@ -60,8 +62,10 @@ pub struct Exchanges {
     /// The GET stream's count of events, which goes on even if the stream is forgotten in between.
     main_events: u64,
     history: History,
-    /// When to give up on streams without a connection: the unfinished, and the finished.
-    detached: [Timers<StreamId>; 2],
+    /// When to give up on each stream that lost its connection before its end.
+    interrupted: Timers<StreamId>,
+    /// When to forget each stream that was sent in full.
+    delivered: Timers<StreamId>,
     woken: Vec<StreamId>,
 }
 
@@ -77,34 +81,20 @@ impl Exchange {
     pub fn stream(self) -> StreamId {
         self.stream
     }
+
+    /// Its stream, unless it has been released or another exchange has taken the stream over.
+    fn find_in(self, streams: &mut IdMap<StreamId, Stream>) -> Option<&mut Stream> {
+        streams.get_mut(&self.stream).filter(|stream| stream.reader == Some(self.serial))
+    }
 }
 
 /// How a response begins.
 #[derive(Debug)]
 pub enum Head {
-    /// This is all of it.
+    /// This is all of it, and its exchange has been released.
     Whole(Response<Vec<u8>>),
     /// Its body comes from [`Exchanges::poll_body`].
     Stream(Response<()>),
-}
-
-#[derive(Debug, Default)]
-struct Stream {
-    /// The exchange that now carries it.
-    reader: Option<u64>,
-    /// Messages taken from the session, a line each.
-    lines: Vec<u8>,
-    /// Events to send before those.
-    encoded: Vec<u8>,
-    events: u64,
-    has_request: bool,
-    is_modern: bool,
-    accept: Accept,
-    /// It has begun as events, so it can no longer be a plain response.
-    streaming: bool,
-    finished: bool,
-    error: Option<ErrorCode>,
-    hang_up: bool,
 }
 
 impl Exchanges {
@@ -119,7 +109,8 @@ impl Exchanges {
             last_exchange: 0,
             main_events: 0,
             history: History::default(),
-            detached: Default::default(),
+            interrupted: Timers::default(),
+            delivered: Timers::default(),
             woken: Vec::new(),
         }
     }
@@ -141,11 +132,14 @@ impl Exchanges {
             return Err(Refusal::not_acceptable(EVENTS));
         }
         let has_request = matches!(message.frame, Frame::Request { .. });
-        let exchange = self.attach(StreamId(self.last_exchange + 1));
+        self.last_exchange += 1;
+        let exchange =
+            Exchange { stream: StreamId(self.last_exchange), serial: self.last_exchange };
         session.handle_message(now, exchange.stream, message);
-        let stream = self.streams.entry(exchange.stream).or_default();
-        (stream.has_request, stream.is_modern) = (has_request, !session.is_initialized());
-        stream.accept = accept;
+        let scope = if session.is_initialized() { Scope::Session } else { Scope::Request };
+        let mut stream = Stream::new(Form::Undecided { accept, has_request }, scope);
+        stream.reader = Some(exchange.serial);
+        self.streams.insert(exchange.stream, stream);
         Ok(exchange)
     }
 
@@ -164,20 +158,22 @@ impl Exchanges {
         // The GET stream carries no replies, so it is of use even with a gap.
         if missed.is_none() && id != StreamId::MAIN {
             let why = "the events after this `Last-Event-ID` are no longer kept; the request may have been run";
-            return Err(Refusal::new(StatusCode::BAD_REQUEST, why));
+            return Err(Refusal::bad_request(why));
         }
 
-        let exchange = self.attach(id);
+        self.last_exchange += 1;
+        self.interrupted.clear(&id);
+        self.delivered.clear(&id);
         self.woken.push(id);
-        let stream = self.streams.entry(id).or_default();
-        stream.hang_up = false;
-        stream.streaming = missed.is_some();
-        stream.encoded = missed.unwrap_or_default();
+        let stream =
+            self.streams.entry(id).or_insert_with(|| Stream::new(Form::GET, Scope::Session));
+        (stream.reader, stream.is_hanging_up) = (Some(self.last_exchange), false);
+        stream.form = missed.map_or(Form::GET, |unsent| Form::Events { unsent });
         if id == StreamId::MAIN {
             stream.events = stream.events.max(self.main_events);
             session.ask_on_main(self.options.questions_on_get);
         }
-        Ok(exchange)
+        Ok(Exchange { stream: id, serial: self.last_exchange })
     }
 
     /// The head waits for the first message, since the status depends on it. Pass `impatient` once
@@ -189,48 +185,27 @@ impl Exchanges {
         exchange: Exchange,
         impatient: bool,
     ) -> Option<Head> {
-        let empty = |status| Some(Head::Whole(response(status, None, Vec::new())));
-        let Some(stream) = self.pull(session, exchange) else {
-            return empty(StatusCode::NO_CONTENT);
+        let id = exchange.stream;
+        let Some(stream) = exchange.find_in(&mut self.streams) else {
+            return Some(Head::Whole(response(StatusCode::NO_CONTENT, None, Vec::new())));
         };
-        if stream.accept == Accept::Json && !stream.keep_only_reply() {
-            let refusal =
-                Refusal::not_acceptable("text/event-stream, since this call asks a question");
-            return Some(Head::Whole(refusal.into_response()));
-        }
-        let status = status_of(stream.error, stream.is_modern);
-        let may_be_json =
-            !stream.hang_up && (stream.accept != Accept::Events || status != StatusCode::OK);
-        let first_end = memchr::memchr(b'\n', &stream.lines);
-        match (stream.streaming, stream.finished, first_end) {
-            // This is how an event source is told not to come back.
-            (true, true, None) if stream.encoded.is_empty() => {
-                return empty(StatusCode::NO_CONTENT);
+        stream.pull(session, id);
+        match stream.start(!impatient && id != StreamId::MAIN) {
+            Start::NotYet => return None,
+            Start::Whole(response) => {
+                self.release(session, now, exchange);
+                return Some(Head::Whole(response));
             }
-            (true, ..) => {}
-            (_, true, None) if !stream.has_request => return empty(StatusCode::ACCEPTED),
-            (_, true, Some(end)) if end + 1 == stream.lines.len() && may_be_json => {
-                stream.lines.pop();
-                return Some(Head::Whole(response(
-                    status,
-                    Some(JSON),
-                    mem::take(&mut stream.lines),
-                )));
-            }
-            (_, false, None) if stream.accept == Accept::Json => return None,
-            (_, false, None)
-                if !impatient && !stream.hang_up && exchange.stream != StreamId::MAIN =>
-            {
-                return None;
-            }
-            _ => {
-                stream.streaming = true;
+            Start::NewEvents => {
+                let mut unsent = Vec::new();
                 // Older clients take an event without data for a broken message.
                 if session.legacy_has(Feature::PrimingEvents) {
                     let priming = Event { retry: Some(self.options.retry), ..Event::default() };
-                    self.emit(now, exchange.stream, priming);
+                    self.emit(now, id, priming, &mut unsent);
                 }
+                self.streams.get_mut(&id)?.form = Form::Events { unsent };
             }
+            Start::ResumedEvents => {}
         }
 
         let mut head = response(StatusCode::OK, Some(EVENTS), ());
@@ -249,31 +224,29 @@ impl Exchanges {
         exchange: Exchange,
         out: &mut Vec<u8>,
     ) -> bool {
-        let Some(stream) = self.pull(session, exchange) else { return true };
-        let ended = stream.finished || stream.hang_up;
-        let lines = if stream.hang_up { Vec::new() } else { mem::take(&mut stream.lines) };
+        let Some(stream) = exchange.find_in(&mut self.streams) else { return true };
+        stream.pull(session, exchange.stream);
+        if let Form::Events { unsent } = &mut stream.form {
+            out.extend(mem::take(unsent));
+        }
+        if stream.is_hanging_up {
+            return true;
+        }
+        let (lines, is_finished) = (mem::take(&mut stream.lines), stream.is_finished);
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &lines) {
-            let message = Event {
-                name: Some("message".into()),
-                data: lines[start..end].to_vec(),
-                ..Event::default()
-            };
-            self.emit(now, exchange.stream, message);
+            let (name, data) = (Some("message".into()), lines[start..end].to_vec());
+            self.emit(now, exchange.stream, Event { name, data, ..Event::default() }, out);
             start = end + 1;
         }
-        out.append(&mut self.streams.entry(exchange.stream).or_default().encoded);
-        ended
+        is_finished
     }
 
     /// A response has ended, or its connection is lost. That cancels a modern call. A legacy one goes
     /// on, and its stream can be resumed for a while.
     pub fn release(&mut self, session: &mut ServerSession, now: Now, exchange: Exchange) {
         let id = exchange.stream;
-        let Some(stream) = self.streams.get_mut(&id).filter(|s| s.reader == Some(exchange.serial))
-        else {
-            return;
-        };
+        let Some(stream) = exchange.find_in(&mut self.streams) else { return };
         stream.reader = None;
         self.woken.push(id);
         if id == StreamId::MAIN {
@@ -282,8 +255,9 @@ impl Exchanges {
         } else if stream.events == 0 {
             return self.forget(session, now, id);
         }
-        let is_delivered = stream.finished && stream.lines.is_empty();
-        self.detached[usize::from(is_delivered)].set(id, now.after(self.options.resume_window));
+        let timers =
+            if stream.is_delivered() { &mut self.delivered } else { &mut self.interrupted };
+        timers.set(id, now.after(self.options.resume_window));
         self.handle_timeout(session, now);
     }
 
@@ -291,20 +265,23 @@ impl Exchanges {
     /// false, and does nothing, if the client's revision would not know to.
     pub fn hang_up(&mut self, session: &ServerSession, call: &Call) -> bool {
         let id = call.request.address.stream;
-        let stream = self.streams.get_mut(&id).filter(|stream| {
-            stream.accept != Accept::Json && session.legacy_has(Feature::PrimingEvents)
-        });
-        let done = stream.map(|stream| stream.hang_up = true).is_some();
-        self.woken.extend(done.then_some(id));
-        done
+        let Some(stream) = self.streams.get_mut(&id) else { return false };
+        let is_plain = matches!(stream.form, Form::Undecided { accept: Accept::Json, .. });
+        if is_plain || !session.legacy_has(Feature::PrimingEvents) {
+            return false;
+        }
+        stream.is_hanging_up = true;
+        self.woken.push(id);
+        true
     }
 
     /// A stream whose exchange should be polled again.
     pub fn poll_ready(&mut self, session: &mut ServerSession) -> Option<StreamId> {
         if session.has_ended()
-            && let Some(main) = self.streams.get_mut(&StreamId::MAIN).filter(|main| !main.finished)
+            && let Some(main) =
+                self.streams.get_mut(&StreamId::MAIN).filter(|main| !main.is_finished)
         {
-            main.finished = true;
+            main.is_finished = true;
             return Some(StreamId::MAIN);
         }
         let ready = self.woken.pop().or_else(|| session.poll_ready())?;
@@ -317,16 +294,14 @@ impl Exchanges {
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Duration> {
-        earliest([self.detached[0].next(), self.detached[1].next(), self.history.next_expiry()])
+        earliest([self.interrupted.next(), self.delivered.next(), self.history.next_expiry()])
     }
 
     /// Gives up on streams that have not been resumed in time.
     pub fn handle_timeout(&mut self, session: &mut ServerSession, now: Now) {
         self.history.expire(now.mono);
-        let [unfinished, delivered] = [session.limits().max_waiting, MAX_DELIVERED];
-        while let Some(id) = self.detached[0]
-            .pop_excess(now.mono, unfinished)
-            .or_else(|| self.detached[1].pop_excess(now.mono, delivered))
+        while let Some(id) = (self.interrupted.pop_excess(now.mono, session.limits().max_waiting))
+            .or_else(|| self.delivered.pop_excess(now.mono, MAX_DELIVERED))
         {
             self.forget(session, now, id);
         }
@@ -337,51 +312,33 @@ impl Exchanges {
         self.streams.values().any(|stream| stream.reader.is_some())
     }
 
+    /// Whether the session would serve another modern request just as a new one would. Using it
+    /// again saves setting up its tables, and parsing the same client's capabilities.
+    pub fn is_reusable(&self, session: &ServerSession) -> bool {
+        session.is_idle()
+            && !session.is_initialized()
+            && session.wants_read()
+            && !self.has_connections()
+    }
+
     /// As [`ServerSession::shrink_to_fit`].
     pub fn shrink_to_fit(&mut self) {
         self.streams.shrink();
-        self.detached.iter_mut().for_each(Shrink::shrink);
+        self.interrupted.shrink();
+        self.delivered.shrink();
         self.woken.shrink_to_fit();
     }
 
-    fn attach(&mut self, stream: StreamId) -> Exchange {
-        self.last_exchange += 1;
-        self.streams.entry(stream).or_default().reader = Some(self.last_exchange);
-        self.detached.iter_mut().for_each(|timers| _ = timers.clear(&stream));
-        Exchange { stream, serial: self.last_exchange }
-    }
-
-    /// Brings an exchange's stream up to date, unless another has taken it over.
-    fn pull(&mut self, session: &mut ServerSession, exchange: Exchange) -> Option<&mut Stream> {
-        let stream =
-            self.streams.get_mut(&exchange.stream).filter(|s| s.reader == Some(exchange.serial))?;
-        match session.poll_transmit(exchange.stream, &mut stream.lines) {
-            Some(transmit) => {
-                stream.finished |= transmit.finished;
-                stream.error = transmit.error;
-            }
-            None => stream.finished |= !session.is_sending(exchange.stream),
-        }
-        Some(stream)
-    }
-
-    /// Modern streams cannot be resumed, so their events have no ids.
-    fn emit(&mut self, now: Now, id: StreamId, mut event: Event) {
-        let stream = self.streams.entry(id).or_default();
-        let start = stream.encoded.len();
-        let number = (!stream.is_modern).then(|| EventId { stream: id, number: stream.events + 1 });
-        event.id = number.map(|number| number.to_string());
-        event.encode(&mut stream.encoded);
-        if let Some(number) = number {
-            stream.events = number.number;
-            let StreamOptions { resume_window, max_resume_bytes, .. } = self.options;
-            self.history.push(
-                number,
-                &stream.encoded[start..],
-                now.after(resume_window),
-                max_resume_bytes,
-            );
-        }
+    /// Encodes an event. If its stream can be resumed, it gets an id, and a copy is kept.
+    fn emit(&mut self, now: Now, id: StreamId, event: Event, out: &mut Vec<u8>) {
+        let Some(stream) = self.streams.get_mut(&id).filter(|it| it.scope == Scope::Session) else {
+            return event.encode(out);
+        };
+        stream.events += 1;
+        let (id, start) = (EventId { stream: id, number: stream.events }, out.len());
+        Event { id: Some(id.to_string()), ..event }.encode(out);
+        let until = now.after(self.options.resume_window);
+        self.history.push(id, &out[start..], until, self.options.max_resume_bytes);
     }
 
     fn forget(&mut self, session: &mut ServerSession, now: Now, id: StreamId) {
@@ -390,33 +347,5 @@ impl Exchanges {
             StreamId::MAIN => self.woken.push(id),
             _ => session.handle_stream_closed(now, id),
         }
-    }
-}
-
-impl Stream {
-    /// Drops the notifications, for which plain JSON has no room. Returns false if there is a question.
-    fn keep_only_reply(&mut self) -> bool {
-        for line in mem::take(&mut self.lines).split_inclusive(|byte| *byte == b'\n') {
-            match parse_ours(line) {
-                Frame::Notification { .. } => {}
-                Frame::Request { .. } => return false,
-                _ => self.lines.extend_from_slice(line),
-            }
-        }
-        true
-    }
-}
-
-/// A legacy client takes any status but 200 for a failure of the transport, and 404 for a lost session.
-fn status_of(error: Option<ErrorCode>, is_modern: bool) -> StatusCode {
-    match error {
-        Some(ErrorCode::PARSE_ERROR | ErrorCode::INVALID_REQUEST) => StatusCode::BAD_REQUEST,
-        Some(ErrorCode::METHOD_NOT_FOUND) if is_modern => StatusCode::NOT_FOUND,
-        Some(
-            ErrorCode::HEADER_MISMATCH
-            | ErrorCode::MISSING_CAPABILITY
-            | ErrorCode::UNSUPPORTED_REVISION,
-        ) if is_modern => StatusCode::BAD_REQUEST,
-        _ => StatusCode::OK,
     }
 }

@@ -1,18 +1,19 @@
 //! Checks a request, and finds the session that it is for.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Borrow;
 
 use http::{HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, request::Parts};
 
-use super::{Refusal, accept::Accept, origins::Origins};
+use super::{Refusal, Route, accept::Accept, origins::Origins};
 use crate::{
-    ErrorCode, Limits, Message, Method, Notify, Revision, Revisions, RpcError, ServerConfig,
+    ErrorCode, Limits, Message, Method, Revision, Revisions, RpcError, ServerConfig,
+    dialect::{Dialect, Scope},
     http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, SESSION_ID, has_content_type, text},
     message::Frame,
     method::Rule,
     mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
     rpc::{Body, Key},
-    types::{CallTool, Cancelled, Initialize},
+    types::{CallTool, Initialize},
 };
 
 /// The front of an endpoint that serves both eras.
@@ -24,71 +25,6 @@ pub struct Gate {
     revisions: Revisions,
     limits: Limits,
     origins: Origins,
-}
-
-/// Where a request goes.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Route {
-    /// To a new session that nobody will refer to again.
-    Stateless(Message),
-    /// To a new session. If it is [initialized](crate::ServerSession::is_initialized) by this, keep
-    /// it, and name it in the response's [`SESSION_ID`](crate::http::SESSION_ID) header.
-    Open(Message),
-    /// To [`Exchanges::post`](super::Exchanges::post) of a session.
-    #[non_exhaustive]
-    Post {
-        /// The session's id.
-        session: String,
-        /// The body.
-        message: Message,
-    },
-    /// To [`Exchanges::get`](super::Exchanges::get) of a session.
-    #[non_exhaustive]
-    Get {
-        /// The session's id.
-        session: String,
-        /// Where to resume.
-        last_event_id: Option<String>,
-    },
-    /// A session is to be closed.
-    #[non_exhaustive]
-    Delete {
-        /// Its id.
-        session: String,
-    },
-}
-
-impl Route {
-    /// Whether calls under way may be waiting for this to end, so that a busy server must take it.
-    pub fn ends_work(&self) -> bool {
-        match self {
-            Self::Post { message, .. } => match &message.frame {
-                Frame::Notification { method, .. } => method == Cancelled::NAME,
-                frame => matches!(frame, Frame::Response { .. }),
-            },
-            route => matches!(route, Self::Delete { .. }),
-        }
-    }
-
-    /// The names of the tools that this calls. A batch may call several.
-    pub fn tools(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let frames = match self {
-            Self::Stateless(message) | Self::Open(message) | Self::Post { message, .. } => {
-                match &message.frame {
-                    Frame::Batch(frames) => frames,
-                    frame => std::slice::from_ref(frame),
-                }
-            }
-            Self::Get { .. } | Self::Delete { .. } => &[],
-        };
-        frames.iter().filter_map(|frame| match frame {
-            Frame::Request { method, params, .. } if method == CallTool::NAME => {
-                params.text(Key::Name)
-            }
-            _ => None,
-        })
-    }
 }
 
 impl Gate {
@@ -161,11 +97,10 @@ impl Gate {
     ) -> Result<Route, Refusal> {
         let headers = &request.headers;
         if request.method != Verb::POST {
-            let is_legacy = self.speaks(Revisions::LEGACY)
-                && self
-                    .declared(headers)?
-                    .map_or(headers.contains_key(SESSION_ID), |r| !r.is_modern());
-            if !is_legacy {
+            let names_session = || headers.contains_key(SESSION_ID).then_some(Scope::Session);
+            if !self.speaks(Revisions::LEGACY)
+                || self.declared(headers)?.or_else(names_session) != Some(Scope::Session)
+            {
                 return Err(only_post());
             }
             return Ok(match request.method {
@@ -206,16 +141,16 @@ impl Gate {
             }
         }
 
-        let is_modern = self.declared(headers)?.is_some_and(Revision::is_modern);
-        match &message.frame {
-            Frame::Request { .. } if is_modern => Err(lacks_meta(Key::Revision)),
-            Frame::Response { .. } if is_modern => Err(Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "a modern client must not send responses",
-            )),
+        match (&message.frame, self.declared(headers)?) {
+            (Frame::Request { .. }, Some(Scope::Request)) => Err(lacks_meta(Key::Revision)),
+            (Frame::Response { .. }, Some(Scope::Request)) => {
+                Err(Refusal::bad_request("a modern client must not send responses"))
+            }
             // The session says what is wrong with a bad one.
-            _ if is_modern => Ok(Route::Stateless(message)),
-            Frame::Invalid(_) if !headers.contains_key(SESSION_ID) => Ok(Route::Stateless(message)),
+            (_, Some(Scope::Request)) => Ok(Route::Stateless(message)),
+            (Frame::Invalid(_), _) if !headers.contains_key(SESSION_ID) => {
+                Ok(Route::Stateless(message))
+            }
             _ if !self.speaks(Revisions::LEGACY) => {
                 Err(mismatch(format!("the header `{PROTOCOL_VERSION}` is missing")))
             }
@@ -223,12 +158,12 @@ impl Gate {
         }
     }
 
+    /// A revision in `_meta` makes a request modern, unless it is a legacy one in a legacy session.
     fn claims_modern(&self, headers: &HeaderMap, params: &Body) -> bool {
-        let is_legacy =
-            || params.text(Key::Revision)?.parse::<Revision>().ok().filter(|r| !r.is_modern());
+        let scope = || Some(Dialect::of(params.text(Key::Revision)?.parse().ok()?).scope);
         params.has(Key::Revision)
             && self.speaks(Revisions::MODERN)
-            && !(is_legacy().is_some() && headers.contains_key(SESSION_ID))
+            && !(scope() == Some(Scope::Session) && headers.contains_key(SESSION_ID))
     }
 
     fn check_modern<M: Borrow<Mirrors>>(
@@ -244,11 +179,11 @@ impl Gate {
         mirror::check(headers, &METHOD, Some(method)).map_err(mismatch)?;
         if let Some(target) = Rule::mirrored_target(method, params) {
             mirror::check(headers, &NAME, Some(&target)).map_err(mismatch)?;
-            if let Some(mirrors) = (method == CallTool::NAME).then(|| mirrors(&target)).flatten() {
-                mirrors
-                    .borrow()
-                    .check(params.get(Key::Arguments).as_ref(), headers)
-                    .map_err(mismatch)?;
+            if method == CallTool::NAME
+                && let Some(mirrors) = mirrors(&target)
+            {
+                let arguments = params.get(Key::Arguments);
+                mirrors.borrow().check(arguments.as_ref(), headers).map_err(mismatch)?;
             }
         }
         match params.raw(Key::ClientCapabilities) {
@@ -257,10 +192,10 @@ impl Gate {
         }
     }
 
-    /// The revision that the header names. Clients before 2025-06-18 send none.
-    fn declared(&self, headers: &HeaderMap) -> Result<Option<Revision>, Refusal> {
-        let name = headers.get(PROTOCOL_VERSION);
-        name.map(|name| self.spoken(name.to_str().unwrap_or_default())).transpose()
+    /// The scope of the revision that the header names. Clients before 2025-06-18 send none.
+    fn declared(&self, headers: &HeaderMap) -> Result<Option<Scope>, Refusal> {
+        let Some(name) = headers.get(PROTOCOL_VERSION) else { return Ok(None) };
+        Ok(Some(Dialect::of(self.spoken(name.to_str().unwrap_or_default())?).scope))
     }
 
     fn spoken(&self, name: &str) -> Result<Revision, Refusal> {
@@ -268,42 +203,34 @@ impl Gate {
         revision.ok_or_else(|| {
             let error = RpcError::unsupported_revision(name, self.revisions);
             // Any modern error would keep a client from falling back to the handshake.
-            match self.speaks(Revisions::MODERN) {
-                true => Refusal::with(StatusCode::BAD_REQUEST, error),
-                false => Refusal::new(StatusCode::BAD_REQUEST, error.message),
+            if self.speaks(Revisions::MODERN) {
+                Refusal::invalid(error)
+            } else {
+                Refusal::bad_request(error.message)
             }
         })
     }
 
     fn speaks(&self, era: Revisions) -> bool {
-        self.revisions.and(era).newest().is_some()
+        self.revisions.overlaps(era)
     }
 }
 
 fn session_id(headers: &HeaderMap) -> Result<String, Refusal> {
-    let id = headers.get(SESSION_ID).ok_or_else(|| {
-        Refusal::new(
-            StatusCode::BAD_REQUEST,
-            "the header `mcp-session-id` is missing; send `initialize` first",
-        )
-    })?;
+    let why = "the header `mcp-session-id` is missing; send `initialize` first";
+    let id = headers.get(SESSION_ID).ok_or_else(|| Refusal::bad_request(why))?;
     id.to_str().map(str::to_owned).map_err(|_| Refusal::unknown_session())
 }
 
 fn only_post() -> Refusal {
-    Refusal::new(
-        StatusCode::METHOD_NOT_ALLOWED,
-        "send messages by POST; GET and DELETE are for legacy sessions",
-    )
+    let why = "send messages by POST; GET and DELETE are for legacy sessions";
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why)
 }
 
 fn mismatch(why: String) -> Refusal {
-    Refusal::with(StatusCode::BAD_REQUEST, RpcError::new(ErrorCode::HEADER_MISMATCH, why))
+    Refusal::invalid(RpcError::new(ErrorCode::HEADER_MISMATCH, why))
 }
 
 fn lacks_meta(key: Key) -> Refusal {
-    Refusal::with(
-        StatusCode::BAD_REQUEST,
-        RpcError::invalid_params(format!("`_meta` needs `{}`", key.name())),
-    )
+    Refusal::invalid(RpcError::invalid_params(format!("`_meta` needs `{}`", key.name())))
 }

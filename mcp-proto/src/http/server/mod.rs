@@ -1,7 +1,8 @@
 pub use self::{
     exchanges::{Exchange, Exchanges, Head, StreamOptions},
-    gate::{Gate, Route},
+    gate::Gate,
     refusal::Refusal,
+    route::Route,
 };
 
 mod accept;
@@ -10,3 +11,5 @@ mod gate;
 mod history;
 mod origins;
 mod refusal;
+mod route;
+mod stream;

@@ -42,10 +42,10 @@ impl Origins {
         // If any host will do, a page can make its own origin look like ours.
         let is_own =
             own.is_some_and(|own| own.eq_ignore_ascii_case(host) && self.allows_host(host));
-        match is_own || self.allows_origin(origin) {
-            true => Ok(()),
-            false => forbid("origin", origin, "allow_origin"),
+        if !is_own && !self.allows_origin(origin) {
+            return forbid("origin", origin, "allow_origin");
         }
+        Ok(())
     }
 
     pub(super) fn preflight(request: &Parts) -> Response<Vec<u8>> {

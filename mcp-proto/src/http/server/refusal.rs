@@ -47,7 +47,7 @@ impl Refusal {
 
     /// The body could not be read to its end.
     pub fn body_broken() -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "the body was cut off")
+        Self::bad_request("the body was cut off")
     }
 
     /// The server cannot take the request now, for the reason given.
@@ -94,7 +94,16 @@ impl Refusal {
         Self::with(status, RpcError::invalid_request(why))
     }
 
-    pub(super) fn with(status: StatusCode, error: RpcError) -> Self {
+    pub(super) fn bad_request(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, why)
+    }
+
+    /// A bad request with a code of its own.
+    pub(super) fn invalid(error: RpcError) -> Self {
+        Self::with(StatusCode::BAD_REQUEST, error)
+    }
+
+    fn with(status: StatusCode, error: RpcError) -> Self {
         Self { status, id: None, error, challenge: None }
     }
 

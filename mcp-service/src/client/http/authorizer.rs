@@ -11,7 +11,7 @@ use std::{
 
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 
-use super::{Exchange, target::secret};
+use super::{Exchange, secret};
 use crate::{BoxFuture, Error, Web, future::within};
 
 /// A source of bearer tokens, such as `oauth::OAuth`.

@@ -10,7 +10,7 @@ use http::{
     header::{COOKIE, SET_COOKIE},
 };
 
-use super::target::secret;
+use super::secret;
 
 /// For one cookie, as in RFC 6265.
 const MAX_SIZE: usize = 4096;

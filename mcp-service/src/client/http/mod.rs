@@ -8,7 +8,7 @@ use std::{
 
 use futures_lite::future::or;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Request, Response, header::AUTHORIZATION};
 use mcp_proto::{
     CallError, ClientSession, Now,
     http::{Action, ExchangeId, Transport},
@@ -49,7 +49,7 @@ pub async fn connect_http(
     web: Web,
     target: HttpTarget,
 ) -> Result<Client, CallError> {
-    let (url, web) = (target.url()?, web.like(&target));
+    let (url, web) = (target.url()?, target.configure(web));
     let stack = web.stack(&url, None).map_err(|error| {
         CallError::InvalidRequest(format!("the proxy or a certificate is not valid: {error}"))
     })?;
@@ -78,9 +78,9 @@ pub async fn connect_http(
         closed.wait().await;
         within(&*hub.runtime, CLOSE_GRACE, finished.wait()).await;
         let link = hub.peek(|calling| calling.http.take());
-        link.into_iter()
-            .flat_map(|link| link.running.into_values())
-            .for_each(|aborted| aborted.set());
+        if let Some(link) = link {
+            link.running.values().for_each(|aborted| aborted.set());
+        }
     });
     owner.ready(builder).await.map_err(|failure| failure.error)
 }
@@ -221,4 +221,11 @@ impl Sender {
         let body = String::from_utf8_lossy(&body).replace(secret, "[token]");
         Ok(Response::from_parts(head, stream::iter([Ok(body.into())]).boxed()))
     }
+}
+
+/// A header's value that `Debug` does not show.
+fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }

@@ -1,10 +1,13 @@
 use std::{fmt, sync::Arc};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderName, Uri, header::AUTHORIZATION};
 use mcp_proto::CallError;
 
-use super::authorizer::{Authorizer, OnUnauthorized};
-use crate::{Error, web::HttpSettings};
+use super::{
+    authorizer::{Authorizer, OnUnauthorized},
+    secret,
+};
+use crate::{Error, Web, web::HttpSettings};
 
 /// A server's URL, and how to reach it. A string converts to one.
 ///
@@ -18,7 +21,7 @@ pub struct HttpTarget {
     url: Result<Uri, String>,
     pub(crate) headers: HeaderMap,
     pub(super) authorizer: Option<Arc<dyn Authorizer>>,
-    pub(crate) settings: HttpSettings,
+    settings: HttpSettings,
 }
 
 impl HttpTarget {
@@ -86,6 +89,11 @@ impl HttpTarget {
         self
     }
 
+    /// `web` with this target's proxy and certificates, for requests to any host.
+    pub fn configure(&self, web: Web) -> Web {
+        web.with_settings(self.settings.clone())
+    }
+
     /// The headers that were added.
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
@@ -95,12 +103,6 @@ impl HttpTarget {
     pub fn url(&self) -> Result<Uri, CallError> {
         self.url.clone().map_err(CallError::InvalidRequest)
     }
-}
-
-pub(super) fn secret(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }
 
 impl<T: AsRef<str>> From<T> for HttpTarget {

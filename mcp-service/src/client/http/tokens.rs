@@ -36,18 +36,19 @@ pub(super) struct Tokens {
     authorizer: Arc<dyn Authorizer>,
     url: Uri,
     web: Web,
-    state: Mutex<State>,
+    state: Mutex<TokenState>,
     /// Requests take turns, since getting a second token may revoke the first.
     turn: futures_util::lock::Mutex<()>,
 }
 
-#[derive(Clone)]
-struct State {
+/// The token in use, and how the latest attempt to get another went.
+#[derive(Clone, Default)]
+struct TokenState {
     token: Option<Token>,
     renew_at: Duration,
     /// Counts renewals that brought no token, so that those who waited for one can tell.
-    setbacks: u64,
-    last_setback: Option<(Need, Option<CallError>)>,
+    failures: u64,
+    last_failure: Option<(Need, Option<CallError>)>,
 }
 
 /// Requests with the same need would fare the same.
@@ -68,9 +69,8 @@ struct Attempts {
 
 impl Tokens {
     pub(super) async fn new(authorizer: Arc<dyn Authorizer>, url: Uri, web: Web) -> Self {
-        let state =
-            State { token: None, renew_at: Duration::ZERO, setbacks: 0, last_setback: None };
-        let tokens = Self { authorizer, url, web, state: state.into(), turn: Default::default() };
+        let tokens =
+            Self { authorizer, url, web, state: Mutex::default(), turn: Default::default() };
         tokens.current().await;
         tokens
     }
@@ -113,7 +113,7 @@ impl Tokens {
         }
     }
 
-    async fn current(&self) -> State {
+    async fn current(&self) -> TokenState {
         let runtime = &**self.web.runtime();
         let fresh = || Some(lock(&self.state).clone()).filter(|s| runtime.elapsed() < s.renew_at);
         if let Some(state) = fresh() {
@@ -133,18 +133,18 @@ impl Tokens {
     /// Fails with `None` if the server's refusal is all that there is to say.
     async fn renew(
         &self,
-        used: &State,
+        used: &TokenState,
         need: &Need,
         challenge: Challenge,
         exchange: &Exchange,
         attempts: &mut Attempts,
-    ) -> Result<State, Option<CallError>> {
+    ) -> Result<TokenState, Option<CallError>> {
         let _turn = self.turn.lock().await;
         let state = lock(&self.state).clone();
-        match &state.last_setback {
+        match &state.last_failure {
             _ if attempts.refusals.len() >= MAX_REFUSALS => return Err(None),
             _ if state.token != used.token => return Ok(state),
-            Some((same, error)) if state.setbacks != used.setbacks && same == need => {
+            Some((same, error)) if state.failures != used.failures && same == need => {
                 return Err(error.clone());
             }
             _ => attempts.renewals += 1,
@@ -154,10 +154,8 @@ impl Tokens {
         let would_repeat = was_asked.load(Relaxed) && need.status == StatusCode::UNAUTHORIZED;
         let person = (need.is_awaited && !would_repeat)
             .then(|| Person { exchange: exchange.clone(), was_asked });
-        let outcome = match attempts.renewals <= MAX_RENEWALS {
-            true => self.ask(Some(challenge), person).await,
-            false => Ok(None),
-        };
+        let may_ask = attempts.renewals <= MAX_RENEWALS;
+        let outcome = if may_ask { self.ask(Some(challenge), person).await } else { Ok(None) };
         let error = match (outcome, attempts.asked_person.load(Relaxed)) {
             (Ok(Some(token)), _) => return Ok(self.keep(Some(token))),
             (Ok(None), false) => None,
@@ -169,8 +167,8 @@ impl Tokens {
             ))),
         };
         let mut state = lock(&self.state);
-        state.setbacks += 1;
-        state.last_setback = Some((need.clone(), error.clone()));
+        state.failures += 1;
+        state.last_failure = Some((need.clone(), error.clone()));
         Err(error)
     }
 
@@ -186,7 +184,7 @@ impl Tokens {
         asking.await.ok_or("the authorizer panicked")?
     }
 
-    fn keep(&self, token: Option<Token>) -> State {
+    fn keep(&self, token: Option<Token>) -> TokenState {
         let lifetime = token.as_ref().and_then(|token| token.renew_after);
         let mut state = lock(&self.state);
         state.renew_at =

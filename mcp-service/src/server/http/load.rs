@@ -58,10 +58,10 @@ impl Permit {
     }
 
     fn check(&self, reserve: usize) -> Result<(), Refusal> {
-        match self.load.held.load(Relaxed).saturating_sub(reserve) <= self.load.limit {
-            true => Ok(()),
-            false => Err(Refusal::unavailable("the server is busy")),
+        if self.load.held.load(Relaxed).saturating_sub(reserve) > self.load.limit {
+            return Err(Refusal::unavailable("the server is busy"));
         }
+        Ok(())
     }
 }
 

@@ -5,28 +5,24 @@ use std::{
     fmt,
     future::poll_fn,
     pin::pin,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use bytes::{Buf, BufMut};
-use http::{HeaderValue, Request, Response, header::ORIGIN, request::Parts};
+use http::{Request, Response, header::ORIGIN, request::Parts};
 use http_body::Body;
 use mcp_proto::{
-    Message, Method, Principal, Session, StreamId,
-    http::{Gate, Refusal, Route, SESSION_ID},
-    types::Listen,
+    Message, Principal, Session, StreamId,
+    http::{Exchange, Exchanges, Gate, Refusal, Route},
 };
 
 pub use self::{guard::Guard, options::HttpOptions, response::HttpBody};
 use self::{
     load::{Load, Permit},
-    response::Responding,
+    response::{Kept, Responding},
     sessions::Sessions,
-    spares::Spares,
+    stateless::Stateless,
 };
 use super::{Server, Serving};
 use crate::{
@@ -34,7 +30,6 @@ use crate::{
     future::{guarded, within},
     hub::Hub,
     runtime::{Runtime, SharedRuntime},
-    sync::lock,
 };
 
 mod guard;
@@ -42,7 +37,7 @@ mod load;
 mod options;
 mod response;
 mod sessions;
-mod spares;
+mod stateless;
 
 /// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
 ///
@@ -58,10 +53,8 @@ struct Endpoint {
     gate: Gate,
     options: HttpOptions,
     load: Arc<Load>,
-    sessions: Mutex<Sessions>,
-    spares: Spares,
-    /// Spares a modern request the sessions' lock.
-    is_closed: AtomicBool,
+    sessions: Arc<Sessions>,
+    stateless: Stateless,
 }
 
 impl HttpService {
@@ -69,28 +62,18 @@ impl HttpService {
     pub fn new(server: Server, runtime: Arc<dyn Runtime>, options: HttpOptions) -> Self {
         server.start(&runtime);
         let gate = options.gate(&server.0.config);
-        let (load, sessions) = (Load::new(options.max_held_bytes), Mutex::default());
-        Self(Arc::new(Endpoint {
-            server,
-            runtime,
-            gate,
-            options,
-            load,
-            sessions,
-            spares: Spares::default(),
-            is_closed: false.into(),
-        }))
+        let load = Load::new(options.max_held_bytes);
+        let sessions = Sessions::new(runtime.clone(), options.session_timeout);
+        let stateless = Stateless::default();
+        Self(Arc::new(Endpoint { server, runtime, gate, options, load, sessions, stateless }))
     }
 
     /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
     /// under way have [`Limits::drain_timeout`](crate::Limits) to finish, and then get an error.
     /// Returns that time. With a shared store, go on to [`Server::drain`].
     pub fn begin_shutdown(&self) -> std::time::Duration {
-        self.0.is_closed.store(true, Ordering::Relaxed);
-        let sessions = lock(&self.0.sessions).close();
-        for hub in sessions {
-            hub.with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
-        }
+        self.0.sessions.close().iter().for_each(end_input);
+        self.0.stateless.waiting().iter().for_each(end_input);
         self.0.gate.limits().drain_timeout
     }
 
@@ -134,7 +117,7 @@ impl HttpService {
 
     /// How many legacy sessions are open.
     pub fn session_count(&self) -> usize {
-        lock(&self.0.sessions).len()
+        self.0.sessions.len()
     }
 }
 
@@ -165,8 +148,8 @@ impl Endpoint {
         if let Some(response) = self.gate.screen(&head) {
             return Ok(response.map(HttpBody::from));
         }
-        if self.is_closed.load(Ordering::Relaxed) {
-            return Err(sessions::shutting_down());
+        if self.sessions.is_closed() {
+            return Err(shutting_down());
         }
         let mut permit = self.load.admit()?;
         let timeout = self.options.body_timeout;
@@ -177,45 +160,67 @@ impl Endpoint {
             verdict.ok_or_else(|| Refusal::unavailable("the caller could not be verified"))??;
         }
         let body = within(&*self.runtime, timeout, self.read(body, &mut permit)).await;
-        let route = self.gate.route(
-            &head,
-            &body.ok_or_else(|| Refusal::body_too_slow(timeout))??,
-            |tool| self.server.catalog().tools.get(tool).map(|tool| tool.mirrors.clone()),
-        )?;
+        let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
+        match self.dispatch(head, body, permit)? {
+            Some(responding) => Ok(responding.respond().await),
+            None => Ok(Response::new(Vec::new().into())),
+        }
+    }
+
+    /// Hands a request to its session. Returns `None` if there is nothing to say but that it is done.
+    fn dispatch(
+        self: &Arc<Self>,
+        head: Arc<Parts>,
+        body: Vec<u8>,
+        permit: Permit,
+    ) -> Result<Option<Responding>, Refusal> {
+        let mirrors = |tool: &str| Some(self.server.catalog().tools.get(tool)?.mirrors.clone());
+        let route = self.gate.route(&head, &body, mirrors)?;
+        drop(body);
         self.check_scopes(&head, &route)?;
         if !route.ends_work() {
             permit.start_work()?;
         }
 
-        let principal = head.extensions.get::<Principal>().cloned();
-        let find = |id: &str| self.find(id, principal.as_ref());
-        let responding = match route {
+        let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
+        let (exchange, hub, kept) = match route {
             Route::Stateless(message) => {
-                let hub = self.spares.take().unwrap_or_else(|| self.new_session());
-                if message.method() == Some(Listen::NAME) {
+                let hub = self.stateless.take_spare().unwrap_or_else(|| self.new_session());
+                if listens {
                     Serving::enrol(&hub);
                 }
-                Responding::post(self, hub, permit, describe(message, head))?
+                (post(&hub, message, head)?, hub, Kept::Nowhere)
             }
             Route::Open(message) => {
-                let message = describe(message, head);
-                return Box::pin(self.open(message, principal, permit)).await;
+                let hub = self.new_session();
+                let exchange = post(&hub, message, head)?;
+                let kept = if hub.peek(|serving| serving.session.is_initialized()) {
+                    Kept::Opened(self.sessions.insert(hub.clone(), principal, &self.options)?)
+                } else {
+                    Kept::Nowhere
+                };
+                (exchange, hub, kept)
             }
             Route::Post { session: id, message, .. } => {
-                Responding::post(self, find(&id)?, permit, describe(message, head))?.in_session(id)
+                let hub = self.sessions.find(&id, principal.as_ref())?;
+                (post(&hub, message, head)?, hub, Kept::Legacy(id))
             }
             Route::Get { session: id, last_event_id, .. } => {
-                Responding::get(self, find(&id)?, permit, last_event_id.as_deref())?.in_session(id)
+                let hub = self.sessions.find(&id, principal.as_ref())?;
+                let exchange = hub.with(|serving, _| {
+                    let (exchanges, session) =
+                        serving.http().ok_or_else(Refusal::unknown_session)?;
+                    exchanges.get(session, last_event_id.as_deref())
+                });
+                (exchange?, hub, Kept::Legacy(id))
             }
             Route::Delete { session: id, .. } => {
-                let hub = find(&id)?;
-                lock(&self.sessions).remove(&id);
-                hub.with(|serving, now| serving.session.close(now));
-                return Ok(Response::new(Vec::new().into()));
+                self.sessions.delete(&id, principal.as_ref())?;
+                return Ok(None);
             }
             _ => return Err(Refusal::unavailable("this kind of request is not served")),
         };
-        Ok(responding.head().await)
+        Ok(Some(Responding::new(self.clone(), hub, exchange, kept, permit)))
     }
 
     fn check_scopes(&self, head: &Parts, route: &Route) -> Result<(), Refusal> {
@@ -228,26 +233,6 @@ impl Endpoint {
                 "the tool needs a scope, but the server has no `HttpOptions::guard` to check it",
             )),
         }
-    }
-
-    async fn open(
-        self: &Arc<Self>,
-        initialize: Message,
-        owner: Option<Principal>,
-        permit: Permit,
-    ) -> Result<Response<HttpBody>, Refusal> {
-        let hub = self.new_session();
-        let mut responding = Responding::post(self, hub.clone(), permit, initialize)?;
-        let id = hub
-            .peek(|serving| serving.session.is_initialized())
-            .then(|| self.keep(hub, owner))
-            .transpose()?;
-        responding.session_id.clone_from(&id);
-        let mut response = responding.head().await;
-        response
-            .headers_mut()
-            .extend(id.and_then(|id| HeaderValue::try_from(id).ok()).map(|id| (SESSION_ID, id)));
-        Ok(response)
     }
 
     async fn read(&self, body: impl Body, permit: &mut Permit) -> Result<Vec<u8>, Refusal> {
@@ -271,19 +256,33 @@ impl Endpoint {
 
     fn new_session(&self) -> Arc<Hub<Serving>> {
         let hub = Serving::start(&self.server, self.runtime.clone());
-        hub.peek(|serving| {
-            serving.exchanges =
-                Some(Box::new(mcp_proto::http::Exchanges::new(self.options.streams)))
-        });
+        let exchanges = Box::new(Exchanges::new(self.options.streams));
+        hub.peek(|serving| serving.exchanges = Some(exchanges));
         hub
     }
 }
 
-fn describe(message: Message, head: Arc<Parts>) -> Message {
-    match head.extensions.get::<Principal>().cloned() {
-        Some(principal) => message.principal(principal).attach(head),
-        None => message.attach(head),
+fn post(
+    hub: &Arc<Hub<Serving>>,
+    mut message: Message,
+    head: Arc<Parts>,
+) -> Result<Exchange, Refusal> {
+    if let Some(principal) = head.extensions.get::<Principal>() {
+        message = message.principal(principal.clone());
     }
+    hub.receive(|serving, now| {
+        let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
+        exchanges.post(session, now, message.attach(head))
+    })
+}
+
+/// The session then gives its calls their time to finish, and ends.
+fn end_input(hub: &Arc<Hub<Serving>>) {
+    hub.with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
+}
+
+fn shutting_down() -> Refusal {
+    Refusal::unavailable("the server is shutting down")
 }
 
 impl fmt::Debug for HttpService {

@@ -10,84 +10,67 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::Response;
+use http::{HeaderValue, Response};
 use http_body::{Body, Frame, SizeHint};
 use mcp_proto::{
-    Message, Now, ServerSession, Session, StreamId,
-    http::{Exchange, Exchanges, Head, Refusal, sse},
+    Now, ServerSession,
+    http::{Exchange, Exchanges, Head, SESSION_ID, sse},
 };
 
-use super::{Endpoint, load::Permit};
-use crate::{BoxFuture, hub::Hub, server::Serving, sync::lock};
+use super::{Endpoint, end_input, load::Permit};
+use crate::{BoxFuture, hub::Hub, server::Serving};
 
 pub(super) struct Responding {
     endpoint: Arc<Endpoint>,
     hub: Arc<Hub<Serving>>,
     exchange: Exchange,
-    /// Whether the endpoint knows of it, to tell it of a shutdown. A quick response never needs that.
-    is_watched: bool,
     is_released: bool,
-    pub(super) session_id: Option<String>,
+    kept: Kept,
     permit: Permit,
 }
 
+/// Where the endpoint keeps a response's session.
+pub(super) enum Kept {
+    /// Among the legacy sessions, under this id.
+    Legacy(String),
+    /// The same, and the response has to name it, since it is new.
+    Opened(String),
+    /// Among the stateless sessions that wait.
+    Waiting,
+    /// A stateless session that responds at once need not be told of a shutdown.
+    Nowhere,
+}
+
 impl Responding {
-    pub(super) fn post(
-        endpoint: &Arc<Endpoint>,
+    pub(super) fn new(
+        endpoint: Arc<Endpoint>,
         hub: Arc<Hub<Serving>>,
+        exchange: Exchange,
+        kept: Kept,
         permit: Permit,
-        message: Message,
-    ) -> Result<Self, Refusal> {
-        let exchange = hub.receive(|serving, now| {
-            let (exchanges, session) = serving.http()?;
-            Some(exchanges.post(session, now, message))
-        });
-        Self::new(endpoint, hub, permit, exchange)
+    ) -> Self {
+        Self { endpoint, hub, exchange, is_released: false, kept, permit }
     }
 
-    pub(super) fn get(
-        endpoint: &Arc<Endpoint>,
-        hub: Arc<Hub<Serving>>,
-        permit: Permit,
-        last_event_id: Option<&str>,
-    ) -> Result<Self, Refusal> {
-        let exchange = hub.with(|serving, _| {
-            serving.http().map(|(exchanges, session)| exchanges.get(session, last_event_id))
-        });
-        Self::new(endpoint, hub, permit, exchange)
-    }
-
-    pub(super) fn in_session(mut self, id: String) -> Self {
-        self.session_id = Some(id);
-        self
-    }
-
-    pub(super) async fn head(mut self) -> Response<HttpBody> {
-        let mut patience: Option<BoxFuture<'static, ()>> = None;
-        let mut impatient = false;
+    pub(super) async fn respond(mut self) -> Response<HttpBody> {
+        let mut patience = None;
         let head = poll_fn(|cx| {
-            loop {
-                let exchange = self.exchange;
-                let head = self.poll(cx, |exchanges, session, now| {
-                    let head = exchanges.poll_head(session, now, exchange, impatient)?;
-                    if let Head::Whole(_) = head {
-                        exchanges.release(session, now, exchange);
-                    }
-                    Some(head)
-                });
-                if head.is_ready() || impatient {
-                    return head;
-                }
-                ready!(
-                    patience
-                        .get_or_insert_with(|| self.hub.runtime.sleep(Exchanges::PATIENCE))
-                        .as_mut()
-                        .poll(cx)
-                );
-                impatient = true;
+            if let Poll::Ready(head) = self.poll_head(cx, false) {
+                return Poll::Ready(Some(head));
             }
+            let patience =
+                patience.get_or_insert_with(|| self.hub.runtime.sleep(Exchanges::PATIENCE));
+            patience.as_mut().poll(cx).map(|()| None)
         });
-        match head.await {
+        let head = match head.await {
+            Some(head) => head,
+            None => poll_fn(|cx| self.poll_head(cx, true)).await,
+        };
+        let id = match &self.kept {
+            Kept::Opened(id) => HeaderValue::try_from(id).ok(),
+            _ => None,
+        };
+        let mut response = match head {
             Head::Whole(response) => {
                 self.is_released = true;
                 response.map(|body| HttpBody::whole(self.permit.hold(body)))
@@ -95,24 +78,17 @@ impl Responding {
             Head::Stream(response) => {
                 response.map(|()| HttpBody(Kind::Events { responding: self.into(), quiet: None }))
             }
+        };
+        if let Some(id) = id {
+            response.headers_mut().insert(SESSION_ID, id);
         }
+        response
     }
 
-    fn new(
-        endpoint: &Arc<Endpoint>,
-        hub: Arc<Hub<Serving>>,
-        permit: Permit,
-        exchange: Option<Result<Exchange, Refusal>>,
-    ) -> Result<Self, Refusal> {
-        let exchange = exchange.ok_or_else(Refusal::unknown_session)??;
-        Ok(Self {
-            endpoint: endpoint.clone(),
-            hub,
-            exchange,
-            is_watched: false,
-            is_released: false,
-            session_id: None,
-            permit,
+    fn poll_head(&mut self, cx: &Context<'_>, impatient: bool) -> Poll<Head> {
+        let exchange = self.exchange;
+        self.poll(cx, |exchanges, session, now| {
+            exchanges.poll_head(session, now, exchange, impatient)
         })
     }
 
@@ -121,17 +97,15 @@ impl Responding {
         cx: &Context<'_>,
         poll: impl FnOnce(&mut Exchanges, &mut ServerSession, Now) -> Option<T>,
     ) -> Poll<T> {
-        let mut is_stateless = false;
         let polled = self.hub.poll_stream(cx, self.exchange.stream(), |serving, now| {
-            let (exchanges, session) = serving.http()?;
-            is_stateless = !session.is_initialized();
-            poll(exchanges, session, now)
+            serving.http().and_then(|(exchanges, session)| poll(exchanges, session, now))
         });
-        if polled.is_pending() && is_stateless && !std::mem::replace(&mut self.is_watched, true) {
-            let is_open = lock(&self.endpoint.sessions).watch(&self.hub);
-            if !is_open {
-                self.hub
-                    .with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
+        if polled.is_pending() && matches!(self.kept, Kept::Nowhere) {
+            self.kept = Kept::Waiting;
+            self.endpoint.stateless.add_waiting(&self.hub);
+            // A shutdown that began before that has missed it.
+            if self.endpoint.sessions.is_closed() {
+                end_input(&self.hub);
             }
         }
         polled
@@ -140,20 +114,24 @@ impl Responding {
 
 impl Drop for Responding {
     fn drop(&mut self) {
-        if let Some(id) = &self.session_id {
-            self.endpoint.responded(id);
+        // This comes first, or the session could be seen as idle with the time of its request.
+        if let Kept::Legacy(id) | Kept::Opened(id) = &self.kept {
+            self.endpoint.sessions.responded(id);
         }
         if !self.is_released {
             self.hub.with(|serving, now| {
-                serving
-                    .http()
-                    .map(|(exchanges, session)| exchanges.release(session, now, self.exchange))
+                if let Some((exchanges, session)) = serving.http() {
+                    exchanges.release(session, now, self.exchange);
+                }
             });
         }
-        if self.is_watched {
-            lock(&self.endpoint.sessions).unwatch(&self.hub);
-        } else if self.session_id.is_none() && self.permit.is_small() {
-            self.endpoint.spares.offer(&self.hub);
+        match &self.kept {
+            Kept::Waiting => self.endpoint.stateless.remove_waiting(&self.hub),
+            // A large request would leave large buffers behind.
+            Kept::Nowhere if self.permit.is_small() => {
+                self.endpoint.stateless.offer_spare(&self.hub)
+            }
+            _ => {}
         }
     }
 }
@@ -205,12 +183,8 @@ impl Body for HttpBody {
             Poll::Ready(false) => {}
             Poll::Pending => {
                 let Endpoint { runtime, options, .. } = &*responding.endpoint;
-                ready!(
-                    quiet
-                        .get_or_insert_with(|| runtime.sleep(options.keep_alive))
-                        .as_mut()
-                        .poll(cx)
-                );
+                let quiet = quiet.get_or_insert_with(|| runtime.sleep(options.keep_alive));
+                ready!(quiet.as_mut().poll(cx));
                 bytes = sse::KEEP_ALIVE.into();
             }
         }
