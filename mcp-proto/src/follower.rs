@@ -28,6 +28,11 @@ pub(crate) enum TaskQuery {
 }
 
 impl TaskQuery {
+    /// The query that a request is, if it is one.
+    pub(crate) fn of(method: &str) -> Option<Self> {
+        [Self::Get, Self::Result, Self::Cancel].into_iter().find(|query| query.method() == method)
+    }
+
     /// The request to send. Its only parameter is the task's id.
     pub(crate) fn method(&self) -> &'static str {
         match self {

@@ -59,9 +59,9 @@ pub use crate::{
     client::{
         ClientConfig, ClientEvent, ClientSession, Freshness, InputId, Request, Response, TaskMode,
     },
-    core::{AskId, Call, CallId, Reply},
     error::CallError,
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},
+    incoming::{AskId, Call, CallId, EndReason, Reply, ServerEvent},
     json::{Json, JsonObject},
     limits::Limits,
     message::Message,
@@ -69,7 +69,7 @@ pub use crate::{
     question::{Answer, Ask, Question},
     revision::{Revision, Revisions, UnknownRevision},
     rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
-    server::{EndReason, ServerConfig, ServerEvent, ServerSession},
+    server::{ServerConfig, ServerSession},
     session::{Peer, Session, StreamId, Transmit},
     task_reply::TaskReply,
     topic::Change,
@@ -90,12 +90,12 @@ mod ambient;
 mod capability;
 mod client;
 mod collections;
-mod core;
 mod dialect;
 mod error;
 mod fit;
 mod follower;
 mod form;
+mod incoming;
 mod json;
 mod limits;
 mod message;

@@ -180,6 +180,10 @@ pub(crate) enum Feature {
     MirroredHeaders,
     /// Ids on events, by which a stream that broke can be resumed.
     Resumption,
+    /// Error -32002. Without it a resource that is not found is -32602.
+    ResourceNotFoundCode,
+    /// An error that names the capability which the caller lacks.
+    MissingCapabilityCode,
 }
 
 impl Feature {
@@ -196,8 +200,8 @@ impl Feature {
             PrimingEvents | ToolExecution | ElicitationIds => {
                 Revisions::only(Revision::V2025_11_25)
             }
-            AnySchema | Extensions | MirroredHeaders => Revisions::MODERN,
-            Resumption => Revisions::LEGACY,
+            AnySchema | Extensions | MirroredHeaders | MissingCapabilityCode => Revisions::MODERN,
+            Resumption | ResourceNotFoundCode => Revisions::LEGACY,
         }
     }
 }

@@ -62,7 +62,7 @@ pub(super) struct Round {
 impl ClientSession {
     /// Starts a call. It ends with [`ClientEvent::Done`], even if it is refused before it is sent.
     pub fn request(&mut self, now: Now, request: Request) -> CallId {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         let call = self.add_call(request, false);
         self.start(call);
         call
@@ -71,7 +71,7 @@ impl ClientSession {
     /// Ends a call with [`CallError::Cancelled`], and cancels it at the server. A task that the
     /// call created is cancelled too; one that it only waits for goes on.
     pub fn cancel(&mut self, now: Now, call: CallId) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.finish(call, Err(CallError::Cancelled));
         self.take_core_events();
     }
@@ -79,8 +79,7 @@ impl ClientSession {
     pub(super) fn add_call(&mut self, request: Request, internal: bool) -> CallId {
         let timeout = request.timeout.unwrap_or(self.config.timeout);
         let may_ask = Rule::may_ask(&request.method);
-        let clock =
-            Clock::new(self.core.wire.now.mono, &self.pauses, may_ask, timeout, request.overall);
+        let clock = Clock::new(self.wire.now.mono, &self.pauses, may_ask, timeout, request.overall);
         let takes_tasks = match request.task {
             TaskMode::Allow => !request.progress || request.method != CallTool::NAME,
             TaskMode::Never => request.method != CallTool::NAME,
@@ -112,7 +111,7 @@ impl ClientSession {
     }
 
     fn try_start(&mut self, call: CallId) -> Result<(), CallError> {
-        let (limits, in_flight) = (&self.core.wire.settings.limits, self.calls.len());
+        let (limits, in_flight) = (&self.wire.settings.limits, self.calls.len());
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(()) };
         if let Some(defect) = outgoing.request.defect.take() {
             return Err(CallError::InvalidRequest(defect));
@@ -120,7 +119,7 @@ impl ClientSession {
         if in_flight > limits.max_waiting && !outgoing.internal {
             return Err(CallError::Limit("max_waiting"));
         }
-        if self.core.wire.outbox.backlog(StreamId::MAIN) > limits.max_held_bytes {
+        if self.wire.outbox.backlog(StreamId::MAIN) > limits.max_held_bytes {
             return Err(CallError::Limit("max_held_bytes"));
         }
         let server = match &self.phase {
@@ -192,7 +191,7 @@ impl ClientSession {
             ),
         ];
 
-        let id = self.core.wire.outbox.request(StreamId::MAIN, &request.method, |out, id| {
+        let id = self.wire.outbox.request(StreamId::MAIN, &request.method, |out, id| {
             match left_out.iter().any(|(_, applies)| *applies) {
                 true => out.spread_raw(params.json(), |key| !left_out.contains(&(key, true))),
                 false => out.splice(params.json()),
@@ -214,7 +213,7 @@ impl ClientSession {
                     meta.put(Key::ProgressToken.name(), outgoing.token.get_or_insert(id));
                 }
                 if revision.is_modern() {
-                    link.identify(meta, &self.core.wire.settings.info_json, outgoing.takes_tasks);
+                    link.identify(meta, &self.wire.settings.info_json, outgoing.takes_tasks);
                     meta.put_some(
                         Key::LogLevel.name(),
                         self.log_level.filter(|_| !request.names_log_level()),
@@ -230,11 +229,11 @@ impl ClientSession {
     /// Sends a request of the session's own making. Without a `purpose` its response is ignored.
     pub(super) fn send<M: Method>(&mut self, purpose: Option<Purpose>, params: &M) {
         let Phase::Ready(link) = &self.phase else { return };
-        let id = self.core.wire.outbox.request(StreamId::MAIN, M::NAME, |out, _| {
+        let id = self.wire.outbox.request(StreamId::MAIN, M::NAME, |out, _| {
             out.spread(params);
             if link.server.revision.is_modern() {
                 out.nest(Key::Meta.name(), |meta| {
-                    link.identify(meta, &self.core.wire.settings.info_json, true)
+                    link.identify(meta, &self.wire.settings.info_json, true)
                 });
             }
         });
@@ -280,7 +279,7 @@ impl ClientSession {
         };
         for call in calls {
             let Some(outgoing) = self.calls.get_mut(call.0) else { continue };
-            outgoing.clock.extend(self.core.wire.now.mono, &self.pauses);
+            outgoing.clock.extend(self.wire.now.mono, &self.pauses);
             self.emit_lossy(ClientEvent::Progress { call, progress: progress.clone() });
         }
     }
@@ -341,14 +340,13 @@ impl ClientSession {
         let by_closing = modern && self.config.stream_per_message;
         if !must_wait && !by_closing {
             let reason = why.map_or_else(|| "no longer needed".into(), CallError::to_string);
-            self.core.wire.outbox.cancel(StreamId::MAIN, id, &reason, |_| {});
+            self.wire.outbox.cancel(StreamId::MAIN, id, &reason, |_| {});
         }
 
         let may_cross = is_first_step && modern && outgoing.takes_tasks && !by_closing;
-        if (must_wait || may_cross) && self.sent.len() < self.core.wire.settings.limits.max_waiting
-        {
+        if (must_wait || may_cross) && self.sent.len() < self.wire.settings.limits.max_waiting {
             self.sent.insert(id, Purpose::Orphan);
-            self.timers.set(Timer::Orphan(id), self.core.wire.now.after(self.config.timeout));
+            self.timers.set(Timer::Orphan(id), self.wire.now.after(self.config.timeout));
         } else {
             self.drop_request(id);
         }
@@ -356,7 +354,7 @@ impl ClientSession {
 
     pub(super) fn drop_request(&mut self, id: i64) {
         if self.sent.remove(&id).is_some() {
-            self.core.wire.outbox.abort(id);
+            self.wire.outbox.abort(id);
         }
     }
 }

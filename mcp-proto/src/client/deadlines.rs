@@ -12,7 +12,7 @@ const MAX_QUEUED: usize = 1024;
 impl ClientSession {
     pub(super) fn start_deadline(&mut self, call: CallId) {
         let Some(outgoing) = self.calls.get(call.0) else { return };
-        let at = outgoing.clock.check(self.core.wire.now.mono, &self.pauses).ok();
+        let at = outgoing.clock.check(self.wire.now.mono, &self.pauses).ok();
         // A subscription outlives its deadline, which must then be found and cleared.
         let Some(at) = at.filter(|_| outgoing.request.method != Listen::NAME) else {
             return self.check_deadline(call);
@@ -27,7 +27,7 @@ impl ClientSession {
 
     pub(super) fn check_deadline(&mut self, call: CallId) {
         let Some(outgoing) = self.calls.get(call.0) else { return };
-        match outgoing.clock.check(self.core.wire.now.mono, &self.pauses) {
+        match outgoing.clock.check(self.wire.now.mono, &self.pauses) {
             Ok(at) => self.timers.set(Timer::Deadline(call), at),
             Err(allowed) => self.finish(call, Err(CallError::Timeout(allowed))),
         }
@@ -37,7 +37,7 @@ impl ClientSession {
     pub(super) fn advance_deadlines(&mut self) {
         while let Some(&(at, call)) = self.deadlines.front() {
             if self.calls.get(call.0).is_some() {
-                if at > self.core.wire.now.mono && self.deadlines.len() <= MAX_QUEUED {
+                if at > self.wire.now.mono && self.deadlines.len() <= MAX_QUEUED {
                     return;
                 }
                 self.timers.set(Timer::Deadline(call), at);

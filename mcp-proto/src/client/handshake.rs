@@ -63,7 +63,7 @@ impl ClientSession {
     /// If the connection ended during the era probe, the configuration with which to try a new one.
     /// Some old servers exit on a request that they do not know.
     pub fn fallback(&self) -> Option<ClientConfig> {
-        let legacy = self.core.wire.settings.revisions.and(Revisions::LEGACY);
+        let legacy = self.wire.settings.revisions.and(Revisions::LEGACY);
         let fatal = matches!(self.phase, Phase::Closed { probe_was_fatal: true, .. });
         (fatal && legacy.newest().is_some()).then(|| self.config.clone().revisions(legacy))
     }
@@ -77,11 +77,11 @@ impl ClientSession {
 
     pub(super) fn open(&mut self) {
         self.phase = Phase::Initializing { probes: 0, probe_was_silent: false };
-        if let Some(name) = self.core.wire.settings.capabilities.misnamed_extension() {
+        if let Some(name) = self.wire.settings.capabilities.misnamed_extension() {
             let why = format!("the extension {name:?} must be named like `com.example/feature`");
             return self.fail(CallError::InvalidRequest(why));
         }
-        let ours = self.core.wire.settings.revisions;
+        let ours = self.wire.settings.revisions;
         match ours.newest() {
             Some(revision) if revision.is_modern() => {
                 self.probe(revision, 0, self.newest_legacy().is_some())
@@ -106,7 +106,7 @@ impl ClientSession {
 
     pub(super) fn handshake_timed_out(&mut self) {
         match self.phase {
-            _ if self.is_signing_in() => self.extend_handshake(self.core.wire.now),
+            _ if self.is_signing_in() => self.extend_handshake(self.wire.now),
             _ if self.lines.may_lack_newline() => {
                 self.fail(CallError::PeerMisbehaved("it ends no message with a newline".into()))
             }
@@ -177,7 +177,7 @@ impl ClientSession {
     }
 
     fn initialized(&mut self, result: Result<Body, CallError>, probes: u8, probe_was_silent: bool) {
-        let ours = self.core.wire.settings.revisions;
+        let ours = self.wire.settings.revisions;
         let result = match (result, ours.and(Revisions::MODERN).newest()) {
             (Ok(body), _) => body.json().parse::<InitializeResult>(),
             (Err(CallError::Rpc(error)), modern) => {
@@ -203,14 +203,13 @@ impl ClientSession {
         };
         let mut server = Peer::new(revision, &result.capabilities, Some(result.server_info));
         server.instructions = result.instructions;
-        self.core.wire.outbox.notify(StreamId::MAIN, Initialized::NAME, |_| {});
+        self.wire.outbox.notify(StreamId::MAIN, Initialized::NAME, |_| {});
         self.ready(server);
     }
 
     fn take_offer(&mut self, offered: Vec<String>, probes: u8) {
         let theirs = offered.iter().filter_map(|name| name.parse().ok()).collect();
-        match self.core.wire.settings.revisions.and(theirs).newest().filter(|_| probes < MAX_PROBES)
-        {
+        match self.wire.settings.revisions.and(theirs).newest().filter(|_| probes < MAX_PROBES) {
             Some(revision) if revision.is_modern() => self.probe(revision, probes, false),
             Some(revision) => self.initialize(revision, probes, false),
             None => self.no_common_revision(offered),
@@ -218,7 +217,7 @@ impl ClientSession {
     }
 
     fn probe(&mut self, revision: Revision, probes: u8, may_fall_back: bool) {
-        let settings = self.core.wire.settings.clone();
+        let settings = self.wire.settings.clone();
         let link =
             Link::new(Peer::new(revision, &Capabilities::new(), None), &settings.capabilities);
         let timeout = if may_fall_back { self.config.probe_timeout } else { self.config.timeout };
@@ -229,7 +228,7 @@ impl ClientSession {
     }
 
     fn initialize(&mut self, revision: Revision, probes: u8, probe_was_silent: bool) {
-        let settings = &self.core.wire.settings;
+        let settings = &self.wire.settings;
         let declared = settings.capabilities.declared_in(revision);
         let mut params = Initialize::new(revision.as_str(), declared, settings.info.clone());
         params.client_info.fit(revision);
@@ -247,13 +246,13 @@ impl ClientSession {
         while let Some((&id, _)) = self.sent.iter().next() {
             self.drop_request(id);
         }
-        let id = self.core.wire.outbox.request(StreamId::MAIN, method, |out, _| params(out));
+        let id = self.wire.outbox.request(StreamId::MAIN, method, |out, _| params(out));
         self.sent.insert(id, Purpose::Handshake);
-        self.timers.set(Timer::Handshake, self.core.wire.now.after(timeout));
+        self.timers.set(Timer::Handshake, self.wire.now.after(timeout));
     }
 
     fn ready(&mut self, server: Peer) {
-        let link = Link::new(server, &self.core.wire.settings.capabilities);
+        let link = Link::new(server, &self.wire.settings.capabilities);
         self.timers.clear(&Timer::Handshake);
         self.events.push_back(ClientEvent::Ready(link.server.clone()));
         self.phase = Phase::Ready(link);
@@ -263,10 +262,10 @@ impl ClientSession {
     }
 
     fn no_common_revision(&mut self, theirs: Vec<String>) {
-        self.fail(CallError::NoCommonRevision { ours: self.core.wire.settings.revisions, theirs });
+        self.fail(CallError::NoCommonRevision { ours: self.wire.settings.revisions, theirs });
     }
 
     fn newest_legacy(&self) -> Option<Revision> {
-        self.core.wire.settings.revisions.and(Revisions::LEGACY).newest()
+        self.wire.settings.revisions.and(Revisions::LEGACY).newest()
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     Answer, Call, CallError, CallId, Json, Method, Now, Question, Reply, RequestId, RpcError,
     ServerEvent, StreamId,
     collections::{Slot, Table},
-    core::Inbound,
+    incoming::Inbound,
     message::Origin,
     method::{Rule, Side},
     rpc::{Body, Key, Quoted},
@@ -79,7 +79,7 @@ impl ClientSession {
         input: InputId,
         answer: impl Into<Answer>,
     ) -> Result<(), RpcError> {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         let sent = self.answer_input(input, answer.into());
         self.take_core_events();
         sent
@@ -88,7 +88,7 @@ impl ClientSession {
     /// Refuses a question. A modern server cannot be sent an error, so there the call ends with
     /// [`CallError::Unanswered`] instead.
     pub fn refuse(&mut self, now: Now, input: InputId, error: RpcError) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.settle_input(input, Err(error));
         self.take_core_events();
     }
@@ -110,11 +110,11 @@ impl ClientSession {
         }
         let Some(address) = self.address_for(id, batch) else { return };
         if method == Ping::NAME {
-            return self.core.wire.outbox.reply(&address, |_| {});
+            return self.wire.outbox.reply(&address, |_| {});
         }
         let Some(link) = self.link() else {
             let error = RpcError::invalid_request("the handshake has not finished");
-            return self.core.wire.outbox.reply_error(&address, &error);
+            return self.wire.outbox.reply_error(&address, &error);
         };
 
         let (peer, declared) = (link.server.clone(), &link.declared);
@@ -127,20 +127,24 @@ impl ClientSession {
         });
         let (question, rule, wants_task) = match admitted {
             Ok(admitted) => admitted,
-            Err(error) => return self.core.wire.outbox.reply_error(&address, &error),
+            Err(error) => return self.wire.outbox.reply_error(&address, &error),
         };
 
         let origin = Origin::default();
-        self.core.handle_request(Arc::new(Inbound {
-            address,
-            method,
-            rule,
-            params,
-            peer,
-            origin,
-            log_level: None,
-            wants_task,
-        }));
+        self.incoming.handle_request(
+            &mut self.wire,
+            Arc::new(Inbound {
+                address,
+                method,
+                rule,
+                params,
+                dialect: crate::dialect::Dialect::of(peer.revision),
+                peer,
+                origin,
+                log_level: None,
+                wants_task,
+            }),
+        );
         self.take_core_events_with(question.map(|question| (question, stream)));
     }
 
@@ -151,18 +155,16 @@ impl ClientSession {
             return None;
         }
         // We always read, so a server that asks and never reads must not be owed without limit.
-        if self.core.wire.outbox.backlog(StreamId::MAIN)
-            > self.core.wire.settings.limits.max_held_bytes
-        {
+        if self.wire.outbox.backlog(StreamId::MAIN) > self.wire.settings.limits.max_held_bytes {
             self.misbehaved("the server sends requests but does not read our replies");
             return None;
         }
         self.lost.note_question(&id);
         let stream = match batch {
             Some(_) => StreamId::MAIN,
-            None => self.core.wire.outbox.route_unnumbered(StreamId::MAIN),
+            None => self.wire.outbox.route_unnumbered(StreamId::MAIN),
         };
-        Some(self.core.wire.outbox.owe(id, stream, batch))
+        Some(self.wire.outbox.owe(id, stream, batch))
     }
 
     /// Opens the questions that the core has let in, and withdraws those that it has ended.
@@ -181,7 +183,7 @@ impl ClientSession {
             return Ok(Vec::new());
         };
         let mut members = Vec::new();
-        let max_questions = self.core.wire.settings.limits.max_questions;
+        let max_questions = self.wire.settings.limits.max_questions;
         requests.for_each_member(|key, request| {
             if members.len() <= max_questions {
                 members.push((key.to_owned(), request));
@@ -214,8 +216,10 @@ impl ClientSession {
         let mut for_roots = Vec::new();
         for (source, mut question) in questions {
             question.clear_task();
-            self.core.note_elicitation(question.elicitation_id(), None);
-            let (call, now) = (source.call(), self.core.wire.now);
+            if let Some(id) = question.elicitation_id() {
+                self.elicitations.note(&self.wire, id, None);
+            }
+            let (call, now) = (source.call(), self.wire.now);
             let request =
                 if let Source::Request { request, .. } = source { Some(request) } else { None };
             let times_out = !source.is_in_task() || call.is_none();
@@ -244,7 +248,7 @@ impl ClientSession {
     }
 
     pub(super) fn input_timed_out(&mut self, input: InputId) {
-        let waited = self.core.wire.settings.limits.question_timeout;
+        let waited = self.wire.settings.limits.question_timeout;
         self.events.push_back(ClientEvent::InputWithdrawn { input });
         self.settle_input(
             input,
@@ -257,7 +261,9 @@ impl ClientSession {
         let Some(source) = self.close_input(input) else { return };
         self.events.push_back(ClientEvent::InputWithdrawn { input });
         if let Source::Request { request, .. } = source {
-            self.core.respond(request, Err(RpcError::internal("the call has ended")));
+            self.incoming.act(&mut self.wire, |calls, turn| {
+                calls.respond(turn, request, Err(RpcError::internal("the call has ended")))
+            });
         }
     }
 
@@ -267,7 +273,7 @@ impl ClientSession {
         match self.inputs.open.get_mut(input.0) {
             Some(Input { source: Source::Request { call, in_task: true, .. }, .. }) => {
                 *call = None;
-                self.pauses.asking.hold(self.core.wire.now.mono);
+                self.pauses.asking.hold(self.wire.now.mono);
                 self.time_input(input);
             }
             _ => self.withdraw_input(input),
@@ -277,7 +283,7 @@ impl ClientSession {
     fn time_input(&mut self, input: InputId) {
         self.timers.set(
             Timer::Input(input),
-            self.core.wire.now.after(self.core.wire.settings.limits.question_timeout),
+            self.wire.now.after(self.wire.settings.limits.question_timeout),
         );
     }
 
@@ -313,7 +319,9 @@ impl ClientSession {
     fn settle_input(&mut self, input: InputId, result: Result<Json, RpcError>) {
         match (self.close_input(input), result) {
             (Some(Source::Request { request, .. }), result) => {
-                self.core.respond(request, result.map(Reply::raw))
+                self.incoming.act(&mut self.wire, |calls, turn| {
+                    calls.respond(turn, request, result.map(Reply::raw))
+                })
             }
             (Some(Source::Round { call, key }), Ok(answer)) => {
                 self.round_answered(call, key, answer)
@@ -336,18 +344,18 @@ impl ClientSession {
         }
         match source.call().map(|call| self.calls.get_mut(call.0)) {
             Some(Some(outgoing)) => {
-                outgoing.clock.resume(self.core.wire.now.mono, &self.pauses);
+                outgoing.clock.resume(self.wire.now.mono, &self.pauses);
                 outgoing.inputs.retain(|other| *other != input);
             }
             Some(None) => {}
-            None => self.pauses.asking.release(self.core.wire.now.mono),
+            None => self.pauses.asking.release(self.wire.now.mono),
         }
         Some(source)
     }
 
     /// `latest` is the question of the request just handed to the core, and the stream it came on.
     fn take_core_events_with(&mut self, mut latest: Option<(Question, StreamId)>) {
-        while let Some(event) = self.core.poll_event() {
+        while let Some(event) = self.incoming.poll_event(&mut self.wire) {
             match event {
                 ServerEvent::Call(request) => self.open_request(&request, latest.take()),
                 ServerEvent::Ended { call, .. } => {
@@ -365,15 +373,19 @@ impl ClientSession {
         let admit = || self.admit(request.method(), request.params()).map(|q| (q, StreamId::MAIN));
         let started = latest.map_or_else(admit, Ok).and_then(|admitted| {
             if request.wants_task() {
-                self.core
-                    .start_task(request.id())
+                self.incoming
+                    .act(&mut self.wire, |calls, turn| calls.start_task(turn, request.id()))
                     .map_err(|error| RpcError::internal(error.to_string()))?;
             }
             Ok(admitted)
         });
         let (question, stream) = match started {
             Ok(admitted) => admitted,
-            Err(error) => return self.core.respond(request.id(), Err(error)),
+            Err(error) => {
+                return self.incoming.act(&mut self.wire, |calls, turn| {
+                    calls.respond(turn, request.id(), Err(error))
+                });
+            }
         };
 
         let related = request.request.params.parse::<GetTask>(Key::RelatedTask).ok().flatten();

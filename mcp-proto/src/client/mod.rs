@@ -24,14 +24,14 @@ use crate::{
     CallError, CallId, Change, Message, Method, Notification, Notify, Now, Peer, RequestId,
     RpcError, Session, StreamId, Transmit,
     collections::{IdMap, Table, Timers, earliest},
-    core::Core,
+    incoming::{Elicitations, Incoming},
     message::{Embedded, Frame, Invalid, Lines, NO_BATCHES, Shape},
     method::{Rule, Side},
     revision::Feature,
     rpc::{Body, Key, Printable, Quoted},
     session::sealed::Sealed,
     types::*,
-    wire::{BatchId, Outbox},
+    wire::{BatchId, Wire},
 };
 
 mod calls;
@@ -91,7 +91,9 @@ const MAX_EVENTS: usize = 16_384;
 #[derive(Debug)]
 pub struct ClientSession {
     config: ClientConfig,
-    core: Core,
+    wire: Wire,
+    incoming: Incoming,
+    elicitations: Elicitations,
     lines: Lines,
     phase: Phase,
     events: VecDeque<ClientEvent>,
@@ -148,9 +150,10 @@ enum Timer {
 impl ClientSession {
     /// A session whose first message is ready to be sent.
     pub fn new(now: Now, config: ClientConfig) -> Self {
-        let outbox = Outbox::new(&config.settings.limits, config.stream_per_message);
         let mut session = Self {
-            core: Core::new(config.settings.clone(), outbox),
+            wire: Wire::new(config.settings.clone(), config.stream_per_message),
+            incoming: Incoming::default(),
+            elicitations: Elicitations::default(),
             config,
             lines: Lines::default(),
             phase: Phase::Closed { error: CallError::Cancelled, probe_was_fatal: false },
@@ -170,7 +173,7 @@ impl ClientSession {
             subscriptions: Subscriptions::default(),
             log_level: None,
         };
-        session.core.wire.set_time(now);
+        session.wire.set_time(now);
         session.open();
         session
     }
@@ -185,7 +188,7 @@ impl ClientSession {
         self.calls.len() == 0
             && self.sent.is_empty()
             && self.inputs.is_empty()
-            && self.core.is_idle()
+            && self.incoming.is_idle()
     }
 
     /// The tables that still hold something. None does once every call has ended and all output
@@ -201,7 +204,7 @@ impl ClientSession {
             ("followers", !self.tasks.has_followers()),
             ("subscriptions", self.subscriptions.is_empty()),
         ]);
-        own.chain(self.core.leftovers()).collect()
+        own.chain(self.incoming.leftovers(&self.wire)).collect()
     }
 
     /// Sends a notification of the application's own.
@@ -216,7 +219,7 @@ impl ClientSession {
             }
         };
         Rule::check(&notification.method, Side::Client, link.server.revision, &link.declared)?;
-        self.core.wire.outbox.notify_raw(StreamId::MAIN, notification, None)
+        self.wire.outbox.notify_raw(StreamId::MAIN, notification, None)
     }
 
     /// Replaces the roots, and tells the server if its revision has a way to.
@@ -233,9 +236,9 @@ impl ClientSession {
     /// Ends the session. Every call ends with [`CallError::Closed`] and this reason, and is
     /// cancelled at the server if what is left to send can still be sent.
     pub fn close(&mut self, now: Now, reason: impl Into<String>) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         // A last line without its newline counts, but one that was cut off says nothing new.
-        let last = self.lines.finish(&self.core.wire.settings.limits);
+        let last = self.lines.finish(&self.wire.settings.limits);
         if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
             self.handle_message(now, StreamId::MAIN, last);
         }
@@ -251,8 +254,10 @@ impl ClientSession {
         for call in self.calls.find(|_| true) {
             self.finish(CallId(call), Err(error.clone()));
         }
-        self.core.close(&RpcError::internal("the client has closed"));
-        self.core.abandon_all(&RpcError::internal("the client has closed"));
+        self.incoming.close(&mut self.wire, &RpcError::internal("the client has closed"));
+        self.incoming.act(&mut self.wire, |calls, turn| {
+            calls.abandon_all(turn, &RpcError::internal("the client has closed"))
+        });
         self.take_core_events();
         (self.sent, self.lost, self.tokens, self.timers, self.deadlines) = Default::default();
 
@@ -334,7 +339,7 @@ impl ClientSession {
             }
             (Shape::Request, Some(id)) if !has_messages => {
                 if let Some(address) = self.address_for(id, batch) {
-                    self.core.wire.outbox.reply_error(&address, &error);
+                    self.wire.outbox.reply_error(&address, &error);
                 }
             }
             // A reply to a stray line of the server's log could cause another, without end.
@@ -363,7 +368,7 @@ impl ClientSession {
         };
         if let Some(request) = request.filter(|request| self.sent.contains_key(request)) {
             let how = "it wrote other text on the line of a message; it must log to standard error";
-            self.lost.add(self.core.wire.now, request, CallError::PeerMisbehaved(how.into()), id);
+            self.lost.add(self.wire.now, request, CallError::PeerMisbehaved(how.into()), id);
         }
     }
 
@@ -377,7 +382,7 @@ impl ClientSession {
             if let Frame::Request { id, .. } = frame
                 && let Some(address) = self.address_for(id, None)
             {
-                self.core.wire.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
+                self.wire.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
             }
         }
         self.misbehaved(NO_BATCHES);
@@ -390,15 +395,15 @@ impl ClientSession {
         };
         // A stream with no reply to carry would be an empty exchange.
         let batch = frames.iter().any(is_request).then(|| {
-            let reply_on = self.core.wire.outbox.route_unnumbered(StreamId::MAIN);
-            self.core.wire.outbox.begin_batch(reply_on)
+            let reply_on = self.wire.outbox.route_unnumbered(StreamId::MAIN);
+            self.wire.outbox.begin_batch(reply_on)
         });
         for frame in frames {
             self.handle_frame(frame, stream, batch);
             self.take_core_events();
         }
         if let Some(batch) = batch {
-            self.core.wire.outbox.release_batch(batch);
+            self.wire.outbox.release_batch(batch);
         }
     }
 
@@ -455,7 +460,7 @@ impl ClientSession {
             LogMessage::NAME => return params.parse::<LogMessage>().map(|_| true),
             ElicitationComplete::NAME => {
                 let ElicitationComplete { elicitation_id, .. } = params.parse()?;
-                return Ok(self.core.forget_elicitation(&elicitation_id).is_some());
+                return Ok(self.elicitations.forget(&elicitation_id).is_some());
             }
             ToolsChanged::NAME => {
                 self.list_changed(List::Tools);
@@ -484,7 +489,7 @@ impl ClientSession {
     fn cancelled_by_server(&mut self, Cancelled { request_id, .. }: &Cancelled) {
         match self.is_modern() {
             true => self.subscription_cancelled(request_id.as_ours()),
-            false => self.core.handle_cancelled(request_id),
+            false => self.incoming.handle_cancelled(&mut self.wire, request_id),
         }
     }
 
@@ -498,14 +503,14 @@ impl ClientSession {
 
     /// The request that a message without an id must be about, if there can be no other.
     fn sole_request(&self) -> Option<i64> {
-        let is_alone = self.core.wire.outbox.has_sent_one_request_since(self.last_answered);
+        let is_alone = self.wire.outbox.has_sent_one_request_since(self.last_answered);
         (is_alone && self.sent.len() == 1).then_some(self.last_answered + 1)
     }
 
     /// Ends `request` with `error`, unless its reply comes soon after all.
     fn expect_no_reply(&mut self, request: Option<i64>, error: CallError) {
         if let Some(request) = request.filter(|id| self.sent.contains_key(id)) {
-            self.lost.add(self.core.wire.now, request, error, None);
+            self.lost.add(self.wire.now, request, error, None);
         }
     }
 
@@ -540,13 +545,13 @@ impl Session for ClientSession {
     type Event = ClientEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.core.wire.settings.limits) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         if !self.is_closed() {
             self.handle_frame(message.frame, stream, None);
             self.take_core_events();
@@ -554,7 +559,7 @@ impl Session for ClientSession {
     }
 
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         if stream != StreamId::MAIN {
             let error = CallError::Transport("the stream ended".into());
             self.handle_response(self.request_on(stream), Err(error));
@@ -564,12 +569,12 @@ impl Session for ClientSession {
     }
 
     fn handle_timeout(&mut self, now: Now) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.advance_deadlines();
-        while let Some((request, error)) = self.lost.pop_due(self.core.wire.now) {
+        while let Some((request, error)) = self.lost.pop_due(self.wire.now) {
             self.handle_response(Some(request), Err(error));
         }
-        while let Some(timer) = self.timers.pop_due(self.core.wire.now.mono) {
+        while let Some(timer) = self.timers.pop_due(self.wire.now.mono) {
             match timer {
                 Timer::Handshake => self.handshake_timed_out(),
                 Timer::Deadline(call) => self.check_deadline(call),
@@ -578,7 +583,7 @@ impl Session for ClientSession {
                 Timer::Orphan(id) => self.drop_request(id),
             }
         }
-        self.core.handle_timeout();
+        self.incoming.handle_timeout(&mut self.wire);
         self.take_core_events();
     }
 
@@ -587,11 +592,11 @@ impl Session for ClientSession {
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
-        self.core.wire.outbox.poll_ready()
+        self.wire.outbox.poll_ready()
     }
 
     fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
-        self.core.wire.outbox.poll_transmit(stream, out)
+        self.wire.outbox.poll_transmit(stream, out)
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
@@ -599,7 +604,7 @@ impl Session for ClientSession {
             self.deadlines.front().map(|(at, _)| *at),
             self.timers.next(),
             self.lost.next_deadline(),
-            self.core.poll_timeout(),
+            self.incoming.poll_timeout(&self.wire),
         ])
     }
 
@@ -608,6 +613,6 @@ impl Session for ClientSession {
     }
 
     fn is_drained(&self) -> bool {
-        self.is_closed() && !self.core.wire.outbox.has_output()
+        self.is_closed() && !self.wire.outbox.has_output()
     }
 }

@@ -38,7 +38,7 @@ impl ClientSession {
     ) -> Result<Option<Response>, CallError> {
         let modern = self.is_modern();
         let mirrors_headers = self.config.stream_per_message && modern;
-        let limits = &self.core.wire.settings.limits;
+        let limits = &self.wire.settings.limits;
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(None) };
         let (Step::Paging(pages), Some(key)) = (&mut outgoing.step, outgoing.rule.items) else {
             return Ok(None);
@@ -46,7 +46,7 @@ impl ClientSession {
         let (items, next) = (items_of(&page, key)?, next_cursor(&page, modern)?);
 
         if let Some(freshness) = &mut pages.freshness {
-            freshness.add_page(self.core.wire.now, &page, modern);
+            freshness.add_page(self.wire.now, &page, modern);
         }
         pages.bytes += page.held_bytes();
         items.for_each_item(|item| {

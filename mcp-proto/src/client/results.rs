@@ -69,7 +69,9 @@ impl ClientSession {
 
     fn refused(&mut self, call: CallId, error: RpcError) -> Result<Option<Response>, CallError> {
         for elicit in error.url_elicitations() {
-            self.core.note_elicitation(elicit.elicitation_id(), None);
+            if let Some(id) = elicit.elicitation_id() {
+                self.elicitations.note(&self.wire, id, None);
+            }
         }
         let (modern, revision) =
             (self.is_modern(), self.server().map(|server| server.revision.as_str()));
@@ -137,7 +139,7 @@ impl ClientSession {
 
         let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(()) };
         let Step::Sending(Round { number, .. }) = outgoing.step else { return Ok(()) };
-        if number >= self.core.wire.settings.limits.max_questions {
+        if number >= self.wire.settings.limits.max_questions {
             return Err(CallError::Limit("max_questions"));
         }
         let state = request_state.and_then(|_| result.get(Key::RequestState.name()));

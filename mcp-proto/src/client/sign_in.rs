@@ -10,23 +10,23 @@ impl ClientSession {
 
     /// A server that asks for a token is not a silent one, so the probe's short timeout is lifted.
     pub(crate) fn extend_handshake(&mut self, now: Now) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         if matches!(self.phase, Phase::Probing { .. } | Phase::Initializing { .. }) {
-            self.timers.set(Timer::Handshake, self.core.wire.now.after(self.config.timeout));
+            self.timers.set(Timer::Handshake, self.wire.now.after(self.config.timeout));
         }
     }
 
     pub(crate) fn begin_sign_in(&mut self, now: Now) {
-        self.core.wire.set_time(now);
-        self.pauses.asking.hold(self.core.wire.now.mono);
-        self.pauses.signing_in.hold(self.core.wire.now.mono);
+        self.wire.set_time(now);
+        self.pauses.asking.hold(self.wire.now.mono);
+        self.pauses.signing_in.hold(self.wire.now.mono);
     }
 
     pub(crate) fn end_sign_in(&mut self, now: Now) {
         if self.is_signing_in() {
             self.extend_handshake(now);
-            self.pauses.asking.release(self.core.wire.now.mono);
-            self.pauses.signing_in.release(self.core.wire.now.mono);
+            self.pauses.asking.release(self.wire.now.mono);
+            self.pauses.signing_in.release(self.wire.now.mono);
         }
     }
 }

@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl ClientSession {
     pub(crate) fn limits(&self) -> &Limits {
-        &self.core.wire.settings.limits
+        &self.wire.settings.limits
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -41,21 +41,21 @@ impl ClientSession {
 
     /// The request that opened `stream` will get no reply.
     pub(crate) fn fail_stream(&mut self, now: Now, stream: StreamId, error: CallError) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.handle_response(i64::try_from(stream.0).ok(), Err(error));
         self.take_core_events();
     }
 
     /// The server has lost the session. Its requests' ids will mean something else in the next.
     pub(crate) fn forget_questions(&mut self, now: Now) {
-        self.core.wire.set_time(now);
-        self.core.cancel_all();
+        self.wire.set_time(now);
+        self.incoming.cancel_all(&mut self.wire);
         self.take_core_events();
     }
 
     /// Tells a new legacy session what the old one knew.
     pub(crate) fn restore(&mut self, now: Now) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.forget_lists();
         if let Some(level) = self.log_level {
             self.send(None, &SetLevel::new(level));
@@ -88,7 +88,7 @@ impl ClientSession {
         if !modern && let Step::Sending(_) = outgoing.step {
             outgoing.token.take().and_then(|token| self.tokens.remove(&token));
         }
-        self.timers.set(Timer::Next(call), self.core.wire.now.after(pause));
+        self.timers.set(Timer::Next(call), self.wire.now.after(pause));
         true
     }
 

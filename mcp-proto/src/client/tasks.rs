@@ -312,7 +312,7 @@ impl ClientSession {
         gone.retain(|(_, key)| requests.iter().all(|(shown, _)| shown != key));
         gone.iter().for_each(|(input, _)| self.withdraw_input(*input));
 
-        let max_questions = self.core.wire.settings.limits.max_questions;
+        let max_questions = self.wire.settings.limits.max_questions;
         let Some(follow) = self.follow_of(call) else { return Ok(()) };
         // This state may be older than one that was pushed, so a withdrawn key may come back.
         for (_, key) in &gone {
@@ -351,9 +351,8 @@ impl ClientSession {
 
     fn schedule_poll(&mut self, call: CallId, task: &Task) {
         let interval =
-            task.poll_interval.map_or(self.core.wire.settings.limits.poll_interval, Duration::from);
-        self.timers
-            .set(Timer::Next(call), self.core.wire.now.after(interval.max(MIN_POLL_INTERVAL)));
+            task.poll_interval.map_or(self.wire.settings.limits.poll_interval, Duration::from);
+        self.timers.set(Timer::Next(call), self.wire.now.after(interval.max(MIN_POLL_INTERVAL)));
     }
 
     fn diagnose(&mut self, call: CallId, reply: TaskReply) {
@@ -385,14 +384,14 @@ impl ClientSession {
     }
 
     fn remember_task(&mut self, task: &Task, detached: Detached) {
-        let limits = &self.core.wire.settings.limits;
+        let limits = &self.wire.settings.limits;
         let (ttl, capacity) =
             (task.ttl.map_or(limits.max_task_ttl, Duration::from), limits.max_waiting);
         self.retire_token(&task.task_id);
         self.tokens.extend(detached.token.map(|token| (token, Token::Task(task.task_id.clone()))));
-        self.tasks.expiry.set(task.task_id.clone(), self.core.wire.now.after(ttl));
+        self.tasks.expiry.set(task.task_id.clone(), self.wire.now.after(ttl));
         self.tasks.detached.insert(task.task_id.clone(), detached);
-        while let Some(task_id) = self.tasks.expiry.pop_excess(self.core.wire.now.mono, capacity) {
+        while let Some(task_id) = self.tasks.expiry.pop_excess(self.wire.now.mono, capacity) {
             self.retire_token(&task_id);
             self.tasks.detached.remove(&task_id);
         }

@@ -105,7 +105,7 @@ impl ClientSession {
             }
         }
 
-        let (now, tool) = (self.core.wire.now, self.tools.by_name.get(&*name).cloned());
+        let (now, tool) = (self.wire.now, self.tools.by_name.get(&*name).cloned());
         let is_required = |tool: &Arc<Tool>| *tool.task_support() == TaskSupport::Required;
         if request.task_if_required
             && request.task == TaskMode::Allow
@@ -153,7 +153,7 @@ impl ClientSession {
             return waiting.into_iter().for_each(|call| self.finish(call, Err(error.clone())));
         }
         if is_current && failure.is_some() {
-            self.tools.retry_at = Some(self.core.wire.now.after(GRACE));
+            self.tools.retry_at = Some(self.wire.now.after(GRACE));
         }
         let Some(server) = self.server().cloned() else { return };
         for call in std::mem::take(&mut self.tools.waiting) {

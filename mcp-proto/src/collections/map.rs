@@ -125,10 +125,6 @@ impl<K: Hash + Eq> Set<K> {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &K> {
         self.0.keys()
     }
-
-    pub(crate) fn into_keys(self) -> impl Iterator<Item = K> {
-        self.0.into_iter().map(|(key, ())| key)
-    }
 }
 
 impl<K: Hash + Eq> Extend<K> for Set<K> {

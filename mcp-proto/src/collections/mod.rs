@@ -27,12 +27,6 @@ impl<K> Shrink for BTreeSet<K> {
     }
 }
 
-/// For lists that are many, long-lived and mostly of one item: `push` makes room for four.
-pub(crate) fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
-    list.reserve_exact(usize::from(list.is_empty()));
-    list.push(item);
-}
-
 #[inline]
 pub(crate) fn earliest<const N: usize>(deadlines: [Option<Duration>; N]) -> Option<Duration> {
     deadlines.into_iter().flatten().min()

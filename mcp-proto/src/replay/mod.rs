@@ -96,8 +96,27 @@ impl Journal {
         self.entries.push(Entry { subject, key: None, deadline: None, value, is_used: true });
     }
 
-    pub(crate) fn pose(&mut self, subject: Subject, key: String, deadline: Option<Millis>) {
-        self.entries.push(Entry { subject, key: Some(key), deadline, value: None, is_used: true });
+    /// Notes a question that is to go out under `key`.
+    pub(crate) fn ask(&mut self, subject: Subject, key: &str) {
+        let key = Some(key.to_owned());
+        self.entries.push(Entry { subject, key, deadline: None, value: None, is_used: true });
+    }
+
+    /// Readies it to go out. `open` gives the timeout of each question that has not been withdrawn.
+    pub(crate) fn close_round(
+        &mut self,
+        now: Duration,
+        patience: Duration,
+        open: impl Fn(&str) -> Option<Option<Duration>>,
+    ) {
+        self.entries.retain_mut(|entry| {
+            let Some(key) = &entry.key else { return true };
+            let timeout = open(key);
+            entry.deadline = timeout.flatten().map(|timeout| now.saturating_add(timeout).into());
+            timeout.is_some()
+        });
+        self.round += 1;
+        self.expires = now.saturating_add(patience).into();
     }
 }
 

@@ -3,12 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 pub use self::config::ServerConfig;
-use self::{negotiation::Negotiation, subscriptions::Subscriptions};
+use self::{
+    negotiation::Negotiation,
+    subscriptions::{Listener, Subscriptions},
+};
 use crate::{
-    Answer, Ask, AskId, Call, CallError, CallId, Limits, Message, Method, Notification, Notify,
-    Now, Reply, RpcError, Session, StreamId, Transmit,
-    collections::earliest,
-    core::{Core, Inbound},
+    Ask, AskId, CallError, CallId, Change, Limits, Message, Method, Notification, Notify, Now,
+    Reply, RequestId, RpcError, ServerEvent, Session, StreamId, Transmit,
+    collections::{Set, Shrink, earliest},
+    incoming::{Calls, Inbound, Incoming, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
     method::{Rule, Side},
     revision::Feature,
@@ -16,7 +19,7 @@ use crate::{
     session::sealed::Sealed,
     store::{StoreEvent, StoreOp},
     types::*,
-    wire::{BatchId, Outbox, write_related_task},
+    wire::{BatchId, Wire, write_related_task},
 };
 
 mod config;
@@ -36,74 +39,24 @@ const MAX_EVENTS: usize = 4096;
 /// ended is an ordinary race, and does nothing. The [crate's example](crate) drives one.
 #[derive(Debug)]
 pub struct ServerSession {
-    core: Core,
+    wire: Wire,
     lines: Lines,
     negotiation: Negotiation,
+    incoming: Incoming,
     /// Most clients never subscribe, and a server may keep many sessions.
     subscriptions: Option<Box<Subscriptions>>,
     /// Once input has ended, when to give up on the replies that are still owed.
     drain_by: Option<Duration>,
 }
 
-/// What a [`ServerSession`] tells the application.
-#[expect(clippy::large_enum_variant, reason = "a boxed answer could not be matched in place")]
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum ServerEvent {
-    /// A request to [respond](ServerSession::respond) to.
-    Call(Call),
-    /// What came of an [`ask`](ServerSession::ask).
-    #[non_exhaustive]
-    Answered {
-        /// The call that asked.
-        call: CallId,
-        /// The question.
-        ask: AskId,
-        /// An answer that fits the question, or why there is none.
-        answer: Result<Answer, CallError>,
-    },
-    /// A call is over without a response, and its questions with it. Stop working on it.
-    #[non_exhaustive]
-    Ended {
-        /// The call.
-        call: CallId,
-        /// Why.
-        reason: EndReason,
-    },
-    /// A notification that the session has no more to do with.
-    Notification(Notification),
-    /// The client broke a rule. Whatever reply that called for has been sent.
-    #[non_exhaustive]
-    PeerMisbehaved {
-        /// What it did, as text that is safe to print.
-        how: String,
-    },
-}
-
-/// Why a call ended without a response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EndReason {
-    /// The client cancelled it.
-    Cancelled,
-    /// Its task outlived its time, or the client never came back with the answers.
-    Expired,
-    /// The session closed.
-    Closed,
-    /// Its record could not be stored, or was given up for lost.
-    StoreFailed,
-    /// It is replayed, and its questions have gone out. The answers will come as a new call.
-    Replaying,
-}
-
 impl ServerSession {
     /// A session that waits for its first message.
     pub fn new(config: ServerConfig) -> Self {
-        let outbox = Outbox::new(&config.settings.limits, false);
         Self {
-            core: Core::new(config.settings, outbox),
+            wire: Wire::new(config.settings, false),
             lines: Lines::default(),
             negotiation: Negotiation::default(),
+            incoming: Incoming::default(),
             subscriptions: None,
             drain_by: None,
         }
@@ -111,30 +64,31 @@ impl ServerSession {
 
     /// Whether a legacy client has opened the session with `initialize`.
     pub fn is_initialized(&self) -> bool {
-        self.negotiation.legacy.is_some()
+        self.negotiation.legacy_client().is_some()
     }
 
     /// Whether a call has yet to end.
     pub fn is_open(&self, call: CallId) -> bool {
-        self.core.is_open(call)
+        self.incoming.calls().is_open(call)
     }
 
     /// The id of the task that a call has become.
     pub fn task_id(&self, call: CallId) -> Option<String> {
-        self.core.task_id(call).map(String::from)
+        self.incoming.calls().task_id(call).map(String::from)
     }
 
     /// Whether nothing is under way, so that dropping the session would lose nothing.
     ///
     /// With an external store, a session that is [drained](Session::is_drained) may still run tasks.
     pub fn is_idle(&self) -> bool {
-        self.core.is_idle()
+        self.incoming.is_idle()
             && !self.subscriptions.as_deref().is_some_and(Subscriptions::has_listeners)
     }
 
     /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
     pub fn shrink_to_fit(&mut self) {
-        self.core.shrink_to_fit();
+        self.wire.outbox.shrink();
+        self.incoming.shrink();
         self.subscriptions.take_if(|all| all.is_unused());
     }
 
@@ -144,13 +98,12 @@ impl ServerSession {
     pub fn leftovers(&self) -> Vec<&'static str> {
         let has_none = self.subscriptions.as_deref().is_none_or(Subscriptions::is_empty);
         let own = crate::collections::occupied([("subscriptions", has_none)]);
-        own.chain(self.core.leftovers()).collect()
+        own.chain(self.incoming.leftovers(&self.wire)).collect()
     }
 
     /// Ends a call with its result or an error, wherever that has to go.
     pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
-        self.core.wire.set_time(now);
-        self.core.respond(call, outcome);
+        self.act(now, |calls, turn| calls.respond(turn, call, outcome));
     }
 
     /// Asks the client a question, in whichever way this call's revision and state allow.
@@ -159,14 +112,13 @@ impl ServerSession {
     /// question that cannot be asked fails there too, and nothing is sent. Questions asked before
     /// the session is next polled, and has no event left to give, share one round trip.
     pub fn ask(&mut self, now: Now, call: CallId, ask: impl Into<Ask>) -> AskId {
-        self.core.wire.set_time(now);
-        self.core.ask(call, ask.into())
+        self.act(now, |calls, turn| calls.ask(turn, call, ask.into()))
     }
 
     /// Takes a question back.
     pub fn withdraw(&mut self, now: Now, ask: AskId) {
-        self.core.wire.set_time(now);
-        self.core.withdraw(ask);
+        self.wire.set_time(now);
+        self.incoming.withdraw(&mut self.wire, ask);
     }
 
     /// Applies a tool's `taskSupport` to a new call of it, making the call a task if both sides
@@ -177,8 +129,7 @@ impl ServerSession {
         call: CallId,
         support: &TaskSupport,
     ) -> Result<(), RpcError> {
-        self.core.wire.set_time(now);
-        self.core.apply_task_support(call, support)
+        self.act(now, |calls, turn| calls.apply_task_support(turn, call, support))
     }
 
     /// Makes a call a task, at any point in its life, and returns the task's id.
@@ -186,27 +137,26 @@ impl ServerSession {
     /// That needs a modern caller that declared the extension, or a 2025-11-25 caller that asked
     /// for a task. Otherwise it fails, and the call goes on as it was.
     pub fn start_task(&mut self, now: Now, call: CallId) -> Result<String, CallError> {
-        self.core.wire.set_time(now);
-        self.core.start_task(call).map(String::from)
+        self.act(now, |calls, turn| calls.start_task(turn, call)).map(String::from)
     }
 
     /// Sets the status message of a call's task, if it has one.
     pub fn set_task_message(&mut self, now: Now, call: CallId, message: impl Into<String>) {
-        self.core.wire.set_time(now);
-        self.core.set_task_message(call, message.into());
+        self.act(now, |calls, turn| calls.set_task_message(turn, call, message.into()));
     }
 
     /// Reports progress, if it has risen and the caller asked for it. A modern task cannot carry
     /// progress, so there its message becomes the task's status message.
     pub fn progress(&mut self, now: Now, call: CallId, progress: impl Into<Progress>) {
-        self.core.wire.set_time(now);
-        self.core.progress(call, progress.into());
+        let stream = self.incoming.audience(call).map(|(_, stream)| stream);
+        self.act(now, |calls, turn| calls.progress(turn, call, stream, progress.into()));
     }
 
     /// Sends a log message, if the caller wants its level. A legacy client wants `info` and above
     /// until it says otherwise; a modern one wants none unless its request names a level.
     pub fn log(&mut self, call: CallId, message: LogMessage) {
-        self.core.log(call, message);
+        let stream = self.incoming.audience(call).map(|(_, stream)| stream);
+        self.act(self.wire.now, |calls, turn| calls.log(turn, call, stream, message));
     }
 
     /// Sends a notification of the application's own, with a call or else to a legacy client.
@@ -215,9 +165,9 @@ impl ServerSession {
         call: Option<CallId>,
         notification: &Notification,
     ) -> Result<(), CallError> {
-        let (peer, stream) = match (call, &self.negotiation.legacy) {
-            (Some(call), _) => self.core.audience(call).ok_or(CallError::Cancelled)?,
-            (None, Some(peer)) => (peer.clone(), StreamId::MAIN),
+        let (peer, stream) = match (call, self.negotiation.legacy_client()) {
+            (Some(call), _) => self.incoming.audience(call).ok_or(CallError::Cancelled)?,
+            (None, Some(peer)) => (peer, StreamId::MAIN),
             (None, None) => {
                 return Err(CallError::InvalidRequest(
                     "only a legacy client can be told unasked".into(),
@@ -228,19 +178,27 @@ impl ServerSession {
             &notification.method,
             Side::Server,
             peer.revision,
-            &self.core.wire.settings.capabilities,
+            &self.wire.settings.capabilities,
         )?;
-        self.core.wire.outbox.notify_raw(
+        self.wire.outbox.notify_raw(
             stream,
             notification,
-            call.and_then(|call| self.core.task_id(call)),
+            call.and_then(|call| self.incoming.calls().task_id(call)),
         )
+    }
+
+    /// Tells those who have subscribed to `change`, if the server declared that it would.
+    pub fn publish(&mut self, change: &Change) {
+        let (none, has_legacy_client) = (Subscriptions::default(), self.is_initialized());
+        let subscriptions = self.subscriptions.as_deref().unwrap_or(&none);
+        subscriptions.publish(&mut self.wire, change, has_legacy_client);
     }
 
     /// Announces that the URL elicitation with this id is done, if it was sent to this client.
     pub fn complete_elicitation(&mut self, elicitation_id: &str) {
-        let Some(task) = self.core.forget_elicitation(elicitation_id) else { return };
-        self.core.wire.outbox.notify(StreamId::MAIN, ElicitationComplete::NAME, |out| {
+        let noted = self.act(self.wire.now, |calls, _| calls.elicitations.forget(elicitation_id));
+        let Some(task) = noted else { return };
+        self.wire.outbox.notify(StreamId::MAIN, ElicitationComplete::NAME, |out| {
             out.put("elicitationId", elicitation_id);
             if let Some(task) = task {
                 out.nest(Key::Meta.name(), |meta| write_related_task(meta, task));
@@ -251,48 +209,53 @@ impl ServerSession {
     /// Ends the session now. Every request that is owed a reply gets an error, and subscriptions
     /// end. Tasks and parked calls go on, for other sessions that share the store.
     pub fn close(&mut self, now: Now) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         self.drain_by = None;
         self.end_subscriptions();
-        self.core.close(&shutting_down());
+        self.incoming.close(&mut self.wire, &shutting_down());
     }
 
     /// Like [`Self::close`], and also fails the tasks and parked calls that run here.
     pub fn shut_down(&mut self, now: Now) {
         self.close(now);
-        self.core.abandon_all(&shutting_down());
+        self.act(now, |calls, turn| calls.abandon_all(turn, &shutting_down()));
     }
 
     /// The next operation for an [external store](ServerConfig::external_store).
     pub fn poll_store(&mut self) -> Option<StoreOp> {
-        self.core.flush();
-        self.core.records.poll_op()
+        self.incoming.poll_store(&mut self.wire)
     }
 
     /// Takes a reply or a notice from an external store.
     pub fn handle_store(&mut self, now: Now, event: StoreEvent) {
-        self.core.wire.set_time(now);
-        self.core.records.handle(self.core.wire.now, event);
+        self.wire.set_time(now);
+        self.incoming.handle_store(&self.wire, event);
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.core.input_ended
+        self.wire.input_ended
     }
 
     pub(crate) fn is_sending(&self, stream: StreamId) -> bool {
-        self.core.wire.outbox.is_open(stream)
+        self.wire.outbox.is_open(stream)
     }
 
     pub(crate) fn legacy_has(&self, feature: Feature) -> bool {
-        self.negotiation.legacy.as_ref().is_some_and(|client| client.revision.has(feature))
+        self.negotiation.legacy_client().is_some_and(|client| client.revision.has(feature))
     }
 
     pub(crate) fn limits(&self) -> &Limits {
-        &self.core.wire.settings.limits
+        &self.wire.settings.limits
     }
 
     pub(crate) fn ask_on_main(&mut self, on: bool) {
-        self.core.ask_on_main = on;
+        self.wire.ask_on_main = on;
+    }
+
+    #[inline]
+    fn act<T>(&mut self, now: Now, verb: impl FnOnce(&mut Calls, &mut Turn<'_>) -> T) -> T {
+        self.wire.set_time(now);
+        self.incoming.act(&mut self.wire, verb)
     }
 
     fn handle_frame(
@@ -304,41 +267,49 @@ impl ServerSession {
     ) {
         match frame {
             Frame::Request { id, method, params } => {
-                let address = self.core.wire.outbox.owe(id, stream, batch);
+                let address = self.wire.outbox.owe(id, stream, batch);
                 // Any request that is let in could keep its batch from being sent.
                 if batch.is_some()
-                    && let Err(busy) = self.core.wire.outbox.check_room(stream)
+                    && let Err(busy) = self.wire.outbox.check_room(stream)
                 {
-                    return self.core.wire.outbox.reply_error(&address, &busy);
+                    return self.wire.outbox.reply_error(&address, &busy);
                 }
-                match self.negotiate(address, method, params, origin) {
-                    Ok(Some(request)) => self.dispatch(request),
-                    Ok(None) => {}
-                    Err((address, error)) => self.core.wire.outbox.reply_error(&address, &error),
+                let wire = &mut self.wire;
+                if let Some(request) =
+                    self.negotiation.handle_request(wire, address, method, params, origin)
+                {
+                    self.dispatch(request);
                 }
             }
             Frame::Notification { method, params } => self.handle_notification(method, params),
             Frame::Response { id, result } => {
                 // A response to nothing is what a withdrawn question leaves behind.
                 if let Some(id) = id.and_then(|id| id.as_ours()) {
-                    self.core.handle_response(id, result.map_err(CallError::Rpc));
+                    self.incoming.handle_response(
+                        &mut self.wire,
+                        id,
+                        result.map_err(CallError::Rpc),
+                    );
                 }
             }
             Frame::Batch(frames) if self.legacy_has(Feature::Batches) => {
-                let batch = self.core.wire.outbox.begin_batch(stream);
+                let batch = self.wire.outbox.begin_batch(stream);
                 for frame in frames {
                     self.handle_frame(frame, stream, Some(batch), origin.clone());
                 }
-                self.core.wire.outbox.release_batch(batch);
+                self.wire.outbox.release_batch(batch);
             }
             Frame::Batch(frames) => {
                 let error = RpcError::invalid_request(NO_BATCHES);
                 for id in frames.iter().filter_map(Frame::answers) {
-                    self.core
-                        .handle_response(id, Err(CallError::PeerMisbehaved(NO_BATCHES.into())));
+                    self.incoming.handle_response(
+                        &mut self.wire,
+                        id,
+                        Err(CallError::PeerMisbehaved(NO_BATCHES.into())),
+                    );
                 }
                 self.misbehaved(NO_BATCHES);
-                self.core.wire.outbox.reply_unaddressed(stream, None, &error);
+                self.wire.outbox.reply_unaddressed(stream, None, &error);
             }
             Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
         }
@@ -348,14 +319,60 @@ impl ServerSession {
         let outcome = match &*request.method {
             Ping::NAME => Ok(()),
             SetLevel::NAME => {
-                request.parse().map(|SetLevel { level, .. }| self.core.log_level = level)
+                request.parse().map(|SetLevel { level, .. }| self.wire.log_level = level)
             }
-            Subscribe::NAME | Unsubscribe::NAME => self.set_subscribed(&request),
-            Discover::NAME => return self.discover(&request),
+            Subscribe::NAME | Unsubscribe::NAME => {
+                self.subscriptions.get_or_insert_default().set_subscribed(&self.wire, &request)
+            }
+            Discover::NAME => {
+                let result = negotiation::discovery(&self.wire.settings, request.peer.revision);
+                return request.reply(&mut self.wire, Ok(result), None);
+            }
             Listen::NAME => return self.listen(request),
-            _ => return self.core.handle_request(request),
+            _ => return self.incoming.handle_request(&mut self.wire, request),
         };
-        self.core.reply(&request, outcome.map(|()| EmptyResult::new().into()), None);
+        request.reply(&mut self.wire, outcome.map(|()| EmptyResult::new().into()), None);
+    }
+
+    fn listen(&mut self, request: Arc<Inbound>) {
+        let subscriptions = self.subscriptions.get_or_insert_default();
+        let mut filter = match subscriptions.admit(&self.wire, &request) {
+            Ok(filter) => filter,
+            Err(error) => return request.reply(&mut self.wire, Err(error), None),
+        };
+        let (mut tasks, mut seen) = (Vec::new(), Set::default());
+        if let Some(ids) = &mut filter.task_ids {
+            ids.retain(|id| {
+                let id = id.parse().ok().filter(|id| seen.insert(*id));
+                let waiter = id.and_then(|id| self.incoming.follow_task(&self.wire, &request, id));
+                tasks.extend(waiter);
+                waiter.is_some()
+            });
+        }
+        subscriptions.add(&mut self.wire, Listener { request, filter, tasks });
+    }
+
+    /// Returns whether `id` was that of a subscription.
+    fn cancel_subscription(&mut self, id: &RequestId) -> bool {
+        let Some(listener) = self.remove_listener(id) else { return false };
+        self.wire.outbox.forget(&listener.request.address);
+        true
+    }
+
+    fn end_subscriptions(&mut self) {
+        for id in self.subscriptions.as_ref().map(|all| all.listeners()).unwrap_or_default() {
+            if let Some(listener) = self.remove_listener(&id) {
+                listener.finish(&mut self.wire);
+            }
+        }
+    }
+
+    fn remove_listener(&mut self, id: &RequestId) -> Option<Listener> {
+        let listener = self.subscriptions.as_mut()?.remove(id)?;
+        for &task in &listener.tasks {
+            self.incoming.unfollow_task(&mut self.wire, task);
+        }
+        Some(listener)
     }
 
     fn handle_notification(&mut self, method: std::borrow::Cow<'static, str>, params: Body) {
@@ -363,12 +380,14 @@ impl ServerSession {
         match &*notification.method {
             Cancelled::NAME => match notification.parse::<Cancelled>() {
                 Some(cancelled) if self.cancel_subscription(&cancelled.request_id) => {}
-                Some(cancelled) => self.core.handle_cancelled(&cancelled.request_id),
+                Some(cancelled) => {
+                    self.incoming.handle_cancelled(&mut self.wire, &cancelled.request_id)
+                }
                 None => self.misbehaved("a cancellation names no request"),
             },
             // Our questions carry no progress token.
             Progress::NAME => {}
-            _ => self.core.events.push(ServerEvent::Notification(notification)),
+            _ => self.incoming.push_event(ServerEvent::Notification(notification)),
         }
     }
 
@@ -382,30 +401,32 @@ impl ServerSession {
         match (shape, id) {
             (Shape::Response | Shape::Empty, id) => {
                 if let Some(id) = id.and_then(|id| id.as_ours()) {
-                    self.core.handle_response(
+                    self.incoming.handle_response(
+                        &mut self.wire,
                         id,
                         Err(CallError::malformed("the response", &error.message)),
                     );
                 }
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, Some(id)) => {
-                let address = self.core.wire.outbox.owe(id, stream, batch);
-                return self.core.wire.outbox.reply_error(&address, &error);
+                let address = self.wire.outbox.owe(id, stream, batch);
+                return self.wire.outbox.reply_error(&address, &error);
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, None) => {
-                return self.core.wire.outbox.reply_unaddressed(stream, batch, &error);
+                return self.wire.outbox.reply_unaddressed(stream, batch, &error);
             }
             (Shape::Notification, _) => {}
         }
         // A stream of its own is an exchange that expects a verdict, even on these.
         if stream != StreamId::MAIN && batch.is_none() {
-            self.core.wire.outbox.reply_unaddressed(stream, None, &error);
+            self.wire.outbox.reply_unaddressed(stream, None, &error);
         }
     }
 
     fn misbehaved(&mut self, how: &str) {
-        if self.core.events.len() < MAX_EVENTS {
-            self.core.events.push(ServerEvent::PeerMisbehaved { how: Printable(how).to_string() });
+        if self.incoming.waiting_events() < MAX_EVENTS {
+            self.incoming
+                .push_event(ServerEvent::PeerMisbehaved { how: Printable(how).to_string() });
         }
     }
 }
@@ -416,72 +437,73 @@ impl Session for ServerSession {
     type Event = ServerEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.core.wire.settings.limits) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
-        self.core.wire.set_time(now);
-        if !self.core.input_ended {
+        self.wire.set_time(now);
+        if !self.wire.input_ended {
             self.handle_frame(message.frame, stream, None, message.origin);
         }
     }
 
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
-        self.core.wire.set_time(now);
+        self.wire.set_time(now);
         if stream != StreamId::MAIN {
-            self.drop_subscriptions_on(stream);
-            return self.core.handle_stream_closed(stream);
+            let listeners = self.subscriptions.as_ref().map(|all| all.listeners_on(stream));
+            for id in listeners.unwrap_or_default() {
+                self.cancel_subscription(&id);
+            }
+            return self.incoming.handle_stream_closed(&mut self.wire, stream);
         }
-        if let Some(last) = self.lines.finish(&self.core.wire.settings.limits) {
+        if let Some(last) = self.lines.finish(&self.wire.settings.limits) {
             self.handle_message(now, stream, last);
         }
-        if !self.core.input_ended {
-            self.drain_by =
-                Some(self.core.wire.now.after(self.core.wire.settings.limits.drain_timeout));
+        if !self.wire.input_ended {
+            self.drain_by = Some(self.wire.now.after(self.wire.settings.limits.drain_timeout));
             self.end_subscriptions();
-            self.core.end_input();
+            self.wire.input_ended = true;
+            self.act(now, Calls::handle_input_ended);
         }
     }
 
     fn handle_timeout(&mut self, now: Now) {
-        self.core.wire.set_time(now);
-        if self.drain_by.is_some_and(|at| at <= self.core.wire.now.mono) {
+        self.wire.set_time(now);
+        if self.drain_by.is_some_and(|at| at <= self.wire.now.mono) {
             self.close(now);
         }
-        self.core.handle_timeout();
+        self.incoming.handle_timeout(&mut self.wire);
     }
 
     fn poll_event(&mut self) -> Option<ServerEvent> {
-        self.core.poll_event()
+        self.incoming.poll_event(&mut self.wire)
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
-        self.core.flush();
-        self.core.wire.outbox.poll_ready()
+        self.incoming.flush(&mut self.wire);
+        self.wire.outbox.poll_ready()
     }
 
     fn poll_transmit(&mut self, stream: StreamId, out: &mut Vec<u8>) -> Option<Transmit> {
-        self.core.flush();
-        self.core.wire.outbox.poll_transmit(stream, out)
+        self.incoming.flush(&mut self.wire);
+        self.wire.outbox.poll_transmit(stream, out)
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
-        let drain_by = self.drain_by.filter(|_| !self.core.wire.outbox.owes_nothing());
-        earliest([drain_by, self.core.poll_timeout()])
+        let drain_by = self.drain_by.filter(|_| !self.wire.outbox.owes_nothing());
+        earliest([drain_by, self.incoming.poll_timeout(&self.wire)])
     }
 
     fn wants_read(&self) -> bool {
-        !self.core.input_ended
-            && !self.core.wire.outbox.is_backed_up(StreamId::MAIN)
-            && self.core.events.len() < MAX_EVENTS
+        !self.wire.input_ended
+            && !self.wire.outbox.is_backed_up(StreamId::MAIN)
+            && self.incoming.waiting_events() < MAX_EVENTS
     }
 
     fn is_drained(&self) -> bool {
-        self.core.input_ended
-            && self.core.wire.outbox.owes_nothing()
-            && !self.core.wire.outbox.has_output()
+        self.wire.input_ended && self.wire.outbox.owes_nothing() && !self.wire.outbox.has_output()
     }
 }
 

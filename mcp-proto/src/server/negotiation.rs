@@ -2,16 +2,17 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::ServerSession;
 use crate::{
     Capabilities, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
-    core::Inbound,
+    dialect::{Dialect, Scope},
     fit::Fit,
+    incoming::Inbound,
     message::Origin,
     method::{Rule, Side},
     rpc::{Body, Key},
+    settings::Settings,
     types::*,
-    wire::Address,
+    wire::{Address, Wire},
 };
 
 const IDENTITY: [Key; 3] = [Key::Revision, Key::ClientCapabilities, Key::ClientInfo];
@@ -22,13 +23,96 @@ type Identity = [Option<String>; IDENTITY.len()];
 #[derive(Debug, Default)]
 pub(super) struct Negotiation {
     /// The client that sent `initialize`.
-    pub(super) legacy: Option<Arc<Peer>>,
+    legacy: Option<Arc<Peer>>,
     /// The last modern client. Clients repeat themselves, and comparing bytes is much cheaper than
     /// parsing them.
     recent: Option<(Box<Identity>, Arc<Peer>)>,
 }
 
 impl Negotiation {
+    pub(super) fn legacy_client(&self) -> Option<&Peer> {
+        self.legacy.as_deref()
+    }
+
+    /// Lets a request in, unless it is refused or is part of the handshake. Those are answered here.
+    #[inline]
+    pub(super) fn handle_request(
+        &mut self,
+        wire: &mut Wire,
+        address: Address,
+        method: Cow<'static, str>,
+        params: Body,
+        origin: Origin,
+    ) -> Option<Arc<Inbound>> {
+        let Wire { settings, outbox, .. } = wire;
+        if let Some(outcome) = self.shake_hands(settings, &method, &params) {
+            match outcome {
+                Ok(result) => outbox.reply(&address, |out| out.spread_raw(&result, |_| true)),
+                Err(error) => outbox.reply_error(&address, &error),
+            }
+            return None;
+        }
+
+        let admitted = self.client_of(&params, settings.revisions).and_then(|peer| {
+            let rule = Rule::check(&method, Side::Client, peer.revision, &settings.capabilities)
+                .map_err(|_| RpcError::method_not_found(&method))?;
+            let wants_task = rule.wants_task(&params, peer.revision, &settings.capabilities)?;
+            let dialect = Dialect::of(peer.revision);
+            let log_level = match dialect.scope {
+                Scope::Request => params.parse(Key::LogLevel).map_err(RpcError::invalid_params)?,
+                Scope::Session => None,
+            };
+            Ok((peer, dialect, rule, wants_task, log_level))
+        });
+        let (peer, dialect, rule, wants_task, log_level) =
+            admitted.inspect_err(|error| outbox.reply_error(&address, error)).ok()?;
+        let request =
+            Inbound { address, method, rule, params, peer, dialect, origin, log_level, wants_task };
+        Some(request.into())
+    }
+
+    /// The outcome of a request that needs no revision to have been agreed, if this is one.
+    #[inline]
+    fn shake_hands(
+        &mut self,
+        settings: &Settings,
+        method: &str,
+        params: &Body,
+    ) -> Option<Result<Json, RpcError>> {
+        let has_handshake = || settings.revisions.and(Revisions::LEGACY).newest().is_some();
+        match method {
+            _ if params.has(Key::Revision) => None,
+            Initialize::NAME => Some(self.initialize(settings, params)),
+            Ping::NAME if has_handshake() => Some(Ok(Json::default())),
+            _ => None,
+        }
+    }
+
+    fn initialize(&mut self, settings: &Settings, params: &Body) -> Result<Json, RpcError> {
+        if self.legacy.is_some() {
+            return Err(RpcError::invalid_request("this session has been initialized already"));
+        }
+        let Initialize { protocol_version, capabilities, client_info, .. } =
+            params.json().parse().map_err(|error| {
+                RpcError::invalid_params(format!("bad parameters for `initialize`: {error}"))
+            })?;
+
+        // A client asks for its newest, so the best offer is the newest that is not beyond that.
+        let legacy = settings.revisions.and(Revisions::LEGACY);
+        let requested = protocol_version.parse::<Revision>().ok();
+        let revision = legacy.iter().find(|ours| Some(*ours) <= requested).or(legacy.newest());
+        let revision = revision
+            .ok_or_else(|| RpcError::unsupported_revision(&protocol_version, settings.revisions))?;
+        self.legacy = Some(Peer::new(revision, &capabilities, Some(client_info)).into());
+
+        let capabilities = settings.capabilities.declared_in(revision);
+        let mut result =
+            InitializeResult::new(revision.as_str(), capabilities, settings.info.clone());
+        result.server_info.fit(revision);
+        result.instructions.clone_from(&settings.instructions);
+        Ok(Json::encode(&result))
+    }
+
     fn client_of(&mut self, params: &Body, spoken: Revisions) -> Result<Arc<Peer>, RpcError> {
         let is_same = |(known, key): (&Option<String>, Key)| known.as_deref() == params.raw(key);
         match (&self.legacy, &self.recent) {
@@ -74,91 +158,11 @@ impl Negotiation {
     }
 }
 
-impl ServerSession {
-    /// Returns the request unless it was part of the handshake, and has been answered.
-    #[inline]
-    pub(super) fn negotiate(
-        &mut self,
-        address: Address,
-        method: Cow<'static, str>,
-        params: Body,
-        origin: Origin,
-    ) -> Result<Option<Arc<Inbound>>, (Address, RpcError)> {
-        let settings = &self.core.wire.settings;
-        if !params.has(Key::Revision) {
-            let has_handshake = settings.revisions.and(Revisions::LEGACY).newest().is_some();
-            let outcome = match &*method {
-                Initialize::NAME => Some(self.initialize(&params)),
-                Ping::NAME if has_handshake => Some(Ok(Json::default())),
-                _ => None,
-            };
-            if let Some(outcome) = outcome {
-                let result = outcome.map_err(|error| (address.clone(), error))?;
-                self.core.wire.outbox.reply(&address, |out| out.spread_raw(&result, |_| true));
-                return Ok(None);
-            }
-        }
-
-        let settings = &self.core.wire.settings;
-        let admitted = self.negotiation.client_of(&params, settings.revisions).and_then(|peer| {
-            let rule = Rule::check(&method, Side::Client, peer.revision, &settings.capabilities)
-                .map_err(|_| RpcError::method_not_found(&method))?;
-            let wants_task = rule.wants_task(&params, peer.revision, &settings.capabilities)?;
-            let log_level = match peer.revision.is_modern() {
-                true => params.parse(Key::LogLevel).map_err(RpcError::invalid_params)?,
-                false => None,
-            };
-            Ok((peer, rule, wants_task, log_level))
-        });
-        match admitted {
-            Ok((peer, rule, wants_task, log_level)) => Ok(Some(Arc::new(Inbound {
-                address,
-                method,
-                rule,
-                params,
-                peer,
-                origin,
-                log_level,
-                wants_task,
-            }))),
-            Err(error) => Err((address, error)),
-        }
-    }
-
-    pub(super) fn discover(&mut self, request: &Inbound) {
-        let settings = &self.core.wire.settings;
-        let result = Json::object(|result| {
-            result.put("supportedVersions", &settings.revisions.names());
-            result.put("capabilities", &settings.capabilities.declared_in(request.peer.revision));
-            result.put_some("instructions", settings.instructions.as_ref());
-        });
-        self.core.reply(request, Ok(Reply::raw(result)), None);
-    }
-
-    fn initialize(&mut self, params: &Body) -> Result<Json, RpcError> {
-        if self.negotiation.legacy.is_some() {
-            return Err(RpcError::invalid_request("this session has been initialized already"));
-        }
-        let Initialize { protocol_version, capabilities, client_info, .. } =
-            params.json().parse().map_err(|error| {
-                RpcError::invalid_params(format!("bad parameters for `initialize`: {error}"))
-            })?;
-
-        // A client asks for its newest, so the best offer is the newest that is not beyond that.
-        let settings = &self.core.wire.settings;
-        let legacy = settings.revisions.and(Revisions::LEGACY);
-        let requested = protocol_version.parse::<Revision>().ok();
-        let revision = legacy.iter().find(|ours| Some(*ours) <= requested).or(legacy.newest());
-        let revision = revision
-            .ok_or_else(|| RpcError::unsupported_revision(&protocol_version, settings.revisions))?;
-        self.negotiation.legacy =
-            Some(Peer::new(revision, &capabilities, Some(client_info)).into());
-
-        let capabilities = settings.capabilities.declared_in(revision);
-        let mut result =
-            InitializeResult::new(revision.as_str(), capabilities, settings.info.clone());
-        result.server_info.fit(revision);
-        result.instructions.clone_from(&settings.instructions);
-        Ok(Json::encode(&result))
-    }
+/// The result of `server/discover`.
+pub(super) fn discovery(settings: &Settings, revision: Revision) -> Reply {
+    Reply::raw(Json::object(|result| {
+        result.put("supportedVersions", &settings.revisions.names());
+        result.put("capabilities", &settings.capabilities.declared_in(revision));
+        result.put_some("instructions", settings.instructions.as_ref());
+    }))
 }

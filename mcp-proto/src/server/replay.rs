@@ -1,5 +1,8 @@
 use super::ServerSession;
-use crate::{CallId, Json};
+use crate::{
+    CallId, Json,
+    replay::{Recalled, Subject},
+};
 
 /// Calls of which nothing is kept between rounds. These need the `replay` feature.
 impl ServerSession {
@@ -10,28 +13,37 @@ impl ServerSession {
     /// retry is a new call, on any server with the keys. Handle it from the top: a question that is
     /// the same as one before is answered at once.
     pub fn replay(&mut self, call: CallId) {
-        self.core.replay(call);
+        self.act(self.wire.now, |calls, turn| calls.replay(turn.wire, call));
     }
 
     /// What an earlier round [remembered](Self::remember) under `key`. Each value is given once, in
     /// the order in which they were remembered.
     pub fn recall(&mut self, call: CallId, key: &str) -> Option<Json> {
-        self.core.recall(call, key)
+        self.act(self.wire.now, |calls, _| {
+            match calls.journal(call)?.recall(&Subject::memo(key), |_| true)? {
+                Recalled::Value(value) => Some(value),
+                Recalled::TimedOut => None,
+            }
+        })
     }
 
     /// Keeps a value for the later rounds of a call that is replayed.
     pub fn remember(&mut self, call: CallId, key: &str, value: &Json) {
-        self.core.remember(call, key, value);
+        self.act(self.wire.now, |calls, _| {
+            if let Some(journal) = calls.journal(call) {
+                journal.remember(Subject::memo(key), value);
+            }
+        });
     }
 
     /// Keeps such a call from ending while work is under way whose result is to be remembered. Its
     /// questions wait until each hold has been [released](Self::release_round).
     pub fn hold_round(&mut self, call: CallId) {
-        self.core.hold_round(call, true);
+        self.act(self.wire.now, |calls, _| calls.hold_round(call, 1));
     }
 
     /// Undoes one [`Self::hold_round`].
     pub fn release_round(&mut self, call: CallId) {
-        self.core.hold_round(call, false);
+        self.act(self.wire.now, |calls, _| calls.hold_round(call, -1));
     }
 }

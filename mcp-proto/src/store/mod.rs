@@ -8,20 +8,16 @@
 //!
 //! A store may be slow, may fail, and may lose notices. It needs no knowledge of the protocol.
 
+pub(crate) use self::record::{Access, Asked, Op, OriginalRequest, Outcome, Rejection};
 pub use self::{
     memory::{MemoryLimits, MemoryStore, StoreFull},
     record::{InvalidRecord, Record, RecordId},
     watchers::Watchers,
 };
-pub(crate) use self::{
-    record::{Access, Op, Origin, Outcome, Posed, Rejection},
-    records::{RecordEvent, Records},
-};
 use crate::{Json, Principal};
 
 mod memory;
 mod record;
-mod records;
 mod watchers;
 
 /// What a session asks of its store.
@@ -93,4 +89,4 @@ pub enum StoreEvent {
 
 /// Ties a reply to its [`StoreOp`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct OpId(u64);
+pub struct OpId(pub(crate) u64);

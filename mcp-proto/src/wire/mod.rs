@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 pub(crate) use self::outbox::{Address, BatchId, Outbox};
 use crate::{
-    CallError, Json, Now, RpcError, json::Object, rpc::Key, settings::Settings, store::RecordId,
+    CallError, Json, Now, RpcError, StreamId, json::Object, rpc::Key, settings::Settings,
+    store::RecordId, types::LogLevel,
 };
 
 mod outbox;
@@ -14,9 +15,30 @@ pub(crate) struct Wire {
     pub(crate) settings: Arc<Settings>,
     pub(crate) now: Now,
     pub(crate) outbox: Outbox,
+    /// Nothing more will be read, so no question can be answered.
+    pub(crate) input_ended: bool,
+    /// Questions that are requests go on the main stream, not on that of their call.
+    pub(crate) ask_on_main: bool,
+    /// The lowest level of log message that a client has asked for, if that holds for the session.
+    pub(crate) log_level: LogLevel,
 }
 
 impl Wire {
+    pub(crate) fn new(settings: Arc<Settings>, stream_per_message: bool) -> Self {
+        Self {
+            outbox: Outbox::new(&settings.limits, stream_per_message),
+            settings,
+            now: Now::default(),
+            input_ended: false,
+            ask_on_main: false,
+            log_level: LogLevel::Info,
+        }
+    }
+
+    pub(crate) fn stream_for_questions(&self, own: StreamId) -> StreamId {
+        if self.ask_on_main { StreamId::MAIN } else { own }
+    }
+
     /// Threads may read the clock in one order and take the session's lock in another.
     pub(crate) fn set_time(&mut self, now: Now) {
         if now.mono >= self.now.mono {

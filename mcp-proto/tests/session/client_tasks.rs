@@ -48,6 +48,15 @@ fn rpc(w: &mut World, job: CallId, method: &str, params: &Value) -> Result<Value
     outcome(w, ask)
 }
 
+/// The code with which the client refuses a request, and what the server makes of that.
+fn refusal(w: &mut World, job: CallId, method: &str, params: &Value) -> (i64, CallError) {
+    w.drive();
+    let before = w.pair.client_sent.len();
+    let ask = ask(w, job, method, params);
+    let error = w.answered(ask).unwrap_err();
+    (value(&w.pair.client_sent[before])["error"]["code"].as_i64().unwrap(), error)
+}
+
 #[test]
 fn a_server_gets_lists_and_awaits_a_clients_task() {
     let table: [(_, Answer); 2] = [
@@ -67,7 +76,10 @@ fn a_server_gets_lists_and_awaits_a_clients_task() {
             let related = json!({ "_meta": { RELATED_TASK: id } });
             assert_has(&outcome(w, wait).unwrap(), merged(value(&answer.to_json()), related));
             assert_eq!(w.client_sent(TaskStatusChanged::NAME)[0]["status"], "completed");
-            assert_eq!(rpc(w, job, "tasks/cancel", &id), Err(-32602));
+            assert_matches!(
+                refusal(w, job, "tasks/cancel", &id),
+                (-32602, CallError::TaskFinished { .. })
+            );
             w.complete(call, job);
         });
     });
@@ -91,7 +103,7 @@ fn a_refusal_fails_the_task_and_is_its_result() {
         let (id, input) = create(w, job, sample_as_task());
         w.refuse(input, RpcError::user_rejected());
         assert_eq!(rpc(w, job, "tasks/get", &id).unwrap()["status"], "failed");
-        assert_eq!(rpc(w, job, "tasks/result", &id), Err(-1));
+        assert_matches!(refusal(w, job, "tasks/result", &id), (-1, CallError::TaskFailed { .. }));
         w.complete(call, job);
     });
 }
@@ -108,7 +120,7 @@ fn a_clients_task_outlives_its_call_until_it_expires() {
         assert_eq!(w.withdrawn(), input);
 
         let (call, job) = w.start();
-        assert_eq!(rpc(w, job, "tasks/get", &id), Err(-32602));
+        assert_matches!(refusal(w, job, "tasks/get", &id), (-32602, CallError::TaskNotFound(_)));
         w.complete(call, job);
     });
 }
@@ -137,28 +149,45 @@ fn a_client_that_runs_no_tasks_answers_as_if_none_was_asked_for() {
 #[test]
 fn replies_about_a_clients_task_resolve_to_typed_errors() {
     use CallError::*;
-    let refused = || Err(Rpc(RpcError::invalid_params("no")));
-    let task = |status| Some(Ok(json!({ "taskId": "a", "status": status }).into()));
-    let resolve = |reply: TaskReply, follow_up: Option<_>| {
-        assert_eq!(reply.needs_follow_up(), follow_up.is_some());
-        reply.resolve("a", follow_up)
+    let no = || RpcError::invalid_params("no");
+    let refused = || json!({ "error": no() });
+    let task = |status| Some(json!({ "result": { "taskId": "a", "status": status } }));
+    let (gone, cancelled) = (Err(TaskNotFound("a".into())), Err(TaskCancelled("a".into())));
+    let resolve = |method, reply: Value, follow_up: Option<Value>| {
+        let mut server = Raw::new(ServerSession::new(server()));
+        server.rpc("initialize", initialize(LEGACY.as_str(), json!({ "tasks": { "cancel": {} } })));
+        let call = server.call(1, json!({}));
+        server.ask(call, Question::from_request(method, &json!({ "taskId": "a" }).into()).unwrap());
+        let replies = [(method, reply)].into_iter().chain(follow_up.map(|it| ("tasks/get", it)));
+        for (method, mut reply) in replies {
+            let request = server.expect(method);
+            assert_eq!(request["params"], json!({ "taskId": "a" }));
+            reply["id"] = request["id"].clone();
+            server.send(reply);
+        }
+        server.expect_silence();
+        let answer = server.event(|event| match event {
+            ServerEvent::Answered { answer, .. } => Some(answer.clone()),
+            _ => None,
+        });
+        answer.map(|answer| answer.to_json())
     };
 
-    let (gone, cancelled) = (Err(TaskNotFound("a".into())), Err(TaskCancelled("a".into())));
     let table = [
-        (TaskReply::Get(refused()), None, gone.clone()),
-        (TaskReply::Result(refused()), Some(refused()), gone.clone()),
-        (TaskReply::Cancel(refused()), Some(refused()), gone),
-        (TaskReply::Result(refused()), task("cancelled"), cancelled.clone()),
-        (TaskReply::Result(Ok(Json::default())), task("cancelled"), cancelled),
-        (TaskReply::Result(Ok(yes_json().into())), None, Ok(yes_json().into())),
-        (TaskReply::Result(Err(Cancelled)), None, Err(Cancelled)),
-        (TaskReply::Cancel(refused()), task("working"), refused()),
+        ("tasks/get", refused(), None, gone.clone()),
+        ("tasks/result", refused(), Some(refused()), gone.clone()),
+        ("tasks/cancel", refused(), Some(refused()), gone),
+        ("tasks/result", refused(), task("cancelled"), cancelled.clone()),
+        ("tasks/result", json!({ "result": {} }), task("cancelled"), cancelled),
+        ("tasks/result", json!({ "result": yes_json() }), None, Ok(yes_json().into())),
+        ("tasks/cancel", refused(), task("working"), Err(Rpc(no()))),
     ];
-    cases(table, |(reply, follow_up, expected)| assert_eq!(resolve(reply, follow_up), expected));
-    assert_matches!(resolve(TaskReply::Result(refused()), task("failed")), Err(TaskFailed { error, .. }) if error.message == "no");
+    cases(table, |(method, reply, follow_up, expected)| {
+        assert_eq!(resolve(method, reply, follow_up), expected)
+    });
+    assert_matches!(resolve("tasks/result", refused(), task("failed")), Err(TaskFailed { error, .. }) if error.message == "no");
     assert_matches!(
-        resolve(TaskReply::Cancel(refused()), task("failed")),
+        resolve("tasks/cancel", refused(), task("failed")),
         Err(TaskFinished { status: TaskStatus::Failed, .. })
     );
 }

@@ -1,11 +1,12 @@
 //! The only ways in which a record changes, and who may ask for each.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{Origin, Outcome, Record, Slot, State};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Asked, OriginalRequest, Outcome, Record, Slot, Stage};
 use crate::{
-    Json, Limits, Principal, Question, Revision, RpcError, collections::push_sparingly,
-    rpc::Quoted, types::TaskStatus,
+    Json, Limits, Principal, Revision, RpcError, dialect::Dialect, rpc::Quoted, types::TaskStatus,
 };
 
 impl Record {
@@ -42,7 +43,7 @@ impl Record {
             Op::Relay { key, result } => {
                 let at =
                     self.0.questions.iter().position(|slot| slot.key == *key && slot.is_open());
-                at.map(|at| self.edit().questions[at].state = State::Answered(result.clone()))
+                at.map(|at| self.edit().questions[at].state = Stage::Answered(result.clone()))
                     .is_some()
             }
             Op::Ask { open, nonce, .. } => self.ask(open, *nonce),
@@ -72,9 +73,9 @@ impl Record {
             Op::Read(by) | Op::Follow(by) | Op::Update(by, _) | Op::Cancel(by) => {
                 self.is_task_of(by)
             }
-            Op::Resume { by, origin, nonce, .. } => {
+            Op::Resume { by, original, nonce, .. } => {
                 self.0.owner == by.principal
-                    && self.0.origin.as_ref() == Some(origin)
+                    && self.0.origin.as_deref() == Some(original)
                     && self.0.questions.iter().any(|slot| slot.nonce == *nonce)
             }
             _ => true,
@@ -83,52 +84,48 @@ impl Record {
     }
 
     pub(crate) fn is_task_of(&self, by: &Access) -> bool {
-        let same_era = self.0.protocol.is_modern() == by.revision.is_modern();
-        self.0.is_task && same_era && self.0.owner == by.principal
+        let same_style = self.style() == Dialect::of(by.revision).tasks;
+        self.0.is_task && same_style && self.0.owner == by.principal
     }
 
     /// Takes the answers to the first `shown` questions, all or none. Other keys are not parsed.
     fn answer_all(&mut self, answers: &Json, shown: usize) -> Result<bool, Rejection> {
-        let mut found = vec![None; shown];
+        let mut found: SmallVec<[Option<Json>; 1]> = smallvec![None; shown];
         answers.for_each_member(|key, answer| {
-            let is_asked = |slot: &Slot| slot.key == key && slot.is_open();
+            let is_asked = |slot: &Slot| *slot.key == *key && slot.is_open();
             if let Some(at) = self.0.questions[..shown].iter().position(is_asked) {
                 found[at] = Some(answer);
             }
         });
-        let found = (0..).zip(found).filter_map(|(at, answer)| Some((at, answer?)));
-        let found = found.collect::<Vec<(usize, _)>>();
+        for (Slot { key, state, .. }, answer) in self.0.questions.iter().zip(&found) {
+            if let (Stage::Open(asked), Some(answer)) = (state, answer) {
+                let bad = |error| Rejection::BadAnswer(format!("under {}: {error}", Quoted(key)));
+                asked.read_answer(answer).map_err(bad)?;
+            }
+        }
 
-        for (at, answer) in &found {
-            let Slot { key, state: State::Open { method, params }, .. } = &self.0.questions[*at]
-            else {
-                continue;
-            };
-            Question::from_own(method, params)
-                .and_then(|question| question.read_answer(answer))
-                .map_err(|error| Rejection::BadAnswer(format!("under {}: {error}", Quoted(key))))?;
+        let mut changed = false;
+        for (at, answer) in found.into_iter().enumerate() {
+            let Some(answer) = answer else { continue };
+            self.edit().questions[at].state = Stage::Answered(Ok(answer));
+            changed = true;
         }
-        let any = !found.is_empty();
-        for (at, answer) in found {
-            self.edit().questions[at].state = State::Answered(Ok(answer));
-        }
-        Ok(any)
+        Ok(changed)
     }
 
     /// Makes the questions those of `open`. Any other has been withdrawn, or its answer taken.
-    fn ask(&mut self, open: &[Posed], nonce: u64) -> bool {
+    fn ask(&mut self, open: &[(Arc<str>, Arc<Asked>)], nonce: u64) -> bool {
         let questions = &mut self.edit().questions;
         let mut changed = false;
-        for slot in questions.iter_mut().filter(|slot| !matches!(slot.state, State::Closed)) {
-            if !open.iter().any(|posed| posed.key == slot.key) {
-                slot.state = State::Closed;
+        for slot in questions.iter_mut().filter(|slot| !matches!(slot.state, Stage::Closed)) {
+            if !open.iter().any(|(key, _)| *key == slot.key) {
+                slot.state = Stage::Closed;
                 changed = true;
             }
         }
-        for Posed { key, method, params } in open {
+        for (key, asked) in open {
             if !questions.iter().any(|slot| slot.key == *key) {
-                let state = State::Open { method: method.clone(), params: params.clone() };
-                push_sparingly(questions, Slot { key: key.clone(), nonce, state });
+                questions.push(Slot { key: key.clone(), nonce, state: Stage::Open(asked.clone()) });
                 changed = true;
             }
         }
@@ -137,7 +134,9 @@ impl Record {
 
     fn finish(&mut self, outcome: Outcome) -> bool {
         let data = self.edit();
-        data.questions.iter_mut().for_each(|slot| slot.state = State::Closed);
+        for slot in &mut data.questions {
+            slot.state = Stage::Closed;
+        }
         data.message = match &outcome {
             Outcome::Error(error) => Some(error.message.clone()),
             Outcome::Result { .. } | Outcome::Cancelled => None,
@@ -164,14 +163,6 @@ impl Record {
     }
 }
 
-/// A question as it goes on the wire.
-#[derive(Clone, Debug)]
-pub(crate) struct Posed {
-    pub(crate) key: String,
-    pub(crate) method: String,
-    pub(crate) params: Json,
-}
-
 /// Who is asking.
 #[derive(Clone, Debug)]
 pub(crate) struct Access {
@@ -189,20 +180,20 @@ pub(crate) enum Op {
     Cancel(Access),
     Resume {
         by: Access,
-        origin: Origin,
+        original: OriginalRequest,
         nonce: u64,
         answers: Option<Json>,
         declared: Option<Json>,
     },
     // For a peer that has been let in already.
     Relay {
-        key: String,
+        key: Arc<str>,
         result: Result<Json, RpcError>,
     },
     Abandon,
     // For the home.
     Ask {
-        open: Vec<Posed>,
+        open: SmallVec<[(Arc<str>, Arc<Asked>); 1]>,
         nonce: u64,
         patience: Duration,
     },

@@ -3,11 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-pub(crate) use self::change::{Access, Op, Posed, Rejection};
 pub use self::id::RecordId;
-use crate::{Json, Principal, Revision, RpcError, types::Millis};
+pub(crate) use self::{
+    asked::Asked,
+    change::{Access, Op, Rejection},
+};
+use crate::{Json, Principal, Revision, RpcError, dialect::TaskStyle, types::Millis};
 
+mod asked;
 mod change;
 mod id;
 mod view;
@@ -26,12 +31,12 @@ struct Data {
     owner: Option<Principal>,
     protocol: Revision,
     /// A call that parked keeps this even if it becomes a task, for a retry that is repeated.
-    origin: Option<Origin>,
+    origin: Option<Arc<OriginalRequest>>,
     /// The capabilities of the latest retry that brought answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     declared: Option<Json>,
     is_task: bool,
-    questions: Vec<Slot>,
+    questions: SmallVec<[Slot; 1]>,
     outcome: Option<Outcome>,
     message: Option<String>,
     created: Millis,
@@ -59,7 +64,7 @@ impl Record {
 
     /// Whose list it belongs in, if anyone's. Neither this nor such a record's expiry ever changes.
     pub fn listed_for(&self) -> Option<&Principal> {
-        self.0.owner.as_ref().filter(|_| self.0.is_task && !self.0.protocol.is_modern())
+        self.0.owner.as_ref().filter(|_| self.0.is_task && self.style() == TaskStyle::Requested)
     }
 
     /// The record as bytes.
@@ -85,7 +90,7 @@ impl Record {
     pub(crate) fn new(
         id: RecordId,
         by: Access,
-        origin: Option<Origin>,
+        origin: Option<OriginalRequest>,
         now: Duration,
         ttl: Duration,
     ) -> Self {
@@ -96,9 +101,9 @@ impl Record {
             owner: by.principal,
             protocol: by.revision,
             is_task: origin.is_none(),
-            origin,
+            origin: origin.map(Arc::new),
             declared: None,
-            questions: Vec::new(),
+            questions: SmallVec::new(),
             outcome: None,
             message: None,
             created: now.into(),
@@ -109,7 +114,7 @@ impl Record {
     }
 
     /// For the home: extends the lease once a quarter of it has gone.
-    pub(super) fn renew(&mut self, now: Duration, lease: Duration) -> bool {
+    pub(crate) fn renew(&mut self, now: Duration, lease: Duration) -> bool {
         let due = self.0.lease < Some(now.saturating_add(lease - lease / 4).into());
         let renew = due && self.0.outcome.is_none();
         if renew {
@@ -130,11 +135,11 @@ impl Record {
     }
 
     /// When a reader would first find its lease lapsed.
-    pub(super) fn lapses_at(&self) -> Option<Duration> {
+    pub(crate) fn lapses_at(&self) -> Option<Duration> {
         self.0.lease.map(|lease| Millis(lease.0.saturating_add(1)).into())
     }
 
-    pub(super) fn advance_revision(&mut self) {
+    pub(crate) fn advance_revision(&mut self) {
         self.edit().revision = self.0.revision.saturating_add(1);
     }
 
@@ -147,9 +152,10 @@ impl Record {
         let len = |json: &Json| json.held_bytes() + BLOCK;
         let error = |error: &RpcError| error.message.len() + error.data.as_ref().map_or(0, len);
         let slot = |slot: &Slot| match &slot.state {
-            State::Open { params: json, .. } | State::Answered(Ok(json)) => len(json),
-            State::Answered(Err(refusal)) => error(refusal),
-            State::Closed => 0,
+            Stage::Open(asked) => len(&asked.params) + size_of::<Asked>() + BLOCK,
+            Stage::Answered(Ok(json)) => len(json),
+            Stage::Answered(Err(refusal)) => error(refusal),
+            Stage::Closed => 0,
         } + slot.key.len() + BLOCK;
         let outcome = match &self.0.outcome {
             Some(Outcome::Result { result, .. }) => len(result),
@@ -159,7 +165,7 @@ impl Record {
         let origin = self.0.origin.iter().flat_map(|origin| [&origin.target, &origin.arguments]);
         let origin = origin.chain([&self.0.declared]).flatten().map(len).sum::<usize>();
         let questions = self.0.questions.iter().map(slot).sum::<usize>()
-            + self.0.questions.capacity() * size_of::<Slot>();
+            + (self.0.questions.capacity() - 1) * size_of::<Slot>();
         let message = self.0.message.as_ref().map_or(0, String::len);
         INDEXES + size_of::<Data>() + BLOCK + origin + questions + outcome + message
     }
@@ -171,21 +177,21 @@ impl Record {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Slot {
-    key: String,
+    key: Arc<str>,
     /// The random part of the request state of the round that first showed it.
     nonce: u64,
-    state: State,
+    state: Stage,
 }
 
 impl Slot {
     fn is_open(&self) -> bool {
-        matches!(self.state, State::Open { .. })
+        matches!(self.state, Stage::Open(_))
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum State {
-    Open { method: String, params: Json },
+enum Stage {
+    Open(Arc<Asked>),
     Answered(Result<Json, RpcError>),
     Closed,
 }
@@ -199,7 +205,7 @@ pub(crate) enum Outcome {
 
 /// The request that a call parked on. Every retry must repeat it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
+pub(crate) struct OriginalRequest {
     pub(crate) method: String,
     pub(crate) target: Option<Json>,
     pub(crate) arguments: Option<Json>,

@@ -1,9 +1,12 @@
 //! What a session shows of a record.
 
-use super::{Outcome, Record, Slot, State};
+use std::sync::Arc;
+
+use super::{Asked, Outcome, Record, Slot, Stage};
 use crate::{
     Json, Limits, RpcError,
     collections::digest,
+    dialect::{Dialect, TaskStyle},
     json::Object,
     types::{Millis, TaskStatus},
 };
@@ -13,8 +16,8 @@ impl Record {
         self.0.is_task
     }
 
-    pub(crate) fn is_modern(&self) -> bool {
-        self.0.protocol.is_modern()
+    pub(crate) fn style(&self) -> TaskStyle {
+        Dialect::of(self.0.protocol).tasks
     }
 
     pub(crate) fn declared(&self) -> Option<&Json> {
@@ -28,7 +31,11 @@ impl Record {
     /// The status is derived, so no change can make an illegal transition.
     pub(crate) fn status(&self) -> TaskStatus {
         match &self.0.outcome {
-            Some(Outcome::Result { is_error: true, .. }) if !self.is_modern() => TaskStatus::Failed,
+            Some(Outcome::Result { is_error: true, .. })
+                if self.style() == TaskStyle::Requested =>
+            {
+                TaskStatus::Failed
+            }
             Some(Outcome::Result { .. }) => TaskStatus::Completed,
             Some(Outcome::Error(_)) => TaskStatus::Failed,
             Some(Outcome::Cancelled) => TaskStatus::Cancelled,
@@ -37,17 +44,17 @@ impl Record {
         }
     }
 
-    /// The key, method and parameters of each question that waits for its answer.
-    pub(crate) fn open_questions(&self) -> impl Iterator<Item = (&str, &str, &Json)> {
+    /// The questions that wait for their answers, with their keys.
+    pub(crate) fn open_questions(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<Asked>)> {
         self.0.questions.iter().filter_map(|slot| match &slot.state {
-            State::Open { method, params } => Some((slot.key.as_str(), method.as_str(), params)),
+            Stage::Open(asked) => Some((&slot.key, asked)),
             _ => None,
         })
     }
 
-    pub(crate) fn answers(&self) -> impl Iterator<Item = (&str, &Result<Json, RpcError>)> {
+    pub(crate) fn answers(&self) -> impl Iterator<Item = (&Arc<str>, &Result<Json, RpcError>)> {
         self.0.questions.iter().filter_map(|slot| match &slot.state {
-            State::Answered(result) => Some((slot.key.as_str(), result)),
+            Stage::Answered(result) => Some((&slot.key, result)),
             _ => None,
         })
     }
@@ -66,9 +73,9 @@ impl Record {
 
     /// Writes the members of a task, in its own dialect.
     pub(crate) fn write_task(&self, task: &mut Object<'_>, limits: &Limits) {
-        let (ttl, poll_interval) = match self.is_modern() {
-            true => ("ttlMs", "pollIntervalMs"),
-            false => ("ttl", "pollInterval"),
+        let (ttl, poll_interval) = match self.style() {
+            TaskStyle::Extension => ("ttlMs", "pollIntervalMs"),
+            TaskStyle::Requested => ("ttl", "pollInterval"),
         };
         task.put("taskId", &self.0.id);
         task.put("status", &self.status());

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use mcp_proto::{Answer, Ask, CallError, Method, Question, TaskReply, types::*};
+use mcp_proto::{Answer, Ask, CallError, Method, Question, types::*};
 use serde::de::DeserializeOwned;
 
 use super::Context;
@@ -151,10 +151,7 @@ impl<T> ClientTask<T> {
 
     /// Waits for the answer, and checks it against the question.
     pub async fn result(&self) -> Result<T, CallError> {
-        let result = self
-            .cx
-            .ask_about_task(GetTaskResult::NAME, TaskReply::Result, self.id(), self.timeout)
-            .await?;
+        let result = self.cx.ask_about_task(GetTaskResult::NAME, self.id(), self.timeout).await?;
         self.cx.disclose(self.question.read_answer(&result).and_then(self.read))
     }
 }

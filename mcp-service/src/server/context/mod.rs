@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
-    Notification, Peer, Principal, Question, Revision, RpcError, TaskReply, TraceContext, types::*,
+    Notification, Peer, Principal, Question, Revision, RpcError, TraceContext, types::*,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -114,14 +114,14 @@ impl Context {
 
     /// The state of a task that the client runs: see [`Asking::into_task`].
     pub async fn get_task_info(&self, task_id: &str) -> Result<Task, CallError> {
-        let task = self.ask_about_task(GetTask::NAME, TaskReply::Get, task_id, None).await?;
+        let task = self.ask_about_task(GetTask::NAME, task_id, None).await?;
         self.disclose(task.parse().map_err(asking::malformed))
     }
 
     /// Waits for a task that the client runs. Unlike [`ClientTask::result`], this cannot check the
     /// result against its question.
     pub async fn get_task_result(&self, task_id: &str) -> Result<Json, CallError> {
-        self.ask_about_task(GetTaskResult::NAME, TaskReply::Result, task_id, None).await
+        self.ask_about_task(GetTaskResult::NAME, task_id, None).await
     }
 
     /// One page of the tasks that the client runs.
@@ -136,7 +136,7 @@ impl Context {
 
     /// Cancels a task that the client runs.
     pub async fn cancel_task(&self, task_id: &str) -> Result<(), CallError> {
-        self.ask_about_task(CancelTask::NAME, TaskReply::Cancel, task_id, None).await.map(drop)
+        self.ask_about_task(CancelTask::NAME, task_id, None).await.map(drop)
     }
 
     /// Makes the call a task from here on, and returns its id. If the caller cannot follow one this
@@ -293,20 +293,13 @@ impl Context {
     async fn ask_about_task(
         &self,
         method: &str,
-        reply: fn(Result<Json, CallError>) -> TaskReply,
         task_id: &str,
         timeout: Option<Duration>,
     ) -> Result<Json, CallError> {
         let params = Json::new(&GetTask::new(task_id)).map_err(asking::malformed)?;
-        let send = async |method| {
-            let mut ask = Ask::new(Question::from_request(method, &params)?);
-            ask.timeout = timeout;
-            Ok(self.requester().ask(ask).await?.to_json())
-        };
-        let reply = reply(send(method).await);
-        let follow_up =
-            if reply.needs_follow_up() { Some(send(GetTask::NAME).await) } else { None };
-        self.disclose(reply.resolve(task_id, follow_up))
+        let mut ask = Ask::new(self.disclose(Question::from_request(method, &params))?);
+        ask.timeout = timeout;
+        Ok(self.requester().ask(ask).await?.to_json())
     }
 
     /// Lets the caller read this error, should the handler fail with it.

@@ -1,19 +1,21 @@
 //! Results on their way out: fitted to the caller's revision, and stamped as its era requires.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Core, Inbound, Settings};
+use super::request::Inbound;
 use crate::{
     Capability, Entropy, ErrorCode, Json, Method, Peer, Question, Revision, RpcError,
+    dialect::Scope,
     fit::Fit,
     json::Object,
     revision::Feature,
     rpc::Key,
-    store::{Outcome, RecordId},
+    settings::Settings,
+    store::{Asked, Outcome, RecordId},
     types::*,
-    wire::write_related_task,
+    wire::{Wire, write_related_task},
 };
 
 /// The result of a call. Each result type converts to one, and is then fitted to the caller.
@@ -78,10 +80,12 @@ impl Reply {
         let takes_urls = revision.has(Feature::ElicitationIds)
             && request.peer.capabilities.has(Capability::ElicitationUrl);
         match error.code {
-            ErrorCode::RESOURCE_NOT_FOUND if revision.is_modern() => {
+            ErrorCode::RESOURCE_NOT_FOUND if !revision.has(Feature::ResourceNotFoundCode) => {
                 Err(RpcError { code: ErrorCode::INVALID_PARAMS, ..error })
             }
-            ErrorCode::MISSING_CAPABILITY if revision.is_modern() => Err(error),
+            ErrorCode::MISSING_CAPABILITY if revision.has(Feature::MissingCapabilityCode) => {
+                Err(error)
+            }
             ErrorCode::MISSING_CAPABILITY if request.method == CallTool::NAME => {
                 Ok(CallToolResult::error(error.message).into())
             }
@@ -164,7 +168,9 @@ fn complete_urls(error: RpcError, client: &Peer, entropy: &Entropy) -> RpcError 
         return RpcError::internal(format!("{}: no URL was given", error.message));
     }
     let data = Json::object(|data| {
-        error.data.iter().for_each(|given| data.spread_raw(given, |key| key != "elicitations"));
+        if let Some(given) = &error.data {
+            data.spread_raw(given, |key| key != "elicitations");
+        }
         data.put("elicitations", &prepared);
     });
     error.data(data)
@@ -228,7 +234,7 @@ impl Stamp<'_> {
             _ => out.entry(key, &value),
         });
 
-        if cacheable && self.request.is_modern() {
+        if cacheable && self.request.dialect.scope == Scope::Request {
             let (default_ttl, default_scope) = match self.request.rule.target {
                 None => &self.settings.list_cache,
                 Some(_) => &(Millis(0), CacheScope::Private),
@@ -240,8 +246,8 @@ impl Stamp<'_> {
     }
 
     pub(super) fn finish(self, out: &mut Object<'_>, result_type: &str, meta: Option<Json>) {
-        let modern = self.request.is_modern();
-        if modern {
+        let stands_alone = self.request.dialect.scope == Scope::Request;
+        if stands_alone {
             out.text(Key::ResultType.name(), result_type);
         } else if meta.is_none()
             && self.related_task.is_none()
@@ -254,7 +260,7 @@ impl Stamp<'_> {
                 let ours = |key| matches!(key, Key::ServerInfo | Key::RelatedTask);
                 out.spread_raw(meta, |key| !Key::meta_member(key).is_some_and(ours));
             }
-            if modern {
+            if stands_alone {
                 out.raw(Key::ServerInfo.name(), self.settings.info_json.as_str());
             }
             if let Some(task) = self.related_task {
@@ -266,32 +272,60 @@ impl Stamp<'_> {
     }
 }
 
-impl Core {
-    /// Replies to a request with an outcome that has been fitted to it.
+impl Inbound {
+    /// Replies with an outcome that has been fitted to this request.
     pub(crate) fn reply(
-        &mut self,
-        request: &Inbound,
+        &self,
+        wire: &mut Wire,
         outcome: Result<Reply, RpcError>,
         related_task: Option<RecordId>,
     ) {
-        let stamp = Stamp { settings: &self.wire.settings, request, related_task };
+        let stamp = Stamp { settings: &wire.settings, request: self, related_task };
         match outcome {
-            Ok(reply) => self.wire.outbox.reply(&request.address, |out| reply.write(out, stamp)),
-            Err(error) => self.wire.outbox.reply_error(&request.address, &error),
+            Ok(reply) => wire.outbox.reply(&self.address, |out| reply.write(out, stamp)),
+            Err(error) => wire.outbox.reply_error(&self.address, &error),
         }
     }
 
     /// Replies with a result of the session's own making.
     pub(super) fn reply_with(
-        &mut self,
-        request: &Inbound,
+        &self,
+        wire: &mut Wire,
         result_type: &str,
         members: impl FnOnce(&mut Object<'_>, Stamp<'_>),
     ) {
-        let stamp = Stamp { settings: &self.wire.settings, request, related_task: None };
-        self.wire.outbox.reply(&request.address, |out| {
+        let stamp = Stamp { settings: &wire.settings, request: self, related_task: None };
+        wire.outbox.reply(&self.address, |out| {
             members(out, stamp);
             stamp.finish(out, result_type, None);
         });
     }
+
+    /// Replies with a round of questions, and the state that its retry must bring back.
+    pub(super) fn reply_with_round<'a>(
+        &self,
+        wire: &mut Wire,
+        questions: impl Iterator<Item = (&'a Arc<str>, &'a Arc<Asked>)>,
+        state: &str,
+    ) {
+        self.reply_with(wire, "input_required", |out, _| {
+            write_input_requests(out, questions);
+            out.text(Key::RequestState.name(), state);
+        });
+    }
+}
+
+pub(super) fn write_input_requests<'a>(
+    out: &mut Object<'_>,
+    questions: impl Iterator<Item = (&'a Arc<str>, &'a Arc<Asked>)>,
+) {
+    out.nest("inputRequests", |requests| {
+        for (key, asked) in questions {
+            let request = Json::object(|request| {
+                request.text("method", &asked.method);
+                request.raw("params", asked.params.as_str());
+            });
+            requests.entry(key, &request);
+        }
+    });
 }

@@ -1,0 +1,356 @@
+//! The requests that the application handles, from their admission to their end.
+
+use std::{sync::Arc, time::Duration};
+
+use self::{
+    admission::Admission,
+    questions::Questions,
+    running::{Route, Running},
+};
+use super::{
+    call::{Call, CallId},
+    effect::{Effect, Turn},
+    elicitations::Elicitations,
+    event::EndReason,
+    index::ByRequest,
+    reply::Reply,
+    report::Report,
+    request::Inbound,
+};
+use crate::{
+    CallError, Capability, ErrorCode, Json, Limits, RequestId, RpcError, StreamId,
+    collections::{Shrink, Table},
+    dialect::{Cancelling, TaskStyle},
+    rpc::Quoted,
+    store::{Op, Outcome, Record, RecordId},
+    task_support::{self, Verdict},
+    types::{LogLevel, LogMessage, Progress, TaskSupport},
+    wire::Wire,
+};
+
+mod admission;
+mod asking;
+mod questions;
+#[cfg(feature = "replay")]
+mod replay;
+mod running;
+
+#[derive(Debug, Default)]
+pub(crate) struct Calls {
+    table: Table<Running>,
+    admission: Admission,
+    /// The calls without a record. Once a call has one, its request is the receiver's to answer.
+    by_request: ByRequest<CallId>,
+    questions: Questions,
+    pub(crate) elicitations: Elicitations,
+}
+
+impl Calls {
+    pub(crate) fn is_open(&self, call: CallId) -> bool {
+        self.table.get(call.0).is_some()
+    }
+
+    pub(crate) fn task_id(&self, call: CallId) -> Option<RecordId> {
+        self.table.get(call.0)?.task()
+    }
+
+    /// The request that started a call, and the call's record if it has one.
+    pub(super) fn request(&self, call: CallId) -> Option<(&Inbound, Option<RecordId>)> {
+        self.table.get(call.0).map(|running| (&*running.request, running.record()))
+    }
+
+    pub(super) fn accept(&mut self, wire: &Wire, request: &Arc<Inbound>) -> Result<(), RpcError> {
+        self.admission.check_room(&wire.settings.limits)?;
+        wire.outbox.check_room(request.address.stream)?;
+        let running = Running::new(request.clone());
+        #[cfg(feature = "replay")]
+        let running = running.with_journal(replay::open_journal(wire, request)?);
+        let call = CallId(self.table.insert(running));
+        self.by_request.insert(&request.address, call);
+        self.admission.enqueue(call, request.weight());
+        Ok(())
+    }
+
+    /// Starts the next call in the queue, if there is a slot for it.
+    #[inline]
+    pub(super) fn admit(&mut self, limits: &Limits) -> Option<Call> {
+        loop {
+            let id = self.admission.dequeue(limits)?;
+            if let Some(call) = self.update(id, |running, _| running.start(id)) {
+                return Some(call);
+            }
+        }
+    }
+
+    pub(crate) fn respond(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        outcome: Result<Reply, RpcError>,
+    ) {
+        let Some(Running { request, .. }) = self.table.get(call.0) else { return };
+        // This comes first, since it can turn an error into a result.
+        let mut outcome = Reply::fit(outcome, request, &turn.wire.settings.entropy);
+        // A caller that asked for a task can be refused outright, but gets a result only in a task.
+        if request.wants_task
+            && outcome.is_ok()
+            && let Err(error) = self.start_task(turn, call)
+        {
+            outcome = Err(RpcError::internal(error.to_string()));
+        }
+        let Some(running) = self.remove(turn.wire, call) else { return };
+        if let Err(error) = &outcome {
+            for id in error.url_elicitations().iter().filter_map(|it| it.elicitation_id()) {
+                self.elicitations.note(turn.wire, id, running.task());
+            }
+        }
+
+        let Some(id) = running.record() else {
+            return running.request.reply(turn.wire, outcome, None);
+        };
+        let revision = running.request.peer.revision;
+        let outcome = outcome.map_or_else(Outcome::Error, |reply| reply.into_outcome(revision));
+        turn.push(Effect::Change(id, Op::Finish(outcome)));
+    }
+
+    /// Applies a tool's `taskSupport` to a call of it: starts a task, or says why to refuse.
+    pub(crate) fn apply_task_support(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        support: &TaskSupport,
+    ) -> Result<(), RpcError> {
+        let Some(running) = self.table.get(call.0) else { return Ok(()) };
+        match task_support::verdict(support, running.terms(&turn.wire.settings)) {
+            Verdict::Plain => Ok(()),
+            Verdict::Task => match self.start_task(turn, call) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(RpcError::internal(error.to_string())),
+            },
+            Verdict::Refused(why) => {
+                let tool = running.request.target().unwrap_or_default();
+                let message = format!("tool {} {why}", Quoted(&tool));
+                Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, message))
+            }
+            Verdict::NeedsExtension => {
+                Err(RpcError::missing_capability(Capability::TasksExtension))
+            }
+        }
+    }
+
+    pub(crate) fn start_task(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+    ) -> Result<RecordId, CallError> {
+        let running = self.table.get(call.0).ok_or(CallError::Cancelled)?;
+        if let Some(id) = running.task() {
+            return Ok(id);
+        }
+        running.may_become_task(&turn.wire.settings)?;
+        self.admission.check_room_to_wait(running.place(), &turn.wire.settings.limits)?;
+        self.questions.reopen_round(call);
+        self.update(call, |running, _| running.become_task(turn, call)).ok_or(CallError::Cancelled)
+    }
+
+    pub(crate) fn set_task_message(&mut self, turn: &mut Turn<'_>, call: CallId, message: String) {
+        if let Some(id) = self.task_id(call) {
+            turn.push(Effect::Change(id, Op::Message(message)));
+        }
+    }
+
+    /// Drops progress that does not rise. `stream` is where the call is heard, if anywhere.
+    pub(crate) fn progress(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        stream: Option<StreamId>,
+        mut progress: Progress,
+    ) {
+        let Some(running) = self.table.get_mut(call.0) else { return };
+        if !progress.progress.is_finite() || progress.progress <= running.progress {
+            return;
+        }
+        running.progress = progress.progress;
+        progress.total.take_if(|total| !total.is_finite());
+        if running.task().is_some() && running.request.dialect.tasks == TaskStyle::Extension {
+            // Such a task has no progress, but its status message serves the same reader.
+            if let Some(message) = progress.message {
+                self.set_task_message(turn, call, message);
+            }
+        } else if let Some(progress) = running.keep_if_unheard(progress) {
+            report(turn, running, stream, Report::Progress(progress));
+        }
+    }
+
+    /// Drops a message that meets a backed-up stream, and later says how many were dropped.
+    pub(crate) fn log(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        stream: Option<StreamId>,
+        message: LogMessage,
+    ) {
+        let Some(running) = self.table.get_mut(call.0) else { return };
+        if !turn.wire.settings.capabilities.has(Capability::Logging) {
+            return;
+        }
+        if let dropped @ 1.. = running.dropped_logs {
+            let note = format!("{dropped} log messages were dropped: the client was not reading");
+            let note = LogMessage::new(message.level.max(LogLevel::Warning), note);
+            if report(turn, running, stream, Report::Log(note)) {
+                running.dropped_logs = 0;
+            }
+        }
+        if !report(turn, running, stream, Report::Log(message)) {
+            running.dropped_logs += 1;
+        }
+    }
+
+    /// Returns whether `id` was that of a call's request.
+    pub(super) fn handle_cancelled(&mut self, turn: &mut Turn<'_>, id: &RequestId) -> bool {
+        let Some(call) = self.by_request.get(id) else { return false };
+        self.end(turn, call, EndReason::Cancelled, None);
+        true
+    }
+
+    pub(super) fn handle_stream_closed(&mut self, turn: &mut Turn<'_>, stream: StreamId) {
+        for call in self.by_request.on(stream) {
+            match self.request(call).map(|(request, _)| request.dialect.cancelling) {
+                Some(Cancelling::Closing) => self.end(turn, call, EndReason::Cancelled, None),
+                // The call goes on, though its reply is lost.
+                _ => self.fail_requests(turn, call, "the call's stream has ended"),
+            }
+        }
+    }
+
+    /// No response can come any more.
+    pub(crate) fn handle_input_ended(&mut self, turn: &mut Turn<'_>) {
+        for call in self.find(Running::asks_by_request) {
+            let why = "the client's input has ended, or the server is shutting down";
+            self.fail_requests(turn, call, why);
+        }
+    }
+
+    /// Hands a call the answers that its record holds, or ends it if the record has ended.
+    pub(super) fn observe(&mut self, turn: &mut Turn<'_>, call: CallId, record: &Record) {
+        match record.outcome() {
+            None => self.take_answers(turn, call, record),
+            Some(Outcome::Cancelled) => self.end(turn, call, EndReason::Cancelled, None),
+            // If the call is still here this is not its outcome: a reader found our lease lapsed.
+            Some(_) => self.end(turn, call, EndReason::StoreFailed, None),
+        }
+    }
+
+    /// Ends a call that the application has not answered. Without `error` its request gets no reply.
+    pub(super) fn end(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        reason: EndReason,
+        error: Option<&RpcError>,
+    ) {
+        let Some(running) = self.remove(turn.wire, call) else { return };
+        match (running.record(), error) {
+            (None, Some(error)) => turn.wire.outbox.reply_error(&running.request.address, error),
+            (None, None) => turn.wire.outbox.forget(&running.request.address),
+            (Some(_), _) => {}
+        }
+        if !matches!(running.route(), Route::Queued) {
+            turn.ended(call, reason);
+        }
+    }
+
+    /// [Ends](Self::end) every call that has no record.
+    pub(super) fn end_direct(
+        &mut self,
+        turn: &mut Turn<'_>,
+        reason: EndReason,
+        error: Option<&RpcError>,
+    ) {
+        for call in self.find(|running| running.record().is_none()) {
+            self.end(turn, call, reason, error);
+        }
+    }
+
+    /// Fails every task and parked call that runs here.
+    pub(crate) fn abandon_all(&mut self, turn: &mut Turn<'_>, error: &RpcError) {
+        for call in self.find(|running| running.record().is_some()) {
+            self.respond(turn, call, Err(error.clone()));
+            turn.ended(call, EndReason::Closed);
+        }
+    }
+
+    pub(super) fn poll_timeout(&self) -> Option<Duration> {
+        self.questions.timers.next()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.table.len() == 0
+    }
+
+    /// Each table's name, and whether it is empty.
+    #[cfg(feature = "testing")]
+    pub(super) fn tables(&self) -> [(&'static str, bool); 3] {
+        [
+            ("calls", self.is_idle() && self.by_request.is_empty()),
+            ("admission", self.admission.is_empty()),
+            ("questions", self.questions.is_empty()),
+        ]
+    }
+
+    fn find(&self, wanted: impl Fn(&Running) -> bool) -> Vec<CallId> {
+        self.table.find(wanted).into_iter().map(CallId).collect()
+    }
+
+    /// Every change to a call's route or questions goes through here, which keeps in step what is
+    /// derived from those.
+    #[inline]
+    fn update<T>(
+        &mut self,
+        call: CallId,
+        change: impl FnOnce(&mut Running, &mut Questions) -> T,
+    ) -> Option<T> {
+        let running = self.table.get_mut(call.0)?;
+        let (place, record) = (running.place(), running.record());
+        let result = change(running, &mut self.questions);
+        self.admission.shift(place, running.place());
+        if running.record() != record {
+            self.by_request.remove(&running.request.address, call);
+        }
+        Some(result)
+    }
+
+    #[inline]
+    fn remove(&mut self, wire: &mut Wire, call: CallId) -> Option<Running> {
+        let running = self.table.remove(call.0)?;
+        for question in &running.questions {
+            self.questions.close(wire, question, "the call has ended");
+        }
+        if running.record().is_none() {
+            self.by_request.remove(&running.request.address, call);
+        }
+        let is_open = |call: &CallId| self.table.get(call.0).is_some();
+        self.admission.leave(running.place(), running.request.weight(), is_open);
+        Some(running)
+    }
+}
+
+impl Shrink for Calls {
+    fn shrink(&mut self) {
+        self.table.shrink();
+        self.admission.shrink();
+        self.by_request.shrink();
+        self.questions.shrink();
+        self.elicitations.shrink();
+    }
+}
+
+/// Returns false if the report was asked for, but had to be dropped.
+fn report(turn: &mut Turn<'_>, of: &Running, stream: Option<StreamId>, report: Report) -> bool {
+    if let Route::Parked { record, .. } = of.route() {
+        turn.push(Effect::Report(*record, Json::encode(&report)));
+        return true;
+    }
+    stream.is_none_or(|stream| report.send(turn.wire, &of.request, stream, of.task()))
+}

@@ -1,0 +1,122 @@
+//! Where one `ask` becomes a request, a round or a task's question.
+
+use std::{mem, sync::Arc};
+
+use smallvec::SmallVec;
+
+use super::running::{OpenQuestion, Running, Via};
+use crate::{
+    Answer, Ask, AskId, CallError, CallId,
+    collections::{Shrink, Timers},
+    incoming::sent::Sent,
+    store::Asked,
+    wire::Wire,
+};
+
+/// What the open questions of all calls share. Each call has the list of its own.
+#[derive(Debug, Default)]
+pub(super) struct Questions {
+    pub(super) sent: Sent<AskId>,
+    pub(super) timers: Timers<AskId>,
+    last_serial: u64,
+    /// Calls whose questions have changed since their last round closed.
+    open_rounds: SmallVec<[CallId; 1]>,
+}
+
+impl Questions {
+    pub(super) fn next_id(&mut self, call: CallId) -> AskId {
+        self.last_serial += 1;
+        AskId { call, serial: self.last_serial }
+    }
+
+    /// Asks a question that has been checked. Returns the answer if the call has it already.
+    pub(super) fn open(
+        &mut self,
+        wire: &mut Wire,
+        running: &mut Running,
+        id: AskId,
+        Ask { question, key: name, mut timeout }: Ask,
+    ) -> Result<Option<Answer>, CallError> {
+        let asked = Arc::new(Asked::new(question));
+        let default_timeout = wire.settings.limits.question_timeout;
+        let via = if running.asks_by_request() {
+            let stream = wire.stream_for_questions(running.request.address.stream);
+            if wire.input_ended || !wire.outbox.is_open(stream) {
+                return Err(CallError::Closed("the client can no longer answer".into()));
+            }
+            timeout.get_or_insert(default_timeout);
+            let to = (&*running.request.peer, stream);
+            Via::Request(self.sent.send(wire, to, asked.clone(), None, id))
+        } else {
+            let key = running.claim_key(name.as_deref());
+            let name = name.as_deref();
+            let early = name.filter(|name| **name == *key).and_then(|name| {
+                // One that does not fit is asked for again.
+                asked.read_answer(&running.request.early_answer(name)?).ok()
+            });
+            #[cfg(feature = "replay")]
+            if let Some(journal) = &mut running.journal {
+                use crate::replay::{Recalled, Subject};
+                let subject = Subject::question(name, &asked.method, &asked.params);
+                match (journal.recall(&subject, |json| asked.read_answer(json).is_ok()), &early) {
+                    (Some(Recalled::Value(json)), _) => return asked.read_answer(&json).map(Some),
+                    (Some(Recalled::TimedOut), _) => {
+                        return Err(CallError::Timeout(timeout.unwrap_or_default()));
+                    }
+                    (None, Some(early)) => journal.remember(subject, &early.to_json()),
+                    (None, None) => journal.ask(subject, &key),
+                }
+                // Its round may be held, and must not be for ever.
+                if early.is_none() && running.record().is_none() {
+                    self.timers.set(id, wire.now.after(default_timeout));
+                }
+            }
+            if early.is_some() {
+                return Ok(early);
+            }
+            self.reopen_round(id.call);
+            Via::Key(key)
+        };
+
+        if let Some(timeout) = timeout {
+            self.timers.set(id, wire.now.after(timeout));
+        }
+        running.questions.push(OpenQuestion { id, asked, timeout, via, follow_up: None });
+        Ok(None)
+    }
+
+    /// Stops a question's timer, and withdraws its request if that is still open.
+    pub(super) fn close(&mut self, wire: &mut Wire, question: &OpenQuestion, why: &str) {
+        self.timers.clear(&question.id);
+        if let Via::Request(id) = question.via {
+            self.sent.withdraw(wire, id, why);
+        }
+    }
+
+    /// Notes that a call's record no longer shows its questions as they are.
+    pub(super) fn reopen_round(&mut self, call: CallId) {
+        if self.open_rounds.last() != Some(&call) {
+            self.open_rounds.push(call);
+        }
+    }
+
+    pub(super) fn has_open_round(&self) -> bool {
+        !self.open_rounds.is_empty()
+    }
+
+    pub(super) fn take_open_rounds(&mut self) -> SmallVec<[CallId; 1]> {
+        mem::take(&mut self.open_rounds)
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.sent.is_empty() && self.timers.next().is_none()
+    }
+}
+
+impl Shrink for Questions {
+    fn shrink(&mut self) {
+        self.sent.shrink();
+        self.timers.shrink();
+    }
+}

@@ -1,0 +1,299 @@
+//! One call that the application handles, and the routes that its reply can take.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use smallvec::SmallVec;
+
+use super::admission::Place;
+use crate::{
+    AskId, Call, CallError, CallId, Capability, Json, Peer, Question,
+    dialect::{Asking, TaskStyle},
+    follower::TaskQuery,
+    incoming::{Inbound, Turn, effect::Effect, report::Report},
+    rpc::Key,
+    settings::Settings,
+    store::{Asked, Op, Record, RecordId},
+    task_support::Terms,
+    types::{Progress, TaskParams},
+};
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) request: Arc<Inbound>,
+    route: Route,
+    /// The caller as of its latest retry, if that declared other capabilities.
+    redeclared: Option<Box<Peer>>,
+    pub(super) questions: SmallVec<[OpenQuestion; 1]>,
+    /// Every key that its questions have had.
+    keys: BTreeSet<Arc<str>>,
+    /// What its earlier rounds learnt, if it has been replayed.
+    #[cfg(feature = "replay")]
+    pub(super) journal: Option<Box<crate::replay::Journal>>,
+    pub(super) progress: f64,
+    pub(super) dropped_logs: u64,
+}
+
+/// Where a call's questions and its outcome go. It only ever moves down this list.
+#[derive(Debug)]
+pub(super) enum Route {
+    /// Nowhere yet: the application has not been told of the call.
+    Queued,
+    /// To the request that started it.
+    Direct,
+    /// To that request too, but a round of questions ends the call.
+    #[cfg(feature = "replay")]
+    Replayed {
+        /// The round must not close while the handler is in the middle of this many steps.
+        holds: usize,
+    },
+    /// To a hidden record, which each retry waits on.
+    Parked {
+        record: RecordId,
+        /// The latest from between two rounds, when no request is there to carry it.
+        unheard: Option<Box<Progress>>,
+    },
+    Task(RecordId),
+}
+
+#[derive(Debug)]
+pub(super) struct OpenQuestion {
+    pub(super) id: AskId,
+    pub(super) asked: Arc<Asked>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) via: Via,
+    /// Set if it asks how the client's task stands, to explain the reply to an earlier question.
+    pub(super) follow_up: Option<Box<TaskQuery>>,
+}
+
+/// How a question reaches the client.
+#[derive(Debug)]
+pub(super) enum Via {
+    /// As the request with this id.
+    Request(i64),
+    /// In a round or a task, under this key.
+    Key(Arc<str>),
+}
+
+impl Running {
+    pub(super) fn new(request: Arc<Inbound>) -> Self {
+        Self {
+            request,
+            route: Route::Queued,
+            redeclared: None,
+            questions: SmallVec::new(),
+            keys: BTreeSet::new(),
+            #[cfg(feature = "replay")]
+            journal: None,
+            progress: f64::NEG_INFINITY,
+            dropped_logs: 0,
+        }
+    }
+
+    #[cfg(feature = "replay")]
+    pub(super) fn with_journal(self, journal: Option<Box<crate::replay::Journal>>) -> Self {
+        Self { journal, ..self }
+    }
+
+    pub(super) fn route(&self) -> &Route {
+        &self.route
+    }
+
+    /// Its record. Without one, the call itself owes its request a reply.
+    pub(super) fn record(&self) -> Option<RecordId> {
+        match self.route {
+            Route::Parked { record, .. } | Route::Task(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    pub(super) fn task(&self) -> Option<RecordId> {
+        if let Route::Task(id) = self.route { Some(id) } else { None }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        match self.route {
+            Route::Queued => Place::Queued,
+            _ if self.record().is_none() && self.questions.is_empty() => Place::Running,
+            _ => Place::Waiting,
+        }
+    }
+
+    pub(super) fn asks_by_request(&self) -> bool {
+        self.record().is_none() && self.request.dialect.asking == Asking::Requests
+    }
+
+    pub(super) fn start(&mut self, id: CallId) -> Call {
+        self.route = Route::Direct;
+        #[cfg(feature = "replay")]
+        if self.journal.is_some() {
+            self.replay();
+        }
+        Call { id, request: self.request.clone() }
+    }
+
+    #[cfg(feature = "replay")]
+    pub(super) fn replay(&mut self) {
+        if matches!(self.route, Route::Direct) && self.request.dialect.asking == Asking::Rounds {
+            self.route = Route::Replayed { holds: 0 };
+            self.journal.get_or_insert_default();
+        }
+    }
+
+    /// Returns whether the call is replayed, and now has no holds.
+    #[cfg(feature = "replay")]
+    pub(super) fn hold_round(&mut self, more: isize) -> bool {
+        let Route::Replayed { holds } = &mut self.route else { return false };
+        *holds = holds.saturating_add_signed(more);
+        *holds == 0
+    }
+
+    /// Writes the open questions to the call's record, and parks the call if it has none.
+    pub(super) fn close_round(&mut self, turn: &mut Turn<'_>, call: CallId) {
+        let (settings, now) = (&turn.wire.settings, turn.wire.now.unix);
+        let patience = self.patience(settings);
+        let open = self.keyed().map(|(key, open)| (key.clone(), open.asked.clone())).collect();
+        let op = Op::Ask { open, nonce: settings.entropy.next() as u64, patience };
+        if let Some(id) = self.record() {
+            return turn.push(Effect::Change(id, op));
+        }
+
+        let (id, request) = (RecordId(settings.entropy.next()), self.request.clone());
+        let mut record = Record::new(id, request.access(), Some(request.original()), now, patience);
+        let _ = record.apply(&op, now, &settings.limits);
+        self.route = Route::Parked { record: id, unheard: None };
+        turn.push(Effect::Create { call, request, record });
+    }
+
+    /// For a call that [may](Self::may_become_task), and is not one yet.
+    pub(super) fn become_task(&mut self, turn: &mut Turn<'_>, call: CallId) -> RecordId {
+        let (settings, request) = (&turn.wire.settings, self.request.clone());
+        let params = request.params.parse::<TaskParams>(Key::Task).ok().flatten();
+        let asked = params.filter(|_| request.wants_task).and_then(|params| params.ttl);
+        let ttl = asked.map_or(settings.limits.default_task_ttl, Duration::from);
+        let ttl = ttl.min(settings.limits.max_task_ttl);
+
+        let id = self.record().unwrap_or_else(|| RecordId(settings.entropy.next()));
+        turn.push(if self.record().is_some() {
+            Effect::Change(id, Op::Promote { ttl })
+        } else {
+            let record = Record::new(id, request.access(), None, turn.wire.now.unix, ttl);
+            Effect::Create { call, request, record }
+        });
+        self.route = Route::Task(id);
+        id
+    }
+
+    pub(super) fn may_become_task(&self, settings: &Settings) -> Result<(), CallError> {
+        const EXTENSION: Capability = Capability::TasksExtension;
+        let request = &self.request;
+        let invalid = |why: &str| Err(CallError::InvalidRequest(why.into()));
+        match request.dialect.tasks {
+            _ if request.wants_task => Ok(()),
+            _ if request.rule.as_task.is_none() => invalid("only a tool call can become a task"),
+            TaskStyle::Requested => Err(CallError::not_in(
+                request.peer.revision,
+                "tasks that the caller did not ask for",
+            )),
+            TaskStyle::Extension if !settings.capabilities.has(EXTENSION) => {
+                invalid("this server did not declare tasks")
+            }
+            TaskStyle::Extension if !self.client().capabilities.has(EXTENSION) => {
+                Err(CallError::MissingCapability(EXTENSION))
+            }
+            TaskStyle::Extension => Ok(()),
+        }
+    }
+
+    /// What the two sides have said about running this call as a task.
+    pub(super) fn terms(&self, settings: &Settings) -> Terms {
+        let Inbound { rule, peer, wants_task, .. } = &*self.request;
+        match self.may_become_task(settings) {
+            Ok(()) if *wants_task => Terms::Requested,
+            Ok(()) => Terms::Extension,
+            Err(CallError::MissingCapability(_)) => Terms::NoExtension,
+            Err(_) if rule.offers_task(peer.revision, &settings.capabilities) => {
+                Terms::NotRequested
+            }
+            Err(_) => Terms::NotOffered,
+        }
+    }
+
+    /// Checks that the caller can be asked this, and fits it to the caller's revision.
+    pub(super) fn prepare(
+        &self,
+        question: &mut Question,
+        settings: &Settings,
+    ) -> Result<(), CallError> {
+        let Inbound { method, rule, peer, dialect, .. } = &*self.request;
+        question.prepare(self.client(), &settings.entropy)?;
+        if dialect.asking == Asking::Rounds && !rule.rounds {
+            return Err(CallError::not_in(peer.revision, format!("questions during `{method}`")));
+        }
+        if self.keys.len().max(self.questions.len()) >= settings.limits.max_questions {
+            return Err(CallError::Limit("max_questions"));
+        }
+        Ok(())
+    }
+
+    /// A client skips a key that it has answered, so none is used twice.
+    pub(super) fn claim_key(&mut self, wanted: Option<&str>) -> Arc<str> {
+        let stem: Arc<str> = match wanted {
+            Some(wanted) => wanted.into(),
+            None => format!("input-{}", self.keys.len() + 1).into(),
+        };
+        let (mut key, mut repeat) = (stem.clone(), 1);
+        while !self.keys.insert(key.clone()) {
+            repeat += 1;
+            key = format!("{stem}-{repeat}").into();
+        }
+        key
+    }
+
+    /// Whether closing a round would have anything to say.
+    pub(super) fn has_round(&self) -> bool {
+        !self.keys.is_empty() && self.place() == Place::Waiting
+    }
+
+    /// The open questions that have keys.
+    pub(super) fn keyed(&self) -> impl Iterator<Item = (&Arc<str>, &OpenQuestion)> {
+        self.questions.iter().filter_map(|open| match &open.via {
+            Via::Key(key) => Some((key, open)),
+            Via::Request(_) => None,
+        })
+    }
+
+    /// How long a round stays valid: long enough for each question's own timeout to fire first.
+    pub(super) fn patience(&self, Settings { limits, .. }: &Settings) -> Duration {
+        let timeouts = self.questions.iter().filter_map(|open| open.timeout);
+        let timeouts = timeouts.map(|timeout| timeout.saturating_add(limits.store_timeout));
+        timeouts.fold(limits.question_timeout, Duration::max)
+    }
+
+    /// Goes on with the capabilities that the latest retry declared.
+    pub(super) fn redeclare(&mut self, declared: &Json) {
+        let Peer { revision, info, .. } = &*self.request.peer;
+        let is_new = self.request.params.raw(Key::ClientCapabilities) != Some(declared.as_str());
+        let declared = is_new.then(|| declared.parse().ok()).flatten();
+        self.redeclared = declared.map(|it| Peer::new(*revision, &it, info.clone()).into());
+    }
+
+    /// Keeps progress for the next retry if the call is between rounds. Otherwise returns it.
+    pub(super) fn keep_if_unheard(&mut self, progress: Progress) -> Option<Progress> {
+        let Route::Parked { unheard, .. } = &mut self.route else { return Some(progress) };
+        *unheard = Some(progress.into());
+        unheard.take_if(|_| self.questions.is_empty()).map(|progress| *progress)
+    }
+
+    /// A retry has come, and can carry the progress that was kept for it.
+    pub(super) fn report_unheard(&mut self, turn: &mut Turn<'_>) {
+        if let Route::Parked { record, unheard } = &mut self.route
+            && let Some(progress) = unheard.take()
+        {
+            turn.push(Effect::Report(*record, Json::encode(&Report::Progress(*progress))));
+        }
+    }
+
+    fn client(&self) -> &Peer {
+        self.redeclared.as_deref().unwrap_or(&self.request.peer)
+    }
+}

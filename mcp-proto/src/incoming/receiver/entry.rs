@@ -1,0 +1,289 @@
+//! What a session knows of one record, and the cycle by which it changes it.
+//!
+//! A cycle takes the jobs that have queued, applies them to the record, and stores it if it has
+//! changed. On a conflict it loads the record and starts again. Nothing is reported until it is
+//! stored.
+
+use std::{mem, time::Duration};
+
+use smallvec::SmallVec;
+
+use super::waiters::WaiterId;
+use crate::{
+    CallId, RpcError,
+    store::{Op, Outcome, Record, Rejection},
+    types::TaskStatus,
+    wire::Wire,
+};
+
+const MAX_CONFLICTS: u32 = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Entry {
+    cycle: Cycle,
+    /// The jobs for the next cycle.
+    queue: Vec<Job>,
+    /// The record as the last cycle left it.
+    latest: Option<Record>,
+    /// The highest revision that a notice has named since the last cycle began.
+    noticed: u64,
+    /// Set while the store is to tell us of changes.
+    pub(super) watch: Option<Watch>,
+}
+
+/// Why a session watches a record.
+#[derive(Debug, Default)]
+pub(super) struct Watch {
+    /// The call that runs here, and the status last announced. It stays until the outcome is stored.
+    pub(super) home: Option<(CallId, TaskStatus)>,
+    pub(super) waiters: SmallVec<[WaiterId; 1]>,
+}
+
+#[derive(Debug, Default)]
+enum Cycle {
+    #[default]
+    Idle,
+    Loading(Attempt),
+    Storing(Attempt, Record),
+    /// The store has failed. No request waits for these jobs, so they are kept for the next cycle.
+    BackingOff(Vec<Job>),
+}
+
+#[derive(Debug)]
+struct Attempt {
+    jobs: Vec<Job>,
+    conflicts: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Job {
+    /// `None` for the creation.
+    op: Option<Op>,
+    pub(super) waiter: Option<WaiterId>,
+    pub(super) verdict: Result<(), Rejection>,
+}
+
+impl Job {
+    fn new(op: Option<Op>, waiter: Option<WaiterId>) -> Self {
+        Self { op, waiter, verdict: Ok(()) }
+    }
+}
+
+/// What happens to an [`Entry`].
+#[derive(Debug)]
+pub(super) enum Input {
+    /// There may be something to do: a job, a notice, or the end of the watch.
+    Wake,
+    /// This session makes the record, for the request that waits.
+    Create(Record, WaiterId),
+    Loaded(Vec<Record>),
+    Stored,
+    Conflict,
+    Failed(String),
+}
+
+impl Input {
+    /// For a reply that is not the one hoped for.
+    pub(super) fn into_failure(self) -> Rejection {
+        Rejection::Store(match self {
+            Self::Failed(reason) => reason,
+            Self::Conflict => "the record kept changing; try again".into(),
+            Self::Stored => "it answered a load as if it were a put".into(),
+            _ => "it answered a put with records".into(),
+        })
+    }
+}
+
+/// What is to be done for an [`Entry`].
+#[derive(Debug)]
+pub(super) enum Next {
+    Wait,
+    Forget,
+    Load,
+    Put(Record),
+    /// The cycle has ended. Each job has its verdict.
+    Settled(Vec<Job>, Record),
+    /// The cycle has failed for these jobs. Others are to be tried again later.
+    Failed(Vec<Job>, Rejection),
+    /// The record does not exist, or is beyond reach.
+    Lost(Vec<Job>, Rejection),
+}
+
+impl Entry {
+    /// Every transition of the cycle.
+    pub(super) fn step(&mut self, wire: &Wire, input: Input) -> Next {
+        use Cycle::*;
+        match (mem::take(&mut self.cycle), input) {
+            (Idle, Input::Create(record, waiter)) => self.create(wire, record, waiter),
+            // Only a source of entropy that repeats itself can name a record that is in use.
+            (cycle, Input::Create(_, waiter)) => {
+                self.cycle = cycle;
+                Next::Failed(vec![Job::new(None, Some(waiter))], Input::Conflict.into_failure())
+            }
+            (Idle, Input::Wake) => self.begin(wire, None),
+            (BackingOff(jobs), Input::Wake) => self.begin(wire, Some(jobs)),
+            (cycle, Input::Wake) | (cycle @ (Idle | BackingOff(_)), _) => {
+                self.cycle = cycle;
+                Next::Wait
+            }
+
+            (Loading(attempt), Input::Loaded(mut found)) => self.loaded(wire, attempt, found.pop()),
+            (Storing(attempt, record), Input::Stored) => self.settle(attempt, record),
+            // A conflict over the first revision means that the id is taken.
+            (Storing(Attempt { jobs, conflicts }, record), Input::Conflict)
+                if conflicts < MAX_CONFLICTS && record.revision() > 1 =>
+            {
+                self.load(Attempt { jobs, conflicts: conflicts + 1 })
+            }
+
+            (Loading(attempt) | Storing(attempt, _), input) => {
+                self.fail(wire, attempt, input.into_failure())
+            }
+        }
+    }
+
+    pub(super) fn submit(&mut self, op: Op, waiter: Option<WaiterId>) {
+        if matches!(op, Op::Ask { .. } | Op::Message(_)) {
+            // These say how things now stand, so a later one makes an earlier one needless.
+            let kind = Some(mem::discriminant(&op));
+            self.drop_jobs(|job| job.op.as_ref().map(mem::discriminant) == kind);
+        }
+        self.queue.push(Job::new(Some(op), waiter));
+    }
+
+    /// Forgets some of the jobs that are not under way.
+    pub(super) fn drop_jobs(&mut self, unwanted: impl Fn(&Job) -> bool) {
+        self.queue.retain(|job| !unwanted(job));
+        if let Cycle::BackingOff(jobs) = &mut self.cycle {
+            jobs.retain(|job| !unwanted(job));
+        }
+    }
+
+    /// Notes that the record has reached this revision, or may have.
+    pub(super) fn notice(&mut self, revision: u64) {
+        self.noticed = self.noticed.max(revision);
+    }
+
+    /// How long until a watched record is to be read again. That finds a notice that was lost, an
+    /// expiry or a lapsed lease, and at the home renews the lease.
+    pub(super) fn time_to_refresh(&self, wire: &Wire, record: &Record) -> Duration {
+        let lapse = record.lapses_at().filter(|_| !self.is_home()).unwrap_or(Duration::MAX);
+        let left = record.expires_at().min(lapse).saturating_sub(wire.now.unix);
+        let wait = wire.settings.lease.map_or(left, |lease| left.min(lease / 3));
+        wait.max(Duration::from_millis(1))
+    }
+
+    fn create(&mut self, wire: &Wire, mut record: Record, waiter: WaiterId) -> Next {
+        if let Some(lease) = wire.settings.lease {
+            record.renew(wire.now.unix, lease);
+        }
+        let jobs = vec![Job::new(None, Some(waiter))];
+        self.put(Attempt { jobs, conflicts: 0 }, record)
+    }
+
+    /// Starts a cycle if one is called for. `kept` is set if the last one failed.
+    fn begin(&mut self, wire: &Wire, kept: Option<Vec<Job>>) -> Next {
+        let is_stale = self.noticed > self.revision();
+        if self.queue.is_empty() && self.watch.is_none() && kept.as_ref().is_none_or(Vec::is_empty)
+        {
+            return Next::Forget;
+        }
+        if self.queue.is_empty() && !is_stale {
+            self.cycle = kept.map_or(Cycle::Idle, Cycle::BackingOff);
+            return Next::Wait;
+        }
+
+        self.noticed = 0;
+        let known = self.latest.clone().filter(|_| !is_stale && kept.is_none());
+        let mut attempt = Attempt { jobs: mem::take(&mut self.queue), conflicts: 0 };
+        attempt.jobs.splice(..0, kept.into_iter().flatten());
+        // A change needs no load first: if our copy is out of date, the put meets a conflict.
+        if let Some(mut record) = known.filter(|record| !record.has_expired(wire.now.unix))
+            && self.apply(wire, &mut attempt.jobs, &mut record)
+        {
+            return self.put(attempt, record);
+        }
+        self.load(attempt)
+    }
+
+    fn load(&mut self, attempt: Attempt) -> Next {
+        self.cycle = Cycle::Loading(attempt);
+        Next::Load
+    }
+
+    fn loaded(&mut self, wire: &Wire, mut attempt: Attempt, record: Option<Record>) -> Next {
+        let Some(mut record) = record.filter(|record| !record.has_expired(wire.now.unix)) else {
+            return self.lose(attempt, Rejection::NotFound);
+        };
+        if self.apply(wire, &mut attempt.jobs, &mut record) {
+            self.put(attempt, record)
+        } else {
+            self.settle(attempt, record)
+        }
+    }
+
+    /// Gives each job its verdict, and returns whether the record has changed.
+    fn apply(&self, wire: &Wire, jobs: &mut [Job], record: &mut Record) -> bool {
+        let (now, limits) = (wire.now.unix, &wire.settings.limits);
+        let fault = if self.is_home() {
+            // A question or an answer may be among what was lost, and both sides would wait for it.
+            (record.revision() < self.revision()).then_some("the store has lost part of this")
+        } else {
+            record.has_lapsed(now).then_some("the server that ran this has stopped")
+        };
+        let mut changed = fault.is_some_and(|fault| {
+            let error = RpcError::internal(format!("{fault}; call it again"));
+            record.apply(&Op::Finish(Outcome::Error(error)), now, limits).is_ok()
+        });
+        for job in jobs {
+            let Some(op) = &job.op else { continue };
+            job.verdict = record.apply(op, now, limits).map(|change| changed |= change);
+        }
+        if let Some(lease) = wire.settings.lease.filter(|_| self.is_home()) {
+            changed |= record.renew(now, lease);
+        }
+        changed
+    }
+
+    fn put(&mut self, attempt: Attempt, mut record: Record) -> Next {
+        record.advance_revision();
+        self.cycle = Cycle::Storing(attempt, record.clone());
+        Next::Put(record)
+    }
+
+    fn settle(&mut self, attempt: Attempt, record: Record) -> Next {
+        self.latest = Some(record.clone());
+        Next::Settled(attempt.jobs, record)
+    }
+
+    fn fail(&mut self, wire: &Wire, attempt: Attempt, why: Rejection) -> Next {
+        // A subscription has no reply that could tell of the failure, so its job is kept too.
+        let follows = |job: &Job| self.watch.is_some() && matches!(job.op, Some(Op::Follow(_)));
+        let is_worth_retrying = match &self.latest {
+            Some(record) => !record.has_expired(wire.now.unix),
+            // A record that was never seen may not exist, so only a subscription keeps us trying.
+            None => !self.is_home() && attempt.jobs.iter().chain(&self.queue).any(follows),
+        };
+        if !is_worth_retrying {
+            return self.lose(attempt, why);
+        }
+        let (kept, failed) =
+            attempt.jobs.into_iter().partition(|job| job.waiter.is_none() || follows(job));
+        self.cycle = Cycle::BackingOff(kept);
+        Next::Failed(failed, why)
+    }
+
+    fn lose(&mut self, Attempt { mut jobs, .. }: Attempt, why: Rejection) -> Next {
+        jobs.append(&mut self.queue);
+        (self.latest, self.noticed) = (None, 0);
+        Next::Lost(jobs, why)
+    }
+
+    fn is_home(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.home.is_some())
+    }
+
+    fn revision(&self) -> u64 {
+        self.latest.as_ref().map_or(0, Record::revision)
+    }
+}

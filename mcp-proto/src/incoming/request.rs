@@ -1,0 +1,116 @@
+//! A request that has been let in, and what is known about its sender.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde::Deserialize;
+
+use crate::{
+    Capability, Json, Peer, RpcError,
+    dialect::{Asking, Dialect, TaskStyle},
+    message::Origin,
+    method::Rule,
+    rpc::{Body, Key},
+    store::{Access, OriginalRequest},
+    types::LogLevel,
+    wire::Address,
+};
+
+#[derive(Debug)]
+pub(crate) struct Inbound {
+    pub(crate) address: Address,
+    pub(crate) method: Cow<'static, str>,
+    pub(crate) rule: &'static Rule,
+    pub(crate) params: Body,
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) dialect: Dialect,
+    pub(crate) origin: Origin,
+    /// A modern request's own level.
+    pub(crate) log_level: Option<LogLevel>,
+    pub(crate) wants_task: bool,
+}
+
+impl Inbound {
+    /// Whether it may be answered with a round of questions.
+    fn has_rounds(&self) -> bool {
+        self.dialect.asking == Asking::Rounds && self.rule.rounds
+    }
+
+    /// Whether it comes back for a later round.
+    pub(super) fn is_retry(&self) -> bool {
+        self.params.has(Key::RequestState) && self.has_rounds()
+    }
+
+    /// An answer that a first request brought without being asked.
+    pub(super) fn early_answer(&self, key: &str) -> Option<Json> {
+        let answers = self.params.get(Key::InputResponses)?;
+        answers.get(key).filter(|_| self.has_rounds() && !self.is_retry())
+    }
+
+    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
+        self.params.json().parse().map_err(|error| {
+            RpcError::invalid_params(format!("bad parameters for `{}`: {error}", self.method))
+        })
+    }
+
+    pub(crate) fn target(&self) -> Option<Cow<'_, str>> {
+        self.params.text(self.rule.target?)
+    }
+
+    /// The task that a request says it is part of, which its result must say too.
+    pub(super) fn related_task(&self) -> Option<&str> {
+        self.params
+            .raw(Key::RelatedTask)
+            .filter(|_| self.dialect.tasks == TaskStyle::Requested && !self.rule.is_about_task())
+    }
+
+    /// Where tasks are an extension, each request that deals with one must declare it.
+    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
+        const EXTENSION: Capability = Capability::TasksExtension;
+        if self.dialect.tasks == TaskStyle::Extension && !self.peer.capabilities.has(EXTENSION) {
+            return Err(RpcError::missing_capability(EXTENSION));
+        }
+        Ok(())
+    }
+
+    /// Checks the members that the session relies on, or promises to the application.
+    pub(crate) fn check_params(&self) -> Result<(), RpcError> {
+        let wrong = |key: Key, what| {
+            let message = format!("`{}` needs `{}` to be {what}", self.method, key.name());
+            Err(RpcError::invalid_params(message))
+        };
+        if let Some(key) = self.rule.target.filter(|_| self.target().is_none()) {
+            return wrong(key, "a string");
+        }
+        let objects: &[Key] = match self.dialect.asking {
+            _ if !self.rule.rounds => &[],
+            Asking::Requests => &[Key::Arguments],
+            Asking::Rounds => &[Key::Arguments, Key::InputResponses],
+        };
+        // PHP writes an empty object as a list.
+        let is_wrong = |json: &str| !json.starts_with('{') && json != "[]";
+        match objects.iter().find(|key| self.params.raw(**key).is_some_and(is_wrong)) {
+            Some(key) => wrong(*key, "an object"),
+            None => Ok(()),
+        }
+    }
+
+    /// What holding it costs, bookkeeping included.
+    pub(super) fn weight(&self) -> usize {
+        self.params.json().held_bytes() + 512
+    }
+
+    pub(super) fn access(&self) -> Access {
+        Access { principal: self.origin.principal.clone(), revision: self.peer.revision }
+    }
+
+    /// What each of its retries must repeat.
+    pub(super) fn original(&self) -> OriginalRequest {
+        // Copies, so that a stored record does not keep the whole message alive.
+        let copy = |key| self.params.raw(key).map(Json::share);
+        OriginalRequest {
+            method: self.method.to_string(),
+            target: self.rule.target.and_then(copy),
+            arguments: copy(Key::Arguments).filter(|arguments| *arguments != Json::default()),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Answer, CallError, Capability, Json, Peer, Question};
+
+/// A question as it goes on the wire.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub(crate) method: String,
+    pub(crate) params: Json,
+    /// An elicitation that this process asked, since parsing its form would cost more than checking
+    /// the answer. Other questions are cheap to parse, and may be too large to hold twice.
+    #[serde(skip)]
+    parsed: Option<Question>,
+}
+
+impl Asked {
+    pub(crate) fn new(question: Question) -> Self {
+        Self {
+            method: question.method().into(),
+            params: question.params(),
+            parsed: matches!(question, Question::Elicit(_)).then_some(question),
+        }
+    }
+
+    pub(crate) fn read_answer(&self, result: &Json) -> Result<Answer, CallError> {
+        self.with_question(|question| question.read_answer(result))
+    }
+
+    /// What `client` would have to declare to be asked this.
+    pub(crate) fn missing_capability(&self, client: &Peer) -> Option<Capability> {
+        match self.with_question(|question| question.check_declared(client)) {
+            Err(CallError::MissingCapability(needed)) => Some(needed),
+            _ => None,
+        }
+    }
+
+    fn with_question<T>(
+        &self,
+        act: impl FnOnce(&Question) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        match &self.parsed {
+            Some(question) => act(question),
+            None => act(&Question::from_own(&self.method, &self.params)?),
+        }
+    }
+}
