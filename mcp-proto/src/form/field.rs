@@ -1,6 +1,7 @@
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
 
+use super::Format;
 use crate::{JsonObject, collections::Set};
 
 /// One field of a [`Form`](super::Form).
@@ -214,21 +215,6 @@ pub enum FieldKind {
     Select,
     /// A list of choices' values.
     MultiSelect,
-}
-
-/// The formats that a string field may have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Format {
-    /// An email address.
-    Email,
-    /// An absolute URI.
-    Uri,
-    /// A date such as `2026-07-28`.
-    Date,
-    /// An RFC 3339 time stamp.
-    DateTime,
 }
 
 /// One option of a select or a multi-select.

@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 16;
 pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     let mut lowering = Lowering::new(schema);
     let mut form =
-        lowering.inline(schema, 0).map_err(|why| FormError::whole(format!("the schema {why}")))?;
+        lowering.copy(schema, 0).map_err(|why| FormError::whole(format!("the schema {why}")))?;
     let combined =
         ["oneOf", "anyOf", "allOf", "not", "if", "enum"].iter().any(|key| form.contains_key(*key));
     if combined || form.get("type").is_some_and(|kind| kind != "object") {
@@ -29,17 +29,18 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     if is_map(&form) {
         return Err(FormError::whole(format!("the schema is a map: {FLAT}")));
     }
-    if form.get("properties").is_some_and(|fields| !fields.is_object()) {
-        return Err(FormError::whole("the schema's `properties` must be an object"));
-    }
+    let mut properties = match form.get_mut("properties").map(Value::take) {
+        None => JsonObject::new(),
+        Some(Value::Object(properties)) => properties,
+        Some(_) => return Err(FormError::whole("the schema's `properties` must be an object")),
+    };
 
-    let mut properties = JsonObject::new();
     let mut never_null = Set::default();
-    for (name, schema) in form.get("properties").and_then(Value::as_object).into_iter().flatten() {
+    for (name, schema) in &mut properties {
         let (field, may_be_null) =
-            lowering.field(schema).map_err(|why| FormError::new(name, why))?;
+            lowering.field(schema.take()).map_err(|why| FormError::new(name, why))?;
         never_null.extend((!may_be_null).then(|| name.clone()));
-        properties.insert(name.clone(), field.0.into());
+        *schema = field.0.into();
     }
     if let Some(required) = form.get_mut("required") {
         let names = Vec::<String>::deserialize(required.take())
@@ -57,10 +58,10 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
 }
 
 pub(super) fn lone_field(schema: &Value) -> Result<Field, String> {
-    Ok(Lowering::new(schema).field(schema)?.0)
+    Ok(Lowering::new(schema).field(schema.clone())?.0)
 }
 
-/// A struct that tolerates other members still has `properties`, and says nothing of the others.
+/// A struct may allow other members too, but it has `properties` and gives the others no schema.
 fn is_map(schema: &JsonObject) -> bool {
     schema.contains_key("patternProperties")
         || match schema.get("additionalProperties") {
@@ -83,7 +84,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The field, and whether its schema allowed null.
-    fn field(&mut self, schema: &Value) -> Result<(Field, bool), String> {
+    fn field(&mut self, schema: Value) -> Result<(Field, bool), String> {
         self.saw_null = false;
         let mut field = Field(self.inline(schema, 0)?);
         let nullable = self.saw_null;
@@ -93,7 +94,7 @@ impl<'a> Lowering<'a> {
             Some("number" | "integer" | "boolean") => field,
             Some("object") => return Err(format!("is a map or a nested type: {FLAT}")),
             Some("array") => {
-                let items = self.inline(field.0.get("items").unwrap_or(&Value::Null), 0);
+                let items = self.copy(field.0.get("items").unwrap_or(&Value::Null), 0);
                 match items.and_then(|items| self.string(Field(items), "anyOf")) {
                     Ok(items) if !items.choices().is_empty() => field.set("items", items.0),
                     _ => return Err(format!("is a list of something other than an enum: {FLAT}")),
@@ -104,7 +105,7 @@ impl<'a> Lowering<'a> {
         Ok((field, nullable))
     }
 
-    /// Takes a string, or an enum of any style, which it respells in one that forms have.
+    /// Lowers a string or an enum. An enum is respelled as `enum`, or under `titled_key`.
     fn string(&mut self, mut field: Field, titled_key: &str) -> Result<Field, String> {
         let mut choices = Vec::new();
         self.gather(&field.0, &mut choices, 0)?;
@@ -121,6 +122,7 @@ impl<'a> Lowering<'a> {
         Ok(field.with_choices(choices, titled_key))
     }
 
+    /// Collects the choices of an enum, whose alternatives may be enums in turn.
     fn gather(
         &mut self,
         schema: &JsonObject,
@@ -131,7 +133,7 @@ impl<'a> Lowering<'a> {
         let list = |key| schema.get(key).and_then(Value::as_array).into_iter().flatten();
         let start = into.len();
         for alternative in list("oneOf").chain(list("anyOf")) {
-            let (alternative, before) = (self.inline(alternative, depth + 1)?, into.len());
+            let (alternative, before) = (self.copy(alternative, depth + 1)?, into.len());
             self.gather(&alternative, into, depth + 1)?;
             if into.len() == before {
                 return Err(not_strings());
@@ -152,14 +154,19 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// Replaces references, and wrappers around one schema, with that schema. Takes null out.
-    fn inline(&mut self, schema: &Value, depth: usize) -> Result<JsonObject, String> {
-        self.steps += 1;
+    /// Inlines a copy of `schema`.
+    fn copy(&mut self, schema: &Value, depth: usize) -> Result<JsonObject, String> {
         self.bytes += schema.to_string().len();
+        self.inline(schema.clone(), depth)
+    }
+
+    /// Replaces references, and wrappers around one schema, with that schema. Takes null out.
+    fn inline(&mut self, schema: Value, depth: usize) -> Result<JsonObject, String> {
+        self.steps += 1;
         if self.steps > MAX_STEPS || self.bytes > MAX_BYTES || depth > MAX_DEPTH {
             return Err(format!("is recursive or too large: {FLAT}"));
         }
-        let mut schema = schema.as_object().ok_or_else(|| format!("has no type: {FLAT}"))?.clone();
+        let Value::Object(mut schema) = schema else { return Err(format!("has no type: {FLAT}")) };
         self.remove_null(&mut schema);
 
         let single = ["anyOf", "oneOf", "allOf"].into_iter().find(|key| {
@@ -171,9 +178,9 @@ impl<'a> Lowering<'a> {
             let pointer = pointer.map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
             let target = pointer.and_then(|pointer| self.root.pointer(&pointer));
             let target = target.ok_or("has a `$ref` that leads outside the schema")?;
-            self.inline(target, depth + 1)?
+            self.copy(target, depth + 1)?
         } else if let Some(wrapped) = single.and_then(|key| schema.shift_remove(key)) {
-            self.inline(&wrapped[0], depth + 1)?
+            self.copy(&wrapped[0], depth + 1)?
         } else {
             return Ok(schema);
         };

@@ -11,11 +11,15 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-pub use self::field::{Choice, Field, FieldKind, Format};
+pub use self::{
+    field::{Choice, Field, FieldKind},
+    format::Format,
+};
 use crate::{Json, JsonObject, Revision, collections::Map, revision::Feature, rpc::Quoted};
 
 mod check;
 mod field;
+mod format;
 mod lower;
 
 /// A flat object of strings, numbers, booleans and choices. Holding one proves that it is flat.
@@ -46,7 +50,7 @@ struct Shared {
     is_closed: bool,
     schema: OnceLock<JsonObject>,
     /// The form as 2025-06-18 spells it.
-    simplified: OnceLock<Result<Form, FormError>>,
+    simplified: OnceLock<Form>,
 }
 
 impl Form {
@@ -63,44 +67,41 @@ impl Form {
         let schema = lower::form(schema)?;
         check::refuse_unchecked(&schema)
             .map_err(|problem| FormError::whole(format!("the schema {problem}")))?;
-        let form = Self::new(&schema)?;
+        let form = Self::new(schema);
         for (name, field) in form.fields() {
             field.check_enforceable().map_err(|problem| FormError::new(name, problem))?;
         }
         Ok(form)
     }
 
-    fn new(lowered: &JsonObject) -> Result<Self, FormError> {
-        let form = to_raw_value(lowered).and_then(Self::from_text);
-        form.map_err(|error| FormError::whole(format!("the schema cannot be read: {error}")))
-    }
-
     /// Reads the text of an earlier form, which need not be lowered again.
     pub(crate) fn from_text(text: Box<RawValue>) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Outline {
-            properties: JsonObject,
-            #[serde(default)]
-            required: Vec<String>,
-            additional_properties: Option<Value>,
-        }
+        let schema = Json::share(text.get()).parse()?;
+        Ok(Self::with_text(schema, text))
+    }
 
-        let outline: Outline = Json::share(text.get()).parse()?;
-        let mut fields = Map::default();
-        for (name, field) in outline.properties {
-            if let Value::Object(field) = field {
-                fields.insert(name, Field(field));
+    fn new(lowered: JsonObject) -> Self {
+        let text = to_raw_value(&lowered).expect("a `JsonObject` always serializes");
+        Self::with_text(lowered, text)
+    }
+
+    fn with_text(lowered: JsonObject, text: Box<RawValue>) -> Self {
+        let (mut fields, mut required, mut is_closed) = (Map::default(), Vec::new(), false);
+        for (keyword, value) in lowered {
+            match (keyword.as_str(), value) {
+                ("properties", Value::Object(all)) => {
+                    for (name, field) in all {
+                        let Value::Object(field) = field else { continue };
+                        fields.insert(name, Field(field));
+                    }
+                }
+                ("required", names) => required = Vec::deserialize(names).unwrap_or_default(),
+                ("additionalProperties", others) => is_closed = others == false,
+                _ => {}
             }
         }
-        Ok(Self(Arc::new(Shared {
-            text,
-            fields,
-            required: outline.required,
-            is_closed: outline.additional_properties == Some(Value::Bool(false)),
-            schema: OnceLock::new(),
-            simplified: OnceLock::new(),
-        })))
+        let (schema, simplified) = Default::default();
+        Self(Arc::new(Shared { text, fields, required, is_closed, schema, simplified }))
     }
 
     /// The fields, in order.
@@ -156,17 +157,16 @@ impl Form {
         if let Some((name, _)) = self.fields().find(|(_, it)| it.kind() == FieldKind::MultiSelect) {
             return Err(format!("multi-select fields, such as {}", Quoted(name)));
         }
-        let simplified = self.0.simplified.get_or_init(|| self.simplified()).clone();
-        *self = simplified.map_err(|error| format!("this form: {error}"))?;
+        *self = self.0.simplified.get_or_init(|| self.simplified()).clone();
         Ok(())
     }
 
-    fn simplified(&self) -> Result<Self, FormError> {
+    fn simplified(&self) -> Self {
         let fields = self.fields().map(|(name, field)| (name, field.clone().simplified().0));
         let mut schema = self.as_schema().clone();
         schema.shift_remove("$schema");
         schema.insert("properties".into(), fields.collect());
-        Self::new(&schema)
+        Self::new(schema)
     }
 }
 
@@ -192,8 +192,7 @@ impl Serialize for Form {
 /// such as a pattern with look-ahead: the server that wrote them checks the answer again.
 impl<'de> Deserialize<'de> for Form {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let schema = lower::form(&Value::deserialize(deserializer)?);
-        schema.and_then(|schema| Self::new(&schema)).map_err(de::Error::custom)
+        lower::form(&Value::deserialize(deserializer)?).map(Self::new).map_err(de::Error::custom)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use self::rules::*;
+use self::rules::check_elicited;
 use crate::{CallError, Json, Method, rpc::Quoted, types::*};
 
 mod rules;
+mod sampling;
 
 /// What a server asks of a client.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,11 +3,10 @@
 
 use serde_json::Value;
 
-use super::{Answer, Question};
+use super::{Answer, Question, sampling};
 use crate::{
     CallError, Capabilities, Capability, Entropy, Format, Json, JsonObject, Method, Peer, Revision,
     RpcError,
-    collections::Set,
     fit::Fit,
     method::{Rule, Side},
     revision::Feature,
@@ -19,7 +18,17 @@ impl Question {
     /// On the server: checks that `client` has declared all that this needs.
     pub(crate) fn check_declared(&self, client: &Peer) -> Result<(), CallError> {
         let (revision, declared) = (client.revision, &client.capabilities);
-        if let Some(missing) = self.needs(client).find(|capability| !declared.has(*capability)) {
+        // A client with no elicitation at all is told of that, since `"elicitation": {}` is the way
+        // to declare forms that every revision understands.
+        let variant = self.variant_needs().filter(|needed| {
+            *needed != Capability::ElicitationForm || declared.has(Capability::Elicitation)
+        });
+        let content = match self {
+            Self::Sample(request) => sampling::content_needs(request, revision),
+            _ => [None, None],
+        };
+        let mut needs = variant.into_iter().chain(content.into_iter().flatten());
+        if let Some(missing) = needs.find(|capability| !declared.has(*capability)) {
             return Err(CallError::MissingCapability(missing));
         }
         let rule = Rule::check(self.method(), Side::Server, revision, declared)?;
@@ -39,7 +48,7 @@ impl Question {
         self.check_declared(client)?;
         self.validate().map_err(CallError::InvalidRequest)?;
 
-        // A proxy's question may name a task of the server behind it.
+        // A proxy's question may name a task of the server behind it, which our client does not know.
         let forget_task = |meta: &mut Option<JsonObject>| {
             if let Some(meta) = meta {
                 meta.shift_remove(Key::RelatedTask.name());
@@ -62,11 +71,7 @@ impl Question {
             }
             Self::Sample(request) => {
                 forget_task(&mut request.meta);
-                request.tools.fit(revision);
-                for message in &mut request.messages {
-                    fit_blocks(&mut message.content, revision)?;
-                    message.meta.take_if(|_| !revision.has(Feature::SamplingBlockLists));
-                }
+                sampling::fit(request, revision)?;
             }
             Self::Other { method, .. } if revision.is_modern() => {
                 let feature = format!("requests from a server, such as {}", Quoted(method));
@@ -128,11 +133,7 @@ impl Question {
                 }
             }
             (Self::Sample(_), Answer::Sample(mut result)) => {
-                check_role(&result.role).map_err(|error| bad(&error))?;
-                fit_blocks(&mut result.content, revision).map_err(|error| bad(&error))?;
-                let uses_tools = tool_uses(&result.content).next().is_some();
-                let reason = if uses_tools { StopReason::ToolUse } else { StopReason::EndTurn };
-                result.stop_reason.get_or_insert(reason);
+                sampling::complete(&mut result, revision).map_err(|error| bad(&error))?;
                 Ok(Json::encode(&result))
             }
             (Self::Roots, Answer::Roots(mut result)) => {
@@ -188,7 +189,7 @@ impl Question {
         }
     }
 
-    /// What a client must have declared, beyond the method itself, or else refuse the question.
+    /// The capability that this variant of the method needs. A client without it refuses the question.
     fn variant_needs(&self) -> Option<Capability> {
         match self {
             Self::Elicit(elicit) => Some(match elicit.mode {
@@ -202,26 +203,6 @@ impl Question {
         }
     }
 
-    /// What a server holds back the question for, which is a little more than a client refuses.
-    fn needs(&self, client: &Peer) -> impl Iterator<Item = Capability> {
-        let sample = if let Self::Sample(request) = self { Some(request) } else { None };
-        let messages = sample.iter().flat_map(|request| &request.messages);
-        let has_tool_uses = messages.flat_map(|message| tool_uses(&message.content)).count() > 0;
-        let wants_context = sample.is_some_and(|request| {
-            request.include_context.as_ref().is_some_and(|context| *context != IncludeContext::None)
-        });
-        // `"elicitation": {}` is the way to declare forms that every revision understands.
-        let elicits = client.capabilities.has(Capability::Elicitation);
-        [
-            self.variant_needs().filter(|needed| elicits || *needed != Capability::ElicitationForm),
-            has_tool_uses.then_some(Capability::SamplingTools),
-            Some(Capability::SamplingContext)
-                .filter(|c| wants_context && c.exists_in(client.revision)),
-        ]
-        .into_iter()
-        .flatten()
-    }
-
     fn validate(&self) -> Result<(), String> {
         match self {
             Self::Elicit(elicit) => match &elicit.mode {
@@ -230,16 +211,13 @@ impl Question {
                 }
                 ElicitMode::Form(_) => Ok(()),
             },
-            Self::Sample(request) => {
-                request.messages.iter().try_for_each(|message| check_role(&message.role))?;
-                check_tool_pairs(&request.messages)
-            }
+            Self::Sample(request) => sampling::validate(request),
             Self::Roots | Self::Other { .. } => Ok(()),
         }
     }
 }
 
-/// Leaves content on an accepted form alone, where having none counts as `{}`.
+/// Checks the content of an accepted form, where none counts as `{}`. Drops any other content.
 pub(super) fn check_elicited(
     elicit: &Elicit,
     result: &mut ElicitResult,
@@ -251,83 +229,6 @@ pub(super) fn check_elicited(
     Ok(())
 }
 
-fn check_role(role: &Role) -> Result<(), String> {
-    match role {
-        Role::Other(role) => {
-            Err(format!("the role {} is neither `user` nor `assistant`", Quoted(role)))
-        }
-        _ => Ok(()),
-    }
-}
-
 fn is_flat(value: &Value) -> bool {
     !value.is_object() && value.as_array().is_none_or(|items| items.iter().all(Value::is_string))
-}
-
-/// A model would be misled by a placeholder, so what the revision lacks is an error here.
-fn fit_blocks(blocks: &mut Blocks, revision: Revision) -> Result<(), CallError> {
-    let lists = revision.has(Feature::SamplingBlockLists);
-    for block in blocks.as_slice() {
-        match block {
-            Content::Audio(_) if !revision.has(Feature::Audio) => {
-                return Err(CallError::not_in(revision, "audio"));
-            }
-            Content::ToolUse(_) | Content::ToolResult(_) if !lists => {
-                return Err(CallError::not_in(revision, "tools in sampling"));
-            }
-            Content::Resource(_) | Content::ResourceLink(_) => {
-                return Err(CallError::not_in(revision, "resources in sampled messages"));
-            }
-            _ => {}
-        }
-    }
-    if let Blocks::Many(list) = blocks
-        && !lists
-    {
-        let [only] = <[_; 1]>::try_from(std::mem::take(list))
-            .map_err(|_| CallError::not_in(revision, "sampled messages of several blocks"))?;
-        *blocks = only.into();
-    }
-    match blocks {
-        Blocks::One(block) => block.fit(revision),
-        Blocks::Many(list) => list.fit(revision),
-    }
-    Ok(())
-}
-
-fn tool_uses(blocks: &Blocks) -> impl Iterator<Item = &str> {
-    blocks.as_slice().iter().filter_map(|block| match block {
-        Content::ToolUse(tool_use) => Some(tool_use.id.as_str()),
-        _ => None,
-    })
-}
-
-/// Each message with tool uses must be followed by a user's message of just their results.
-fn check_tool_pairs(messages: &[SamplingMessage]) -> Result<(), String> {
-    let unanswered =
-        |id: &&str| format!("tool use {} has no result in the next message", Quoted(id));
-    let mut open = Set::default();
-    for message in messages {
-        let expects_results = !open.is_empty();
-        for block in message.content.as_slice() {
-            match block {
-                Content::ToolResult(result) if !open.remove(&result.tool_use_id.as_str()) => {
-                    let id = Quoted(&result.tool_use_id);
-                    return Err(format!("tool result {id} has no tool use in the message before"));
-                }
-                Content::ToolResult(_) if message.role == Role::User => {}
-                _ if expects_results => {
-                    return Err(
-                        "tool uses must be followed by a user message of only their results".into(),
-                    );
-                }
-                _ => {}
-            }
-        }
-        if let Some(id) = open.iter().next() {
-            return Err(unanswered(id));
-        }
-        open.extend(tool_uses(&message.content));
-    }
-    open.iter().next().map_or(Ok(()), |id| Err(unanswered(id)))
 }
