@@ -41,6 +41,8 @@ struct Options {
 enum Mode {
     /// Call a server on its standard streams
     Stdio,
+    /// Start such a server again and again, and time its first result
+    Start,
     /// Serve a client on its standard streams
     Client,
     /// Call a server that takes `--http`, and then prints its port
@@ -53,6 +55,7 @@ fn main() -> Result {
     let options = Options::parse();
     let figures = match options.mode {
         Mode::Stdio => stdio::call(&options),
+        Mode::Start => stdio::start(&options),
         Mode::Client => stdio::serve(&options),
         Mode::Http => http::call(&options),
         Mode::Sessions => http::sessions(&options),

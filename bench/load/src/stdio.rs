@@ -2,12 +2,12 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::ChildStdout,
-    time::Instant,
+    process::{ChildStdin, ChildStdout},
+    time::{Duration, Instant},
 };
 
 use bench_wire::{Caller, Responder, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Options, measure, process::Process};
 
@@ -17,17 +17,8 @@ pub fn call(options: &Options) -> Result<Value> {
     if options.window > 1 && options.window * (options.bytes + 700) > 56 << 10 {
         return Err("the calls in flight must fit in a pipe".into());
     }
-    let (server, mut input, output) = Process::start(&options.command, &[])?;
-    let (mut output, mut out) = (Lines(output, Vec::new()), Vec::new());
-    let mut caller = Caller::new(options.era, options.tool, options.bytes);
-    caller.envelope.open(|message, replies| {
-        input.write_all(message)?;
-        if replies > 0 {
-            output.read(|_| Ok(()))?;
-        }
-        Ok(output.1.clone())
-    })?;
-
+    let (server, mut input, mut output, mut caller) = connect(options)?;
+    let mut out = Vec::new();
     measure(&server, options, |until| {
         let mut calls = 0;
         loop {
@@ -44,6 +35,38 @@ pub fn call(options: &Options) -> Result<Value> {
             output.read(|line| caller.receive(line, &mut out))?;
         }
     })
+}
+
+/// The median time from starting the server to the result of its first call, handshake included.
+pub fn start(options: &Options) -> Result<Value> {
+    let until = Instant::now() + Duration::try_from_secs_f64(options.seconds)?;
+    let mut times = Vec::new();
+    while times.is_empty() || Instant::now() < until {
+        let (began, mut out) = (Instant::now(), Vec::new());
+        let (server, mut input, mut output, mut caller) = connect(options)?;
+        caller.call(&mut out);
+        input.write_all(&out)?;
+        output.read(|line| caller.receive(line, &mut out))?;
+        times.push(began.elapsed());
+        drop(server);
+    }
+    times.sort();
+    Ok(json!([{ "calls": times.len(), "us": times[times.len() / 2].as_secs_f64() * 1e6 }]))
+}
+
+/// Starts the server, and does the era's handshake.
+fn connect(options: &Options) -> Result<(Process, ChildStdin, Lines, Caller)> {
+    let (server, mut input, output) = Process::start(&options.command, &[])?;
+    let mut output = Lines(output, Vec::new());
+    let caller = Caller::new(options.era, options.tool, options.bytes);
+    caller.envelope.open(|message, replies| {
+        input.write_all(message)?;
+        if replies > 0 {
+            output.read(|_| Ok(()))?;
+        }
+        Ok(output.1.clone())
+    })?;
+    Ok((server, input, output, caller))
 }
 
 /// The client chooses the window, and exits at the first wrong result.
