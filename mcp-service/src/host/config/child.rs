@@ -3,8 +3,8 @@
 use std::{env, path::Path, process::Command};
 
 use super::{
-    error::Read,
-    fields::{Fields, Pairs, wrong},
+    error::{Result, wrong},
+    fields::{Fields, Pairs},
     place::Place,
     text::read_text,
     variables::Variables,
@@ -41,7 +41,7 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub(super) fn read(program: String, fields: &Fields<'_>) -> Read<Self> {
+    pub(super) fn read(program: String, fields: &Fields<'_>) -> Result<Self> {
         let env = fields.pairs("env")?;
         // `"KEY=value"` as a name would be shown by any message that named it.
         if env.iter().any(|(name, _)| name.is_empty() || name.contains('=')) {
@@ -56,7 +56,7 @@ impl Child {
         })
     }
 
-    pub(super) fn command(&self, variables: &Variables, place: &Place) -> Read<Command> {
+    pub(super) fn command(&self, variables: &Variables, place: &Place) -> Result<Command> {
         let mut command = Command::new(variables.path("command", &self.program)?);
         for argument in &self.args {
             command.arg(variables.path("args", argument)?);
@@ -97,7 +97,7 @@ fn inherit_little(command: &mut Command) {
     }
 }
 
-fn read_env_file(file: &Path) -> Read<impl Iterator<Item = (String, String)>> {
+fn read_env_file(file: &Path) -> Result<impl Iterator<Item = (String, String)>> {
     let entries = read_text(file).map_err(Into::into).and_then(|text| dotenvor::parse_str(&text));
     let entries =
         entries.map_err(|error| wrong("envFile", format!("{file:?} cannot be read: {error}")))?;

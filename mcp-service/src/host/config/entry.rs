@@ -8,8 +8,8 @@ use jsonc_parser::ast::Value;
 use super::web::Web;
 use super::{
     child::Child,
-    error::{ConfigError, Read},
-    fields::{Fields, fold, scalar, wrong},
+    error::{ConfigError, Result, wrong},
+    fields::{Fields, fold, scalar},
     filter::Filter,
     place::App,
 };
@@ -33,7 +33,7 @@ pub(super) enum Transport {
 
 impl Entry {
     /// `None` if it is disabled.
-    pub(super) fn read(name: &str, value: &Value<'_>, app: Option<App>) -> Read<Option<Self>> {
+    pub(super) fn read(name: &str, value: &Value<'_>, app: Option<App>) -> Result<Option<Self>> {
         let fields = flatten(Fields::of(value).ok_or(ConfigError::new("it must be an object"))?);
         if fields.flag("disabled")? == Some(true) || fields.flag("enabled")? == Some(false) {
             return Ok(None);
@@ -48,7 +48,7 @@ impl Entry {
 }
 
 impl Transport {
-    fn read(fields: &Fields<'_>) -> Read<Self> {
+    fn read(fields: &Fields<'_>) -> Result<Self> {
         let kind = fields.first_text(&["type", "transportType", "transport"])?;
         let is_child = match kind.as_deref().map(fold).as_deref() {
             None => None,
@@ -99,7 +99,7 @@ fn flatten(fields: Fields<'_>) -> Fields<'_> {
     Fields { members }
 }
 
-fn refuse_sandbox(fields: &Fields<'_>) -> Read<()> {
+fn refuse_sandbox(fields: &Fields<'_>) -> Result<()> {
     match fields.flag("sandboxEnabled")? {
         Some(true) => Err(wrong("sandboxEnabled", NO_SANDBOX)),
         None if fields.all("sandbox").into_iter().any(asks_for_sandbox) => {
@@ -118,7 +118,8 @@ pub(super) fn asks_for_sandbox(value: &Value<'_>) -> bool {
 }
 
 /// Cline and Zed count seconds, and Gemini CLI and Claude Code milliseconds. Claude Code takes no
-/// less than 1,000, and Cline no more than 3,600, so only the numbers between are in doubt.
+/// less than 1,000, and Cline no more than 3,600. So if the app is unknown, only between those is the
+/// unit in doubt.
 fn timeout(server: &str, fields: &Fields<'_>, app: Option<App>) -> Option<Duration> {
     let number =
         |value: &Value<'_>| scalar(value)?.trim().parse::<f64>().ok().filter(|n| n.is_finite());

@@ -3,7 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) type Read<T> = Result<T, ConfigError>;
+pub(super) type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
 /// A mistake in a [`HostConfig`](super::HostConfig). Its message names the file, the server and the field.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,17 +27,24 @@ impl ConfigError {
     pub(super) fn in_server(self, server: &str) -> Self {
         Self { server: Some(server.into()), ..self }
     }
+}
 
-    pub(super) fn in_field(self, field: &str) -> Self {
-        Self { field: Some(field.into()), ..self }
-    }
+/// A mistake in a field. `problem` follows its name, as in "must be a string".
+pub(super) fn wrong(field: &str, problem: impl ToString) -> ConfigError {
+    ConfigError { field: Some(field.into()), ..ConfigError::new(problem) }
 }
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.file.iter().try_for_each(|file| write!(f, "{}: ", file.display()))?;
-        self.server.iter().try_for_each(|server| write!(f, "server {server:?}: "))?;
-        self.field.iter().try_for_each(|field| write!(f, "`{}` ", field.escape_debug()))?;
+        if let Some(file) = &self.file {
+            write!(f, "{}: ", file.display())?;
+        }
+        if let Some(server) = &self.server {
+            write!(f, "server {server:?}: ")?;
+        }
+        if let Some(field) = &self.field {
+            write!(f, "`{}` ", field.escape_debug())?;
+        }
         f.write_str(&self.problem)
     }
 }

@@ -6,13 +6,13 @@ use jsonc_parser::{
     parse_to_ast,
 };
 
-use super::error::{ConfigError, Read};
+use super::error::{ConfigError, Result, wrong};
 
-/// `None` stands for null.
+/// Names and their values, where `None` stands for null.
 pub(super) type Pairs = Vec<(String, Option<String>)>;
 
-pub(super) fn parse(text: &str) -> Read<Option<Value<'_>>> {
-    // Those would make `"a""b"` two arguments, and drop the backslashes of a Windows path.
+pub(super) fn parse(text: &str) -> Result<Option<Value<'_>>> {
+    // The first would make `"a""b"` two arguments, and the second drop a Windows path's backslashes.
     let options = ParseOptions {
         allow_missing_commas: false,
         allow_extended_string_escapes: false,
@@ -55,7 +55,7 @@ impl<'a> Fields<'a> {
         field: &str,
         expected: &str,
         read: impl Fn(&'a Value<'a>) -> Option<T>,
-    ) -> Read<Option<T>> {
+    ) -> Result<Option<T>> {
         let mut values = self.all(field);
         values.dedup_by(|a, b| scalar(a).is_some() && scalar(a) == scalar(b));
         match values[..] {
@@ -67,50 +67,50 @@ impl<'a> Fields<'a> {
         }
     }
 
-    pub(super) fn flag(&self, field: &str) -> Read<Option<bool>> {
+    pub(super) fn flag(&self, field: &str) -> Result<Option<bool>> {
         self.get(field, "true or false", |value| Some(value.as_boolean_lit()?.value))
     }
 
     /// An empty string counts as left out, as in a template that has not been filled in.
-    pub(super) fn text(&self, field: &str) -> Read<Option<String>> {
+    pub(super) fn text(&self, field: &str) -> Result<Option<String>> {
         let text =
             self.get(field, "a string", |value| Some(value.as_string_lit()?.value.trim()))?;
         Ok(text.filter(|text| !text.is_empty()).map(String::from))
     }
 
     /// The first of several names for one field that has any text.
-    pub(super) fn first_text(&self, fields: &[&str]) -> Read<Option<String>> {
+    pub(super) fn first_text(&self, fields: &[&str]) -> Result<Option<String>> {
         fields.iter().find_map(|field| self.text(field).transpose()).transpose()
     }
 
-    pub(super) fn list(&self, field: &str) -> Read<Option<Vec<String>>> {
+    pub(super) fn list(&self, field: &str) -> Result<Option<Vec<String>>> {
         self.get(field, "a list of strings", |value| {
             value.as_array()?.elements.iter().map(scalar).collect()
         })
     }
 
     /// A list of the names of tools or servers.
-    pub(super) fn names(&self, field: &str) -> Read<Option<Vec<String>>> {
+    pub(super) fn names(&self, field: &str) -> Result<Option<Vec<String>>> {
         let Some(items) = self.list(field)? else { return Ok(None) };
         let names = items.iter().map(|item| item.trim().to_owned()).collect::<Vec<_>>();
-        // `"a, b"` would match neither, and so forbid nothing.
+        // `"a, b"` would match neither `a` nor `b`, and so forbid nothing. `tool(a, b)` is one name.
         if names.iter().any(|name| name.contains(',') && !name.ends_with(')')) {
             return Err(wrong(field, "must have one name in each string"));
         }
         Ok(Some(names))
     }
 
-    pub(super) fn object(&self, field: &str) -> Read<Self> {
+    pub(super) fn object(&self, field: &str) -> Result<Self> {
         Ok(self.get(field, "an object", Self::of)?.unwrap_or_default())
     }
 
-    pub(super) fn objects(&self, field: &str) -> Read<Option<Vec<Self>>> {
+    pub(super) fn objects(&self, field: &str) -> Result<Option<Vec<Self>>> {
         self.get(field, "a list of objects", |value| {
             value.as_array()?.elements.iter().map(Self::of).collect()
         })
     }
 
-    pub(super) fn pairs(&self, field: &str) -> Read<Pairs> {
+    pub(super) fn pairs(&self, field: &str) -> Result<Pairs> {
         let pair = |(name, value): (&str, &Value<'_>)| {
             let not_text = || wrong(&format!("{field}.{name}"), "must be a string");
             let text =
@@ -119,10 +119,6 @@ impl<'a> Fields<'a> {
         };
         self.object(field)?.members.into_iter().map(pair).collect()
     }
-}
-
-pub(super) fn wrong(field: &str, problem: impl ToString) -> ConfigError {
-    ConfigError::new(problem).in_field(field)
 }
 
 /// People write `8080` and `true` without quotes. A number is kept as it was written.
@@ -135,6 +131,7 @@ pub(super) fn scalar(value: &Value<'_>) -> Option<String> {
     }
 }
 
+/// Drops the differences of case, `_` and `-` between two spellings of a name.
 pub(super) fn fold(word: &str) -> String {
     let word = word.trim().to_ascii_lowercase();
     // `_command` is how people comment a field out.

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::{error::Read, fields::Fields};
+use super::{error::Result, fields::Fields};
 use crate::client::ToolFilter;
 
 const INCLUDE_FIELDS: [&str; 5] =
@@ -27,7 +27,7 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn read(server: &str, fields: &Fields<'_>) -> Read<Self> {
+    pub(super) fn read(server: &str, fields: &Fields<'_>) -> Result<Self> {
         let mut filter = Self { server: server.into(), ..Self::default() };
         for field in INCLUDE_FIELDS {
             if let Some(tools) = fields.names(field)? {
@@ -73,7 +73,7 @@ impl ToolFilter for Filter {
 
     fn allows(&self, tool: &str) -> bool {
         let server = &self.server;
-        // Gemini CLI's, old and new, and Claude Code's for a tool and for all of a server's.
+        // How a rule may name it: three ways in Gemini CLI, and in Claude Code alone or with its server.
         let spellings = [
             tool.to_owned(),
             format!("{server}__{tool}"),

@@ -7,7 +7,7 @@ use mcp_proto::CallError;
 pub use self::error::ConfigError;
 use self::{
     entry::{Entry, Transport},
-    error::Read,
+    error::Result,
     place::Place,
     read::{Server, read},
     text::read_text,
@@ -128,7 +128,7 @@ impl HostConfig {
         })
     }
 
-    fn new(text: &str, place: Place) -> Read<Self> {
+    fn new(text: &str, place: Place) -> Result<Self> {
         let (servers, variables) = read(text, &place)?;
         Ok(Self {
             place,
@@ -140,7 +140,7 @@ impl HostConfig {
         })
     }
 
-    fn configure(&self, Entry { transport, filter, timeout }: Entry) -> Read<Configured> {
+    fn configure(&self, Entry { transport, filter, timeout }: Entry) -> Result<Configured> {
         let endpoint = match transport {
             Transport::Child(child) => {
                 Endpoint::Child(Box::new(child.command(&self.variables, &self.place)?))

@@ -1,4 +1,4 @@
-//! What a file's place says: whose it is, and which folder it is about.
+//! What a file's path says: which app wrote it, and which folder is its workspace.
 
 use std::{
     env,
@@ -14,7 +14,7 @@ pub(super) const GEMINI_ENABLEMENT: &str = ".gemini/mcp-server-enablement.json";
 
 #[derive(Clone)]
 pub(super) struct Place {
-    /// As it was given.
+    /// The path as the application gave it, for messages.
     pub(super) file: Option<PathBuf>,
     pub(super) app: Option<App>,
     pub(super) workspace: PathBuf,
@@ -87,7 +87,8 @@ pub(super) fn absolute(given: &Path) -> PathBuf {
     clean
 }
 
-/// Such a file's folder is no workspace: a server that is given it would get the user's whole home.
+/// Whether it is one of the user's own files. Its folder must not count as the workspace, or a server
+/// that is given `${workspaceFolder}` would get the user's whole home.
 fn is_for_all_projects(file: &Path, looks_like_project: bool) -> bool {
     let home = env::home_dir().and_then(|home| home.canonicalize().ok());
     let is_home = |folder: &&Path| home.is_some() && folder.canonicalize().ok() == home;

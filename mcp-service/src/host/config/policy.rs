@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::{
     entry::{Entry, NO_SANDBOX, Transport, asks_for_sandbox},
-    error::{ConfigError, Read},
-    fields::{Fields, wrong},
+    error::{ConfigError, Result, wrong},
+    fields::Fields,
     filter::Filter,
 };
 
@@ -27,7 +27,7 @@ pub(super) struct Policy {
     /// Each is a list of servers and their tools, outside which no tool is allowed.
     only_tools: Vec<Vec<(String, String)>>,
     excluded_tools: Vec<(String, String)>,
-    /// A restriction of children, or of servers on HTTP, that we cannot honour.
+    /// Why every child, or every server on HTTP, must fail: a restriction that we cannot honour.
     fails_children: Option<ConfigError>,
     fails_http: Option<ConfigError>,
 }
@@ -37,7 +37,7 @@ impl Policy {
         Self { is_for_mcp_json, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, settings: &Fields<'_>, file: Option<&Path>) -> Read<()> {
+    pub(super) fn add(&mut self, settings: &Fields<'_>, file: Option<&Path>) -> Result<()> {
         for (field, off) in SWITCHES {
             if settings.flag(field)? == Some(off) {
                 self.allowed.push(Vec::new());
@@ -61,7 +61,7 @@ impl Policy {
     }
 
     /// Gemini CLI's file of `{ "name": { "enabled": false } }`.
-    pub(super) fn add_enablement(&mut self, servers: &Fields<'_>) -> Read<()> {
+    pub(super) fn add_enablement(&mut self, servers: &Fields<'_>) -> Result<()> {
         for (name, state) in &servers.members {
             let state = Fields::of(state).ok_or_else(|| wrong(name, "must be an object"))?;
             if state.flag("enabled")? == Some(false) {
@@ -76,7 +76,7 @@ impl Policy {
         self.allowed.iter().all(is_in) && !is_in(&self.excluded)
     }
 
-    pub(super) fn restrict(&self, server: &str, mut entry: Entry) -> Read<Entry> {
+    pub(super) fn restrict(&self, server: &str, mut entry: Entry) -> Result<Entry> {
         let is_child = matches!(entry.transport, Transport::Child(_));
         if let Some(error) = if is_child { &self.fails_children } else { &self.fails_http } {
             return Err(error.clone());
@@ -95,7 +95,7 @@ impl Policy {
         self.denied_tools.iter().for_each(|pattern| filter.deny(pattern));
     }
 
-    fn add_vs_code(&mut self, settings: &Fields<'_>) -> Read<()> {
+    fn add_vs_code(&mut self, settings: &Fields<'_>) -> Result<()> {
         const FIELD: &str = "chat.mcp.access";
         match settings.text(FIELD)?.as_deref() {
             None | Some("all") => {}
@@ -105,11 +105,11 @@ impl Policy {
         Ok(())
     }
 
-    fn add_gemini(&mut self, settings: &Fields<'_>) -> Read<()> {
+    fn add_gemini(&mut self, settings: &Fields<'_>) -> Result<()> {
         for field in ["tools.exclude", "excludeTools"] {
             self.denied_tools.extend(settings.names(field)?.into_iter().flatten());
         }
-        // An object at the top is VS Code's rules, or Claude Code's sandbox for shell commands.
+        // `sandbox` is Gemini CLI's older name. As an object it is another app's, and not about servers.
         let older = settings.all("sandbox").into_iter().filter(|value| value.as_object().is_none());
         for (field, values) in
             [("tools.sandbox", settings.all("tools.sandbox")), ("sandbox", older.collect())]
@@ -121,12 +121,12 @@ impl Policy {
         Ok(())
     }
 
-    fn add_claude(&mut self, settings: &Fields<'_>) -> Read<()> {
-        // The user may have a server of the same name in another file.
+    fn add_claude(&mut self, settings: &Fields<'_>) -> Result<()> {
+        // This list is only for `.mcp.json`: another file may have a server of the same name.
         if self.is_for_mcp_json {
             self.excluded.extend(settings.names("disabledMcpjsonServers")?.into_iter().flatten());
         }
-        // Its other rules are for its own tools, whose names a server's may share.
+        // Other rules are for Claude Code's built-in tools, and must not hide a server's of that name.
         let rules = settings.names("permissions.deny")?.into_iter().flatten();
         self.denied_tools
             .extend(rules.filter(|rule| rule.starts_with("mcp") || rule.starts_with('*')));
@@ -134,21 +134,20 @@ impl Policy {
         let unchecked = |field, key| {
             Some(wrong(field, format!("has a `{key}`, which cannot be checked; use `serverName`")))
         };
-        for item in settings.objects("deniedMcpServers")?.into_iter().flatten() {
-            match claude_server("deniedMcpServers", &item)? {
+        let field = "deniedMcpServers";
+        for item in settings.objects(field)?.into_iter().flatten() {
+            match claude_server(field, &item)? {
                 Selector::Name(name) => self.excluded.push(name),
-                Selector::Command => {
-                    self.fails_children = unchecked("deniedMcpServers", "serverCommand")
-                }
-                Selector::Url => self.fails_http = unchecked("deniedMcpServers", "serverUrl"),
+                Selector::Command => self.fails_children = unchecked(field, "serverCommand"),
+                Selector::Url => self.fails_http = unchecked(field, "serverUrl"),
             }
         }
-        let Some(items) = settings.objects("allowedMcpServers")? else { return Ok(()) };
+        let field = "allowedMcpServers";
+        let Some(items) = settings.objects(field)? else { return Ok(()) };
         let mut names = Vec::new();
         for item in items {
-            let Selector::Name(name) = claude_server("allowedMcpServers", &item)? else {
-                self.fails_children =
-                    unchecked("allowedMcpServers", "serverCommand` or `serverUrl");
+            let Selector::Name(name) = claude_server(field, &item)? else {
+                self.fails_children = unchecked(field, "serverCommand` or `serverUrl");
                 self.fails_http = self.fails_children.clone();
                 return Ok(());
             };
@@ -158,7 +157,7 @@ impl Policy {
         Ok(())
     }
 
-    fn add_zed_permissions(&mut self, settings: &Fields<'_>) -> Read<()> {
+    fn add_zed_permissions(&mut self, settings: &Fields<'_>) -> Result<()> {
         let mut permitted = Vec::new();
         for (key, rules) in settings.object("agent.tool_permissions.tools")?.members {
             let Some((server, tool)) = key.strip_prefix("mcp:").and_then(|it| it.split_once(':'))
@@ -180,7 +179,7 @@ impl Policy {
         Ok(())
     }
 
-    fn add_zed_profile(&mut self, settings: &Fields<'_>) -> Read<()> {
+    fn add_zed_profile(&mut self, settings: &Fields<'_>) -> Result<()> {
         let name = settings.text("agent.default_profile")?.unwrap_or("write".into());
         let profile = settings.object("agent.profiles")?.object(&name)?;
         let mut enabled = Vec::new();
@@ -193,7 +192,7 @@ impl Policy {
                 list.push((server.into(), tool.into()));
             }
         }
-        // Of Zed's own profiles, only this one has it on.
+        // Of Zed's built-in profiles, only "write" enables all servers.
         if !profile.flag("enable_all_context_servers")?.unwrap_or(name == "write") {
             self.only_tools.push(enabled);
         }
@@ -208,7 +207,7 @@ enum Selector {
     Url,
 }
 
-fn claude_server(field: &str, item: &Fields<'_>) -> Read<Selector> {
+fn claude_server(field: &str, item: &Fields<'_>) -> Result<Selector> {
     if !item.all("serverCommand").is_empty() {
         return Ok(Selector::Command);
     }
@@ -219,7 +218,7 @@ fn claude_server(field: &str, item: &Fields<'_>) -> Read<Selector> {
     name.map(Selector::Name).ok_or_else(|| wrong(field, "has an item with no `serverName`"))
 }
 
-fn zed_denies(fields: &Fields<'_>, field: &str) -> Read<Option<bool>> {
+fn zed_denies(fields: &Fields<'_>, field: &str) -> Result<Option<bool>> {
     fields.get(field, "\"allow\", \"confirm\" or \"deny\"", |value| {
         match &*value.as_string_lit()?.value {
             "deny" => Some(true),

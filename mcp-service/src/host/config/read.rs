@@ -4,8 +4,8 @@ use std::{io::ErrorKind, path::Path};
 
 use super::{
     entry::Entry,
-    error::{ConfigError, Read},
-    fields::{Fields, parse, wrong},
+    error::{ConfigError, Result, wrong},
+    fields::{Fields, parse},
     place::{App, CLAUDE_STATE, GEMINI_ENABLEMENT, Place},
     policy::Policy,
     text::read_text,
@@ -18,10 +18,10 @@ const SECTIONS: [&str; 4] = ["mcpServers", "servers", "mcp.servers", "context_se
 pub(super) struct Server {
     pub(super) name: String,
     /// `None` if it is disabled.
-    pub(super) entry: Read<Option<Entry>>,
+    pub(super) entry: Result<Option<Entry>>,
 }
 
-pub(super) fn read(text: &str, place: &Place) -> Read<(Vec<Server>, Variables)> {
+pub(super) fn read(text: &str, place: &Place) -> Result<(Vec<Server>, Variables)> {
     let value = parse(text)?;
     let has_servers = |it: &Fields<'_>| SECTIONS.iter().any(|field| !it.all(field).is_empty());
     let root = value.as_ref().and_then(Fields::of).unwrap_or_default();
@@ -54,7 +54,7 @@ pub(super) fn read(text: &str, place: &Place) -> Read<(Vec<Server>, Variables)> 
     Ok((all, Variables::new(&root, place)))
 }
 
-fn servers(settings: &Fields<'_>, place: &Place, policy: &Policy) -> Read<Vec<Server>> {
+fn servers(settings: &Fields<'_>, place: &Place, policy: &Policy) -> Result<Vec<Server>> {
     let mut servers = Vec::<Server>::new();
     for (field, section) in SECTIONS
         .iter()
@@ -92,7 +92,7 @@ fn claude_project<'a, 'p>(root: &Fields<'a>, workspace: &'p Path) -> (&'p Path, 
     workspace.ancestors().find_map(find).unwrap_or((workspace, Fields::default()))
 }
 
-fn add_companion(policy: &mut Policy, file: &Path, project: &Path) -> Read<()> {
+fn add_companion(policy: &mut Policy, file: &Path, project: &Path) -> Result<()> {
     let text = match read_text(file) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(());

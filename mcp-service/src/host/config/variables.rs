@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    error::Read,
-    fields::{Fields, wrong},
+    error::{Result, wrong},
+    fields::Fields,
     place::{App, Place, absolute},
 };
 
@@ -42,12 +42,12 @@ impl Variables {
         given.map_or_else(|| self.workspace.clone(), |given| absolute(given.as_ref()))
     }
 
-    pub(super) fn text(&self, field: &str, text: &str) -> Read<String> {
+    pub(super) fn text(&self, field: &str, text: &str) -> Result<String> {
         self.expand(text).map_err(|problem| wrong(field, problem))
     }
 
     /// Text that may start with `~`.
-    pub(super) fn path(&self, field: &str, text: &str) -> Read<String> {
+    pub(super) fn path(&self, field: &str, text: &str) -> Result<String> {
         match text.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
                 Ok(self.text(field, "${userHome}")? + &self.text(field, rest)?)
@@ -56,7 +56,7 @@ impl Variables {
         }
     }
 
-    /// What is put in is not looked at again.
+    /// A variable's value is not expanded in turn.
     fn expand(&self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some(at) = text.find(['$', '%']) {
@@ -115,7 +115,7 @@ impl Variables {
         }
     }
 
-    /// By the application, or in its environment.
+    /// The value that the application gave, or else the one in its environment.
     fn set(&self, name: &str) -> Option<String> {
         self.given.get(name).cloned().or_else(|| env::var(name).ok())
     }

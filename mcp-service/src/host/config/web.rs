@@ -4,8 +4,8 @@ use http::header::{AUTHORIZATION, HeaderName};
 
 use super::{
     HostConfig,
-    error::Read,
-    fields::{Fields, Pairs, wrong},
+    error::{Result, wrong},
+    fields::{Fields, Pairs},
 };
 use crate::HttpTarget;
 
@@ -18,7 +18,7 @@ pub(super) struct Web {
 }
 
 impl Web {
-    pub(super) fn read(url: String, fields: &Fields<'_>) -> Read<Self> {
+    pub(super) fn read(url: String, fields: &Fields<'_>) -> Result<Self> {
         if fields.text("headersHelper")?.is_some() {
             let problem = "is a shell command, which is not run; put its headers in `headers`";
             return Err(wrong("headersHelper", problem));
@@ -36,7 +36,7 @@ impl Web {
         Ok(Self { url, headers: fields.pairs("headers")?, scopes_field })
     }
 
-    pub(super) fn target(&self, config: &HostConfig) -> Read<HttpTarget> {
+    pub(super) fn target(&self, config: &HostConfig) -> Result<HttpTarget> {
         let checked = |field: &str, target: HttpTarget| match target.url() {
             Ok(_) => Ok(target),
             Err(error) => Err(wrong(field, format!("is not valid: {error}"))),
