@@ -6,10 +6,29 @@ use mcp_proto::JsonObject;
 use serde_json::{Value, json};
 
 use super::{
-    keyword::{Keyword, Shape, describe, list, note, take_object},
     name::Alphabet,
+    node::{describe, list, note, take_object},
     provider::Rules,
 };
+use crate::schema::keyword::{Keyword, Shape};
+
+/// The keywords that Gemini takes. It also lists `minItems` and `maxItems`, but refuses a request in
+/// which they add up to much.
+const SUBSET: [&str; 13] = [
+    "type",
+    "title",
+    "description",
+    "enum",
+    "anyOf",
+    "oneOf",
+    "minimum",
+    "maximum",
+    "items",
+    "prefixItems",
+    "properties",
+    "additionalProperties",
+    "required",
+];
 
 /// `overflow` is what the function's own description had no room for.
 pub(super) fn root(mut root: JsonObject, overflow: &str, rules: Rules) -> JsonObject {
@@ -132,7 +151,7 @@ fn narrow(node: &mut JsonObject) {
     }
     let refused = |(key, value): &(&String, &Value)| match (key.as_str(), value) {
         ("enum", Value::Array(items)) => !items.iter().all(Value::is_string),
-        _ => !Keyword::find(key).is_some_and(|keyword| keyword.in_subset),
+        (key, _) => !SUBSET.contains(&key),
     };
     for key in node.iter().filter(refused).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
         let value = node.shift_remove(&key).unwrap_or_default();

@@ -9,8 +9,8 @@ pub(crate) use self::name::hash;
 pub use self::provider::Provider;
 
 mod fit;
-mod keyword;
 mod name;
+mod node;
 mod provider;
 mod read;
 
@@ -58,31 +58,28 @@ impl<T: Exportable> Functions<T> {
 }
 
 /// A tool that [`Functions`] can export. This trait is sealed.
-pub trait Exportable: sealed::Sealed {
-    #[doc(hidden)]
-    fn definition(&self) -> &Tool;
+pub trait Exportable: sealed::Named {}
 
-    /// The name that it keeps if that is valid and unique.
-    #[doc(hidden)]
-    fn export_name(&self) -> &str {
-        &self.definition().name
-    }
+impl Exportable for Tool {}
 
-    /// What tells it from another tool of that name.
-    #[doc(hidden)]
-    fn server_name(&self) -> Option<&str> {
-        None
-    }
-}
-
-impl Exportable for Tool {
+impl sealed::Named for Tool {
     fn definition(&self) -> &Tool {
         self
     }
 }
 
-impl sealed::Sealed for Tool {}
-
 pub(crate) mod sealed {
-    pub trait Sealed {}
+    pub trait Named {
+        fn definition(&self) -> &super::Tool;
+
+        /// The name that it keeps if that is valid and unique.
+        fn export_name(&self) -> &str {
+            &self.definition().name
+        }
+
+        /// What tells it from another tool of that name.
+        fn server_name(&self) -> Option<&str> {
+            None
+        }
+    }
 }

@@ -32,7 +32,7 @@ pub(super) fn assign<T: Exportable>(tools: &[T], alphabet: &Alphabet) -> Vec<Str
         }
     }
 
-    // Only their order tells the rest apart. They share a counter to keep the search linear.
+    // The rest are identical, so they are numbered. One counter for all keeps the search linear.
     let mut serial = 0;
     let mut number = |tool| loop {
         serial += 1;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{fit, name::Alphabet, read};
 
-/// In characters. Ours, so that one tool cannot fill the model's context.
+/// Our own limit, in characters, so that one tool cannot fill the model's context.
 const MAX_DESCRIPTION: usize = 16_384;
 
 /// An API that takes function definitions.
@@ -90,7 +90,7 @@ pub(super) struct Rules {
     pub(super) arguments: Option<Alphabet>,
     max_description: usize,
     max_functions: Option<usize>,
-    /// No references, `allOf` or lists of types, and only the keywords marked for the subset.
+    /// No references, `allOf` or lists of types, and only some keywords.
     pub(super) subset: bool,
 }
 

@@ -1,5 +1,8 @@
 //! Rebuilds an untrusted schema as a well-formed one of bounded size.
 //!
+//! One malformed keyword would fail a model's whole request. So an unknown one is dropped, and one
+//! that cannot be rebuilt becomes text in a description.
+//!
 //! Throughout, `None` means that the budget is spent.
 
 use std::{
@@ -11,17 +14,18 @@ use mcp_proto::{JsonObject, types::Tool};
 use serde_json::{Value, json};
 
 use super::{
-    keyword::{Keyword, Shape, describe, is_one_type, note},
     name::Alphabet,
+    node::{describe, note},
     provider::Rules,
 };
+use crate::schema::keyword::{Keyword, Shape, is_one_type};
 
 /// Tried in turn, so that a schema too large loses detail evenly and not its last arguments.
 const DEPTHS: [usize; 5] = [24, 12, 6, 3, 1];
 /// A few references can stand for billions of schemas.
 const MAX_GROWTH: usize = 32;
 const MAX_BYTES: usize = 256 << 10;
-/// Names in `$defs` that stay. Those that we make up have a dot, so the two never meet.
+/// A name in `$defs` is kept if it is spelled like this. Those that we make up have a dot.
 const PLAIN: Alphabet = Alphabet { punctuation: "_-", letter_first: false, max_len: 64 };
 
 pub(super) fn schema(tool: &Tool, rules: Rules) -> JsonObject {
@@ -59,8 +63,8 @@ impl<'a> Reader<'a> {
         Some(root)
     }
 
-    /// `top` holds until a property or an item is entered. References are always inlined there: the
-    /// arguments must be in plain sight, and a cycle that enters nothing would never end.
+    /// `top` is true until a property or an item is entered. While it is, references are inlined:
+    /// providers look for the arguments at the root, and a cycle of references there would never end.
     fn node(&mut self, source: &'a Value, depth: usize, top: bool) -> Option<JsonObject> {
         self.spend(4)?;
         let mut node = JsonObject::new();
@@ -71,7 +75,7 @@ impl<'a> Reader<'a> {
         };
         let flatten = top || self.rules.subset;
         let mut parts = Vec::new();
-        // First, so that notes follow it.
+        // The description comes first, so that notes are added after it.
         self.spend(describe(&mut node, source["description"].as_str().unwrap_or_default()))?;
         for (key, value) in members {
             self.spend(key.len() + 1)?;
@@ -96,7 +100,7 @@ impl<'a> Reader<'a> {
                 ("items", Value::Array(_)) => {
                     self.member(&mut node, "prefixItems", value, depth - 1, top)?;
                 }
-                // Without the patterns, it would forbid what they allow.
+                // `patternProperties` becomes text, so this would forbid the members that it allows.
                 ("additionalProperties", _) if members.contains_key("patternProperties") => {
                     self.spend(note(&mut node, key, value))?;
                 }

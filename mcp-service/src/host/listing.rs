@@ -9,7 +9,7 @@ use super::{
     fetch::{Fetch, Unless},
     fleet::SEPARATOR,
 };
-use crate::{Exportable, PendingCall, export::sealed::Sealed};
+use crate::{Exportable, PendingCall, export::sealed::Named};
 
 /// What a host's servers offer. One that fails takes nothing from the others.
 #[derive(Clone, Debug)]
@@ -84,9 +84,9 @@ impl Hosted<Tool> {
     }
 }
 
-impl Sealed for Hosted<Tool> {}
+impl Exportable for Hosted<Tool> {}
 
-impl Exportable for Hosted<Tool> {
+impl Named for Hosted<Tool> {
     fn definition(&self) -> &Tool {
         &self.item
     }

@@ -5,6 +5,8 @@ use std::cell::Cell;
 
 use serde_json::Value;
 
+use super::problem::Problem;
+
 const BASE_STEPS: usize = 50_000;
 const STEPS_PER_VALUE: usize = 16;
 const STACK_BYTES: usize = 512 << 10;
@@ -14,8 +16,22 @@ thread_local! {
     static STACK_START: Cell<usize> = const { Cell::new(0) };
 }
 
-/// What `validate` returns, unless it needed more than a value of `size` is allowed.
-pub(super) fn within<T>(size: usize, validate: impl FnOnce() -> T) -> Option<T> {
+/// Runs a validator on `value`, and if that fails runs it again to find out why.
+pub(super) fn check(
+    value: &Value,
+    is_valid: impl FnOnce() -> bool,
+    explain: impl FnOnce() -> Option<Problem>,
+) -> Result<(), String> {
+    if within(count(value), is_valid).ok_or("checking it takes too much work")? {
+        return Ok(());
+    }
+    // Each step of an explanation takes memory, so their number does not grow with the value.
+    let problem = within(0, explain).flatten();
+    Err(problem.ok_or("it is wrong, but finding where takes too much work")?.to_string())
+}
+
+/// What `validate` returns, unless it took more steps than a value of `size` is allowed.
+fn within<T>(size: usize, validate: impl FnOnce() -> T) -> Option<T> {
     STEPS_LEFT.set(BASE_STEPS + STEPS_PER_VALUE * size);
     STACK_START.set(stack_position());
     Some(validate()).filter(|_| STEPS_LEFT.get() > 0)

@@ -99,7 +99,7 @@ fn spell_out(schema: &mut Value) {
     }
 }
 
-/// As much of it as a `Value` can hold.
+/// The range of the integer type that `format` names, cut to what a `Value` can hold.
 fn integer_range(schema: &Schema) -> Option<(i64, u64)> {
     Some(match schema.get("format")?.as_str()? {
         "int8" => (i8::MIN.into(), i8::MAX as u64),

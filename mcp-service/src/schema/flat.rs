@@ -1,5 +1,6 @@
 //! The fast way to read arguments that have no objects inside: one pass, in which each member is
-//! checked on its way to serde. It only ever says yes. Anything unusual is left to the general way.
+//! checked on its way to serde. It gives up on anything wrong or unusual, and `Input` then reads the
+//! arguments the general way, which can say what is wrong.
 
 use std::{fmt, marker::PhantomData};
 

@@ -2,54 +2,28 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use mcp_proto::{Field, Format as FormFormat};
+use mcp_proto::Format;
 
-pub(super) struct Format {
-    pub(super) name: &'static str,
-    pub(super) description: &'static str,
-    pub(super) matches: fn(&str) -> bool,
-}
+/// On failure, says what the text should have been.
+pub(super) type Check = fn(&str) -> Result<(), &'static str>;
 
-/// Those that Rust's usual types have, which must work without the `json-schema` feature.
-pub(super) static COMMON: [Format; 7] = [
-    Format {
-        name: "date",
-        description: "a date like 2026-07-28",
-        matches: |text| fits_form(FormFormat::Date, text),
-    },
-    Format {
-        name: "date-time",
-        description: "a time like 2026-07-28T09:30:00Z",
-        matches: |text| fits_form(FormFormat::DateTime, text),
-    },
-    Format {
-        name: "email",
-        description: "an email address",
-        matches: |text| fits_form(FormFormat::Email, text),
-    },
-    Format {
-        name: "uri",
-        description: "an absolute URI, with its special characters percent-encoded",
-        matches: |text| fits_form(FormFormat::Uri, text),
-    },
-    Format {
-        name: "ipv4",
-        description: "an IPv4 address",
-        matches: |text| text.parse::<Ipv4Addr>().is_ok(),
-    },
-    Format {
-        name: "ipv6",
-        description: "an IPv6 address",
-        matches: |text| text.parse::<Ipv6Addr>().is_ok(),
-    },
-    Format { name: "uuid", description: "a UUID with hyphens", matches: is_uuid },
+/// The formats of Rust's usual types, which must work without the `json-schema` feature.
+pub(super) const COMMON: [(&str, Check); 7] = [
+    ("date", |text| Format::Date.check(text)),
+    ("date-time", |text| Format::DateTime.check(text)),
+    ("email", |text| Format::Email.check(text)),
+    ("uri", |text| Format::Uri.check(text).or(Err(URI))),
+    ("ipv4", |text| text.parse::<Ipv4Addr>().map(drop).or(Err("an IPv4 address"))),
+    ("ipv6", |text| text.parse::<Ipv6Addr>().map(drop).or(Err("an IPv6 address"))),
+    ("uuid", |text| is_uuid(text).then_some(()).ok_or("a UUID with hyphens")),
 ];
+const URI: &str = "an absolute URI, with its special characters percent-encoded";
 
 /// OpenAPI's, which say how a value is stored. JSON Schema has no check for them.
 pub(super) const NOTES: [&str; 6] = ["int32", "int64", "float", "double", "byte", "binary"];
 
-pub(super) fn common(name: &str) -> Option<&'static Format> {
-    COMMON.iter().find(|format| format.name == name)
+pub(super) fn common(name: &str) -> Option<Check> {
+    COMMON.into_iter().find(|(known, _)| *known == name).map(|(_, check)| check)
 }
 
 /// Whether every validator knows it. Ajv, in the TypeScript SDK, warns of any that it does not.
@@ -57,10 +31,6 @@ pub(super) fn is_widely_known(name: &str) -> bool {
     const OTHERS: [&str; 7] =
         ["time", "duration", "hostname", "uri-reference", "uri-template", "regex", "json-pointer"];
     common(name).is_some() || NOTES.contains(&name) || OTHERS.contains(&name)
-}
-
-fn fits_form(format: FormFormat, text: &str) -> bool {
-    Field::string().format(format).check(&text.into()).is_ok()
 }
 
 fn is_uuid(text: &str) -> bool {

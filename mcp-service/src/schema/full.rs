@@ -1,5 +1,7 @@
 //! All of JSON Schema, through jsonschema.
 
+use std::sync::LazyLock;
+
 use jsonschema::{
     ValidationError,
     error::{TypeKind, ValidationErrorKind},
@@ -8,37 +10,76 @@ use mcp_proto::JsonObject;
 use serde_json::Value;
 
 use super::{
-    format, gates,
+    DIALECT, budget, format, gates,
+    keyword::{Keyword, Shape},
     problem::{MAX_ALTERNATIVES, Problem},
     validator::Formats,
 };
 
-pub(super) struct Full(Box<jsonschema::Validator>);
+type Compiled = Result<Box<jsonschema::Validator>, String>;
+
+/// The first schema that jsonschema compiles costs some 3.5 million instructions, for its meta-schema.
+/// So that a server starts without that, a schema that is sure to compile waits for its first use.
+pub(super) struct Full(LazyLock<Compiled, Box<dyn FnOnce() -> Compiled + Send>>);
 
 impl Full {
     pub(super) fn new(schema: &JsonObject, formats: Formats) -> Result<Self, String> {
         let mut schema = Value::Object(schema.clone());
+        let can_wait = is_sure_to_compile(&schema, &schema);
         gates::gate_references(&mut schema, false)?;
-        let mut options = jsonschema::options()
-            .offline()
-            .with_keyword(gates::KEYWORD, |_, _, _| Ok(Box::new(gates::Spent)));
-        if formats == Formats::Checked {
-            options = options.should_validate_formats(true);
-            // A format must mean the same whatever else its schema has.
-            for format in &format::COMMON {
-                options = options.with_format(format.name, format.matches);
-            }
+        let full = Self(LazyLock::new(Box::new(move || compile(&schema, formats))));
+        if !can_wait {
+            full.0.as_ref()?;
         }
-        Ok(Self(options.build(&schema).map_err(|error| error.to_string())?.into()))
+        Ok(full)
     }
 
-    pub(super) fn is_valid(&self, value: &Value) -> bool {
-        self.0.is_valid(value)
+    pub(super) fn check(&self, value: &Value) -> Result<(), String> {
+        let validator = self.0.as_ref()?;
+        let problem = || validator.validate(value).err().map(|error| explain(&error));
+        budget::check(value, || validator.is_valid(value), problem)
     }
+}
 
-    pub(super) fn problem(&self, value: &Value) -> Option<Problem> {
-        self.0.validate(value).err().map(|error| explain(&error))
+fn compile(schema: &Value, formats: Formats) -> Compiled {
+    let mut options = jsonschema::options()
+        .offline()
+        .with_keyword(gates::KEYWORD, |_, _, _| Ok(Box::new(gates::Spent)));
+    if formats == Formats::Checked {
+        options = options.should_validate_formats(true);
+        // A format must mean the same here as in a plain schema.
+        for (name, check) in format::COMMON {
+            options = options.with_format(name, move |text| check(text).is_ok());
+        }
     }
+    options.build(schema).map(Box::new).map_err(|error| error.to_string())
+}
+
+/// Says no whenever in doubt, as for a pattern, which only jsonschema can judge.
+fn is_sure_to_compile(root: &Value, schema: &Value) -> bool {
+    let Value::Object(members) = schema else { return schema.is_boolean() };
+    let is_sure = |inner| is_sure_to_compile(root, inner);
+    let is_word = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    members.iter().all(|(name, value)| {
+        match (name.as_str(), Keyword::find(name).map(|keyword| keyword.shape), value) {
+            ("$schema", ..) => value == DIALECT,
+            ("$anchor", _, Value::String(anchor)) => is_word(anchor),
+            ("$ref", _, Value::String(to)) => match to.strip_prefix("#/$defs/") {
+                Some(name) => is_word(name) && root["$defs"].get(name).is_some(),
+                None => to == "#",
+            },
+            ("$defs", _, Value::Object(all)) | (_, Some(Shape::Map), Value::Object(all)) => {
+                all.values().all(is_sure)
+            }
+            (_, Some(Shape::List), Value::Array(all)) => !all.is_empty() && all.iter().all(is_sure),
+            (_, Some(Shape::Schema | Shape::Condition), _) => is_sure(value),
+            (_, Some(Shape::Data(is_valid)), _) => is_valid(value),
+            _ => name.starts_with("x-"),
+        }
+    })
 }
 
 fn explain<'a>(error: &'a ValidationError<'a>) -> Problem {

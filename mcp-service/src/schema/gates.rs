@@ -10,7 +10,7 @@ use super::budget;
 
 pub(super) const KEYWORD: &str = "x-mcp-budget-spent";
 
-/// Returns whether there were any. `is_map` says that the keys are names, not keywords.
+/// Returns whether `node` had any references. `is_map` says that its keys are names, not keywords.
 pub(super) fn gate_references(node: &mut Value, is_map: bool) -> Result<bool, &'static str> {
     let mut found = false;
     for item in node.as_array_mut().into_iter().flatten() {
@@ -29,7 +29,7 @@ pub(super) fn gate_references(node: &mut Value, is_map: bool) -> Result<bool, &'
                 | "definitions"
         );
         let gated = gate_references(member, holds_names)?;
-        // A gate would change the constant, and without one it could be referred to freely.
+        // A gate would change the constant. Without one, a `$ref` into it would escape the budget.
         if gated && matches!(keyword, "const" | "enum") {
             return Err("it has a reference inside a constant");
         }

@@ -11,7 +11,7 @@ use super::{
     validator::{Formats, Validator},
 };
 
-/// Checking takes 72 bytes and more for each, however short its text is.
+/// As a `Value`, each takes at least 72 bytes, however short its text is.
 const MAX_VALUES: usize = 1 << 20;
 
 /// A compiled input schema.

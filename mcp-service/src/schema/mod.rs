@@ -19,10 +19,13 @@ mod full;
 #[cfg(feature = "json-schema")]
 mod gates;
 mod input;
+pub(crate) mod keyword;
 mod plain;
 mod problem;
 mod text;
 mod validator;
+
+const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 
 /// Holds a tool's results to its output schema.
 pub(crate) struct OutputCheck {

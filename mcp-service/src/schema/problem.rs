@@ -19,7 +19,7 @@ pub(super) struct Problem {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// In a member, this usually means that the value is another variant of an enum.
+    /// A wrong constant in a member is usually a tag: the value is another variant of an enum.
     Constant,
     Choice,
     Missing,
@@ -60,8 +60,8 @@ impl Problem {
         Self::new(Kind::Other, [complaint.chars().take(MAX_COMPLAINT_CHARS).collect()])
     }
 
-    /// Of a value, `depth` steps in, that matches none of several schemas. It speaks of those
-    /// that the value came closest to.
+    /// Joins the problems of a value that matches none of several schemas, keeping those of the
+    /// schemas that it came closest to. `depth` is the length of the path to the value.
     pub(super) fn of_alternatives(depth: usize, mut problems: Vec<Self>) -> Self {
         let furthest = problems.iter().map(|problem| problem.progress(depth)).max();
         problems.retain(|problem| Some(problem.progress(depth)) == furthest);
@@ -79,7 +79,7 @@ impl Problem {
         first
     }
 
-    /// How close a value, `depth` steps in, came to an alternative that has this problem with it.
+    /// How close the value at `depth` came to matching, if this is all that stopped it.
     pub(super) fn progress(&self, depth: usize) -> usize {
         match (self.path.len().saturating_sub(depth), self.kind) {
             (0, Kind::Constant | Kind::Choice) => 0,

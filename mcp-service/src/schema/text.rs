@@ -35,7 +35,7 @@ pub(crate) fn respell_integers(json: &str) -> String {
     respelt + rest
 }
 
-/// Of the string or the number that `json` starts with.
+/// The length of the string or the number that `json` starts with.
 fn token_length(json: &str) -> usize {
     let Some(string) = json.strip_prefix('"') else {
         let end = json.find(|c| !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E'));
@@ -70,7 +70,8 @@ fn as_integer(token: &str) -> Option<String> {
     fits.then(|| [sign, significant, &"0".repeat(zeros as usize)].concat())
 }
 
-/// Any JSON that the validator and a handler's type are sure to read alike, and how many values it has.
+/// Counts the values in a text. It refuses one that the validator and a handler's type might read
+/// differently, such as an object that has a member twice.
 pub(super) struct Unambiguous(pub(super) usize);
 
 impl<'de> Deserialize<'de> for Unambiguous {

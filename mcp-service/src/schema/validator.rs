@@ -5,7 +5,7 @@ use serde_json::Value;
 
 #[cfg(feature = "json-schema")]
 use super::full::Full;
-use super::{budget, plain::Plain, problem::Problem};
+use super::{budget, plain::Plain};
 
 /// A compiled schema.
 pub(super) enum Validator {
@@ -14,7 +14,7 @@ pub(super) enum Validator {
     Full(Full),
 }
 
-/// What `format` means, which JSON Schema leaves to us.
+/// JSON Schema lets a validator either check `format` or take it as a mere note.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Formats {
     Checked,
@@ -35,28 +35,12 @@ impl Validator {
 
     /// On failure, names the field. Values are left out of the message: they may be large or secret.
     pub(super) fn check(&self, value: &Value) -> Result<(), String> {
-        let is_valid = budget::within(budget::count(value), || self.is_valid(value));
-        if is_valid.ok_or("checking it takes too much work")? {
-            return Ok(());
-        }
-        // Each step of an explanation takes memory, so a large value gets no more of them.
-        let problem = budget::within(0, || self.problem(value)).flatten();
-        Err(problem.ok_or("it is wrong, but finding where takes too much work")?.to_string())
-    }
-
-    fn is_valid(&self, value: &Value) -> bool {
         match self {
-            Self::Plain(plain) => plain.is_valid(value),
+            Self::Plain(plain) => {
+                budget::check(value, || plain.is_valid(value), || plain.problem(value))
+            }
             #[cfg(feature = "json-schema")]
-            Self::Full(full) => full.is_valid(value),
-        }
-    }
-
-    fn problem(&self, value: &Value) -> Option<Problem> {
-        match self {
-            Self::Plain(plain) => plain.problem(value),
-            #[cfg(feature = "json-schema")]
-            Self::Full(full) => full.problem(value),
+            Self::Full(full) => full.check(value),
         }
     }
 }

@@ -127,6 +127,30 @@ fn a_schema_that_cannot_be_checked_is_refused() {
     assert_has(error, "output schema");
 }
 
+/// Most schemas are compiled only at their first use, which must not hide a mistake from `build`.
+#[test]
+fn a_schema_is_refused_exactly_if_jsonschema_cannot_compile_it() {
+    let keywords = "$schema $anchor $ref $defs $id type title description format enum const default \
+        examples deprecated allOf anyOf oneOf not if then else minimum exclusiveMaximum multipleOf \
+        minLength pattern items prefixItems maxItems uniqueItems properties additionalProperties \
+        required minProperties contains x-own";
+    let texts = json!(["", "a", "(", "1a", "string", "#", "#/$defs/a", "#/$defs/b", "#/$defs/a%"]);
+    let lists = json!([[], [1], [{}], ["a"], ["a", "a"], ["null", "null"], [{ "type": 1 }]]);
+    let others = json!([null, true, -1, 0, 2, 0.5, {}, { "type": 1 }, { "a": {} }, { "a": 1 }]);
+    for keyword in keywords.split(' ') {
+        for value in [&texts, &lists, &others].into_iter().flat_map(|it| it.as_array().unwrap()) {
+            let schema = json!({
+                "type": "object",
+                "minProperties": 0,
+                "properties": { "field": { keyword: value } },
+                "$defs": { "a": { "$anchor": "a" }, "twin": { "$anchor": "a" } },
+            });
+            let compiles = jsonschema::options().offline().build(&schema).is_ok();
+            assert_eq!(server().tool(taking(schema.clone())).build().is_ok(), compiles, "{schema}");
+        }
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_named_dialect_is_followed() {
     let draft_7 = "http://json-schema.org/draft-07/schema#";

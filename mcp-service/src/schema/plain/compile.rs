@@ -6,16 +6,14 @@ use mcp_proto::JsonObject;
 use serde_json::Value;
 
 use super::{Members, Node, Rule, TYPES};
-use crate::schema::{format, validator::Formats};
-
-const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
+use crate::schema::{DIALECT, format, validator::Formats};
 
 /// The root, and then its definitions. Fails with the keyword that it cannot take.
 pub(super) fn compile(root: &JsonObject, formats: Formats) -> Result<Vec<Node>, &str> {
     let definitions = root.get("$defs").and_then(Value::as_object).into_iter().flatten();
     let mut references = HashMap::from([("#".to_owned(), 0)]);
     for (index, (name, _)) in definitions.clone().enumerate() {
-        // In a reference, these would stand for something else.
+        // A reference would have to escape these characters, which is left to jsonschema.
         if !name.contains(['/', '~', '%']) {
             references.insert(format!("#/$defs/{name}"), index + 1);
         }

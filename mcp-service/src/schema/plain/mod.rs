@@ -10,8 +10,7 @@ use mcp_proto::JsonObject;
 use serde_json::{Number, Value};
 
 use super::{
-    budget,
-    format::Format,
+    budget, format,
     problem::{MAX_ALTERNATIVES, Problem},
     validator::Formats,
 };
@@ -42,7 +41,7 @@ enum Rule {
     Types(u8),
     Minimum(Number),
     Maximum(Number),
-    Format(&'static Format),
+    Format(format::Check),
     Items(Node),
     Members(Members),
     AnyOf(Vec<Node>),
@@ -81,7 +80,7 @@ impl Plain {
         Some(*Walk { nodes: &self.0, explains: true }.node(&self.0[0], value).err()??)
     }
 
-    /// The fields, if an object that has no others is valid whenever each of them is.
+    /// The fields, if the schema is a struct whose members can be checked one at a time.
     pub(super) fn flat_fields(&self) -> Option<Vec<FlatField>> {
         let [Rule::Types(OBJECT), Rule::Members(members)] = &self.0[0].0[..] else { return None };
         let Members { properties, required, .. } = members;
@@ -106,7 +105,7 @@ impl Node {
         Walk { nodes: &[], explains: false }.node(self, value).is_ok()
     }
 
-    /// What each item must be, if it says no more about a list than that.
+    /// The items' schema, if this is a list with no other rule.
     pub(super) fn items(&self) -> Option<&Self> {
         match &self.0[..] {
             [Rule::Types(types), Rule::Items(items)] if types & ARRAY != 0 => Some(items),
@@ -132,12 +131,12 @@ impl Node {
     }
 }
 
-/// A failure has its problem only if the walk explains.
+/// The error is `None` unless [`Walk::explains`] is set.
 type Verdict = Result<(), Option<Box<Problem>>>;
 
 struct Walk<'a> {
     nodes: &'a [Node],
-    /// A valid value fails all but one variant of each enum, and saying why would be slow.
+    /// Whether to say what is wrong. That is slow, and even a valid value fails most of an enum's variants.
     explains: bool,
 }
 
@@ -164,15 +163,14 @@ impl Walk<'_> {
             (Rule::Maximum(most), Value::Number(number)) if compare(number, most).is_gt() => {
                 self.fail(|| Problem::other(format!("must be at most {most}")))
             }
-            (Rule::Format(format), Value::String(text)) if !(format.matches)(text) => {
-                self.fail(|| Problem::other(format!("must be {}", format.description)))
-            }
+            (Rule::Format(check), Value::String(text)) => check(text)
+                .or_else(|expected| self.fail(|| Problem::other(format!("must be {expected}")))),
             (Rule::Items(node), Value::Array(items)) => (items.iter().enumerate())
                 .try_for_each(|(index, item)| inside(index, self.node(node, item))),
             (Rule::Members(members), Value::Object(object)) => self.members(members, object),
             (Rule::AnyOf(nodes), _) => self.alternatives(nodes, value, false),
             (Rule::OneOf(nodes), _) => self.alternatives(nodes, value, true),
-            // Once the budget is spent, the verdict is thrown away.
+            // Once the budget is spent a reference passes, and `budget::check` discards the verdict.
             (Rule::Reference(index), _) if budget::take_steps(1) => {
                 self.node(&self.nodes[*index], value)
             }
@@ -181,7 +179,7 @@ impl Walk<'_> {
     }
 
     fn members(&self, members: &Members, object: &JsonObject) -> Verdict {
-        // The wrong variants of a recursive enum must fail before they descend.
+        // Tags come first, so that the wrong variants of a recursive enum fail without descending.
         for (name, tag) in &members.tags {
             if object.get(name).is_some_and(|given| !same(tag, given)) {
                 return self.fail(|| Problem::wrong_constant(tag).inside(name));
