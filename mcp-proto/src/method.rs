@@ -84,6 +84,11 @@ impl Rule {
         rule.is_none_or(|rule| rule.rounds || rule.name == GetTaskResult::NAME)
     }
 
+    /// The member of the result that holds the list, if `method` is paged.
+    pub(crate) fn items_of(method: &str) -> Option<&'static str> {
+        TABLE.iter().find(|rule| rule.name == method)?.items
+    }
+
     /// Whether it is one of the `tasks/*` methods, which the core answers from its records.
     pub(crate) fn is_about_task(&self) -> bool {
         self.target == Some(Key::TaskId) || self.name == ListTasks::NAME

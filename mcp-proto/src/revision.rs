@@ -174,6 +174,8 @@ pub(crate) enum Feature {
     ElicitationIds,
     /// Structured output that is not an object, and `true` as a property's schema.
     AnySchema,
+    /// The empty string as a list's cursor.
+    EmptyCursors,
     /// The `extensions` member of the capabilities.
     Extensions,
     /// Headers that repeat a request's method, its target and some of its arguments.
@@ -200,7 +202,9 @@ impl Feature {
             PrimingEvents | ToolExecution | ElicitationIds => {
                 Revisions::only(Revision::V2025_11_25)
             }
-            AnySchema | Extensions | MirroredHeaders | MissingCapabilityCode => Revisions::MODERN,
+            AnySchema | EmptyCursors | Extensions | MirroredHeaders | MissingCapabilityCode => {
+                Revisions::MODERN
+            }
             Resumption | ResourceNotFoundCode => Revisions::LEGACY,
         }
     }

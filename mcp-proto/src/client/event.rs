@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use super::{InputId, Response};
+use super::request::Response;
 use crate::{
     CallError, CallId, Change, Notification, Peer, Question,
+    collections::Slot,
     types::{Progress, SubscriptionFilter, Task},
 };
 
@@ -87,3 +88,7 @@ pub enum ClientEvent {
         how: String,
     },
 }
+
+/// Names one of the server's questions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InputId(pub(super) Slot);

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::ClientSession;
-use crate::{Json, Method, Now, collections::earliest, types::*};
+use crate::{Json, Method, Now, collections::earliest, dialect::Scope, types::*};
 
 /// What the session that fetched a list needs, to say whether the list still holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +21,10 @@ pub(super) enum List {
     Resources,
 }
 
+impl List {
+    pub(super) const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
+}
+
 /// Counts each list's changes.
 #[derive(Debug, Default)]
 pub(super) struct Changes([u64; 3]);
@@ -38,43 +41,21 @@ impl Changes {
         Some(Freshness { list, changes: self.0[list as usize], until: None })
     }
 
+    pub(super) fn count(&mut self, list: List) {
+        self.0[list as usize] += 1;
+    }
+
     pub(super) fn since(&self, freshness: &Freshness) -> bool {
         self.0[freshness.list as usize] != freshness.changes
     }
 }
 
 impl Freshness {
-    /// A list is as fresh as its first page to expire. Only a legacy page may have no time at all.
-    pub(super) fn add_page(&mut self, now: Now, page: &Json, modern: bool) {
+    /// A list is as fresh as its first page to expire. A page that names no time holds until a
+    /// change is announced, if there is a session to announce it to.
+    pub(super) fn add_page(&mut self, now: Now, page: &Json, scope: Scope) {
         let ttl = page.get("ttlMs").and_then(|ttl| ttl.parse::<Millis>().ok());
-        let until = ttl.or(modern.then_some(Millis(0))).map(|ttl| now.after(ttl.into()));
-        self.until = earliest([self.until, until]);
-    }
-}
-
-impl ClientSession {
-    /// Whether a list that this session fetched may be used instead of fetching it again.
-    pub fn is_fresh(&self, now: Now, list: &Freshness) -> bool {
-        !self.has_changed(list) && list.until.is_none_or(|until| now.mono < until)
-    }
-
-    /// Whether a list is stale for more than its age: the server has announced a change, or an
-    /// announcement may have been missed.
-    pub fn has_changed(&self, list: &Freshness) -> bool {
-        self.is_closed() || self.changes.since(list)
-    }
-
-    /// Makes every list that has been fetched stale.
-    pub fn forget_lists(&mut self) {
-        for list in [List::Tools, List::Prompts, List::Resources] {
-            self.list_changed(list);
-        }
-    }
-
-    pub(super) fn list_changed(&mut self, list: List) {
-        self.changes.0[list as usize] += 1;
-        if list == List::Tools {
-            self.tools.invalidate();
-        }
+        let ttl = ttl.or((scope == Scope::Request).then_some(Millis(0)));
+        self.until = earliest([self.until, ttl.map(|ttl| now.after(ttl.into()))]);
     }
 }

@@ -1,59 +1,58 @@
-//! The client's side.
+//! The client's side: a session's parts, and the loop that applies their effects.
+//!
+//! `inbound` hands what the server sends to the part that it is for, and `transport` has what a
+//! transport with a stream for each request needs. Every other module is a part, or lies below them.
 
-use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use self::{
-    calls::Outgoing,
-    clock::Pauses,
+    calls::{Calls, Input},
+    effect::{Effect, Effects, Listing, Source},
     freshness::{Changes, List},
-    handshake::Phase,
-    inputs::Inputs,
+    link::Link,
     lost::LostReplies,
+    negotiation::Negotiation,
+    questions::Questions,
     subscriptions::Subscriptions,
     tasks::Tasks,
-    tools::Tools,
+    tools::{Clearance, LookUp, Tools},
 };
 pub use self::{
     config::ClientConfig,
-    event::ClientEvent,
+    event::{ClientEvent, InputId},
     freshness::Freshness,
-    inputs::InputId,
     request::{Request, Response, TaskMode},
 };
 use crate::{
-    CallError, CallId, Change, Message, Method, Notification, Notify, Now, Peer, RequestId,
-    RpcError, Session, StreamId, Transmit,
-    collections::{IdMap, Table, Timers, earliest},
+    Answer, CallError, CallId, Capability, Json, Message, Method, Notification, Notify, Now, Peer,
+    Reply, Revisions, RpcError, Session, StreamId, Transmit,
+    collections::earliest,
+    dialect::Scope,
     incoming::{Elicitations, Incoming},
-    message::{Embedded, Frame, Invalid, Lines, NO_BATCHES, Shape},
+    message::{Frame, Lines},
     method::{Rule, Side},
-    revision::Feature,
-    rpc::{Body, Key, Printable, Quoted},
     session::sealed::Sealed,
     types::*,
-    wire::{BatchId, Wire},
+    wire::Wire,
 };
 
+mod backoff;
 mod calls;
-mod clock;
 mod config;
-mod deadlines;
+mod effect;
 mod event;
 mod freshness;
-mod handshake;
-mod inputs;
+mod inbound;
+mod input_requests;
+mod link;
 mod lost;
-mod pages;
+mod negotiation;
+mod questions;
 mod request;
-mod results;
-mod sign_in;
-mod streams;
 mod subscriptions;
 mod tasks;
 mod tools;
-
-/// A client always reads, so beyond this many waiting events it drops those that end nothing.
-const MAX_EVENTS: usize = 16_384;
+mod transport;
 
 /// A client, which finds its server's era by itself.
 ///
@@ -91,103 +90,80 @@ const MAX_EVENTS: usize = 16_384;
 #[derive(Debug)]
 pub struct ClientSession {
     config: ClientConfig,
-    wire: Wire,
-    incoming: Incoming,
-    elicitations: Elicitations,
     lines: Lines,
-    phase: Phase,
-    events: VecDeque<ClientEvent>,
-    timers: Timers<Timer>,
-    /// Calls' deadlines that are not among the timers, earliest first.
-    deadlines: VecDeque<(Duration, CallId)>,
+    wire: Wire,
+    effects: Effects,
 
-    calls: Table<Outgoing>,
-    /// Our requests that await a response.
-    sent: IdMap<i64, Purpose>,
-    /// The latest of our requests to have had its response.
-    last_answered: i64,
-    lost: LostReplies,
-    /// Who each progress token is for.
-    tokens: IdMap<i64, Token>,
-    pauses: Pauses,
-    inputs: Inputs,
+    negotiation: Negotiation,
+    calls: Calls,
     tasks: Tasks,
+    questions: Questions,
+    subscriptions: Subscriptions,
     tools: Tools,
     changes: Changes,
-    subscriptions: Subscriptions,
-    /// What each modern request asks for, or a new legacy session must be told.
-    log_level: Option<LogLevel>,
-}
-
-/// What one of our requests is for.
-#[derive(Clone, Copy, Debug)]
-enum Purpose {
-    Handshake,
-    /// The request that a call's current step waits on.
-    Step(CallId),
-    /// A task's answer, or one resource of a legacy subscription.
-    Aside(CallId),
-    /// Its call has ended, but it may yet create a task that we must cancel.
-    Orphan,
-}
-
-#[derive(Clone, Debug)]
-enum Token {
-    Call(CallId),
-    Task(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Timer {
-    Handshake,
-    Deadline(CallId),
-    /// A call's next poll, or its next attempt.
-    Next(CallId),
-    Input(InputId),
-    Orphan(i64),
+    lost: LostReplies,
+    /// The server's requests, and the tasks that we run for it.
+    incoming: Incoming,
+    elicitations: Elicitations,
 }
 
 impl ClientSession {
     /// A session whose first message is ready to be sent.
     pub fn new(now: Now, config: ClientConfig) -> Self {
-        let mut session = Self {
-            wire: Wire::new(config.settings.clone(), config.stream_per_message),
-            incoming: Incoming::default(),
-            elicitations: Elicitations::default(),
+        let mut wire = Wire::new(config.settings.clone(), config.stream_per_message);
+        wire.set_time(now);
+        let (negotiation, mut effects) =
+            (Negotiation::open(&mut wire, &config), Effects::default());
+        if let Some(error) = negotiation.closed_by() {
+            effects.emit(ClientEvent::Closed(error.clone()));
+        }
+        Self {
             config,
             lines: Lines::default(),
-            phase: Phase::Closed { error: CallError::Cancelled, probe_was_fatal: false },
-            events: VecDeque::new(),
-            timers: Timers::default(),
-            deadlines: VecDeque::new(),
-            calls: Table::default(),
-            sent: IdMap::default(),
-            last_answered: 0,
-            lost: LostReplies::default(),
-            tokens: IdMap::default(),
-            pauses: Pauses::default(),
-            inputs: Inputs::default(),
+            wire,
+            effects,
+            negotiation,
+            calls: Calls::default(),
             tasks: Tasks::default(),
+            questions: Questions::default(),
+            subscriptions: Subscriptions::default(),
             tools: Tools::default(),
             changes: Changes::default(),
-            subscriptions: Subscriptions::default(),
-            log_level: None,
-        };
-        session.wire.set_time(now);
-        session.open();
-        session
+            lost: LostReplies::default(),
+            incoming: Incoming::default(),
+            elicitations: Elicitations::default(),
+        }
     }
 
     /// The server, once it has been reached and until the session closes.
     pub fn server(&self) -> Option<&Arc<Peer>> {
-        self.link().map(|link| &link.server)
+        self.negotiation.link().map(|link| &link.server)
+    }
+
+    /// If the connection ended during the era probe, the configuration with which to try a new one.
+    /// Some old servers exit on a request that they do not know.
+    pub fn fallback(&self) -> Option<ClientConfig> {
+        let legacy = self.config.settings.revisions.and(Revisions::LEGACY);
+        let fatal = matches!(self.negotiation, Negotiation::Closed { probe_was_fatal: true, .. });
+        (fatal && legacy.newest().is_some()).then(|| self.config.clone().revisions(legacy))
+    }
+
+    /// Whether a list that this session fetched may be used instead of fetching it again.
+    pub fn is_fresh(&self, now: Now, list: &Freshness) -> bool {
+        !self.has_changed(list) && list.until.is_none_or(|until| now.mono < until)
+    }
+
+    /// Whether a list is stale for more than its age: the server has announced a change, or an
+    /// announcement may have been missed.
+    pub fn has_changed(&self, list: &Freshness) -> bool {
+        self.is_closed() || self.changes.since(list)
     }
 
     /// Whether no call, question or request is under way.
     pub fn is_idle(&self) -> bool {
         self.calls.len() == 0
-            && self.sent.is_empty()
-            && self.inputs.is_empty()
+            && !self.awaits_any()
+            && self.questions.is_empty()
             && self.incoming.is_idle()
     }
 
@@ -195,24 +171,65 @@ impl ClientSession {
     /// has been taken, whatever happened on the way. Bounded caches do not count.
     #[cfg(feature = "testing")]
     pub fn leftovers(&self) -> Vec<&'static str> {
+        let timers =
+            [self.calls.poll_timeout(), self.tasks.poll_timeout(), self.questions.poll_timeout()];
         let own = crate::collections::occupied([
-            ("own calls", self.calls.len() == 0 && self.tools.waiting.is_empty()),
-            ("own requests", self.sent.is_empty()),
-            ("timers", self.timers.next().is_none() && self.deadlines.is_empty()),
-            ("tokens", self.tokens.values().all(|token| matches!(token, Token::Task(_)))),
-            ("inputs", self.inputs.is_empty() && !self.pauses.asking.is_held()),
-            ("followers", !self.tasks.has_followers()),
+            ("own calls", self.calls.is_empty() && !self.tools.is_looking_up()),
+            ("own requests", !self.awaits_any()),
+            ("timers", earliest(timers).is_none()),
+            ("inputs", self.questions.is_empty()),
+            ("followers", self.tasks.is_empty()),
             ("subscriptions", self.subscriptions.is_empty()),
         ]);
         own.chain(self.incoming.leftovers(&self.wire)).collect()
     }
 
+    /// Starts a call. It ends with [`ClientEvent::Done`], even if it is refused before it is sent.
+    pub fn request(&mut self, now: Now, mut request: Request) -> CallId {
+        self.wire.set_time(now);
+        let is_full = self.calls.len() >= self.config.settings.limits.max_waiting;
+        let refusal = request.defect.take().map(CallError::InvalidRequest);
+        let refusal = refusal.or(is_full.then_some(CallError::Limit("max_waiting")));
+        let call = self.calls.add(self.wire.now, &mut self.effects, request, self.config.timeout);
+        match refusal {
+            Some(error) => self.effects.finish(call, Err(error)),
+            None => self.effects.push(Effect::Start(call)),
+        }
+        self.run();
+        call
+    }
+
+    /// Ends a call with [`CallError::Cancelled`], and cancels it at the server. A task that the
+    /// call created is cancelled too; one that it only waits for goes on.
+    pub fn cancel(&mut self, now: Now, call: CallId) {
+        self.wire.set_time(now);
+        self.effects.finish(call, Err(CallError::Cancelled));
+        self.run();
+    }
+
+    /// Answers a question. The answer is completed and checked first: one that breaks a rule is
+    /// not sent, the question is refused with an internal error, and that error is returned.
+    pub fn answer(
+        &mut self,
+        now: Now,
+        input: InputId,
+        answer: impl Into<Answer>,
+    ) -> Result<(), RpcError> {
+        self.settle_question(now, input, Ok(answer.into()))
+    }
+
+    /// Refuses a question. A modern server cannot be sent an error, so there the call ends with
+    /// [`CallError::Unanswered`] instead.
+    pub fn refuse(&mut self, now: Now, input: InputId, error: RpcError) {
+        let _ = self.settle_question(now, input, Err(error));
+    }
+
     /// Sends a notification of the application's own.
     pub fn notify(&mut self, notification: &Notification) -> Result<(), CallError> {
-        let link = match &self.phase {
-            Phase::Ready(link) => link,
-            Phase::Closed { error, .. } => return Err(error.clone()),
-            _ => {
+        let link = match &self.negotiation {
+            Negotiation::Ready(link) => link,
+            Negotiation::Closed { error, .. } => return Err(error.clone()),
+            Negotiation::Opening(_) => {
                 return Err(CallError::InvalidRequest(
                     "the server has not been reached yet".into(),
                 ));
@@ -230,7 +247,14 @@ impl ClientSession {
 
     /// Tells the server that the roots have changed, if its revision has a way to.
     pub fn roots_changed(&mut self) {
-        let _ = self.notify(&Notification::raw(RootsChanged::NAME, crate::Json::default()));
+        let _ = self.notify(&Notification::raw(RootsChanged::NAME, Json::default()));
+    }
+
+    /// Makes every list that has been fetched stale.
+    pub fn forget_lists(&mut self) {
+        for list in List::ALL {
+            self.mark_stale(list);
+        }
     }
 
     /// Ends the session. Every call ends with [`CallError::Closed`] and this reason, and is
@@ -238,303 +262,231 @@ impl ClientSession {
     pub fn close(&mut self, now: Now, reason: impl Into<String>) {
         self.wire.set_time(now);
         // A last line without its newline counts, but one that was cut off says nothing new.
-        let last = self.lines.finish(&self.wire.settings.limits);
+        let last = self.lines.finish(&self.config.settings.limits);
         if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
             self.handle_message(now, StreamId::MAIN, last);
         }
         self.fail(CallError::Closed(reason.into()));
     }
 
+    fn settle_question(
+        &mut self,
+        now: Now,
+        input: InputId,
+        answer: Result<Answer, RpcError>,
+    ) -> Result<(), RpcError> {
+        self.wire.set_time(now);
+        let out = self.negotiation.out(&mut self.wire, &mut self.effects);
+        let sent = out.map_or(Ok(()), |mut out| self.questions.answer(&mut out, input, answer));
+        self.run();
+        sent
+    }
+
     fn fail(&mut self, error: CallError) {
         if self.is_closed() {
             return;
         }
-        // Ending the lookup of the tools would send the calls that wait for it.
-        self.tools.waiting.clear();
-        for call in self.calls.find(|_| true) {
-            self.finish(CallId(call), Err(error.clone()));
+        for call in self.calls.ids() {
+            self.effects.finish(call, Err(error.clone()));
         }
-        self.incoming.close(&mut self.wire, &RpcError::internal("the client has closed"));
-        self.incoming.act(&mut self.wire, |calls, turn| {
-            calls.abandon_all(turn, &RpcError::internal("the client has closed"))
-        });
-        self.take_core_events();
-        (self.sent, self.lost, self.tokens, self.timers, self.deadlines) = Default::default();
-
-        let probe_was_fatal = self.phase.has_probed() && matches!(error, CallError::Closed(_));
-        self.phase = Phase::Closed { error: error.clone(), probe_was_fatal };
-        self.events.push_back(ClientEvent::Closed(error));
+        self.run();
+        let closed = RpcError::internal("the client has closed");
+        self.incoming.close(&mut self.wire, &closed);
+        self.incoming.act(&mut self.wire, |calls, turn| calls.abandon_all(turn, &closed));
+        self.run();
+        self.lost = LostReplies::default();
+        self.negotiation.close(error.clone());
+        self.effects.emit(ClientEvent::Closed(error));
     }
 
-    fn handle_frame(&mut self, frame: Frame, stream: StreamId, batch: Option<BatchId>) {
-        match frame {
-            Frame::Request { id, method, params } => {
-                self.handle_request(id, method, params, stream, batch)
-            }
-            Frame::Notification { method, params } => {
-                self.handle_notification(method, params, stream)
-            }
-            Frame::Response { id, result } => {
-                let result = result.map_err(CallError::Rpc);
-                match id.as_ref().and_then(RequestId::as_ours) {
-                    Some(request) => self.handle_response(Some(request), result),
-                    None => self.handle_unaddressed(id, result, stream),
-                }
-            }
-            Frame::Batch(frames)
-                if self.server().is_some_and(|s| s.revision.has(Feature::Batches)) =>
-            {
-                self.handle_batch(frames, stream);
-            }
-            Frame::Batch(frames) => self.refuse_batch(frames),
-            Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
+    fn time_out_handshake(&mut self) {
+        if self.is_signing_in() {
+            self.extend_handshake(self.wire.now);
+        } else if self.lines.may_lack_newline() {
+            self.fail(CallError::PeerMisbehaved("it ends no message with a newline".into()));
+        } else if let Err(error) = self.negotiation.time_out(&mut self.wire, &self.config) {
+            self.fail(error);
         }
     }
 
-    /// A response with no id, or with one that a server's transport has made up for its error.
-    fn handle_unaddressed(
-        &mut self,
-        id: Option<RequestId>,
-        result: Result<Body, CallError>,
-        stream: StreamId,
-    ) {
-        match (self.request_on(stream), id, result) {
-            (Some(request), None, result) | (Some(request), _, result @ Err(_)) => {
-                self.handle_response(Some(request), result);
-            }
-            (None, None, Ok(_)) => {
-                let error = CallError::malformed("the response", "it has no id");
-                self.expect_no_reply(self.sole_request(), error);
-            }
-            (None, None, Err(error)) => {
-                self.misbehaved(format!("a response has no id: {error}"));
-                self.expect_no_reply(self.sole_request(), error);
-            }
-            (_, Some(_), _) => {}
-        }
+    fn awaits_any(&self) -> bool {
+        self.negotiation.request().is_some()
+            || self.negotiation.link().is_some_and(|it| !it.is_idle())
     }
+}
 
-    fn handle_invalid(&mut self, invalid: Invalid, stream: StreamId, batch: Option<BatchId>) {
-        let Invalid { id, shape, error, embedded } = invalid;
-        let request = id.as_ref().and_then(|id| id.as_ours());
-        let malformed = || CallError::malformed("the response", &error.message);
-        let has_messages = !embedded.is_empty();
-        for message in embedded {
-            self.handle_embedded(message, stream);
-        }
-        match (shape, id) {
-            (Shape::Empty, _) if request.is_some_and(|id| self.has_empty_result(id)) => {
-                return self.handle_response(request, Ok(Body::default()));
-            }
-            (Shape::Response | Shape::Empty | Shape::Bare, _) => {
-                self.handle_response(request, Err(malformed()));
-            }
-            // Only during the handshake: later it is a log that shows a message.
-            (Shape::Fragment, _) => {
-                let how = "it spreads a message over several lines, and each must be on one";
-                self.expect_no_reply(
-                    self.request_on(stream),
-                    CallError::PeerMisbehaved(how.into()),
-                );
-            }
-            (Shape::Request, Some(id)) if !has_messages => {
-                if let Some(address) = self.address_for(id, batch) {
-                    self.wire.outbox.reply_error(&address, &error);
-                }
-            }
-            // A reply to a stray line of the server's log could cause another, without end.
-            _ => {}
-        }
-        self.misbehaved(error.message);
-    }
-
-    fn handle_embedded(&mut self, Embedded { frame, is_quoted }: Embedded, stream: StreamId) {
-        let (request, id) = match &frame {
-            // A log may repeat our own messages too, and those must not be answered.
-            Frame::Request { method, .. } | Frame::Notification { method, .. }
-                if !Rule::is_sent_by(Side::Server, method) =>
-            {
+/// The loop. Nothing that it calls runs it again.
+impl ClientSession {
+    fn run(&mut self) {
+        loop {
+            if let Some(effect) = self.effects.pop() {
+                self.apply(effect);
+            } else if let Some(event) = self.incoming.poll_event(&mut self.wire) {
+                self.handle_incoming(event, None);
+            } else {
                 return;
             }
-            _ if !is_quoted => {
-                self.handle_frame(frame, stream, None);
-                return self.take_core_events();
+        }
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        let now = self.wire.now;
+        match (effect, &mut self.negotiation.out(&mut self.wire, &mut self.effects)) {
+            (Effect::Start(call), _) => {
+                self.start(call).unwrap_or_else(|error| self.finish(call, Err(error)));
             }
-            // The server may wait for an answer before it replies.
-            Frame::Request { id, method, .. } if method != Ping::NAME => {
-                (self.sole_request(), Some(id))
+            (Effect::ToolsLookedUp(call), _) => {
+                let started = self.start_tool_call(call, LookUp::Done);
+                started.unwrap_or_else(|error| self.finish(call, Err(error)));
             }
-            frame => (frame.answers(), frame.response_id()),
+            (Effect::Finish(call, result), _) => self.finish(call, result),
+            (Effect::Listed(call, listing), _) => self.finish_listing(call, *listing),
+            (Effect::Stale(list), _) => self.mark_stale(list),
+            (Effect::Pause(call), _) => self.calls.pause(now, call),
+            (Effect::Resume(call), _) => self.calls.resume(now, call),
+            (Effect::ExpectCompletion(id), _) => self.elicitations.note(&self.wire, &id, None),
+
+            // The rest arise only from a server that has been reached.
+            (_, None) => {}
+            (Effect::Subscribed(call), Some(out)) => {
+                self.calls.stop_clock(call);
+                self.calls.advance(out, call, Input::Acknowledged);
+            }
+            (Effect::Follow(call, task), Some(out)) => self.tasks.follow(out, call, &task),
+            (Effect::Detach { task, tool, token }, Some(out)) => {
+                self.tasks.detached.add(out.wire, &task, tool, token);
+            }
+            (Effect::ExplainRefusal { call, task_id, refusal }, Some(out)) => {
+                self.tasks.explain_refusal(out, call, task_id, refusal);
+            }
+            (Effect::Ask(source, question), Some(out)) => {
+                self.questions.open(out, source, question, self.config.roots.as_deref());
+            }
+            (Effect::Withdraw(call, key), Some(out)) => {
+                self.questions.withdraw_key(out, call, &key)
+            }
+            (Effect::Answered(source, result), Some(out)) => match (source, result) {
+                (Source::Request { request, .. }, result) => {
+                    self.incoming.act(&mut self.wire, |calls, turn| {
+                        calls.respond(turn, request, result.map(Reply::raw))
+                    });
+                }
+                (Source::Round { call, key }, Ok(answer)) => {
+                    self.calls.advance(out, call, Input::Answer(key, answer));
+                }
+                (Source::Task { call, key }, Ok(answer)) => {
+                    self.tasks.answer(out, call, &key, &answer)
+                }
+                (Source::Round { call, .. } | Source::Task { call, .. }, Err(error)) => {
+                    self.finish(call, Err(CallError::Unanswered(error)));
+                }
+            },
+        }
+    }
+
+    /// Hands a queued call to the part that serves its method, once the server has been reached.
+    fn start(&mut self, call: CallId) -> Result<(), CallError> {
+        let Some(outgoing) = self.calls.get_mut(call) else { return Ok(()) };
+        if self.wire.outbox.backlog(StreamId::MAIN) > self.config.settings.limits.max_held_bytes {
+            return Err(CallError::Limit("max_held_bytes"));
+        }
+        let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) else {
+            return self.negotiation.closed_by().cloned().map_or(Ok(()), Err);
         };
-        if let Some(request) = request.filter(|request| self.sent.contains_key(request)) {
-            let how = "it wrote other text on the line of a message; it must log to standard error";
-            self.lost.add(self.wire.now, request, CallError::PeerMisbehaved(how.into()), id);
-        }
-    }
 
-    /// Nobody is left to wait for what the batch held.
-    fn refuse_batch(&mut self, frames: Vec<Frame>) {
-        for frame in frames {
-            self.handle_response(
-                frame.answers(),
-                Err(CallError::PeerMisbehaved(NO_BATCHES.into())),
-            );
-            if let Frame::Request { id, .. } = frame
-                && let Some(address) = self.address_for(id, None)
-            {
-                self.wire.outbox.reply_error(&address, &RpcError::invalid_request(NO_BATCHES));
+        // These three are calls in both eras, though only one era has each as a method.
+        let (request, scope) = (&outgoing.request, out.link.dialect.scope);
+        let is_sent = match request.method() {
+            Listen::NAME => {
+                self.subscriptions.open(out, call, request.parse()?)?;
+                scope == Scope::Request
             }
-        }
-        self.misbehaved(NO_BATCHES);
-    }
-
-    fn handle_batch(&mut self, frames: Vec<Frame>, stream: StreamId) {
-        let is_request = |frame: &Frame| match frame {
-            Frame::Invalid(Invalid { id, shape, .. }) => id.is_some() && *shape == Shape::Request,
-            _ => matches!(frame, Frame::Request { .. }),
+            GetTaskResult::NAME => {
+                outgoing.tool = self.tasks.attach(out, call, request.parse()?)?;
+                false
+            }
+            SetLevel::NAME => {
+                out.link.server.require(Capability::Logging)?;
+                let level = request.parse().map(|SetLevel { level, .. }| level);
+                out.link.log_level = level.as_ref().ok().copied();
+                if scope == Scope::Request {
+                    out.effects.finish(call, level.map(|_| Response::new(Json::default())));
+                }
+                scope == Scope::Session
+            }
+            _ => true,
         };
-        // A stream with no reply to carry would be an empty exchange.
-        let batch = frames.iter().any(is_request).then(|| {
-            let reply_on = self.wire.outbox.route_unnumbered(StreamId::MAIN);
-            self.wire.outbox.begin_batch(reply_on)
-        });
-        for frame in frames {
-            self.handle_frame(frame, stream, batch);
-            self.take_core_events();
+        if !is_sent {
+            self.calls.advance(out, call, Input::Delegate);
+            return Ok(());
         }
-        if let Some(batch) = batch {
-            self.wire.outbox.release_batch(batch);
+
+        outgoing.check_method(out.link)?;
+        if outgoing.request.is_tool_call() {
+            let look_up = if self.config.look_up_tools { LookUp::IfNeeded } else { LookUp::Never };
+            return self.start_tool_call(call, look_up);
         }
+        let freshness = self.changes.mark(outgoing.request.method());
+        self.calls.advance(out, call, Input::Send(freshness));
+        Ok(())
     }
 
-    fn handle_response(&mut self, id: Option<i64>, result: Result<Body, CallError>) {
-        let Some((id, purpose)) = id.and_then(|id| Some((id, self.sent.remove(&id)?))) else {
-            return;
-        };
-        self.last_answered = self.last_answered.max(id);
-        match purpose {
-            Purpose::Handshake => self.continue_handshake(result),
-            Purpose::Step(call) => self.continue_call(call, result),
-            Purpose::Aside(call) => self.aside_settled(call, id, result.map(drop)),
-            Purpose::Orphan => {
-                self.timers.clear(&Timer::Orphan(id));
-                self.cancel_created_task(result);
+    fn start_tool_call(&mut self, call: CallId, look_up: LookUp) -> Result<(), CallError> {
+        let out = &mut self.negotiation.out(&mut self.wire, &mut self.effects);
+        let (Some(out), Some(outgoing)) = (out, self.calls.get_mut(call)) else { return Ok(()) };
+        match self.tools.check_call(out, &mut outgoing.request, look_up)? {
+            Clearance::Send(tool) => {
+                outgoing.tool = tool;
+                self.calls.advance(out, call, Input::Send(None));
             }
+            Clearance::LookUp => self.tools.wait(call, || {
+                let request = Request::new(&ListTools::new()).all_pages();
+                let lookup =
+                    self.calls.add(out.wire.now, out.effects, request, self.config.probe_timeout);
+                out.effects.push(Effect::Start(lookup));
+                lookup
+            }),
         }
+        Ok(())
     }
 
-    fn handle_notification(&mut self, method: Cow<'static, str>, params: Body, stream: StreamId) {
-        let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
-        let subscription = subscription.or(self.request_on(stream));
-        let notification = Notification { method, params: params.into_json() };
-        match self.act_on(&notification, subscription) {
-            Ok(true) => self.emit_lossy(ClientEvent::Notification(notification)),
-            Ok(false) => {}
-            Err(error) => {
-                self.misbehaved(format!("{} is malformed: {error}", Quoted(&notification.method)));
+    /// A listing that has crossed a notice of a change is not kept.
+    fn finish_listing(&mut self, call: CallId, Listing { response, tools, is_whole }: Listing) {
+        if response.freshness.is_some_and(|listed| self.changes.since(&listed)) {
+            if self.calls.get_mut(call).is_some_and(|it| it.request.take_refetch()) {
+                self.calls.restart_clock(self.wire.now, call);
+                return self.effects.push(Effect::Start(call));
             }
+        } else if let Some(tools) = tools {
+            self.tools.learn(&self.wire, tools, response.freshness.filter(|_| is_whole));
         }
+        self.finish(call, Ok(response));
     }
 
-    /// Returns whether to pass the notification on.
-    fn act_on(
-        &mut self,
-        notification: &Notification,
-        subscription: Option<i64>,
-    ) -> Result<bool, serde_json::Error> {
-        let params = &notification.params;
-        let change = match notification.method() {
-            Progress::NAME => {
-                return params.parse().map(|progress| self.progressed(progress)).map(|()| false);
-            }
-            Cancelled::NAME => {
-                return params.parse().map(|c| self.cancelled_by_server(&c)).map(|()| false);
-            }
-            ListenAcknowledged::NAME => {
-                self.acknowledged(
-                    subscription,
-                    params.parse::<ListenAcknowledged>()?.notifications,
-                );
-                return Ok(false);
-            }
-            LogMessage::NAME => return params.parse::<LogMessage>().map(|_| true),
-            ElicitationComplete::NAME => {
-                let ElicitationComplete { elicitation_id, .. } = params.parse()?;
-                return Ok(self.elicitations.forget(&elicitation_id).is_some());
-            }
-            ToolsChanged::NAME => {
-                self.list_changed(List::Tools);
-                Change::Tools
-            }
-            PromptsChanged::NAME => {
-                self.list_changed(List::Prompts);
-                Change::Prompts
-            }
-            ResourcesChanged::NAME => {
-                self.list_changed(List::Resources);
-                Change::Resources
-            }
-            ResourceUpdated::NAME => Change::Resource(params.parse::<ResourceUpdated>()?.uri),
-            TaskStatusChanged::NAME | TaskChanged::NAME => {
-                let task = params.parse::<Box<Task>>()?;
-                self.task_pushed(&task);
-                Change::Task(task)
-            }
-            _ => return Ok(true),
-        };
-        self.changed(subscription, &change);
-        Ok(true)
-    }
-
-    fn cancelled_by_server(&mut self, Cancelled { request_id, .. }: &Cancelled) {
-        match self.is_modern() {
-            true => self.subscription_cancelled(request_id.as_ours()),
-            false => self.incoming.handle_cancelled(&mut self.wire, request_id),
+    /// The one way in which a call ends.
+    fn finish(&mut self, call: CallId, result: Result<Response, CallError>) {
+        let Some(outgoing) = self.calls.remove(call) else { return };
+        let error = result.as_ref().err();
+        if let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) {
+            outgoing.cancel(out, error);
+            self.tasks.end_call(out, call, error);
+            self.subscriptions.end_call(out, call);
+            self.questions.end_call(out, call);
+        }
+        let was_lookup = self.tools.end_call(self.wire.now, &mut self.effects, call, error);
+        if !was_lookup {
+            let result = match result {
+                Ok(response) => Ok(Response { tool: outgoing.tool, ..response }),
+                Err(error) => outgoing.request.empty_list(&error).ok_or(error),
+            };
+            self.effects.emit(ClientEvent::Done { call, result });
         }
     }
 
-    /// The request that opened `stream`; or on the main one, a handshake that is under way.
-    fn request_on(&self, stream: StreamId) -> Option<i64> {
-        match (stream, self.sent.iter().next()) {
-            (StreamId::MAIN, Some((id, Purpose::Handshake))) => Some(*id),
-            _ => i64::try_from(stream.0).ok().filter(|_| self.config.stream_per_message),
-        }
-    }
-
-    /// The request that a message without an id must be about, if there can be no other.
-    fn sole_request(&self) -> Option<i64> {
-        let is_alone = self.wire.outbox.has_sent_one_request_since(self.last_answered);
-        (is_alone && self.sent.len() == 1).then_some(self.last_answered + 1)
-    }
-
-    /// Ends `request` with `error`, unless its reply comes soon after all.
-    fn expect_no_reply(&mut self, request: Option<i64>, error: CallError) {
-        if let Some(request) = request.filter(|id| self.sent.contains_key(id)) {
-            self.lost.add(self.wire.now, request, error, None);
-        }
-    }
-
-    /// Whether the result of `request` says only that it succeeded.
-    fn has_empty_result(&self, request: i64) -> bool {
-        match self.sent.get(&request) {
-            Some(Purpose::Step(call)) => {
-                self.calls.get(call.0).is_some_and(|it| it.rule.is_command)
-            }
-            purpose => matches!(purpose, Some(Purpose::Aside(_))),
-        }
-    }
-
-    fn is_modern(&self) -> bool {
-        self.server().is_some_and(|server| server.revision.is_modern())
-    }
-
-    fn misbehaved(&mut self, how: impl AsRef<str>) {
-        self.emit_lossy(ClientEvent::PeerMisbehaved { how: Printable(how.as_ref()).to_string() });
-    }
-
-    fn emit_lossy(&mut self, event: ClientEvent) {
-        if self.events.len() < MAX_EVENTS {
-            self.events.push_back(event);
+    fn mark_stale(&mut self, list: List) {
+        self.changes.count(list);
+        if list == List::Tools {
+            self.tools.invalidate();
         }
     }
 }
@@ -545,50 +497,54 @@ impl Session for ClientSession {
     type Event = ClientEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
+        while let Some(message) = self.lines.next(&mut bytes, &self.config.settings.limits) {
             self.handle_message(now, StreamId::MAIN, message);
         }
     }
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
         self.wire.set_time(now);
-        if !self.is_closed() {
-            self.handle_frame(message.frame, stream, None);
-            self.take_core_events();
+        match message.frame {
+            _ if self.is_closed() => {}
+            Frame::Batch(frames) => self.handle_batch(frames, stream),
+            frame => self.handle_frame(frame, stream, None),
         }
     }
 
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
-        self.wire.set_time(now);
-        if stream != StreamId::MAIN {
-            let error = CallError::Transport("the stream ended".into());
-            self.handle_response(self.request_on(stream), Err(error));
-            return self.take_core_events();
+        if stream == StreamId::MAIN {
+            return self.close(now, "the server's output ended");
         }
-        self.close(now, "the server's output ended");
+        self.wire.set_time(now);
+        let error = CallError::Transport("the stream ended".into());
+        self.handle_response(self.request_on(stream), Err(error));
     }
 
     fn handle_timeout(&mut self, now: Now) {
         self.wire.set_time(now);
-        self.advance_deadlines();
-        while let Some((request, error)) = self.lost.pop_due(self.wire.now) {
+        let now = self.wire.now;
+        while let Some((request, error)) = self.lost.pop_due(now) {
             self.handle_response(Some(request), Err(error));
         }
-        while let Some(timer) = self.timers.pop_due(self.wire.now.mono) {
-            match timer {
-                Timer::Handshake => self.handshake_timed_out(),
-                Timer::Deadline(call) => self.check_deadline(call),
-                Timer::Next(call) => self.send_next(call),
-                Timer::Input(input) => self.input_timed_out(input),
-                Timer::Orphan(id) => self.drop_request(id),
-            }
+        if self.negotiation.poll_timeout().is_some_and(|deadline| deadline <= now.mono) {
+            self.time_out_handshake();
         }
+        // Calls end first, so that none which is out of time sends anything more.
+        self.calls.check_clocks(now, &mut self.effects);
+        self.run();
+        if let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) {
+            out.expire_orphans();
+            self.calls.send_retries(out);
+            self.tasks.handle_timeout(out);
+            self.questions.handle_timeout(out);
+        }
+        self.run();
         self.incoming.handle_timeout(&mut self.wire);
-        self.take_core_events();
+        self.run();
     }
 
     fn poll_event(&mut self) -> Option<ClientEvent> {
-        self.events.pop_front()
+        self.effects.poll_event()
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
@@ -601,8 +557,11 @@ impl Session for ClientSession {
 
     fn poll_timeout(&self) -> Option<Duration> {
         earliest([
-            self.deadlines.front().map(|(at, _)| *at),
-            self.timers.next(),
+            self.negotiation.poll_timeout(),
+            self.negotiation.link().and_then(Link::poll_timeout),
+            self.calls.poll_timeout(),
+            self.tasks.poll_timeout(),
+            self.questions.poll_timeout(),
             self.lost.next_deadline(),
             self.incoming.poll_timeout(&self.wire),
         ])

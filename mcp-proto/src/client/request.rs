@@ -5,12 +5,18 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Freshness;
+use super::freshness::Freshness;
 use crate::{
-    CallError, Json, JsonObject, Method, TraceContext,
+    CallError, ErrorCode, Json, JsonObject, Method, Revision, RpcError, TraceContext,
+    dialect::TaskStyle,
+    method::Rule,
+    revision::Feature,
     rpc::{Body, Key},
-    types::{CallTool, Task, TaskParams, Tool},
+    types::{CallTool, ListResourceTemplates, ReadResource, Task, TaskParams, Tool},
 };
+
+/// How often a list for a cache is fetched again, if it keeps changing meanwhile.
+const MAX_REFETCHES: u8 = 2;
 
 /// A call to make, with its options.
 #[derive(Clone, Debug)]
@@ -30,6 +36,8 @@ pub struct Request {
     pub(super) is_relayed: bool,
     pub(super) all_pages: bool,
     pub(super) repeatable: bool,
+    /// How many refetches are left, if this is a list [for a cache](Self::for_cache).
+    refetches: Option<u8>,
 }
 
 impl Request {
@@ -97,6 +105,7 @@ impl Request {
             is_relayed: false,
             all_pages: false,
             repeatable: false,
+            refetches: None,
         }
     }
 
@@ -145,6 +154,14 @@ impl Request {
         Self { all_pages: true, ..self }
     }
 
+    /// Fetches every page of a list that is to be kept while it [is fresh](Response::freshness).
+    ///
+    /// If the list changes meanwhile it is fetched again, up to three times in all. A server that
+    /// has no such list gives an empty one, without a freshness.
+    pub fn for_cache(self) -> Self {
+        Self { all_pages: true, refetches: Some(MAX_REFETCHES), ..self }
+    }
+
     /// Lets the request be sent again if its HTTP stream breaks, when it may already have been run.
     /// Reads and lists always are; a tool call or a custom method only with this.
     pub fn repeatable(self) -> Self {
@@ -169,6 +186,69 @@ impl Request {
     /// Makes the call fail with `why` instead of being sent.
     pub fn invalid(self, why: impl ToString) -> Self {
         Self { defect: Some(why.to_string()), ..self }
+    }
+
+    pub(super) fn parse<M: Method>(&self) -> Result<M, CallError> {
+        self.params().parse().map_err(|error| {
+            CallError::InvalidRequest(format!("bad parameters for `{}`: {error}", M::NAME))
+        })
+    }
+
+    pub(super) fn is_tool_call(&self) -> bool {
+        self.method == CallTool::NAME
+    }
+
+    pub(super) fn asks_for_task(&self) -> bool {
+        matches!(self.task, TaskMode::Follow | TaskMode::Detach)
+    }
+
+    /// Whether it declares the tasks extension, in a revision that has that.
+    pub(super) fn takes_tasks(&self) -> bool {
+        let allows_task = self.task == TaskMode::Allow && !self.progress;
+        allows_task || self.asks_for_task() || !self.is_tool_call()
+    }
+
+    pub(super) fn may_become_task(&self, style: TaskStyle) -> bool {
+        let is_willing = match style {
+            TaskStyle::Requested => self.asks_for_task(),
+            TaskStyle::Extension => self.takes_tasks(),
+        };
+        is_willing && self.is_tool_call()
+    }
+
+    /// Returns whether a list that changed while it was fetched is to be fetched again.
+    pub(super) fn take_refetch(&mut self) -> bool {
+        let Some(left @ 1..) = &mut self.refetches else { return false };
+        *left -= 1;
+        true
+    }
+
+    /// The empty list, if this is a list for a cache and `error` says that the server has none.
+    pub(super) fn empty_list(&self, error: &CallError) -> Option<Response> {
+        let key = self.refetches.and_then(|_| Rule::items_of(&self.method))?;
+        let is_absent = match error {
+            CallError::MissingCapability(_) => true,
+            // Templates have no capability of their own, and many servers lack the method.
+            CallError::Rpc(error) if self.method == ListResourceTemplates::NAME => {
+                error.code == ErrorCode::METHOD_NOT_FOUND
+            }
+            _ => false,
+        };
+        is_absent.then(|| Response::new(Json::object(|list| list.raw(key, "[]"))))
+    }
+
+    /// A proxy's caller may be of a revision that has a code for a missing resource, though
+    /// `revision` has none.
+    pub(super) fn relayed_error(&self, revision: Revision, mut error: RpcError) -> RpcError {
+        if self.is_relayed
+            && self.method == ReadResource::NAME
+            && !revision.has(Feature::ResourceNotFoundCode)
+            && error.code == ErrorCode::INVALID_PARAMS
+            && error.data.as_ref().is_some_and(|data| data.get("uri").is_some())
+        {
+            error.code = ErrorCode::RESOURCE_NOT_FOUND;
+        }
+        error
     }
 }
 

@@ -1,121 +1,162 @@
 //! One kind of subscription for both eras. A modern server is sent `subscriptions/listen`. A legacy
 //! one is sent `resources/subscribe`, and announces everything else unasked, so we filter it here.
 
-use super::{ClientEvent, ClientSession, Purpose, Timer, calls::Step};
+use smallvec::SmallVec;
+
+use super::{
+    effect::Effect,
+    event::ClientEvent,
+    freshness::List,
+    link::{Link, Out, Purpose},
+};
 use crate::{
-    CallError, CallId, Capability, Change, Peer,
+    CallError, CallId, Capability, Change,
+    collections::IdMap,
+    dialect::{Scope, TaskStyle},
     topic::{Subscribers, Topic},
     types::*,
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
-    legacy: Subscribers<CallId>,
+    by_call: IdMap<CallId, Subscription>,
+    /// Who wants which of the changes that are announced to the whole session.
+    subscribers: Subscribers<CallId>,
+}
+
+#[derive(Debug)]
+struct Subscription {
+    filter: SubscriptionFilter,
+    stage: Stage,
+}
+
+#[derive(Debug)]
+enum Stage {
+    /// It waits for the responses to these `resources/subscribe`, or else for an acknowledgement.
+    Opening(SmallVec<[i64; 1]>),
+    Open,
 }
 
 impl Subscriptions {
-    pub(super) fn uris(&self) -> Vec<String> {
-        let uri =
-            |topic: &Topic| if let Topic::Resource(uri) = topic { Some(uri.clone()) } else { None };
-        self.legacy.topics().filter_map(uri).collect()
-    }
-
-    #[cfg(feature = "testing")]
-    pub(super) fn is_empty(&self) -> bool {
-        self.legacy.topics().next().is_none()
-    }
-}
-
-impl ClientSession {
-    pub(super) fn listen(&mut self, call: CallId, server: &Peer) -> Result<(), CallError> {
-        let Listen { notifications: mut filter, .. } = self.params_of(call)?;
-        let (modern, uris) = (
-            server.revision.is_modern(),
-            filter.resource_subscriptions.clone().unwrap_or_default(),
-        );
-        if !uris.is_empty() {
+    /// Where subscriptions belong to a request, the call must send its own after this.
+    pub(super) fn open(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        Listen { notifications: mut filter, .. }: Listen,
+    ) -> Result<(), CallError> {
+        let Link { server, dialect, .. } = &*out.link;
+        if filter.resource_subscriptions.as_ref().is_some_and(|uris| !uris.is_empty()) {
             server.require(Capability::ResourcesSubscribe)?;
         }
         if filter.task_ids.is_some() {
-            server.require(if modern { Capability::TasksExtension } else { Capability::Tasks })?;
+            server.require(match dialect.tasks {
+                TaskStyle::Requested => Capability::Tasks,
+                TaskStyle::Extension => Capability::TasksExtension,
+            })?;
         }
-        if !modern {
-            filter = filter.honoured_by(&server.capabilities);
-            filter.topics().for_each(|topic| self.subscriptions.legacy.add(topic, call));
-        }
-        if let Some(outgoing) = self.calls.get_mut(call.0) {
-            outgoing.step = Step::Listening { filter: Box::new(filter), acknowledged: false };
-        }
-        if modern {
-            self.send_own_request(call);
+        if dialect.scope == Scope::Request {
+            self.by_call
+                .insert(call, Subscription { filter, stage: Stage::Opening(SmallVec::new()) });
             return Ok(());
         }
 
-        for uri in uris {
-            self.send(Some(Purpose::Aside(call)), &Subscribe::new(uri));
+        filter = filter.honoured_by(&server.capabilities);
+        for topic in filter.topics() {
+            self.subscribers.add(topic, call);
         }
-        self.acknowledge_if_subscribed(call);
+        let subscribe = |uri| out.request(Purpose::Subscribe(call), &Subscribe::new(uri));
+        let requests = filter.resource_subscriptions.iter().flatten().map(subscribe).collect();
+        self.by_call.insert(call, Subscription { filter, stage: Stage::Opening(requests) });
+        self.handle_subscribed(out, call, None);
         Ok(())
     }
 
-    pub(super) fn acknowledge_if_subscribed(&mut self, call: CallId) {
-        if let Some(outgoing) = self.calls.get(call.0).filter(|outgoing| outgoing.asides.is_empty())
-            && let Step::Listening { filter, .. } = &outgoing.step
+    /// Ticks off one `resources/subscribe`. The subscription is open once none is left.
+    pub(super) fn handle_subscribed(&mut self, out: &mut Out<'_>, call: CallId, id: Option<i64>) {
+        if let Some(Subscription { filter, stage: Stage::Opening(requests) }) =
+            self.by_call.get_mut(&call)
         {
-            self.acknowledge(call, (**filter).clone());
-        }
-    }
-
-    pub(super) fn acknowledged(&mut self, subscription: Option<i64>, honoured: SubscriptionFilter) {
-        if let Some(call) = self.listener(subscription) {
-            self.acknowledge(call, honoured);
-        }
-    }
-
-    pub(super) fn changed(&mut self, subscription: Option<i64>, change: &Change) {
-        let wants = |call: &CallId| {
-            let step = self.calls.get(call.0).map(|outgoing| &outgoing.step);
-            matches!(step, Some(Step::Listening { acknowledged: true, .. }))
-        };
-        let legacy = self.subscriptions.legacy.of(&change.into()).copied().filter(wants);
-        for call in legacy.chain(self.listener(subscription)).collect::<Vec<_>>() {
-            self.emit_lossy(ClientEvent::Changed { call, change: change.clone() });
-        }
-    }
-
-    pub(super) fn subscription_cancelled(&mut self, subscription: Option<i64>) {
-        if let Some((call, id)) = self.listener(subscription).zip(subscription) {
-            self.drop_request(id);
-            self.finish(call, Err(CallError::Closed("the server ended the subscription".into())));
-        }
-    }
-
-    pub(super) fn stop_listening(&mut self, call: CallId, filter: &SubscriptionFilter) {
-        for topic in filter.topics() {
-            if let (true, Topic::Resource(uri)) =
-                (self.subscriptions.legacy.remove(&topic, &call), topic)
-            {
-                self.send(None, &Unsubscribe::new(uri));
+            requests.retain(|request| Some(*request) != id);
+            if requests.is_empty() {
+                let honoured = filter.clone();
+                self.acknowledge(out, call, honoured);
             }
         }
     }
 
-    fn acknowledge(&mut self, call: CallId, honoured: SubscriptionFilter) {
-        let Some(outgoing) = self.calls.get_mut(call.0) else { return };
-        outgoing.failures = 0;
-        if let Step::Listening { acknowledged: acknowledged @ false, .. } = &mut outgoing.step {
-            *acknowledged = true;
-            self.timers.clear(&Timer::Deadline(call));
-            self.events.push_back(ClientEvent::Listening { call, filter: Box::new(honoured) });
-        } else {
-            // The stream had broken, and changes may have been missed meanwhile.
-            self.forget_lists();
+    pub(super) fn acknowledge(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        honoured: SubscriptionFilter,
+    ) {
+        let Some(Subscription { stage, .. }) = self.by_call.get_mut(&call) else { return };
+        out.effects.push(Effect::Subscribed(call));
+        if let Stage::Opening(_) = stage {
+            *stage = Stage::Open;
+            return out.effects.emit(ClientEvent::Listening { call, filter: Box::new(honoured) });
+        }
+        // The stream had broken, and changes may have been missed meanwhile.
+        for list in List::ALL {
+            out.effects.push(Effect::Stale(list));
         }
     }
 
-    /// The call whose `subscriptions/listen` request had this id.
-    fn listener(&self, subscription: Option<i64>) -> Option<CallId> {
-        let Purpose::Step(call) = self.sent.get(&subscription?)? else { return None };
-        matches!(self.calls.get(call.0)?.step, Step::Listening { .. }).then_some(*call)
+    /// The call whose `subscriptions/listen` had the id `request`.
+    pub(super) fn listener(&self, link: &Link, request: Option<i64>) -> Option<CallId> {
+        let Purpose::Call(call) = link.purpose(request?)? else { return None };
+        self.by_call.contains_key(&call).then_some(call)
+    }
+
+    /// Tells the subscribers of a change, which came for the subscription `request` if for any.
+    pub(super) fn announce(&self, out: &mut Out<'_>, request: Option<i64>, change: &Change) {
+        let is_open = |call: &CallId| {
+            matches!(self.by_call.get(call), Some(Subscription { stage: Stage::Open, .. }))
+        };
+        let subscribers = self.subscribers.of(&change.into()).copied().filter(is_open);
+        for call in subscribers.chain(self.listener(out.link, request)) {
+            out.effects.emit_lossy(ClientEvent::Changed { call, change: change.clone() });
+        }
+    }
+
+    /// The server has cancelled the subscription `request`.
+    pub(super) fn handle_cancelled(&self, out: &mut Out<'_>, request: i64) {
+        if let Some(call) = self.listener(out.link, Some(request)) {
+            out.abandon(request);
+            let error = CallError::Closed("the server ended the subscription".into());
+            out.effects.finish(call, Err(error));
+        }
+    }
+
+    /// Unsubscribes from the resources that only `call` wanted.
+    pub(super) fn end_call(&mut self, out: &mut Out<'_>, call: CallId) {
+        let Some(Subscription { filter, stage }) = self.by_call.remove(&call) else { return };
+        if let Stage::Opening(requests) = stage {
+            for request in requests {
+                out.abandon(request);
+            }
+        }
+        for topic in filter.topics() {
+            if self.subscribers.remove(&topic, &call)
+                && let Topic::Resource(uri) = topic
+            {
+                out.command(&Unsubscribe::new(uri));
+            }
+        }
+    }
+
+    /// Subscribes a new session to the resources of the one that the server has lost.
+    pub(super) fn restore(&self, out: &mut Out<'_>) {
+        for topic in self.subscribers.topics() {
+            if let Topic::Resource(uri) = topic {
+                out.command(&Subscribe::new(uri));
+            }
+        }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_call.is_empty() && self.subscribers.topics().next().is_none()
     }
 }

@@ -9,15 +9,19 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    ClientSession, Freshness, Request, TaskMode,
-    calls::{Round, Step},
+    effect::{Effect, Effects},
+    freshness::Freshness,
+    link::{Link, Out},
+    request::{Request, TaskMode},
 };
 use crate::{
-    CallError, CallId, Capability, Limits, Method, Now, Peer,
+    CallError, CallId, Capability, Now,
     collections::digest,
+    dialect::TaskStyle,
     rpc::{Key, Quoted},
     task_support::{self, Terms, Verdict},
-    types::{ListTools, TaskSupport, Tool},
+    types::{TaskSupport, Tool},
+    wire::Wire,
 };
 
 /// How long we make do with a stale listing, or with none after a failure. Many servers' listings
@@ -36,29 +40,136 @@ pub(super) struct Tools {
     retry_at: Option<Duration>,
     /// The digests of names that a lookup did not find, and that are not worth another.
     unlisted: BTreeSet<u64>,
-    /// The lookup that is under way.
-    looking_up: Option<Freshness>,
-    pub(super) waiting: BTreeSet<CallId>,
+    lookup: Option<Lookup>,
+}
+
+/// A listing that the session makes for itself.
+#[derive(Debug)]
+struct Lookup {
+    call: CallId,
+    waiting: BTreeSet<CallId>,
+    /// Whether a change has been announced since it began.
+    is_outdated: bool,
+}
+
+/// What a tool call does next.
+pub(super) enum Clearance {
+    /// It is sent. This is its tool, if that is known.
+    Send(Option<Arc<Tool>>),
+    /// It [waits](Tools::wait) for the tools to be listed.
+    LookUp,
+}
+
+/// Whether a tool call may wait for a lookup.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LookUp {
+    IfNeeded,
+    Never,
+    /// It has waited for one already.
+    Done,
 }
 
 impl Tools {
+    /// Fails if the call must be refused. It becomes a call for a task if its tool requires that.
+    pub(super) fn check_call(
+        &mut self,
+        Out { wire, link, .. }: &Out<'_>,
+        request: &mut Request,
+        look_up: LookUp,
+    ) -> Result<Clearance, CallError> {
+        let invalid = |why: &str| CallError::InvalidRequest(why.into());
+        let name =
+            request.params.text(Key::Name).ok_or_else(|| invalid("a tool call needs a `name`"))?;
+        if request.params.raw(Key::Arguments).is_some_and(|arguments| !arguments.starts_with('{')) {
+            return Err(invalid("a tool's arguments must be an object"));
+        }
+        if request.asks_for_task() && link.dialect.tasks == TaskStyle::Requested {
+            link.require_tasks(Capability::TasksTools)?;
+        }
+
+        let tool = self.by_name.get(&*name).cloned();
+        if request.task_if_required
+            && request.task == TaskMode::Allow
+            && tool.as_ref().is_some_and(|tool| *tool.task_support() == TaskSupport::Required)
+            && link.server.capabilities.has(Capability::TasksTools)
+        {
+            request.task = TaskMode::Follow;
+        }
+        let checked = tool.as_ref().map_or(Ok(()), |tool| check(tool, request, link));
+        match look_up {
+            LookUp::IfNeeded if self.needs_lookup(wire.now, &name, checked.is_err()) => {
+                return Ok(Clearance::LookUp);
+            }
+            LookUp::Done if tool.is_none() => self.note_unlisted(&name),
+            _ => {}
+        }
+        // A call is not refused on the word of a definition that could not be renewed.
+        if self.retry_at.is_none() {
+            checked?;
+        }
+        Ok(Clearance::Send(tool))
+    }
+
+    /// Has `call` wait for the lookup that is under way, or else for the one that `start` makes.
+    pub(super) fn wait(&mut self, call: CallId, start: impl FnOnce() -> CallId) {
+        let new = || Lookup { call: start(), waiting: BTreeSet::new(), is_outdated: false };
+        self.lookup.get_or_insert_with(new).waiting.insert(call);
+    }
+
+    /// Returns whether the call that has ended was the lookup, of which the application knows
+    /// nothing. The calls that waited for it go on, even if it ended in `error`.
+    pub(super) fn end_call(
+        &mut self,
+        now: Now,
+        effects: &mut Effects,
+        call: CallId,
+        error: Option<&CallError>,
+    ) -> bool {
+        let Some(lookup) = self.lookup.take_if(|lookup| lookup.call == call) else {
+            if let Some(lookup) = &mut self.lookup {
+                lookup.waiting.remove(&call);
+            }
+            return false;
+        };
+        // After a failed sign-in, each call that went on would ask the person again.
+        let fatal = error.filter(|error| matches!(error, CallError::SignInFailed(_)));
+        if error.is_some() && fatal.is_none() && !lookup.is_outdated {
+            self.retry_at = Some(now.after(GRACE));
+        }
+        for call in lookup.waiting {
+            effects.push(match fatal {
+                Some(error) => Effect::Finish(call, Err(error.clone())),
+                None => Effect::ToolsLookedUp(call),
+            });
+        }
+        true
+    }
+
     pub(super) fn invalidate(&mut self) {
         self.by_name.clear();
         (self.known, self.retry_at) = (false, None);
+        if let Some(lookup) = &mut self.lookup {
+            lookup.is_outdated = true;
+        }
     }
 
-    /// `complete` is given if `tools` are all the tools that there are.
-    pub(super) fn learn(&mut self, tools: Vec<Tool>, complete: Option<Freshness>, limits: &Limits) {
-        if let Some(freshness) = complete {
+    /// `whole` is given if `tools` are all the tools that there are.
+    pub(super) fn learn(&mut self, wire: &Wire, tools: Vec<Tool>, whole: Option<Freshness>) {
+        if let Some(freshness) = whole {
             self.fresh_until = freshness.until;
             self.by_name.clear();
             (self.known, self.retry_at) = (true, None);
         }
         for tool in tools {
-            if self.by_name.len() < limits.max_list_items {
+            if self.by_name.len() < wire.settings.limits.max_list_items {
                 self.by_name.insert(tool.name.clone(), Arc::new(tool));
             }
         }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_looking_up(&self) -> bool {
+        self.lookup.is_some()
     }
 
     fn has_been_stale_for(&self, time: Duration, now: Now) -> bool {
@@ -83,92 +194,12 @@ impl Tools {
     }
 }
 
-impl ClientSession {
-    pub(super) fn start_tool_call(
-        &mut self,
-        call: CallId,
-        server: &Peer,
-        looked_up: bool,
-    ) -> Result<(), CallError> {
-        let Some(outgoing) = self.calls.get_mut(call.0) else { return Ok(()) };
-        let request = &outgoing.request;
-        let name = request.params.text(Key::Name);
-        let name =
-            name.ok_or_else(|| CallError::InvalidRequest("a tool call needs a `name`".into()))?;
-        if request.params.raw(Key::Arguments).is_some_and(|arguments| !arguments.starts_with('{')) {
-            return Err(CallError::InvalidRequest("a tool's arguments must be an object".into()));
-        }
-        if request.asks_for_task() && !server.revision.is_modern() {
-            match Capability::TasksTools.exists_in(server.revision) {
-                true => server.require(Capability::TasksTools)?,
-                false => return Err(CallError::not_in(server.revision, "tasks")),
-            }
-        }
-
-        let (now, tool) = (self.wire.now, self.tools.by_name.get(&*name).cloned());
-        let is_required = |tool: &Arc<Tool>| *tool.task_support() == TaskSupport::Required;
-        if request.task_if_required
-            && request.task == TaskMode::Allow
-            && tool.as_ref().is_some_and(is_required)
-            && server.capabilities.has(Capability::TasksTools)
-        {
-            outgoing.request.task = TaskMode::Follow;
-            return self.start_tool_call(call, server, looked_up);
-        }
-        let verdict = tool.as_ref().map_or(Ok(()), |tool| check(tool, request, server));
-        if self.config.look_up_tools
-            && !looked_up
-            && self.tools.needs_lookup(now, &name, verdict.is_err())
-        {
-            self.tools.waiting.insert(call);
-            if self.tools.looking_up.is_none() {
-                self.tools.looking_up = self.changes.mark(ListTools::NAME);
-                let request =
-                    Request::new(&ListTools::new()).all_pages().timeout(self.config.probe_timeout);
-                let lookup = self.add_call(request, true);
-                self.start(lookup);
-            }
-            return Ok(());
-        }
-
-        if looked_up && tool.is_none() {
-            self.tools.note_unlisted(&name);
-        }
-        // A call is not refused on the word of a definition that could not be renewed.
-        if self.tools.retry_at.is_none() {
-            verdict?;
-        }
-        outgoing.tool = tool;
-        outgoing.step = Step::Sending(Round::default());
-        self.send_own_request(call);
-        Ok(())
-    }
-
-    /// Sends the calls that waited, even if the listing failed.
-    pub(super) fn tools_looked_up(&mut self, failure: Option<CallError>) {
-        let is_current = self.tools.looking_up.take().is_some_and(|at| !self.changes.since(&at));
-        // Each call would ask the person again.
-        if let Some(error @ CallError::SignInFailed(_)) = &failure {
-            let waiting = std::mem::take(&mut self.tools.waiting);
-            return waiting.into_iter().for_each(|call| self.finish(call, Err(error.clone())));
-        }
-        if is_current && failure.is_some() {
-            self.tools.retry_at = Some(self.wire.now.after(GRACE));
-        }
-        let Some(server) = self.server().cloned() else { return };
-        for call in std::mem::take(&mut self.tools.waiting) {
-            if let Err(error) = self.start_tool_call(call, &server, true) {
-                self.finish(call, Err(error));
-            }
-        }
-    }
-}
-
-fn check(tool: &Tool, request: &Request, server: &Peer) -> Result<(), CallError> {
+fn check(tool: &Tool, request: &Request, link: &Link) -> Result<(), CallError> {
     let refuse =
         |why: &str| Err(CallError::InvalidRequest(format!("tool {} {why}", Quoted(&tool.name))));
     let terms = if request.asks_for_task() { Terms::Requested } else { Terms::NotRequested };
-    if server.capabilities.has(Capability::TasksTools)
+    // Only the server knows what it means by a value that the specification does not define.
+    if link.server.capabilities.has(Capability::TasksTools)
         && !matches!(tool.task_support(), TaskSupport::Other(_))
         && let Verdict::Refused(why) = task_support::verdict(tool.task_support(), terms)
     {

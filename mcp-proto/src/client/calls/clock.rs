@@ -36,7 +36,7 @@ impl Stopwatch {
 /// The pauses that calls share.
 #[derive(Debug, Default)]
 pub(super) struct Pauses {
-    /// Runs while a person is being asked for we cannot tell which call, or is signing in.
+    /// Runs while a question that names no call is open, or a person is signing in.
     pub(super) asking: Stopwatch,
     pub(super) signing_in: Stopwatch,
 }
@@ -70,9 +70,13 @@ impl Clock {
         let overall = overall.unwrap_or(timeout);
         let mut clock =
             Self { paused: Stopwatch::default(), timeout, overall, start, deadline, may_ask };
-        clock.start = clock.time(now, shared);
-        clock.extend(now, shared);
+        clock.restart(now, shared);
         clock
+    }
+
+    pub(super) fn restart(&mut self, now: Duration, shared: &Pauses) {
+        self.start = self.time(now, shared);
+        self.extend(now, shared);
     }
 
     /// Restarts the timeout, within the overall limit.
@@ -92,10 +96,12 @@ impl Clock {
     /// When to look again, or else how long the call was allowed.
     pub(super) fn check(&self, now: Duration, shared: &Pauses) -> Result<Duration, Duration> {
         let left = self.deadline.saturating_sub(self.time(now, shared));
-        match self.paused.is_held() || self.share_of(shared).is_held() {
-            true => Ok(now.saturating_add(left.max(Self::RECHECK))),
-            false if left.is_zero() => Err(self.deadline.saturating_sub(self.start)),
-            false => Ok(now.saturating_add(left)),
+        if self.paused.is_held() || self.share_of(shared).is_held() {
+            Ok(now.saturating_add(left.max(Self::RECHECK)))
+        } else if left.is_zero() {
+            Err(self.deadline.saturating_sub(self.start))
+        } else {
+            Ok(now.saturating_add(left))
         }
     }
 

@@ -1,0 +1,411 @@
+//! One call's state: the requests that it sends, and what each response turns out to be.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use super::pages::Pages;
+use crate::{
+    CallError, CallId, Capability, ErrorCode, Json, Method, RpcError, StreamId,
+    client::{
+        backoff::{Backoff, MAX_REPEATS},
+        effect::{Effect, Source},
+        freshness::{Freshness, List},
+        input_requests,
+        link::{Link, Out, Purpose},
+        request::{Request, Response, TaskMode},
+    },
+    dialect::{Cancelling, Scope, TaskStyle},
+    follower::{created_task, not_found, parse_task},
+    json::Object,
+    method::{Rule, Side},
+    revision::Feature,
+    rpc::{Body, Key, Quoted},
+    types::*,
+};
+
+#[derive(Debug)]
+pub(in crate::client) struct Outgoing {
+    pub(in crate::client) request: Request,
+    /// The definition of the tool that it calls or waits for, if that is known.
+    pub(in crate::client) tool: Option<Arc<Tool>>,
+    rule: &'static Rule,
+    /// Its progress token, which is the id of the first request that carried it.
+    token: Option<i64>,
+    /// Whether it has been sent again after a refusal, which is tried only once.
+    was_resent: bool,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    /// It waits for the handshake, or for the list of tools.
+    Queued,
+    /// It waits for the response to `request`.
+    Sent { request: i64, position: Position, backoff: Backoff },
+    /// Its stream broke, and the same request is sent again at `until`.
+    BackingOff { until: Duration, position: Position, backoff: Backoff },
+    /// It waits for the application to answer the `open` questions of a round.
+    Answering { round: Box<Round>, open: usize },
+    /// It will send nothing more. It is ending, or the tasks or the subscriptions will end it.
+    Delegated,
+}
+
+/// How far a call has come, and so what its request adds to the application's parameters.
+#[derive(Debug)]
+enum Position {
+    Start,
+    Round(Box<Round>),
+    Page(Box<Pages>),
+}
+
+/// What the request after an `input_required` result carries.
+#[derive(Debug)]
+struct Round {
+    number: usize,
+    state: Option<Json>,
+    answers: Vec<(String, Json)>,
+}
+
+#[derive(Debug)]
+pub(in crate::client) enum Input {
+    /// The first request may go. A list that can be cached is given its freshness as of now.
+    Send(Option<Freshness>),
+    /// Another part takes the call over.
+    Delegate,
+    Response(Result<Body, CallError>),
+    /// The server has acknowledged the subscription that the open request asks for.
+    Acknowledged,
+    /// The answer to the round's question with this key.
+    Answer(String, Json),
+    /// The pause after a failure is over.
+    Retry,
+}
+
+impl Outgoing {
+    pub(super) fn new(request: Request) -> Self {
+        let (rule, state) = (Rule::CUSTOM, State::Queued);
+        Self { request, tool: None, rule, token: None, was_resent: false, state }
+    }
+
+    /// Fails unless the server can be sent the call's method.
+    pub(in crate::client) fn check_method(&mut self, link: &Link) -> Result<(), CallError> {
+        let (method, server) = (&self.request.method, &link.server);
+        self.rule = Rule::check(method, Side::Client, server.revision, &server.capabilities)?;
+        Ok(())
+    }
+
+    /// Whether its result says only that it succeeded.
+    pub(in crate::client) fn is_command(&self) -> bool {
+        self.rule.is_command
+    }
+
+    pub(super) fn token(&self) -> Option<i64> {
+        self.token
+    }
+
+    pub(super) fn retries_at(&self) -> Option<Duration> {
+        if let State::BackingOff { until, .. } = self.state { Some(until) } else { None }
+    }
+
+    /// Every change of state. An error ends the call.
+    pub(super) fn advance(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        input: Input,
+    ) -> Result<(), CallError> {
+        self.state = match (mem::replace(&mut self.state, State::Delegated), input) {
+            (State::Queued | State::Delegated, Input::Send(freshness)) => {
+                let pages = self.rule.items.map(|key| Box::new(Pages::new(key, freshness)));
+                self.send(
+                    out,
+                    call,
+                    pages.map_or(Position::Start, Position::Page),
+                    Backoff::default(),
+                )
+            }
+            (State::Queued, Input::Delegate) => State::Delegated,
+            (State::Sent { position, .. }, Input::Response(Ok(result))) => {
+                self.read_result(out, call, position, result)?
+            }
+            (State::Sent { position, backoff, .. }, Input::Response(Err(error))) => match error {
+                CallError::Rpc(error) => self.read_refusal(out, call, position, backoff, error)?,
+                error => self.back_off(out, position, backoff, error)?,
+            },
+            (State::Sent { request, position, .. }, Input::Acknowledged) => {
+                State::Sent { request, position, backoff: Backoff::default() }
+            }
+            (State::BackingOff { position, backoff, .. }, Input::Retry) => {
+                self.send(out, call, position, backoff)
+            }
+            (State::Answering { mut round, open }, Input::Answer(key, answer)) => {
+                round.answers.push((key, answer));
+                self.continue_round(out, call, round, open - 1)
+            }
+            (state, _) => state,
+        };
+        Ok(())
+    }
+
+    /// Cancels the open request of a call that has ended in `error`.
+    pub(in crate::client) fn cancel(&self, out: &mut Out<'_>, error: Option<&CallError>) {
+        if let State::Sent { request, .. } = self.state {
+            out.cancel(request, error, self.request.may_become_task(out.link.dialect.tasks));
+        }
+    }
+
+    fn read_result(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        position: Position,
+        result: Body,
+    ) -> Result<State, CallError> {
+        let dialect = out.link.dialect;
+        let may_be_task = self.request.may_become_task(dialect.tasks);
+        // A task handle may carry stray members, so only `resultType` says what this is.
+        let is_typed = dialect.scope == Scope::Request
+            && result.raw(Key::ResultType).is_some_and(|kind| kind != r#""""#);
+        let kind = is_typed.then(|| result.text(Key::ResultType).unwrap_or_default());
+        let task = match kind.as_deref() {
+            None | Some("complete") if may_be_task && dialect.tasks == TaskStyle::Requested => {
+                created_task(&result)
+            }
+            None | Some("complete") => None,
+            Some("task") if may_be_task => created_task(&result).or(Some(result.json().clone())),
+            Some("input_required") if self.rule.rounds => {
+                return self.begin_round(out, call, &position, result.json());
+            }
+            Some(other) => {
+                let how =
+                    format!("a result of type {} is not allowed for this request", Quoted(other));
+                return Err(CallError::PeerMisbehaved(how));
+            }
+        };
+
+        match (task, position) {
+            (Some(task), _) => self.become_task(out, call, task)?,
+            (None, Position::Page(mut pages)) => {
+                match pages.add(out, &self.request, result.json())? {
+                    Some(listing) => out.effects.push(Effect::Listed(call, listing)),
+                    None => {
+                        return Ok(self.send(out, call, Position::Page(pages), Backoff::default()));
+                    }
+                }
+            }
+            (None, _) => out.effects.finish(call, Ok(Response::new(result.into_json()))),
+        }
+        Ok(State::Delegated)
+    }
+
+    fn become_task(&self, out: &mut Out<'_>, call: CallId, json: Json) -> Result<(), CallError> {
+        let task = parse_task(&json)?;
+        if self.request.task != TaskMode::Detach {
+            out.effects.push(Effect::Follow(call, task));
+            return Ok(());
+        }
+        // A task of the extension carries no progress.
+        let token = self.token.filter(|_| out.link.dialect.tasks == TaskStyle::Requested);
+        out.effects.push(Effect::Detach { task: task.clone(), tool: self.tool.clone(), token });
+        out.effects.finish(call, Ok(Response { task: Some(task), ..Response::new(json) }));
+        Ok(())
+    }
+
+    fn begin_round(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        position: &Position,
+        result: &Json,
+    ) -> Result<State, CallError> {
+        const WHAT: &str = "an `input_required` result";
+        let InputRequiredResult { input_requests, request_state, .. } =
+            result.parse().map_err(|error| CallError::malformed(WHAT, error))?;
+        let limits = &out.wire.settings.limits;
+        let requests = input_requests::read(input_requests.as_ref(), limits)?;
+        if requests.is_empty() && request_state.is_none() {
+            return Err(CallError::malformed(WHAT, "it has no questions and no state"));
+        }
+        let number = if let Position::Round(last) = position { last.number + 1 } else { 1 };
+        if number > limits.max_questions {
+            return Err(CallError::Limit("max_questions"));
+        }
+
+        let open = requests.len();
+        input_requests::ask(out, requests, |key| Source::Round { call, key })?;
+        let state = request_state.and_then(|_| result.get(Key::RequestState.name()));
+        let round = Box::new(Round { number, state, answers: Vec::new() });
+        Ok(self.continue_round(out, call, round, open))
+    }
+
+    fn continue_round(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        round: Box<Round>,
+        open: usize,
+    ) -> State {
+        if open > 0 {
+            return State::Answering { round, open };
+        }
+        self.send(out, call, Position::Round(round), Backoff::default())
+    }
+
+    /// Some refusals say that the request was not run, and how it can be mended.
+    fn read_refusal(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        position: Position,
+        backoff: Backoff,
+        error: RpcError,
+    ) -> Result<State, CallError> {
+        for elicit in error.url_elicitations() {
+            if let Some(id) = elicit.elicitation_id() {
+                out.effects.push(Effect::ExpectCompletion(id.to_owned()));
+            }
+        }
+        let (dialect, revision) = (out.link.dialect, out.link.server.revision);
+        let request = &mut self.request;
+
+        if dialect.tasks == TaskStyle::Extension
+            && request.task == TaskMode::Allow
+            && !request.takes_tasks()
+            && error.required_capabilities().is_some_and(|it| it.has(Capability::TasksExtension))
+        {
+            request.task = TaskMode::Follow;
+            return Ok(self.send(out, call, position, backoff));
+        }
+        // The server refuses our revision, and yet offers it.
+        if dialect.scope == Scope::Request
+            && !self.was_resent
+            && error.supported_revisions().iter().flatten().any(|it| it == revision.as_str())
+        {
+            self.was_resent = true;
+            return Ok(self.send(out, call, position, backoff));
+        }
+        // The tool's schema may have come to mirror other arguments.
+        if error.code == ErrorCode::HEADER_MISMATCH
+            && out.link.mirrors_headers()
+            && request.is_tool_call()
+            && matches!(position, Position::Start)
+            && !self.was_resent
+        {
+            self.was_resent = true;
+            out.effects.push(Effect::Stale(List::Tools));
+            out.effects.push(Effect::Start(call));
+            return Ok(State::Queued);
+        }
+
+        match (request.method(), request.params.text(Key::TaskId)) {
+            (CancelTask::NAME, Some(task_id)) if dialect.tasks == TaskStyle::Requested => {
+                let task_id = task_id.into_owned();
+                out.effects.push(Effect::ExplainRefusal { call, task_id, refusal: error });
+                Ok(State::Delegated)
+            }
+            (GetTask::NAME | CancelTask::NAME, Some(task_id)) => {
+                Err(not_found(&task_id, CallError::Rpc(error)))
+            }
+            _ => Err(CallError::Rpc(request.relayed_error(revision, error))),
+        }
+    }
+
+    /// A request whose stream broke may have been run, so it is repeated only if that is harmless.
+    fn back_off(
+        &mut self,
+        out: &Out<'_>,
+        position: Position,
+        mut backoff: Backoff,
+        error: CallError,
+    ) -> Result<State, CallError> {
+        let is_harmless =
+            self.rule.repeatable || self.request.repeatable || self.request.method == Listen::NAME;
+        let may_repeat = is_harmless && matches!(error, CallError::Transport(_));
+        let pause = backoff.fail(MAX_REPEATS).filter(|_| may_repeat).ok_or(error)?;
+        // Unless the broken stream has cancelled it, the request runs on and keeps its token.
+        if out.link.dialect.cancelling == Cancelling::Notice && matches!(position, Position::Start)
+        {
+            self.token = None;
+        }
+        Ok(State::BackingOff { until: out.wire.now.after(pause), position, backoff })
+    }
+
+    fn send(
+        &mut self,
+        Out { wire, link, .. }: &mut Out<'_>,
+        call: CallId,
+        position: Position,
+        backoff: Backoff,
+    ) -> State {
+        let request = wire.outbox.request(StreamId::MAIN, &self.request.method, |params, id| {
+            if self.request.progress {
+                self.token.get_or_insert(id);
+            }
+            write_params(params, &self.request, link, &position);
+            params.nest_if_any(Key::Meta.name(), |meta| {
+                write_meta(meta, &self.request, link, self.token);
+            });
+        });
+        link.expect(request, Purpose::Call(call));
+        State::Sent { request, position, backoff }
+    }
+}
+
+/// The application's parameters but for `_meta`, with those of the session in place of its own.
+fn write_params(out: &mut Object<'_>, request: &Request, link: &Link, position: &Position) {
+    let (params, is_tool_call) = (&request.params, request.is_tool_call());
+    let cursor = if let Position::Page(pages) = position { pages.cursor() } else { None };
+    let is_retry = matches!(position, Position::Round(_));
+    let lacks_context = !link.server.revision.has(Feature::CompletionContext);
+    let left_out = [
+        ("_meta", params.raw_or_null(Key::Meta).is_some()),
+        ("task", is_tool_call && params.raw_or_null(Key::Task).is_some()),
+        ("arguments", is_tool_call && params.raw_or_null(Key::Arguments) == Some("null")),
+        ("cursor", cursor.is_some()),
+        ("requestState", is_retry),
+        ("inputResponses", is_retry),
+        ("context", lacks_context && request.method == Complete::NAME),
+    ];
+    if left_out.iter().any(|(_, applies)| *applies) {
+        out.spread_raw(params.json(), |key| !left_out.contains(&(key, true)));
+    } else {
+        out.splice(params.json());
+    }
+
+    out.put_some("cursor", cursor);
+    if let Position::Round(round) = position {
+        out.put_some("requestState", round.state.as_ref());
+        out.nest_if_any("inputResponses", |out| {
+            for (key, answer) in &round.answers {
+                out.entry(key, answer);
+            }
+        });
+    }
+    if link.dialect.tasks == TaskStyle::Requested && is_tool_call && request.asks_for_task() {
+        out.nest("task", |task| task.put_some("ttl", request.ttl.map(Millis::from)));
+    }
+}
+
+/// The entries that the application gave, and then those that only the session may write.
+fn write_meta(out: &mut Object<'_>, request: &Request, link: &Link, token: Option<i64>) {
+    let is_theirs = |key: &str| {
+        !matches!(
+            Key::meta_member(key),
+            Some(Key::ProgressToken | Key::Revision | Key::ClientCapabilities | Key::ClientInfo)
+        )
+    };
+    let is_added = |key: &str| request.meta.as_ref().is_some_and(|added| added.contains_key(key));
+    if let Some(given) = request.params.get(Key::Meta) {
+        out.spread_raw(&given, |key| is_theirs(key) && !is_added(key));
+    }
+    if let Some(added) = &request.meta {
+        out.spread_raw(&Json::encode(added), is_theirs);
+    }
+
+    out.put_some(Key::ProgressToken.name(), token);
+    if let Some(identity) = link.identity(request.takes_tasks()) {
+        out.splice(identity);
+        if !request.params.has(Key::LogLevel) && !is_added(Key::LogLevel.name()) {
+            out.put_some(Key::LogLevel.name(), link.log_level);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What a part queues for another part, or for the application.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{event::ClientEvent, freshness::List, request::Response};
+use crate::{
+    CallError, CallId, Json, Question, RpcError,
+    rpc::Printable,
+    types::{Task, Tool},
+};
+
+/// A client always reads, so beyond this many waiting events it drops those that end nothing.
+const MAX_EVENTS: usize = 16_384;
+
+#[derive(Debug, Default)]
+pub(super) struct Effects {
+    /// Empty again before any method of the session returns.
+    queue: VecDeque<Effect>,
+    events: VecDeque<ClientEvent>,
+}
+
+impl Effects {
+    pub(super) fn push(&mut self, effect: Effect) {
+        self.queue.push_back(effect);
+    }
+
+    pub(super) fn finish(&mut self, call: CallId, result: Result<Response, CallError>) {
+        self.push(Effect::Finish(call, result));
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Effect> {
+        self.queue.pop_front()
+    }
+
+    pub(super) fn emit(&mut self, event: ClientEvent) {
+        self.events.push_back(event);
+    }
+
+    pub(super) fn emit_lossy(&mut self, event: ClientEvent) {
+        if self.events.len() < MAX_EVENTS {
+            self.emit(event);
+        }
+    }
+
+    pub(super) fn misbehaved(&mut self, how: impl AsRef<str>) {
+        self.emit_lossy(ClientEvent::PeerMisbehaved { how: Printable(how.as_ref()).to_string() });
+    }
+
+    pub(super) fn poll_event(&mut self) -> Option<ClientEvent> {
+        self.events.pop_front()
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Effect {
+    /// A queued call may go to the part that serves its method.
+    Start(CallId),
+    /// The listing that a tool call waited for has ended.
+    ToolsLookedUp(CallId),
+    /// A call ends, and every part drops what it holds for it.
+    Finish(CallId, Result<Response, CallError>),
+
+    /// A call has the last page that it wanted of a list.
+    Listed(CallId, Box<Listing>),
+    /// A list has changed, or may have.
+    Stale(List),
+    /// The server has acknowledged a subscription, so its call can no longer time out.
+    Subscribed(CallId),
+
+    /// A call has become a task, and waits for its result.
+    Follow(CallId, Box<Task>),
+    /// A call has become a task, and leaves its tool and its progress token for a later call.
+    Detach { task: Box<Task>, tool: Option<Arc<Tool>>, token: Option<i64> },
+    /// A call of `tasks/cancel` was refused with an error that several causes share.
+    ExplainRefusal { call: CallId, task_id: String, refusal: RpcError },
+
+    /// A question is to be put to the application.
+    Ask(Source, Question),
+    /// A question has its answer, or has been refused.
+    Answered(Source, Result<Json, RpcError>),
+    /// The task that a call follows no longer shows the question with this key.
+    Withdraw(CallId, String),
+    /// The server may later announce that the URL elicitation with this id is complete.
+    ExpectCompletion(String),
+    /// A call's clock stops while a person is asked. `None` stands for any call that may ask.
+    Pause(Option<CallId>),
+    /// Undoes one [`Self::Pause`].
+    Resume(Option<CallId>),
+}
+
+/// The pages of a list, joined.
+#[derive(Debug)]
+pub(super) struct Listing {
+    pub(super) response: Response,
+    /// The items, if this is the list of tools.
+    pub(super) tools: Option<Vec<Tool>>,
+    /// Whether it runs from the list's first page to its last.
+    pub(super) is_whole: bool,
+}
+
+/// Where a question came from, and so where its answer goes.
+#[derive(Debug)]
+pub(super) enum Source {
+    /// The server's own `request`. It is for `call`, if we can tell.
+    Request { request: CallId, call: Option<CallId>, in_task: bool },
+    /// An `input_required` result.
+    Round { call: CallId, key: String },
+    /// The `inputRequests` of a task that is polled.
+    Task { call: CallId, key: String },
+}
+
+impl Source {
+    pub(super) fn call(&self) -> Option<CallId> {
+        match self {
+            Self::Request { call, .. } => *call,
+            Self::Round { call, .. } | Self::Task { call, .. } => Some(*call),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What a transport needs of the session when each request has a stream of its own, which can
+//! break or be challenged for a token while the session lives.
+
+use super::{ClientSession, link::Purpose};
+use crate::{CallError, Limits, Method, Now, StreamId, types::*};
+
+impl ClientSession {
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.config.settings.limits
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.negotiation.closed_by().is_some()
+    }
+
+    /// Whether the request that opened `stream` has yet to get its reply.
+    pub(crate) fn awaits(&self, stream: StreamId) -> bool {
+        i64::try_from(stream.0).is_ok_and(|request| self.awaits_response(request))
+    }
+
+    /// Whether someone waits on `stream`. A subscription is kept up in the background.
+    pub(crate) fn has_caller(&self, stream: StreamId) -> bool {
+        match self.purpose_of(stream) {
+            Some(Purpose::Call(call)) => {
+                self.calls.get(call).is_some_and(|it| it.request.method != Listen::NAME)
+            }
+            Some(Purpose::Query(_) | Purpose::Update(_)) => true,
+            Some(Purpose::Subscribe(_)) | None => false,
+        }
+    }
+
+    /// The tool that the request on `stream` calls.
+    pub(crate) fn tool_on(&self, stream: StreamId) -> Option<&Tool> {
+        let Purpose::Call(call) = self.purpose_of(stream)? else { return None };
+        self.calls.get(call)?.tool.as_deref()
+    }
+
+    /// The request that opened `stream` will get no reply.
+    pub(crate) fn fail_stream(&mut self, now: Now, stream: StreamId, error: CallError) {
+        self.wire.set_time(now);
+        self.handle_response(i64::try_from(stream.0).ok(), Err(error));
+    }
+
+    /// The server has lost the session. Its requests' ids will mean something else in the next.
+    pub(crate) fn forget_questions(&mut self, now: Now) {
+        self.wire.set_time(now);
+        self.incoming.cancel_all(&mut self.wire);
+        self.run();
+    }
+
+    /// Tells a new legacy session what the old one knew.
+    pub(crate) fn restore(&mut self, now: Now) {
+        self.wire.set_time(now);
+        self.forget_lists();
+        if let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) {
+            if let Some(level) = out.link.log_level {
+                out.command(&SetLevel::new(level));
+            }
+            self.subscriptions.restore(out);
+        }
+    }
+
+    /// A server that asks for a token is not a silent one, so the probe's short timeout is lifted.
+    pub(crate) fn extend_handshake(&mut self, now: Now) {
+        self.wire.set_time(now);
+        self.negotiation.extend(self.wire.now.after(self.config.timeout));
+    }
+
+    pub(crate) fn is_signing_in(&self) -> bool {
+        self.calls.is_signing_in()
+    }
+
+    /// The time that a person takes to sign in counts against no timeout.
+    pub(crate) fn begin_sign_in(&mut self, now: Now) {
+        self.wire.set_time(now);
+        self.calls.begin_sign_in(self.wire.now);
+    }
+
+    pub(crate) fn end_sign_in(&mut self, now: Now) {
+        if self.is_signing_in() {
+            self.extend_handshake(now);
+            self.calls.end_sign_in(self.wire.now);
+        }
+    }
+
+    fn purpose_of(&self, stream: StreamId) -> Option<Purpose> {
+        self.negotiation.link()?.purpose(i64::try_from(stream.0).ok()?)
+    }
+}
