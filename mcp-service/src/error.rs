@@ -113,7 +113,8 @@ impl fmt::Debug for Error {
 }
 
 /// A server, a store or a guard was not set up rightly.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct BuildError(pub(crate) String);
 
 impl BuildError {
@@ -122,11 +123,3 @@ impl BuildError {
         Self(message.to_string())
     }
 }
-
-impl fmt::Display for BuildError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl StdError for BuildError {}

@@ -6,20 +6,20 @@
 
 use std::{
     future::poll_fn,
-    sync::{Arc, Mutex, MutexGuard, Weak},
-    task::{Context, Poll, Waker},
+    sync::{Arc, Mutex, Weak},
+    task::{Context, Poll, Waker, ready},
     time::Duration,
 };
 
 use mcp_proto::{Now, Session, StreamId, Transmit};
+use smallvec::SmallVec;
 
 use crate::{
-    BoxFuture,
-    runtime::SharedRuntime,
+    runtime::{BoxFuture, SharedRuntime},
     sync::{IdMap, lock},
 };
 
-/// A session, and the futures that wait on it.
+/// A client's or a server's session, with the futures that wait on it.
 pub(crate) trait Role: Send + Sized + 'static {
     type Session: Session;
     /// Something to do outside the lock.
@@ -27,10 +27,15 @@ pub(crate) trait Role: Send + Sized + 'static {
 
     fn session(&mut self) -> &mut Self::Session;
 
-    /// Takes the session's events.
+    /// Whether several handlers are under way, so that more output is likely to follow soon.
+    fn has_many_calls(&self) -> bool {
+        false
+    }
+
+    /// Takes the session's events, and adds the jobs that follow from them.
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Self::Job>);
 
-    /// Like the session's own, but for a transport that has streams and timers too.
+    /// This and the next two are the session's, unless an HTTP transport adds streams and timers.
     fn poll_ready(&mut self) -> Option<StreamId> {
         self.session().poll_ready()
     }
@@ -43,63 +48,64 @@ pub(crate) trait Role: Send + Sized + 'static {
         self.session().handle_timeout(now);
     }
 
-    /// `inline` says that the caller is a transport, on whose stack a handler may run.
+    /// Does the jobs. If `inline`, a handler may be polled on this stack instead of being spawned.
     fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Self::Job>, inline: bool);
 }
 
 pub(crate) struct Hub<R> {
-    state: Mutex<State<R>>,
+    locked: Mutex<Locked<R>>,
     pub(crate) runtime: SharedRuntime,
 }
 
-struct State<R> {
-    role: R,
-    /// Who waits for each stream's output.
-    writers: IdMap<StreamId, Waker>,
-    alarm: Option<Alarm>,
-}
-
-/// The task that calls `handle_timeout`. It exists only while the session has a timer.
-struct Alarm {
-    at: Duration,
-    waker: Option<Waker>,
+/// Who enters the session, which decides what may happen on their thread afterwards.
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    Service,
+    Transport,
+    Application,
 }
 
 impl<R: Role> Hub<R> {
     pub(crate) fn new(role: R, runtime: SharedRuntime) -> Arc<Self> {
-        let state = Mutex::new(State { role, writers: IdMap::default(), alarm: None });
-        Arc::new(Self { state, runtime })
+        let locked = Mutex::new(Locked { role, writers: IdMap::default(), alarm: None });
+        Arc::new(Self { locked, runtime })
     }
 
     /// Acts on the session, and then does whatever follows from that.
     pub(crate) fn with<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
-        self.enter(false, |state, now| act(&mut state.role, now))
+        self.enter(Caller::Service, |locked, now| act(&mut locked.role, now))
     }
 
-    /// As [`Self::with`], for the application's code, which may go on to block its thread while
-    /// what it has sent is written.
+    /// As [`Self::with`], for the application's code. That may block its thread next, so the tasks
+    /// that this wakes are handed to another.
     pub(crate) fn with_hand_off<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
-        let output = self.with(act);
-        self.runtime.hand_off();
-        output
+        self.enter(Caller::Application, |locked, now| act(&mut locked.role, now))
     }
 
-    /// As [`Self::with`], for a transport that brings input.
+    /// As [`Self::with`], for a transport that brings input. On one thread, handlers start inline.
     pub(crate) fn receive<T>(self: &Arc<Self>, act: impl FnOnce(&mut R, Now) -> T) -> T {
-        self.enter(self.runtime.is_single_threaded(), |state, now| act(&mut state.role, now))
+        self.enter(Caller::Transport, |locked, now| act(&mut locked.role, now))
     }
 
-    /// For what the session need not react to.
+    /// Locks the session, for an action that makes no event, output or deadline.
     pub(crate) fn peek<T>(&self, look: impl FnOnce(&mut R) -> T) -> T {
-        look(&mut lock(&self.state).role)
+        look(&mut lock(&self.locked).role)
     }
 
     /// Frees what is kept only for reuse, here and by `shrink` in the session.
     #[cfg(feature = "http")]
     pub(crate) fn shrink(&self, shrink: impl FnOnce(&mut R)) {
-        let mut state = lock(&self.state);
-        shrink(&mut state.role);
-        state.writers.shrink_to_fit();
+        let mut locked = lock(&self.locked);
+        shrink(&mut locked.role);
+        locked.writers.shrink_to_fit();
+    }
+
+    /// Whether the session takes more input. The caller must call [`Self::poll_transmit`] next, so
+    /// until then it is not woken for the replies that its own input causes.
+    pub(crate) fn begin_read(&self, stream: StreamId) -> bool {
+        let mut locked = lock(&self.locked);
+        locked.writers.remove(&stream);
+        locked.role.session().wants_read()
     }
 
     /// Takes a stream's output. If there is none, `cx` is woken when there is, or the session ends.
@@ -109,18 +115,16 @@ impl<R: Role> Hub<R> {
         stream: StreamId,
         out: &mut Vec<u8>,
     ) -> Poll<Option<Transmit>> {
-        let mut state = lock(&self.state);
-        match state.role.session().poll_transmit(stream, out) {
-            Some(transmit) => Poll::Ready(Some(transmit)),
-            None if state.role.session().is_drained() => Poll::Ready(None),
-            None => {
-                state.writers.insert(stream, cx.waker().clone());
-                Poll::Pending
-            }
+        let mut locked = lock(&self.locked);
+        let transmit = locked.role.session().poll_transmit(stream, out);
+        if transmit.is_some() || locked.role.session().is_drained() {
+            return Poll::Ready(transmit);
         }
+        locked.writers.insert(stream, cx.waker().clone());
+        Poll::Pending
     }
 
-    /// If `poll` has nothing yet, `cx` is woken when `stream` has news.
+    /// If `poll` has nothing yet, `cx` is woken when `stream` has output or ends.
     #[cfg(feature = "http")]
     pub(crate) fn poll_stream<T>(
         self: &Arc<Self>,
@@ -128,94 +132,117 @@ impl<R: Role> Hub<R> {
         stream: StreamId,
         poll: impl FnOnce(&mut R, Now) -> Option<T>,
     ) -> Poll<T> {
-        self.enter(false, |state, now| {
-            let polled = poll(&mut state.role, now);
+        self.enter(Caller::Service, |locked, now| {
+            let polled = poll(&mut locked.role, now);
             if polled.is_none() {
-                state.writers.insert(stream, cx.waker().clone());
+                locked.writers.insert(stream, cx.waker().clone());
             }
             polled.map_or(Poll::Pending, Poll::Ready)
         })
     }
 
-    fn enter<T>(self: &Arc<Self>, inline: bool, act: impl FnOnce(&mut State<R>, Now) -> T) -> T {
+    fn enter<T>(self: &Arc<Self>, caller: Caller, act: impl FnOnce(&mut Locked<R>, Now) -> T) -> T {
         let now = self.runtime.now();
-        let (mut jobs, mut wakers) = (Vec::new(), Vec::new());
-        let mut state = lock(&self.state);
-        let output = act(&mut state, now);
-        state.role.drain(self, now, &mut jobs);
-        state.wake_writers(&mut wakers);
-        let needs_alarm = state.set_alarm(&mut wakers);
-        drop(state);
+        let (mut jobs, mut wakers) = (Vec::new(), Wakers::new());
+        let mut locked = lock(&self.locked);
+        let output = act(&mut locked, now);
+        locked.role.drain(self, now, &mut jobs);
+        locked.take_ready_writers(&mut wakers);
+        let needs_alarm = locked.set_alarm(&mut wakers);
+        drop(locked);
 
+        let wakes_tasks = needs_alarm || !wakers.is_empty() || !jobs.is_empty();
         if needs_alarm {
-            self.runtime.spawn(Box::pin(Self::ring(Arc::downgrade(self))));
+            self.runtime.spawn(Box::pin(Self::run_alarm(Arc::downgrade(self))));
         }
         wakers.into_iter().for_each(Waker::wake);
         if !jobs.is_empty() {
-            R::perform(self, jobs, inline);
+            R::perform(
+                self,
+                jobs,
+                caller == Caller::Transport && self.runtime.is_single_threaded(),
+            );
+        }
+        if wakes_tasks && caller == Caller::Application {
+            self.runtime.hand_off();
         }
         output
     }
 
-    async fn ring(hub: Weak<Self>) {
+    /// Calls `handle_timeout` at each of the session's deadlines, and ends when it has none.
+    fn run_alarm(hub: Weak<Self>) -> impl Future<Output = ()> {
         let mut sleep: Option<(Duration, BoxFuture<'static, ()>)> = None;
-        poll_fn(|cx| {
-            loop {
-                let Some(hub) = hub.upgrade() else { return Poll::Ready(()) };
-                let Some(at) = Self::next_alarm(lock(&hub.state), cx) else {
-                    return Poll::Ready(());
-                };
+        poll_fn(move |cx| {
+            while let Some(hub) = hub.upgrade() {
+                let Some(at) = lock(&hub.locked).reset_alarm(cx) else { break };
                 sleep.take_if(|(set_for, _)| *set_for != at);
                 let wait = || hub.runtime.sleep(at.saturating_sub(hub.runtime.now().mono));
-                std::task::ready!(sleep.get_or_insert_with(|| (at, wait())).1.as_mut().poll(cx));
+                ready!(sleep.get_or_insert_with(|| (at, wait())).1.as_mut().poll(cx));
                 sleep = None;
                 hub.with(|role, now| role.handle_timeout(now));
             }
+            Poll::Ready(())
         })
-        .await;
+    }
+}
+
+struct Locked<R> {
+    role: R,
+    /// Who waits for each stream's output.
+    writers: IdMap<StreamId, Waker>,
+    alarm: Option<Alarm>,
+}
+
+type Wakers = SmallVec<[Waker; 1]>;
+
+impl<R: Role> Locked<R> {
+    fn take_ready_writers(&mut self, wakers: &mut Wakers) {
+        while let Some(stream) = self.role.poll_ready() {
+            if let Some(writer) = self.writers.remove(&stream) {
+                wakers.push(writer);
+            }
+        }
+        if self.role.session().is_drained() {
+            wakers.extend(self.writers.drain().map(|(_, writer)| writer));
+        }
     }
 
-    fn next_alarm(mut state: MutexGuard<'_, State<R>>, cx: &Context<'_>) -> Option<Duration> {
-        let at = state.role.poll_timeout();
-        state.alarm = at.map(|at| Alarm { at, waker: Some(cx.waker().clone()) });
+    /// Returns whether the alarm's task must be started. An alarm that is now too early is left to
+    /// ring, since a session that is busy puts its deadline off with every call.
+    fn set_alarm(&mut self, wakers: &mut Wakers) -> bool {
+        match (self.role.poll_timeout(), &mut self.alarm) {
+            (Some(at), None) => {
+                self.alarm = Some(Alarm { at, waker: None });
+                return true;
+            }
+            (Some(at), Some(alarm)) if at < alarm.at => wakers.extend(alarm.waker.take()),
+            // A handle may keep a closed session for long, and must not keep the task too.
+            (None, Some(alarm)) if self.role.session().is_drained() => {
+                wakers.extend(alarm.waker.take());
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn reset_alarm(&mut self, cx: &Context<'_>) -> Option<Duration> {
+        let at = self.role.poll_timeout();
+        self.alarm = at.map(|at| Alarm { at, waker: Some(cx.waker().clone()) });
         at
     }
 }
 
-impl<R: Role> State<R> {
-    fn wake_writers(&mut self, wakers: &mut Vec<Waker>) {
-        while let Some(stream) = self.role.poll_ready() {
-            wakers.extend(self.writers.remove(&stream));
-        }
-        if self.role.session().is_drained() {
-            wakers.extend(self.writers.drain().map(|(_, waker)| waker));
-        }
-    }
-
-    /// Returns whether the task must be started. One that would ring too early is left to do so:
-    /// that is cheaper than moving it with every call.
-    fn set_alarm(&mut self, wakers: &mut Vec<Waker>) -> bool {
-        let Some(at) = self.role.poll_timeout() else {
-            // A handle may keep a closed session for long, and must not keep its task too.
-            if self.role.session().is_drained() {
-                wakers.extend(self.alarm.as_mut().and_then(|alarm| alarm.waker.take()));
-            }
-            return false;
-        };
-        match &mut self.alarm {
-            Some(alarm) if at < alarm.at => wakers.extend(alarm.waker.take()),
-            Some(_) => {}
-            None => {
-                self.alarm = Some(Alarm { at, waker: None });
-                return true;
-            }
-        }
-        false
-    }
+/// The task that calls `handle_timeout`. It exists only while the session has a deadline.
+struct Alarm {
+    at: Duration,
+    /// `None` if the task is due to run anyway.
+    waker: Option<Waker>,
 }
 
-impl<R> Drop for State<R> {
+impl<R> Drop for Locked<R> {
     fn drop(&mut self) {
-        self.alarm.take().and_then(|alarm| alarm.waker).into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.alarm.take().and_then(|alarm| alarm.waker) {
+            waker.wake();
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use futures_io::{AsyncRead, AsyncWrite};
+use futures_lite::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use mcp_proto::{Session, StreamId};
 
 use crate::{
@@ -59,7 +59,7 @@ pub(crate) struct Pump<R> {
 
 /// Why [`Pump::run`] returned. It can be run again after either half has ended.
 pub(crate) enum Stop {
-    /// The session has yet to be told.
+    /// The caller must tell the session.
     InputEnded(io::Result<()>),
     OutputFailed(io::Error),
     Drained,
@@ -81,7 +81,17 @@ impl<R: Role> Pump<R> {
     }
 
     pub(crate) async fn run(&mut self) -> Stop {
+        let mut has_yielded = false;
         poll_fn(|cx| {
+            // A thread pool runs the pump right after the handler that woke it, which would cost a
+            // write for each reply. So the other handlers that are ready go first.
+            has_yielded = !has_yielded
+                && !self.hub.runtime.is_single_threaded()
+                && self.hub.peek(|role| role.has_many_calls());
+            if has_yielded {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             for _ in 0..TURNS {
                 // Reading first lets one write carry the replies to all that one read brought.
                 let read = self.poll_read(cx);
@@ -101,12 +111,13 @@ impl<R: Role> Pump<R> {
     }
 
     pub(crate) async fn close_output(&mut self) {
-        let _ = poll_fn(|cx| Pin::new(&mut self.pipe.writer).poll_close(cx)).await;
+        let _ = self.pipe.writer.close().await;
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
-        // Only a write can make the session want to read again, and that turns the loop.
-        if self.input_ended || !self.hub.peek(|role| role.session().wants_read()) {
+        // No waker is needed: only a write can make the session want to read again, and `run` comes
+        // back here after each.
+        if self.input_ended || !self.hub.begin_read(StreamId::MAIN) {
             return Poll::Pending;
         }
         let ended = match ready!(Pin::new(&mut self.pipe.reader).poll_read(cx, &mut self.input)) {
@@ -123,7 +134,7 @@ impl<R: Role> Pump<R> {
         Poll::Ready(Some(Stop::InputEnded(ended)))
     }
 
-    /// Takes the session's output once the last has been sent, and sends what it can.
+    /// Sends what it can, and takes more output once all is sent. After a failure it discards output.
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
         let has_unsent =
             !self.output_failed && (self.written < self.output.len() || self.needs_flush);
@@ -141,7 +152,7 @@ impl<R: Role> Pump<R> {
                 sent.err().filter(|error| error.kind() != io::ErrorKind::Interrupted)
             }
             Poll::Pending if has_unsent => return Poll::Pending,
-            // Taking the output may have made the session want to read, so the loop must turn.
+            // Taking the output may have made the session want to read, so `run` must go on.
             Poll::Pending => None,
         };
         self.output_failed = error.is_some();

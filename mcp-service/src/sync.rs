@@ -50,6 +50,10 @@ pub(crate) struct Flag {
 }
 
 impl Flag {
+    pub(crate) fn already_set() -> Self {
+        Self { is_set: true.into(), ..Self::default() }
+    }
+
     pub(crate) fn set(&self) {
         self.is_set.store(true, SeqCst);
         self.changed.notify_all();
@@ -112,6 +116,10 @@ impl Shutdown {
         ShutdownGuard(self.clone())
     }
 
+    pub(crate) fn guard_count(&self) -> usize {
+        self.guards.load(SeqCst)
+    }
+
     pub(crate) fn begin(&self) {
         self.has_begun.set();
     }
@@ -121,7 +129,7 @@ impl Shutdown {
     }
 
     pub(crate) async fn completed(&self) {
-        self.guards_gone.until(|| (self.guards.load(SeqCst) == 0).then_some(())).await;
+        self.guards_gone.until(|| (self.guard_count() == 0).then_some(())).await;
     }
 }
 

@@ -1,18 +1,15 @@
 //! Serves an [`HttpService`] with hyper, on the connections of any runtime's listener.
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     future::{poll_fn, ready},
     io,
-    pin::{Pin, pin},
-    sync::{Arc, Mutex, OnceLock},
+    pin::pin,
+    sync::{Arc, OnceLock},
     task::{Context, Poll},
     time::Duration,
 };
 
-use futures_channel::mpsc;
-use futures_core::Stream;
 use futures_lite::future::or;
 use futures_util::future::Either;
 use http::{Request, Response, StatusCode};
@@ -24,11 +21,7 @@ use hyper::{
 };
 
 use super::{stall::FailsOnStall, timer::RuntimeTimer};
-use crate::{
-    HttpBody, HttpService,
-    future::within,
-    sync::{Flag, lock},
-};
+use crate::{HttpBody, HttpService, future::within, sync::Shutdown};
 
 const PATH: &str = "/mcp";
 const MAX_CONNECTIONS: usize = 32_768;
@@ -39,7 +32,8 @@ const CLOSE_GRACE: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves `service` at `/mcp` on each connection that `accept` gives, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::begin_shutdown`] and [`Server::drain`](crate::Server::drain) describe.
+/// Calls under way then finish as [`HttpService::begin_shutdown`] and
+/// [`Server::drain`](crate::Server::drain) describe.
 ///
 /// Dropping the future drops the connections.
 pub async fn serve_http<Io>(
@@ -51,56 +45,46 @@ pub async fn serve_http<Io>(
 {
     let runtime = service.runtime();
     let connections = StopOnDrop(Arc::default());
-    // Each connection holds a sender, so the receiver ends when the last has gone.
-    let (alive, mut all_gone) = mpsc::channel::<Infallible>(0);
+    // How long a connection has to finish once it is told to stop. Until this is set it has no time.
+    let grace = Arc::new(OnceLock::new());
     let accepting = async {
-        for id in 0_u64.. {
-            let has_room = lock(&connections.0.stops).len() < MAX_CONNECTIONS;
+        loop {
+            let has_room = connections.0.guard_count() < MAX_CONNECTIONS;
             // Accepting most likely fails for want of descriptors, until some connection ends.
             let Some(io) = (if has_room { poll_fn(&mut accept).await.ok() } else { None }) else {
                 runtime.sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            let stop = lock(&connections.0.stops).entry(id).or_default().clone();
-            let (service, connections, alive) =
-                (service.clone(), connections.0.clone(), alive.clone());
+            let (service, stop, grace) = (service.clone(), connections.0.clone(), grace.clone());
+            let guard = stop.guard();
             runtime.spawn(Box::pin(async move {
-                converse(service, io, &stop, &connections.grace).await;
-                lock(&connections.stops).remove(&id);
-                drop(alive);
+                serve_connection(service, io, &stop, &grace).await;
+                drop(guard);
             }));
         }
     };
     or(shutdown, accepting).await;
 
-    drop((accept, alive));
+    drop(accept);
     let (start, patience) = (runtime.elapsed(), service.begin_shutdown());
-    connections.0.grace.get_or_init(|| patience.saturating_add(CLOSE_GRACE));
-    drop(connections);
-    poll_fn(|cx| Pin::new(&mut all_gone).poll_next(cx)).await;
+    grace.get_or_init(|| patience.saturating_add(CLOSE_GRACE));
+    connections.0.begin();
+    connections.0.completed().await;
     service.server().drain_within(patience.saturating_sub(runtime.elapsed() - start)).await;
 }
 
-#[derive(Default)]
-struct Connections {
-    stops: Mutex<HashMap<u64, Arc<Flag>>>,
-    /// How long each has to finish once it is told to stop. Without this it has no time at all.
-    grace: OnceLock<Duration>,
-}
-
-struct StopOnDrop(Arc<Connections>);
+struct StopOnDrop(Arc<Shutdown>);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        let stops = std::mem::take(&mut *lock(&self.0.stops));
-        stops.into_values().for_each(|stop| stop.set());
+        self.0.begin();
     }
 }
 
-async fn converse(
+async fn serve_connection(
     service: HttpService,
     io: impl Read + Write + Unpin + 'static,
-    stop: &Flag,
+    stop: &Shutdown,
     grace: &OnceLock<Duration>,
 ) {
     let runtime = service.runtime();
@@ -111,7 +95,7 @@ async fn converse(
         pin!(http.serve_connection(io, service_fn(move |request| route(&service, request))));
 
     let stopped = async {
-        stop.wait().await;
+        stop.begun().await;
         grace.get()
     };
     if let Some(grace) = or(async { connection.as_mut().await.ok().and(None) }, stopped).await {

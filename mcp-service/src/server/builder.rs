@@ -1,7 +1,6 @@
 use std::{
-    collections::HashMap,
     fmt,
-    sync::{Arc, Mutex, RwLock},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,9 +12,8 @@ use mcp_proto::{
 };
 
 use super::{
-    Hook, Listener, MethodHandler, Next, Prompt, Resource, ResourceTemplate, Server, Shared,
-    Storage, Tool,
-    catalog::Catalog,
+    Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
+    dispatch::{Handlers, MethodHandler},
     replica::{GRACE, Replica},
 };
 use crate::{BuildError, Context, Error, random::system_entropy, store::Store};
@@ -25,19 +23,14 @@ use crate::{BuildError, Context, Error, random::system_entropy, store::Store};
 pub struct ServerBuilder {
     config: ServerConfig,
     capabilities: Capabilities,
+    handlers: Handlers,
+    /// These are prepared last, once their settings are known.
     tools: Vec<Tool>,
-    catalog: Catalog,
-    methods: HashMap<&'static str, MethodHandler>,
-    hooks: Vec<Hook>,
-    listeners: Vec<Listener>,
-    page_size: usize,
-    strict_output: bool,
+    tool_settings: ToolSettings,
     limits: Limits,
     store: Option<Box<dyn Store>>,
     store_limits: MemoryLimits,
     lease: Duration,
-    #[cfg(feature = "replay")]
-    has_replay_keys: bool,
     /// The first mistake, kept for [`Self::build`] so that the calls can be chained.
     mistake: Option<BuildError>,
 }
@@ -48,19 +41,13 @@ impl ServerBuilder {
         Self {
             config: ServerConfig::new(info, system_entropy()),
             capabilities: Capabilities::new().with(Capability::Logging),
+            handlers: Handlers::default(),
             tools: Vec::new(),
-            catalog: Catalog::default(),
-            methods: HashMap::new(),
-            hooks: Vec::new(),
-            listeners: Vec::new(),
-            page_size: 1000,
-            strict_output: false,
+            tool_settings: ToolSettings::default(),
             limits: Limits::default(),
             store: None,
             store_limits: MemoryLimits::default(),
             lease: Duration::from_secs(15),
-            #[cfg(feature = "replay")]
-            has_replay_keys: false,
             mistake: None,
         }
     }
@@ -75,27 +62,24 @@ impl ServerBuilder {
     pub fn prompt(mut self, prompt: Prompt) -> Self {
         self = prompt.needs_of_server().into_iter().fold(self, Self::capability);
         self.mistake = self.mistake.or(prompt.check().err());
-        let name = prompt.definition.name.clone();
-        let replaced = self.catalog.prompts.insert(name.clone(), prompt);
+        let name = prompt.definition().name.clone();
+        let replaced = self.handlers.catalog_mut().prompts.insert(name.clone(), prompt);
         self.unless_twice(replaced.is_some(), "prompt", &name)
     }
 
     /// Adds a resource.
-    pub fn resource(mut self, resource: Resource) -> Self {
-        let uri = resource.definition.uri.clone();
-        let replaced = self.catalog.resources.insert(uri.clone(), resource);
+    pub fn resource(self, resource: Resource) -> Self {
+        let uri = resource.definition().uri.clone();
+        let replaced = self.handlers.catalog_mut().resources.insert(uri.clone(), resource);
         self.capability(Capability::Resources).unless_twice(replaced.is_some(), "resource", &uri)
     }
 
     /// Adds a family of resources. A URI goes to the first template that matches it.
     pub fn resource_template(mut self, template: ResourceTemplate) -> Self {
         self = template.needs_of_server().into_iter().fold(self, Self::capability);
-        if let Err(error) = &template.matcher {
-            self.mistake.get_or_insert(BuildError(error.to_string()));
-        }
         self.mistake = self.mistake.or(template.check().err());
-        let uri = template.definition.uri_template.clone();
-        let replaced = self.catalog.templates.insert(uri.clone(), template);
+        let uri = template.definition().uri_template.clone();
+        let replaced = self.handlers.catalog_mut().templates.insert(uri.clone(), template);
         self.unless_twice(replaced.is_some(), "resource template", &uri)
     }
 
@@ -111,7 +95,7 @@ impl ServerBuilder {
             let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
             Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
         });
-        let replaced = self.methods.insert(M::NAME, erased);
+        let replaced = self.handlers.methods.insert(M::NAME, erased);
         self.unless_twice(replaced.is_some(), "method", M::NAME)
     }
 
@@ -136,7 +120,7 @@ impl ServerBuilder {
         F: Fn(Context, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Reply, Error>> + Send + 'static,
     {
-        self.hooks.push(Box::new(move |cx, next| Box::pin(hook(cx, next))));
+        self.handlers.hooks.push(Box::new(move |cx, next| Box::pin(hook(cx, next))));
         self
     }
 
@@ -145,7 +129,7 @@ impl ServerBuilder {
         mut self,
         listener: impl Fn(&Notification) + Send + Sync + 'static,
     ) -> Self {
-        self.listeners.push(Box::new(listener));
+        self.handlers.listeners.push(Box::new(listener));
         self
     }
 
@@ -206,8 +190,9 @@ impl ServerBuilder {
 
     /// Sets the keys for the tools that are [replayed](Tool::replay). Needs the `replay` feature.
     #[cfg(feature = "replay")]
-    pub fn replay_keys(self, keys: mcp_proto::ReplayKeys) -> Self {
-        Self { config: self.config.replay_keys(keys), has_replay_keys: true, ..self }
+    pub fn replay_keys(mut self, keys: mcp_proto::ReplayKeys) -> Self {
+        self.tool_settings.has_replay_keys = true;
+        Self { config: self.config.replay_keys(keys), ..self }
     }
 
     /// Sets the limits of the store in memory. With a [shared one](Self::store), they bound the
@@ -222,25 +207,25 @@ impl ServerBuilder {
     }
 
     /// Sets how many items a page of a list has: 1,000 by default.
-    pub fn page_size(self, page_size: usize) -> Self {
-        Self { page_size: page_size.max(1), ..self }
+    pub fn page_size(mut self, page_size: usize) -> Self {
+        self.handlers.page_size = Some(page_size.max(1));
+        self
     }
 
     /// Fails a call whose result does not match its tool's output schema, or cannot be checked
     /// against it. By default that is only logged.
-    pub fn strict_output(self) -> Self {
-        Self { strict_output: true, ..self }
+    pub fn strict_output(mut self) -> Self {
+        self.tool_settings.strict_output = true;
+        self
     }
 
     /// Fails if a name is used twice or is not valid, or a schema or a template is unusable.
     pub fn build(mut self) -> Result<Server, BuildError> {
         for tool in std::mem::take(&mut self.tools) {
-            let tool = tool.prepare(self.strict_output)?;
-            #[cfg(feature = "replay")]
-            tool.check_keys(self.has_replay_keys)?;
+            let tool = tool.prepare(self.tool_settings)?;
             self = tool.needs_of_server().into_iter().fold(self, Self::capability);
-            let name = tool.definition.name.clone();
-            let replaced = self.catalog.tools.insert(name.clone(), tool);
+            let name = tool.definition().name.clone();
+            let replaced = self.handlers.catalog_mut().tools.insert(name.clone(), tool);
             self = self.unless_twice(replaced.is_some(), "tool", &name);
         }
         if let Some(mistake) = self.mistake {
@@ -255,20 +240,14 @@ impl ServerBuilder {
         Ok(Server(Arc::new(Shared {
             config: config.external_store(self.store.as_ref().and(Some(self.lease - GRACE))),
             drain_timeout: self.limits.drain_timeout,
-            #[cfg(feature = "replay")]
-            has_replay_keys: self.has_replay_keys,
             capabilities: self.capabilities,
-            catalog: RwLock::new(self.catalog),
-            methods: self.methods,
-            hooks: self.hooks,
-            listeners: self.listeners,
-            page_size: self.page_size,
-            strict_output: self.strict_output,
-            store: match self.store {
+            handlers: self.handlers,
+            tool_settings: self.tool_settings,
+            storage: match self.store {
                 Some(store) => {
                     Storage::Shared(Replica::new(store, self.limits, self.store_limits).into())
                 }
-                None => Storage::Own(Box::new(MemoryStore::new(self.store_limits).into())),
+                None => Storage::Memory(Box::new(MemoryStore::new(self.store_limits).into())),
             },
             sessions: Mutex::default(),
         })))

@@ -19,7 +19,8 @@ pub(super) struct Catalog {
     pub(super) templates: Shelf<ResourceTemplate>,
 }
 
-/// Each item keeps its number, and a cursor names one, so edits cannot shift a listing's pages.
+/// The items of one kind. Each keeps the number that it got when it was added, and a cursor names a
+/// number, so adding and removing items cannot shift the pages of a listing.
 pub(super) struct Shelf<T> {
     by_key: HashMap<String, (u64, Arc<T>), foldhash::fast::RandomState>,
     in_order: BTreeMap<u64, Arc<T>>,
@@ -49,22 +50,21 @@ impl<T> Shelf<T> {
     }
 
     /// The items of one page, and the cursor of the next.
-    pub(super) fn page<U: Clone>(
+    pub(super) fn page(
         &self,
         cursor: Option<&str>,
         size: usize,
-        show: impl Fn(&T) -> &U,
-    ) -> Result<(Vec<U>, Option<String>), RpcError> {
+    ) -> Result<(Vec<Arc<T>>, Option<String>), RpcError> {
         let given_out = |cursor: &str| {
             cursor.strip_prefix(CURSOR)?.parse().ok().filter(|start| (1..self.next).contains(start))
         };
-        // We never give out an empty one, so a client means none by it.
+        // We never give out an empty cursor, so a client that sends one wants the first page.
         let start = cursor.filter(|cursor| !cursor.is_empty()).map_or(Some(0), given_out);
         let start = start.ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
         })?;
         let mut rest = self.in_order.range(start..);
-        let items = rest.by_ref().take(size).map(|(_, item)| show(item).clone()).collect();
+        let items = rest.by_ref().take(size).map(|(_, item)| item.clone()).collect();
         Ok((items, rest.next().map(|(number, _)| format!("{CURSOR}{number}"))))
     }
 }

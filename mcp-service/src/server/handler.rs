@@ -96,6 +96,10 @@ macro_rules! described {
                 self.definition = edit(self.definition);
                 self
             }
+
+            pub(super) fn definition(&self) -> &$definition {
+                &self.definition
+            }
         }
 
         impl std::fmt::Debug for $wrapper {

@@ -1,31 +1,32 @@
 //! A server: its handlers, and the sessions that it serves.
 
 use std::{
-    collections::HashMap,
     fmt,
-    sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use mcp_proto::{
     CallError, Capabilities, Capability, Change, Notification, Reply, ServerConfig,
-    store::MemoryStore, types::Implementation,
+    types::Implementation,
 };
 
+pub(crate) use self::serving::{Live, Serving};
 pub use self::{
     builder::ServerBuilder,
+    dispatch::Next,
     handler::blocking,
-    hook::Next,
     prompt::{IntoPrompt, Prompt},
     resource::{IntoContents, Resource, ResourceTemplate},
     tool::{IntoToolResult, Structured, Tool},
 };
 use self::{
-    catalog::{Catalog, Shelf},
+    catalog::Catalog,
+    dispatch::Handlers,
     replica::{Notice, Replica},
-    serving::Watcher,
+    storage::Storage,
+    tool::ToolSettings,
 };
-pub(crate) use self::{live::Live, serving::Serving};
 use crate::{
     BoxFuture, BuildError, Context, Error,
     hub::Hub,
@@ -38,24 +39,18 @@ mod builder;
 mod catalog;
 pub(crate) mod connection;
 pub(crate) mod context;
-mod disclosure;
 mod dispatch;
 mod handler;
-mod hook;
 #[cfg(feature = "http")]
 pub(crate) mod http;
-mod live;
 mod prompt;
 mod replica;
 mod resource;
-mod running;
 mod serving;
+mod storage;
 mod tool;
 
 type Replying = BoxFuture<'static, Result<Reply, Error>>;
-type MethodHandler = Box<dyn Fn(Context) -> Replying + Send + Sync>;
-type Hook = Box<dyn Fn(Context, Next) -> Replying + Send + Sync>;
-type Listener = Box<dyn Fn(&Notification) + Send + Sync>;
 
 /// An MCP server, for any number of connections of either era. Clones share it.
 ///
@@ -90,24 +85,12 @@ pub struct Server(Arc<Shared>);
 struct Shared {
     config: ServerConfig,
     capabilities: Capabilities,
-    catalog: RwLock<Catalog>,
-    methods: HashMap<&'static str, MethodHandler>,
-    hooks: Vec<Hook>,
-    listeners: Vec<Listener>,
-    page_size: usize,
-    strict_output: bool,
-    store: Storage,
-    #[cfg(feature = "replay")]
-    has_replay_keys: bool,
+    handlers: Handlers,
+    tool_settings: ToolSettings,
+    storage: Storage,
     drain_timeout: Duration,
     /// The sessions that may have subscribers, by their address.
     sessions: Mutex<IdMap<usize, Weak<Hub<Serving>>>>,
-}
-
-/// One store for all sessions, so that a task outlives the connection that made it.
-enum Storage {
-    Own(Box<Mutex<MemoryStore<Watcher>>>),
-    Shared(Arc<Replica>),
 }
 
 impl Server {
@@ -121,47 +104,43 @@ impl Server {
     /// Clients learn a server's capabilities once. So if it was built without tools, or the tool
     /// runs as a task and none did before, those need [`ServerBuilder::capability`].
     pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
-        let tool = tool.prepare(self.0.strict_output)?;
+        let tool = tool.prepare(self.0.tool_settings)?;
         self.check_declared(&tool.needs_of_server())?;
-        #[cfg(feature = "replay")]
-        tool.check_keys(self.0.has_replay_keys)?;
-        self.edit(Change::Tools, |catalog| {
-            catalog.tools.insert(tool.definition.name.clone(), tool)
-        });
+        let name = tool.definition().name.clone();
+        self.edit(Change::Tools, |catalog| catalog.tools.insert(name, tool));
         Ok(())
     }
 
     /// Removes a tool, and tells clients. Calls under way go on. Returns whether it was there.
     pub fn remove_tool(&self, name: &str) -> bool {
-        self.remove(Change::Tools, |catalog| &mut catalog.tools, name)
+        self.remove(Change::Tools, |catalog| catalog.tools.remove(name))
     }
 
     /// Adds or replaces a prompt while running, and tells clients.
     pub fn add_prompt(&self, prompt: Prompt) -> Result<(), BuildError> {
         prompt.check()?;
         self.check_declared(&prompt.needs_of_server())?;
-        self.edit(Change::Prompts, |catalog| {
-            catalog.prompts.insert(prompt.definition.name.clone(), prompt)
-        });
+        let name = prompt.definition().name.clone();
+        self.edit(Change::Prompts, |catalog| catalog.prompts.insert(name, prompt));
         Ok(())
     }
 
     /// Removes a prompt, and tells clients. Returns whether it was there.
     pub fn remove_prompt(&self, name: &str) -> bool {
-        self.remove(Change::Prompts, |catalog| &mut catalog.prompts, name)
+        self.remove(Change::Prompts, |catalog| catalog.prompts.remove(name))
     }
 
     /// Adds or replaces a resource while running, and tells clients.
     pub fn add_resource(&self, resource: Resource) -> Result<(), BuildError> {
         self.check_declared(&[Capability::Resources])?;
-        let uri = resource.definition.uri.clone();
+        let uri = resource.definition().uri.clone();
         self.edit(Change::Resources, |catalog| catalog.resources.insert(uri, resource));
         Ok(())
     }
 
     /// Removes a resource, and tells clients. Returns whether it was there.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        self.remove(Change::Resources, |catalog| &mut catalog.resources, uri)
+        self.remove(Change::Resources, |catalog| catalog.resources.remove(uri))
     }
 
     /// Tells every client that has subscribed to `change`.
@@ -169,7 +148,9 @@ impl Server {
     /// With a [shared store](ServerBuilder::store), this and the next two reach the clients of every
     /// replica.
     pub fn publish(&self, change: &Change) {
-        Notice::of_change(change).inspect(|notice| self.tell_everyone(notice));
+        if let Some(notice) = Notice::of_change(change) {
+            self.tell_everyone(&notice);
+        }
     }
 
     /// Tells the 2025-11-25 client that was sent this URL elicitation that it has been done.
@@ -199,14 +180,16 @@ impl Server {
         }
     }
 
-    /// A server has no runtime until it is served.
+    /// Starts the background work, which has had no runtime until the server is first served.
     fn start(&self, runtime: &SharedRuntime) {
-        self.replica().inspect(|replica| replica.start(self, runtime));
+        if let Some(replica) = self.replica() {
+            replica.start(self, runtime);
+        }
     }
 
     fn replica(&self) -> Option<&Arc<Replica>> {
-        match &self.0.store {
-            Storage::Own(_) => None,
+        match &self.0.storage {
+            Storage::Memory(_) => None,
             Storage::Shared(replica) => Some(replica),
         }
     }
@@ -224,7 +207,9 @@ impl Server {
     }
 
     fn tell_everyone(&self, notice: &Notice) {
-        self.replica().inspect(|replica| replica.announce(notice));
+        if let Some(replica) = self.replica() {
+            replica.announce(notice);
+        }
         self.tell_sessions(notice);
     }
 
@@ -235,25 +220,20 @@ impl Server {
         }
     }
 
-    fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
-        self.0.catalog.read().unwrap_or_else(PoisonError::into_inner)
+    #[cfg(feature = "http")]
+    fn catalog(&self) -> std::sync::RwLockReadGuard<'_, Catalog> {
+        self.0.handlers.catalog()
     }
 
     /// What `edit` returns is dropped outside the lock, since it may hold the application's state.
     fn edit<T>(&self, change: Change, edit: impl FnOnce(&mut Catalog) -> T) {
-        let _replaced = edit(&mut self.0.catalog.write().unwrap_or_else(PoisonError::into_inner));
+        let _replaced = edit(&mut self.0.handlers.catalog_mut());
         self.publish(&change);
     }
 
-    fn remove<T>(
-        &self,
-        change: Change,
-        shelf: fn(&mut Catalog) -> &mut Shelf<T>,
-        key: &str,
-    ) -> bool {
-        let removed =
-            shelf(&mut self.0.catalog.write().unwrap_or_else(PoisonError::into_inner)).remove(key);
-        removed.map(|_| self.publish(&change)).is_some()
+    fn remove<T>(&self, change: Change, remove: impl FnOnce(&mut Catalog) -> Option<T>) -> bool {
+        let removed = remove(&mut self.0.handlers.catalog_mut());
+        removed.inspect(|_| self.publish(&change)).is_some()
     }
 
     fn check_declared(&self, needed: &[Capability]) -> Result<(), BuildError> {

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::{
     Replying,
-    arguments::{Arguments, Signature},
+    arguments::Signature,
     handler::{Completers, described},
 };
 use crate::{BuildError, Context, Error};
 
-type Handler = Box<dyn Fn(Context, &Arguments) -> Result<Replying, Error> + Send + Sync>;
+type Handler = Box<dyn Fn(Context) -> Result<Replying, Error> + Send + Sync>;
 
 /// A prompt and its handler. Its arguments are the fields of the handler's argument type.
 ///
@@ -27,9 +27,9 @@ type Handler = Box<dyn Fn(Context, &Arguments) -> Result<Replying, Error> + Send
 /// ```
 #[must_use]
 pub struct Prompt {
-    pub(super) definition: types::Prompt,
-    arguments: Result<Arguments, String>,
-    handler: Handler,
+    definition: types::Prompt,
+    /// An error if the arguments have a schema that cannot be checked.
+    handler: Result<Handler, String>,
     pub(super) completers: Completers,
 }
 
@@ -48,16 +48,14 @@ impl Prompt {
         let mut definition = types::Prompt::new(name);
         definition.arguments =
             Some(describe(&signature.schema.clone().into())).filter(|all| !all.is_empty());
-        Self {
-            definition,
-            arguments: signature.compile(),
-            handler: Box::new(move |cx, arguments| {
+        let handler = signature.compile().map(|arguments| -> Handler {
+            Box::new(move |cx| {
                 let given = cx.served().parse::<GetPrompt>()?.arguments.unwrap_or_default();
                 let handling = handler(cx, arguments.read_strings(given)?);
                 Ok(Box::pin(async move { Ok(handling.await?.into_prompt()?.into()) }))
-            }),
-            completers: Completers::default(),
-        }
+            })
+        });
+        Self { definition, handler, completers: Completers::default() }
     }
 
     /// Suggests values for one argument.
@@ -74,13 +72,13 @@ impl Prompt {
         [Capability::Prompts].into_iter().chain(self.completers.capability()).collect()
     }
 
-    pub(super) fn check(&self) -> Result<&Arguments, BuildError> {
+    pub(super) fn check(&self) -> Result<&Handler, BuildError> {
         let name = &self.definition.name;
-        self.arguments.as_ref().map_err(|why| BuildError(format!("prompt {name:?}: {why}")))
+        self.handler.as_ref().map_err(|why| BuildError(format!("prompt {name:?}: {why}")))
     }
 
     pub(super) fn get(&self, cx: Context) -> Result<Replying, Error> {
-        (self.handler)(cx, self.check()?)
+        self.check()?(cx)
     }
 }
 

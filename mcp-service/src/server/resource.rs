@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Replying,
-    arguments::{Arguments, Signature},
+    arguments::Signature,
     handler::{Completers, described},
 };
 use crate::{BuildError, Context, Error};
@@ -17,17 +17,10 @@ use crate::{BuildError, Context, Error};
 /// Takes contents that are empty but for their URI and type.
 type Handler = Box<dyn Fn(Context, ResourceContents) -> Replying + Send + Sync>;
 
-/// Also takes the URI's variables.
-type TemplateHandler = Box<
-    dyn Fn(
-            Context,
-            &Arguments,
-            BTreeMap<String, String>,
-            ResourceContents,
-        ) -> Result<Replying, Error>
-        + Send
-        + Sync,
->;
+/// Also takes the URI's variables, and fails if they cannot be read.
+type TemplateHandler =
+    Box<dyn Fn(Context, Variables, ResourceContents) -> Result<Replying, Error> + Send + Sync>;
+type Variables = BTreeMap<String, String>;
 
 /// A resource and the handler that reads it.
 ///
@@ -37,7 +30,7 @@ type TemplateHandler = Box<
 /// ```
 #[must_use]
 pub struct Resource {
-    pub(super) definition: types::Resource,
+    definition: types::Resource,
     handler: Handler,
 }
 
@@ -70,10 +63,10 @@ impl Resource {
 /// A family of resources, and the handler that reads them.
 #[must_use]
 pub struct ResourceTemplate {
-    pub(super) definition: types::ResourceTemplate,
-    pub(super) matcher: Result<UriTemplate, InvalidTemplate>,
-    arguments: Result<Arguments, String>,
-    handler: TemplateHandler,
+    definition: types::ResourceTemplate,
+    matcher: Result<UriTemplate, InvalidTemplate>,
+    /// An error if the variables have a schema that cannot be checked.
+    handler: Result<TemplateHandler, String>,
     pub(super) completers: Completers,
 }
 
@@ -94,9 +87,10 @@ impl ResourceTemplate {
         Self {
             definition: types::ResourceTemplate::new(uri_template, name),
             matcher: uri_template.parse(),
-            arguments: Signature::of::<A>().compile(),
-            handler: Box::new(move |cx, arguments, variables, blank| {
-                Ok(reply(handler(cx, arguments.read_strings(variables)?), blank))
+            handler: Signature::of::<A>().compile().map(|arguments| -> TemplateHandler {
+                Box::new(move |cx, variables, blank| {
+                    Ok(reply(handler(cx, arguments.read_strings(variables)?), blank))
+                })
             }),
             completers: Completers::default(),
         }
@@ -121,20 +115,18 @@ impl ResourceTemplate {
         [Capability::Resources].into_iter().chain(self.completers.capability()).collect()
     }
 
-    pub(super) fn check(&self) -> Result<&Arguments, BuildError> {
+    pub(super) fn check(&self) -> Result<&TemplateHandler, BuildError> {
+        self.matcher.as_ref().map_err(BuildError::new)?;
         let uri = &self.definition.uri_template;
-        self.arguments
-            .as_ref()
-            .map_err(|why| BuildError(format!("resource template {uri:?}: {why}")))
+        self.handler.as_ref().map_err(|why| BuildError(format!("resource template {uri:?}: {why}")))
     }
 
-    pub(super) fn read(
-        &self,
-        cx: Context,
-        uri: &str,
-        variables: BTreeMap<String, String>,
-    ) -> Result<Replying, Error> {
-        (self.handler)(cx, self.check()?, variables, blank(uri, &self.definition.mime_type))
+    pub(super) fn matches(&self, uri: &str) -> Option<Variables> {
+        self.matcher.as_ref().ok()?.matches(uri)
+    }
+
+    pub(super) fn read(&self, cx: Context, uri: &str, found: Variables) -> Result<Replying, Error> {
+        self.check()?(cx, found, blank(uri, &self.definition.mime_type))
     }
 }
 

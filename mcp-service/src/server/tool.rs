@@ -1,4 +1,4 @@
-use std::{future::ready, sync::Arc};
+use std::{fmt::Display, future::ready, sync::Arc};
 
 use mcp_proto::{
     CallError, Capability, JsonObject, RpcError,
@@ -19,12 +19,10 @@ use crate::{
     schema::{self, OutputCheck},
 };
 
-/// Takes the check of the output, and whether to be strict. Fails if the arguments cannot be read.
-type Handler = Box<
-    dyn Fn(Context, &Arguments, Option<(Arc<OutputCheck>, bool)>) -> Result<Replying, String>
-        + Send
-        + Sync,
->;
+/// Fails, with the reason, if the arguments cannot be read.
+type Handler = Box<dyn Fn(Context, &Arguments, Output) -> Result<Replying, String> + Send + Sync>;
+/// The check of a result against the tool's output schema, and whether a mismatch is an error.
+type Output = Option<(Arc<OutputCheck>, bool)>;
 
 /// A tool and its handler.
 ///
@@ -50,7 +48,6 @@ pub struct Tool {
     #[cfg(feature = "http")]
     scopes: Vec<String>,
     defers_task: bool,
-    #[cfg(feature = "replay")]
     replays: bool,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
@@ -90,7 +87,6 @@ impl Tool {
             #[cfg(feature = "http")]
             scopes: Vec::new(),
             defers_task: false,
-            #[cfg(feature = "replay")]
             replays: false,
             mistake: None,
         }
@@ -161,80 +157,71 @@ impl Tool {
             .define(|tool| tool.execution(ToolExecution::new().task_support(support)))
     }
 
-    pub(super) fn prepare(self, strict_output: bool) -> Result<ReadyTool, BuildError> {
-        let Self { definition, handler, is_unit, needs, defers_task, mistake, .. } = self;
-        let (name, schema) = (&definition.name, &definition.input_schema);
-        let not_object =
-            r#"its arguments must be a struct, or have a schema with "type": "object""#;
-        let takes_object = schema.get("type").is_some_and(|kind| kind == "object");
-        if let Some(why) = mistake.or((!takes_object).then_some(not_object)) {
-            return Err(BuildError(format!("tool {name:?}: {why}")));
+    pub(super) fn prepare(self, settings: ToolSettings) -> Result<ReadyTool, BuildError> {
+        let types::Tool { name, input_schema: schema, output_schema, .. } = &self.definition;
+        let fail = |why: &dyn Display| BuildError(format!("tool {name:?}: {why}"));
+        if let Some(why) = self.mistake {
+            return Err(fail(&why));
         }
-        let mirrors =
-            Mirrors::of(schema).map_err(|why| BuildError(format!("tool {name:?}: {why}")))?.into();
-        let arguments = Signature { schema: schema.clone(), is_unit }.compile();
-        let arguments = arguments.map_err(|why| BuildError(format!("tool {name:?}: {why}")))?;
-        let output = definition
-            .output_schema
-            .as_ref()
-            .map(|schema| (Arc::new(OutputCheck::new(name, schema)), strict_output));
-        Ok(ReadyTool {
-            mirrors,
-            #[cfg(feature = "http")]
-            scopes: self.scopes,
-            definition,
-            handler,
-            arguments,
-            output,
-            needs,
-            defers_task,
-            #[cfg(feature = "replay")]
-            replays: self.replays,
-        })
+        if schema.get("type").is_none_or(|kind| kind != "object") {
+            let why = r#"its arguments must be a struct, or have a schema with "type": "object""#;
+            return Err(fail(&why));
+        }
+        let mirrors = Mirrors::of(schema).map_err(|why| fail(&why))?.into();
+        let signature = Signature { schema: schema.clone(), is_unit: self.is_unit };
+        let arguments = signature.compile().map_err(|why| fail(&why))?;
+        if self.replays && !settings.has_replay_keys {
+            let why = format!("tool {name:?} is replayed, so the server needs `replay_keys`");
+            return Err(BuildError(why));
+        }
+        let check = output_schema.as_ref().map(|schema| Arc::new(OutputCheck::new(name, schema)));
+        let output = check.map(|check| (check, settings.strict_output));
+        Ok(ReadyTool { tool: self, mirrors, arguments, output })
     }
+}
+
+/// The server's settings that concern each of its tools.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ToolSettings {
+    pub(super) strict_output: bool,
+    pub(super) has_replay_keys: bool,
 }
 
 /// A tool whose schemas have been compiled.
 pub(super) struct ReadyTool {
-    pub(super) definition: types::Tool,
-    handler: Handler,
-    #[cfg_attr(
-        not(feature = "http"),
-        expect(dead_code, reason = "a feature must not change what is valid")
-    )]
+    tool: Tool,
+    /// Made even without HTTP, so that a feature cannot change which tools are valid.
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     pub(super) mirrors: Arc<Mirrors>,
-    #[cfg(feature = "http")]
-    pub(super) scopes: Vec<String>,
     arguments: Arguments,
-    output: Option<(Arc<OutputCheck>, bool)>,
-    needs: Vec<Capability>,
-    defers_task: bool,
-    #[cfg(feature = "replay")]
-    replays: bool,
+    output: Output,
 }
 
 impl ReadyTool {
-    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
-        let runs_as_task = *self.definition.task_support() != TaskSupport::Forbidden;
-        [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
+    pub(super) fn definition(&self) -> &types::Tool {
+        self.tool.definition()
     }
 
-    #[cfg(feature = "replay")]
-    pub(super) fn check_keys(&self, has_keys: bool) -> Result<(), BuildError> {
-        let name = &self.definition.name;
-        let lacks =
-            || BuildError(format!("tool {name:?} is replayed, so the server needs `replay_keys`"));
-        (has_keys || !self.replays).then_some(()).ok_or_else(lacks)
+    #[cfg(feature = "http")]
+    pub(super) fn scopes(&self) -> &[String] {
+        &self.tool.scopes
+    }
+
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        let runs_as_task = *self.definition().task_support() != TaskSupport::Forbidden;
+        [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
     }
 
     pub(super) fn call(self: Arc<Self>, cx: Context) -> Result<Replying, Error> {
         #[cfg(feature = "replay")]
-        if self.replays {
+        if self.tool.replays {
             cx.replay();
         }
-        self.needs.iter().try_for_each(|needed| cx.client().require(*needed))?;
-        let support = self.definition.task_support();
-        if cx.served().wants_task() || (*support != TaskSupport::Forbidden && !self.defers_task) {
+        self.tool.needs.iter().try_for_each(|needed| cx.client().require(*needed))?;
+        let support = self.definition().task_support();
+        if cx.served().wants_task()
+            || (*support != TaskSupport::Forbidden && !self.tool.defers_task)
+        {
             cx.apply_task_support(support)?;
             // If its task cannot be stored the client is told to try again, so nothing may run first.
             if cx.is_cancelled() {
@@ -251,7 +238,7 @@ impl ReadyTool {
     }
 
     fn start(&self, cx: Context) -> Replying {
-        (self.handler)(cx, &self.arguments, self.output.clone()).unwrap_or_else(|why| {
+        (self.tool.handler)(cx, &self.arguments, self.output.clone()).unwrap_or_else(|why| {
             Box::pin(ready(Ok(CallToolResult::error(format!("invalid arguments: {why}")).into())))
         })
     }

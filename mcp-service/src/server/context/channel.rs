@@ -1,7 +1,7 @@
-use std::{collections::VecDeque, future::poll_fn, pin::Pin, sync::Mutex};
+use std::{collections::VecDeque, sync::Mutex};
 
 use futures_channel::{mpsc, oneshot};
-use futures_core::Stream;
+use futures_lite::StreamExt;
 use mcp_proto::{Answer, Ask, CallError, Question, RpcError};
 
 use crate::sync::lock;
@@ -73,7 +73,7 @@ pub struct Questions(mpsc::Receiver<PendingQuestion>);
 impl Questions {
     /// The next question, or `None` once the requester has been dropped.
     pub async fn next(&mut self) -> Option<PendingQuestion> {
-        poll_fn(|cx| Pin::new(&mut self.0).poll_next(cx)).await
+        self.0.next().await
     }
 }
 

@@ -6,7 +6,7 @@ use mcp_proto::{CallError, Json};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Context;
-use crate::{Error, server::Live};
+use crate::{Error, server::Live, sync::lock};
 
 thread_local!(static IS_IN_STEP: Cell<bool> = const { Cell::new(false) });
 
@@ -34,8 +34,9 @@ impl Context {
     ) -> Result<T, Error> {
         // A step within a step is covered by the outer one.
         let Some(live) = self.as_live().filter(|_| !IS_IN_STEP.get()) else { return step.await };
-        let (call, numbered) = (live.call.id(), format!("{} {key}", live.count_memo(key)));
-        // This is remembered beside an error that the caller may read. No step's key is like it.
+        let earlier = *lock(&live.memos).entry(key.into()).and_modify(|n| *n += 1).or_default();
+        let (call, numbered) = (live.call.id(), format!("{earlier} {key}"));
+        // An error that the caller may read has this key beside it. A step's key starts with a digit.
         let mark = format!("public {numbered}");
         let recalled = live.with(|session, _| {
             session.hold_round(call);
@@ -57,7 +58,7 @@ impl Context {
             step.as_mut().poll(task)
         })
         .await;
-        // If a failure were tried again, a handler that retries would take another path.
+        // A failure is remembered too. Otherwise a replay could succeed, and take another path.
         let public = outcome.as_ref().err().and_then(|it| live.disclosure.message(&live.call, it));
         let text = |error: &Error| public.clone().unwrap_or_else(|| error.to_string());
         let json = Json::new(&outcome.as_ref().map_err(text))?;
@@ -71,13 +72,14 @@ impl Context {
     }
 
     pub(crate) fn replay(&self) {
-        self.as_live()
-            .inspect(|live| live.hub.peek(|serving| serving.session.replay(live.call.id())));
+        if let Some(live) = self.as_live() {
+            live.hub.peek(|serving| serving.session.replay(live.call.id()));
+        }
     }
 }
 
-/// In every era, so that a handler which works in one works in all.
-pub(crate) fn check_outside_step() -> Result<(), CallError> {
+/// This applies even to a call that is not replayed, so that a handler works alike for all callers.
+pub(super) fn check_outside_step() -> Result<(), CallError> {
     let why = "a question cannot be asked inside `memo`; ask before it or after it";
     if IS_IN_STEP.get() { Err(CallError::InvalidRequest(why.into())) } else { Ok(()) }
 }
@@ -97,6 +99,7 @@ impl Drop for InStep {
     }
 }
 
+/// Keeps the round open while a step runs, so that its result gets into the round's state.
 struct Hold<'a>(&'a Live);
 
 impl Drop for Hold<'_> {

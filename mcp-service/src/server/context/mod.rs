@@ -1,6 +1,12 @@
 //! What a handler can do besides returning.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    any::TypeId,
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use mcp_proto::{
     Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
@@ -15,20 +21,20 @@ pub use self::{
     channel::{ChannelClientRequester, PendingQuestion, Questions},
     requester::ClientRequester,
 };
-use crate::{Server, runtime::SharedRuntime, schema, server::Live};
+use crate::{Server, runtime::SharedRuntime, schema, server::Live, sync::lock};
 
 mod asking;
 mod channel;
 #[cfg(feature = "replay")]
-pub(crate) mod memo;
+mod memo;
 mod requester;
 
 /// A handler's link to its call and its caller. It is cheap to clone.
 ///
 /// A question is simply awaited. Whether it travels as a request, a round or part of a task is not
-/// the handler's concern, and the code before it runs once, unless the tool opts for replay. Questions that are awaited
-/// together, as with `join!`, are asked together. If the call is cancelled, the handler's future
-/// is dropped.
+/// the handler's concern, and the code before it runs once, unless the tool opts for replay.
+/// Questions that are awaited together, as with `join!`, are asked together. If the call is
+/// cancelled, the handler's future is dropped.
 ///
 /// ```
 /// use mcp_service::{Context, Error};
@@ -61,13 +67,13 @@ impl Context {
     /// Asks the person to fill in a form, made from the flat struct `T`.
     ///
     /// Its fields may be strings, numbers, booleans, enums without data, lists of such an enum, and
-    /// `Option`s of those. Anything else fails before the question is sent.
-    pub fn elicit<T: DeserializeOwned + JsonSchema>(
+    /// `Option`s of those. Anything else fails before the question is sent. The form is made only
+    /// once for each type, so use [`Self::elicit_form`] for one that varies.
+    pub fn elicit<T: DeserializeOwned + JsonSchema + 'static>(
         &self,
         message: impl Into<String>,
     ) -> Asking<Elicited<T>> {
-        let form = Form::from_schema(&schema::for_form::<T>().into());
-        let question = form.map(|form| Elicit::form(message, form).into()).map_err(CallError::from);
+        let question = form_of::<T>().map(|form| Elicit::form(message, form).into());
         Asking::new(self, question, asking::read_elicited)
     }
 
@@ -304,10 +310,10 @@ impl Context {
 
     /// Lets the caller read this error, should the handler fail with it.
     fn disclose<T>(&self, outcome: Result<T, CallError>) -> Result<T, CallError> {
-        if let (Err(error), Some(live)) = (&outcome, self.as_live()) {
-            live.disclosure.allow(error);
+        match self.as_live() {
+            Some(live) => live.disclosure.allow(outcome),
+            None => outcome,
         }
-        outcome
     }
 
     fn as_live(&self) -> Option<&Live> {
@@ -316,6 +322,17 @@ impl Context {
             Backing::Detached(..) => None,
         }
     }
+}
+
+/// The form of a type. The table holds one for each type that the program asks for, and no more.
+fn form_of<T: JsonSchema + 'static>() -> Result<Form, CallError> {
+    static FORMS: Mutex<BTreeMap<TypeId, Form>> = Mutex::new(BTreeMap::new());
+    if let Some(form) = lock(&FORMS).get(&TypeId::of::<T>()) {
+        return Ok(form.clone());
+    }
+    let form = Form::from_schema(&schema::for_form::<T>().into())?;
+    lock(&FORMS).insert(TypeId::of::<T>(), form.clone());
+    Ok(form)
 }
 
 impl fmt::Debug for Context {

@@ -72,5 +72,11 @@ macro_rules! requester {
     };
 }
 
-requester!(Live, Live::ask);
+async fn ask_caller(live: &Live, ask: Ask) -> Result<Answer, CallError> {
+    #[cfg(feature = "replay")]
+    live.disclosure.allow(super::memo::check_outside_step())?;
+    live.ask(ask).await
+}
+
+requester!(Live, ask_caller);
 requester!(super::ChannelClientRequester, super::ChannelClientRequester::send);

@@ -225,7 +225,7 @@ impl Endpoint {
 
     fn check_scopes(&self, head: &Parts, route: &Route) -> Result<(), Refusal> {
         let tools = route.tools().filter_map(|name| self.server.catalog().tools.get(&name));
-        let scopes = tools.flat_map(|tool| tool.scopes.clone()).collect::<Vec<_>>();
+        let scopes = tools.flat_map(|tool| tool.scopes().to_vec()).collect::<Vec<_>>();
         match &self.options.guard {
             _ if scopes.is_empty() => Ok(()),
             Some(guard) => guard.require(head, &scopes),

@@ -4,28 +4,31 @@ use std::sync::Mutex;
 
 use mcp_proto::{Call, CallError, Capability, RpcError};
 
-use super::running::Outcome;
+use super::Outcome;
 use crate::{Error, error::withhold, sync::lock};
 
 const CAPACITY: usize = 64;
 
-/// The latest errors that a call's context has given its handler. They are about the caller, while
-/// a `CallError` from another server is not, and its type cannot tell the two apart.
+/// The latest errors that a call's context has given its handler. The caller may read those, since
+/// they are about itself. A `CallError` from a call to another server has the same type, but is private.
 #[derive(Default)]
 pub(crate) struct Disclosure(Mutex<Vec<CallError>>);
 
 impl Disclosure {
-    pub(crate) fn allow(&self, error: &CallError) {
-        let mut allowed = lock(&self.0);
-        if allowed.contains(error) {
-            return;
-        }
-        if allowed.len() == CAPACITY {
-            allowed.remove(0);
-        }
-        allowed.push(error.clone());
+    /// Lets the caller read this outcome's error, should the handler fail with it.
+    pub(crate) fn allow<T>(&self, outcome: Result<T, CallError>) -> Result<T, CallError> {
+        outcome.inspect_err(|error| {
+            let mut allowed = lock(&self.0);
+            if !allowed.contains(error) {
+                if allowed.len() == CAPACITY {
+                    allowed.remove(0);
+                }
+                allowed.push(error.clone());
+            }
+        })
     }
 
+    /// The response for a handler that has failed.
     pub(super) fn report(&self, call: &Call, error: &Error) -> Outcome {
         if let Some(error) = error.downcast_ref::<RpcError>() {
             return Err(error.clone());

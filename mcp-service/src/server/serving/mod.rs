@@ -1,21 +1,18 @@
 //! One session of a server: turns its events into handlers started, answered and stopped.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use futures_channel::oneshot;
 use mcp_proto::{
-    Answer, AskId, Call, CallError, CallId, EndReason, Notification, Now, ServerEvent,
-    ServerSession, Session, store::StoreEvent,
+    Answer, AskId, Call, CallError, CallId, EndReason, Notification, Now, Reply, RpcError,
+    ServerEvent, ServerSession, Session,
 };
-
 #[cfg(feature = "http")]
 use mcp_proto::{StreamId, http::Exchanges};
+use smallvec::SmallVec;
 
-use super::{
-    Server, Storage,
-    replica::{Deferred, Replica},
-    running::Starter,
-};
+pub(crate) use self::live::Live;
+use super::Server;
 use crate::{
     future::guard,
     hub::{Hub, Role},
@@ -23,57 +20,82 @@ use crate::{
     sync::{Flag, IdMap, lock},
 };
 
-pub(super) type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
+mod disclosure;
+mod live;
+mod running;
+
+/// Calls that finish at once respond this many at a time. They share the cost of entering the
+/// session, and their results are still in the processor's cache.
+const BATCH: usize = 6;
 
 pub(crate) struct Serving {
     pub(crate) session: ServerSession,
     server: Server,
     /// The calls that have had to wait. One that finishes at once never gets an entry.
-    pub(super) waiting: IdMap<CallId, Waiting>,
+    waiting: IdMap<CallId, Waiting>,
     /// Its key among the server's sessions.
     enrolled: Option<usize>,
     #[cfg(feature = "http")]
     pub(super) exchanges: Option<Box<Exchanges>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Waiting {
-    pub(super) ended: Arc<Flag>,
-    pub(super) asks: Vec<(AskId, AnswerSender)>,
+    ended: Arc<Flag>,
+    asks: SmallVec<[(AskId, AnswerSender); 1]>,
 }
+
+type Outcome = Result<Reply, RpcError>;
+type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
 
 pub(crate) enum Job {
     Start(Server, Call),
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
-    End(Waiting, EndReason),
+    End(Box<Waiting>, EndReason),
     Complain(String),
     Notify(Server, Box<Notification>),
-    Tell(Watcher, Box<StoreEvent>),
-    Share(Arc<Replica>, Box<Deferred>),
+    /// The part of a store operation that enters a session, or runs the store's own code.
+    Store(Box<dyn FnOnce()>),
 }
 
 impl Serving {
     pub(crate) fn start(server: &Server, runtime: SharedRuntime) -> Arc<Hub<Self>> {
-        let session = ServerSession::new(server.0.config.clone());
-        Hub::new(
-            Self {
-                session,
-                server: server.clone(),
-                waiting: IdMap::default(),
-                enrolled: None,
-                #[cfg(feature = "http")]
-                exchanges: None,
-            },
-            runtime,
-        )
+        let serving = Self {
+            session: ServerSession::new(server.0.config.clone()),
+            server: server.clone(),
+            waiting: IdMap::default(),
+            enrolled: None,
+            #[cfg(feature = "http")]
+            exchanges: None,
+        };
+        Hub::new(serving, runtime)
     }
 
-    /// Has the session told of whatever the server publishes.
+    /// From now on the session hears of whatever the server publishes.
     pub(crate) fn enrol(hub: &Arc<Hub<Self>>) {
         let key = Arc::as_ptr(hub).addr();
         hub.peek(|serving| {
             serving.enrolled = Some(key);
             lock(&serving.server.0.sessions).insert(key, Arc::downgrade(hub));
         });
+    }
+
+    fn respond(hub: &Arc<Hub<Self>>, outcomes: impl IntoIterator<Item = (CallId, Outcome)>) {
+        let mut ended = SmallVec::<[Waiting; 1]>::new();
+        hub.with(|serving, now| {
+            for (call, outcome) in outcomes {
+                serving.session.respond(now, call, outcome);
+                if let Some(waiting) = serving.waiting.remove(&call) {
+                    ended.push(waiting);
+                }
+            }
+        });
+        ended.iter().for_each(|waiting| waiting.ended.set());
+    }
+
+    /// A call's entry, which is made if need be. A call that has ended has none.
+    fn waiting(&mut self, call: CallId) -> Option<&mut Waiting> {
+        self.session.is_open(call).then(|| self.waiting.entry(call).or_default())
     }
 
     fn take_event(&mut self, event: ServerEvent) -> Option<Job> {
@@ -84,10 +106,10 @@ impl Serving {
             ServerEvent::Answered { call, ask, answer, .. } => {
                 let asks = &mut self.waiting.get_mut(&call)?.asks;
                 let (_, sender) = asks.swap_remove(asks.iter().position(|(id, _)| *id == ask)?);
-                Some(Job::Answer(sender, Box::new(answer)))
+                Some(Job::Answer(sender, answer.into()))
             }
             ServerEvent::Ended { call, reason, .. } => {
-                self.waiting.remove(&call).map(|waiting| Job::End(waiting, reason))
+                Some(Job::End(self.waiting.remove(&call)?.into(), reason))
             }
             ServerEvent::Notification(notification) => {
                 Some(Job::Notify(self.server.clone(), notification.into()))
@@ -106,7 +128,9 @@ impl Serving {
 
     pub(super) fn shrink_to_fit(&mut self) {
         self.session.shrink_to_fit();
-        self.exchanges.iter_mut().for_each(|exchanges| exchanges.shrink_to_fit());
+        if let Some(exchanges) = &mut self.exchanges {
+            exchanges.shrink_to_fit();
+        }
         self.waiting.shrink_to_fit();
     }
 
@@ -123,27 +147,19 @@ impl Role for Serving {
         &mut self.session
     }
 
+    fn has_many_calls(&self) -> bool {
+        self.waiting.len() > 1
+    }
+
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Job>) {
         loop {
-            if let Some(event) = self.session.poll_event() {
-                jobs.extend(self.take_event(event));
-                continue;
+            while let Some(event) = self.session.poll_event() {
+                if let Some(job) = self.take_event(event) {
+                    jobs.push(job);
+                }
             }
             let Some(op) = self.session.poll_store() else { return };
-            let store = match &self.server.0.store {
-                Storage::Own(store) => store,
-                Storage::Shared(replica) => {
-                    jobs.extend(
-                        replica.begin(hub, op).map(|it| Job::Share(replica.clone(), it.into())),
-                    );
-                    continue;
-                }
-            };
-            let me = Watcher(Arc::downgrade(hub));
-            lock(store).execute(now.unix, &me, op, |to, event| match *to == me {
-                true => self.session.handle_store(now, event),
-                false => jobs.push(Job::Tell(to.clone(), event.into())),
-            });
+            self.server.0.storage.execute(hub, &mut self.session, now, op, jobs);
         }
     }
 
@@ -170,32 +186,36 @@ impl Role for Serving {
     }
 
     fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Job>, inline: bool) {
-        let mut starter = Starter::new(hub, inline);
-        jobs.into_iter().for_each(|job| job.perform(&mut starter));
-    }
-}
-
-impl Job {
-    fn perform(self, starter: &mut Starter<'_>) {
-        match self {
-            Job::Start(server, call) => starter.start(server, call),
-            Job::Answer(sender, answer) => drop(sender.send(*answer)),
-            Job::End(waiting, reason) => {
-                tracing::debug!(?reason, "a call ended without a response");
-                waiting.ended.set();
-            }
-            Job::Complain(how) => tracing::warn!("the client broke the protocol: {how}"),
-            Job::Notify(server, notification) => {
-                for listener in &server.0.listeners {
-                    guard("a notification listener", || listener(&notification));
+        let mut finished = SmallVec::<[_; BATCH]>::new();
+        for job in jobs {
+            match job {
+                Job::Start(server, call) => {
+                    let id = call.id();
+                    if let Some(outcome) =
+                        running::start(Live::new(hub.clone(), server, call), inline)
+                    {
+                        finished.push((id, outcome));
+                    }
                 }
-            }
-            Job::Share(replica, deferred) => replica.finish(starter.hub, *deferred),
-            Job::Tell(Watcher(other), event) => {
-                if let Some(other) = other.upgrade() {
-                    other.with(|serving, now| serving.session.handle_store(now, *event));
+                Job::Answer(sender, answer) => _ = sender.send(*answer),
+                Job::End(waiting, reason) => {
+                    tracing::debug!(?reason, "a call ended without a response");
+                    waiting.ended.set();
                 }
+                Job::Complain(how) => tracing::warn!("the client broke the protocol: {how}"),
+                Job::Notify(server, notification) => {
+                    for listener in &server.0.handlers.listeners {
+                        guard("a notification listener", || listener(&notification));
+                    }
+                }
+                Job::Store(finish) => finish(),
             }
+            if finished.len() == BATCH {
+                Self::respond(hub, finished.drain(..));
+            }
+        }
+        if !finished.is_empty() {
+            Self::respond(hub, finished.drain(..));
         }
     }
 }
@@ -205,15 +225,5 @@ impl Drop for Serving {
         if let Some(key) = self.enrolled {
             lock(&self.server.0.sessions).remove(&key);
         }
-    }
-}
-
-/// Names a session to the server's store.
-#[derive(Clone)]
-pub(crate) struct Watcher(Weak<Hub<Serving>>);
-
-impl PartialEq for Watcher {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
     }
 }

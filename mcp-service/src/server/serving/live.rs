@@ -1,0 +1,118 @@
+//! A running handler's way to its session.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use futures_channel::oneshot;
+use futures_core::FusedFuture;
+use mcp_proto::{Answer, Ask, Call, CallError, Now, ServerSession};
+
+use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure};
+use crate::{
+    Server,
+    hub::Hub,
+    sync::{Flag, lock},
+};
+
+/// What a [`Context`](crate::Context) knows of its call.
+pub(crate) struct Live {
+    pub(crate) hub: Arc<Hub<Serving>>,
+    pub(crate) server: Server,
+    pub(crate) call: Call,
+    pub(crate) disclosure: Disclosure,
+    /// While the handler is being polled its questions gather here, so that they make one round.
+    gathered: Mutex<Option<Questions>>,
+    ended: OnceLock<Arc<Flag>>,
+    /// How many memos have begun under each key.
+    #[cfg(feature = "replay")]
+    pub(crate) memos: Mutex<std::collections::BTreeMap<String, usize>>,
+}
+
+type Questions = Vec<(Ask, AnswerSender)>;
+
+impl Live {
+    pub(super) fn new(hub: Arc<Hub<Serving>>, server: Server, call: Call) -> Arc<Self> {
+        Arc::new(Self {
+            hub,
+            server,
+            call,
+            disclosure: Disclosure::default(),
+            gathered: Mutex::default(),
+            ended: OnceLock::new(),
+            #[cfg(feature = "replay")]
+            memos: Mutex::default(),
+        })
+    }
+
+    /// Acts on the session for the handler.
+    pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
+        self.hub.with_hand_off(|serving, now| act(&mut serving.session, now))
+    }
+
+    /// Set when the call is over, in any way. The first use gives the call its entry in the session.
+    pub(crate) fn ended(&self) -> &Flag {
+        self.ended.get_or_init(|| {
+            let flag = self.hub.peek(|it| Some(it.waiting(self.call.id())?.ended.clone()));
+            flag.unwrap_or_else(|| Flag::already_set().into())
+        })
+    }
+
+    /// Dropping the future withdraws the question.
+    pub(crate) fn ask(&self, ask: Ask) -> impl Future<Output = Result<Answer, CallError>> {
+        let (sender, receiver) = oneshot::channel();
+        let mut open = OpenQuestion { live: self, receiver };
+        let mut alone = Questions::new();
+        lock(&self.gathered).as_mut().unwrap_or(&mut alone).push((ask, sender));
+        self.send(alone);
+        async move {
+            let answer = (&mut open.receiver).await.unwrap_or(Err(CallError::Cancelled));
+            open.live.disclosure.allow(answer)
+        }
+    }
+
+    /// Runs `poll`, and returns the questions that it asked without sending them.
+    pub(super) fn gather<T>(&self, poll: impl FnOnce() -> T) -> (T, Questions) {
+        *lock(&self.gathered) = Some(Questions::new());
+        let polled = poll();
+        (polled, lock(&self.gathered).take().unwrap_or_default())
+    }
+
+    pub(super) fn send(&self, questions: Questions) {
+        if questions.is_empty() {
+            return;
+        }
+        self.hub.with(|serving, now| {
+            for (ask, sender) in questions.into_iter().filter(|(_, sender)| !sender.is_canceled()) {
+                let id = serving.session.ask(now, self.call.id(), ask);
+                if let Some(waiting) = serving.waiting(self.call.id()) {
+                    waiting.asks.push((id, sender));
+                }
+            }
+        });
+    }
+
+    pub(super) fn respond(&self, outcome: Outcome) {
+        Serving::respond(&self.hub, [(self.call.id(), outcome)]);
+    }
+}
+
+/// Withdraws a question that is dropped before its answer has come.
+struct OpenQuestion<'a> {
+    live: &'a Live,
+    receiver: oneshot::Receiver<Result<Answer, CallError>>,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        if self.receiver.is_terminated() {
+            return;
+        }
+        // `send` skips a question whose receiver is closed, so it is either found below or never sent.
+        self.receiver.close();
+        self.live.hub.with_hand_off(|serving, now| {
+            let Some(waiting) = serving.waiting.get_mut(&self.live.call.id()) else { return };
+            while let Some(index) = waiting.asks.iter().position(|(_, it)| it.is_canceled()) {
+                serving.session.withdraw(now, waiting.asks.swap_remove(index).0);
+            }
+        });
+    }
+}
