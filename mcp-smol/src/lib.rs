@@ -35,8 +35,8 @@ use std::io;
 #[cfg(feature = "process")]
 use std::process::Command;
 
-#[expect(hidden_glob_reexports, reason = "applications need none of it")]
-use mcp_service::adapter::{self, Pipe};
+#[expect(hidden_glob_reexports, unused_imports, reason = "applications need none of it")]
+use mcp_service::adapter;
 pub use mcp_service::*;
 #[doc(inline)]
 pub use mcp_service::{store, types};
@@ -122,92 +122,4 @@ pub async fn connect_in_process(
 /// Starts a host, which connects to its servers in the background.
 pub fn start_host(host: HostBuilder) -> Host {
     Spawner::global().start_host(host)
-}
-
-impl Spawner {
-    /// [`start_host`] on this executor.
-    pub fn start_host(&self, host: HostBuilder) -> Host {
-        let spawner = self.clone();
-        adapter::start_host(host, self.runtime(), move |_client, endpoint| {
-            let _spawner = spawner.clone();
-            async move {
-                match endpoint {
-                    #[cfg(feature = "process")]
-                    adapter::Endpoint::Child(command) => {
-                        _spawner.connect_child(_client, *command).await
-                    }
-                    #[cfg(feature = "http-client")]
-                    adapter::Endpoint::Http(target) => {
-                        _spawner.connect_http(_client, *target).await
-                    }
-                    other => Err(other.unreachable()),
-                }
-            }
-        })
-    }
-
-    /// [`serve_stdio`] on this executor.
-    pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
-        adapter::serve(&server, self.runtime(), stdio()?).await
-    }
-
-    /// [`serve`] on this executor.
-    pub async fn serve(
-        &self,
-        server: Server,
-        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) -> io::Result<()> {
-        let (reader, writer) = smol::io::split(io);
-        adapter::serve(&server, self.runtime(), Pipe::new(reader, writer)).await
-    }
-
-    /// [`connect`] on this executor.
-    pub async fn connect(
-        &self,
-        client: ClientBuilder,
-        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) -> Result<Client, CallError> {
-        let (reader, writer) = smol::io::split(io);
-        adapter::connect(&client, self.runtime(), Pipe::new(reader, writer)).await
-    }
-
-    /// [`connect_stdio`] on this executor.
-    pub async fn connect_stdio(&self, client: ClientBuilder) -> Result<Client, CallError> {
-        adapter::connect(&client, self.runtime(), stdio()?).await
-    }
-
-    /// [`connect_child`] on this executor.
-    #[cfg(feature = "process")]
-    pub async fn connect_child(
-        &self,
-        client: ClientBuilder,
-        command: Command,
-    ) -> Result<Client, CallError> {
-        mcp_service_os::connect_child(
-            &client,
-            self.runtime(),
-            command,
-            stream::reader,
-            stream::writer,
-        )
-        .await
-    }
-
-    /// [`connect_in_process`] on this executor.
-    pub async fn connect_in_process(
-        &self,
-        client: ClientBuilder,
-        server: Server,
-    ) -> Result<Client, CallError> {
-        let [(requests, to_server), (replies, to_client)] = [(); 2].map(|()| piper::pipe(64 << 10));
-        let runtime = self.runtime();
-        self.runtime().spawn(Box::pin(async move {
-            let _ = adapter::serve(&server, runtime, Pipe::new(requests, to_client)).await;
-        }));
-        adapter::connect(&client, self.runtime(), Pipe::new(replies, to_server)).await
-    }
-}
-
-fn stdio() -> io::Result<Pipe> {
-    mcp_service_os::stdio(stream::reader, stream::writer)
 }

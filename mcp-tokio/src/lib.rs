@@ -50,14 +50,14 @@ pub use mcp_service_oauth as oauth;
 #[cfg(feature = "redis")]
 pub use mcp_service_redis as redis;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 #[cfg(feature = "http-client")]
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
 pub use crate::http_server::{http_service, serve_http, serve_http_with};
-use crate::{compat::Compat, runtime::Tokio};
+use crate::runtime::Tokio;
 
-mod compat;
 #[cfg(feature = "http-client")]
 mod http_client;
 #[cfg(feature = "http-server")]
@@ -157,5 +157,5 @@ fn stdio() -> io::Result<Pipe> {
 
 fn split(io: impl AsyncRead + AsyncWrite + Send + 'static) -> Pipe {
     let (reader, writer) = tokio::io::split(io);
-    Pipe::new(Compat(reader), Compat(writer))
+    Pipe::new(reader.compat(), writer.compat_write())
 }

@@ -6,7 +6,7 @@ use tokio::{
     time::Instant,
 };
 
-/// With this many nudges unrun, no worker is free to take more.
+/// If this many empty tasks have not run yet, no worker is free, and more would not help.
 const MAX_NUDGES: usize = 1024;
 
 pub(crate) struct Tokio {
@@ -44,8 +44,9 @@ impl Runtime for Tokio {
         self.handle.runtime_flavor() == RuntimeFlavor::CurrentThread
     }
 
-    /// A worker keeps the task that it woke last for itself, and while it runs one task no other
-    /// worker need be watching for I/O. Only a second task in its queue makes it wake another.
+    /// A tokio worker keeps the task that it woke last where no other can steal it, and while it runs
+    /// a task all the others may sleep, with none watching for I/O. Spawning two empty tasks ends
+    /// both: the first pushes the kept task into the shared queue, and the second wakes a worker.
     fn hand_off(&self) {
         if !self.is_single_threaded() && Arc::strong_count(&self.nudges) < MAX_NUDGES {
             for nudge in [self.nudges.clone(), self.nudges.clone()] {
