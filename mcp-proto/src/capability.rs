@@ -112,7 +112,7 @@ impl Capabilities {
         self.object.into()
     }
 
-    fn set(mut self, path: &[&str], value: Value) -> Self {
+    fn set(self, path: &[&str], value: Value) -> Self {
         let mut root = Value::Object(self.object);
         let slot = path.iter().fold(&mut root, |parent, name| {
             if !parent.is_object() {
@@ -121,8 +121,7 @@ impl Capabilities {
             &mut parent[name]
         });
         *slot = value;
-        self.object = root.as_object_mut().map(std::mem::take).unwrap_or_default();
-        self.object.into()
+        root.as_object_mut().map(std::mem::take).unwrap_or_default().into()
     }
 
     fn lookup(&self, path: &[&str]) -> Option<&Value> {

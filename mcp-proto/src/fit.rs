@@ -20,7 +20,9 @@ impl<T: Fit> Fit for Vec<T> {
 
 impl<T: Fit> Fit for Option<T> {
     fn fit(&mut self, revision: Revision) {
-        self.iter_mut().for_each(|item| item.fit(revision));
+        if let Some(inner) = self {
+            inner.fit(revision);
+        }
     }
 }
 
@@ -132,10 +134,10 @@ impl Fit for Tool {
         self.input_schema.entry("type").or_insert_with(|| "object".into());
         if !revision.has(AnySchema) {
             self.output_schema.take_if(|schema| schema.get("type").is_none_or(|t| t != "object"));
-            self.output_schema
-                .iter_mut()
-                .chain([&mut self.input_schema])
-                .for_each(spell_out_booleans);
+            spell_out_booleans(&mut self.input_schema);
+            if let Some(schema) = &mut self.output_schema {
+                spell_out_booleans(schema);
+            }
         }
     }
 }

@@ -85,9 +85,8 @@ impl Mirrors {
                     "properties" | "patternProperties" | "$defs" | "definitions",
                     Value::Object(named),
                 ) => {
-                    for (name, inner) in
-                        named.iter().filter_map(|(name, inner)| Some((name, inner.as_object()?)))
-                    {
+                    for (name, inner) in named {
+                        let Value::Object(inner) = inner else { continue };
                         let path = path.filter(|_| keyword == "properties");
                         let path = path.map(|path| [path, &[name.as_str().into()]].concat());
                         self.gather(inner, path.as_deref())?;
@@ -95,9 +94,9 @@ impl Mirrors {
                 }
                 (_, Value::Object(inner)) => self.gather(inner, None)?,
                 (_, Value::Array(all)) => {
-                    all.iter()
-                        .filter_map(Value::as_object)
-                        .try_for_each(|inner| self.gather(inner, None))?;
+                    for inner in all.iter().filter_map(Value::as_object) {
+                        self.gather(inner, None)?;
+                    }
                 }
                 _ => {}
             }
@@ -123,10 +122,9 @@ impl Mirrors {
         };
         let kinds = schema.get("type").unwrap_or(&Value::Null);
         let kinds = kinds.as_array().map_or(std::slice::from_ref(kinds), Vec::as_slice);
-        if !kinds
-            .iter()
-            .all(|kind| matches!(kind.as_str(), Some("string" | "integer" | "boolean" | "null")))
-        {
+        let is_simple =
+            |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean" | "null"));
+        if !kinds.iter().all(is_simple) {
             return refuse("is on a property that is not a string, an integer or a boolean");
         }
         if self.0.len() >= 100 {
@@ -181,20 +179,18 @@ fn decode<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a
     if values.any(|other| other != value) {
         return Err(format!("the header `{name}` has more than one value"));
     }
-    let text = value
-        .to_str()
-        .map_err(|_| format!("the header `{name}` is not printable ASCII"))?
-        .trim_ascii();
+    let Ok(text) = value.to_str().map(str::trim_ascii) else {
+        return Err(format!("the header `{name}` is not printable ASCII"));
+    };
     // Only names and parameters have an encoded form.
     let may_be_encoded = || *name != METHOD && *name != PROTOCOL_VERSION;
     let Some(encoded) = unwrap_base64(text).filter(|_| may_be_encoded()) else {
         return Ok(Some(text.into()));
     };
-    let decoded =
-        BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    decoded
-        .map(|text| Some(text.into()))
-        .ok_or_else(|| format!("the header `{name}` is not valid base64"))
+    match BASE64_STANDARD.decode(encoded).map(String::from_utf8) {
+        Ok(Ok(text)) => Ok(Some(text.into())),
+        _ => Err(format!("the header `{name}` is not valid base64")),
+    }
 }
 
 fn unwrap_base64(text: &str) -> Option<&str> {

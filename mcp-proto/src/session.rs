@@ -103,9 +103,9 @@ impl Peer {
 
     /// Fails unless the peer has declared `capability`.
     pub fn require(&self, capability: Capability) -> Result<(), CallError> {
-        self.capabilities
-            .has(capability)
-            .then_some(())
-            .ok_or(CallError::MissingCapability(capability))
+        if !self.capabilities.has(capability) {
+            return Err(CallError::MissingCapability(capability));
+        }
+        Ok(())
     }
 }

@@ -173,10 +173,6 @@ fn take(
     let transmit = session.poll_transmit(stream, &mut bytes).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     log.extend(text.lines().map(Json::share));
-    let limits = Limits::default();
-    Some((
-        stream,
-        transmit,
-        text.lines().map(|line| Message::parse(line.as_bytes(), &limits)).collect(),
-    ))
+    let parse = |line: &str| Message::parse(line.as_bytes(), &Limits::default());
+    Some((stream, transmit, text.lines().map(parse).collect()))
 }

@@ -4,7 +4,7 @@
 //! [`ServerSession`](crate::ServerSession) has its [`Exchanges`], which turn its streams into
 //! responses. A client has a [`Transport`], which turns its session's streams into requests.
 
-use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 
 pub use self::{
     client::{Action, ExchangeId, Transport},
@@ -52,12 +52,8 @@ fn parse_ours(message: &[u8]) -> Frame {
 }
 
 #[inline]
-fn response<B>(
-    status: http::StatusCode,
-    content_type: Option<&'static str>,
-    body: B,
-) -> http::Response<B> {
-    let mut response = http::Response::new(body);
+fn response<B>(status: StatusCode, content_type: Option<&'static str>, body: B) -> Response<B> {
+    let mut response = Response::new(body);
     *response.status_mut() = status;
     if let Some(kind) = content_type {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));

@@ -201,7 +201,11 @@ impl fmt::Debug for Json {
 /// The text that a JSON string stands for, or `None` for any other value.
 #[inline]
 pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    Span::new(0, json.len()).unquote(json)
+    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.bytes().any(|byte| byte == b'\\') {
+        return serde_json::from_str(json).ok().map(Cow::Owned);
+    }
+    Some(Cow::Borrowed(inside))
 }
 
 /// Valid JSON with U+FFFD for each surrogate that lacks its other half, or `None` if none does.

@@ -1,8 +1,6 @@
 //! Checks that text is JSON and finds where its values lie, without building any of them.
 
-use std::borrow::Cow;
-
-use super::Json;
+use super::{Json, unquote};
 
 pub(crate) struct Scanner<'a> {
     text: &'a str,
@@ -11,6 +9,8 @@ pub(crate) struct Scanner<'a> {
     too_deep: bool,
     met_line_break: bool,
     met_surrogate: bool,
+    /// Where the latest escape in a string began.
+    last_escape: usize,
 }
 
 impl<'a> Scanner<'a> {
@@ -22,6 +22,7 @@ impl<'a> Scanner<'a> {
             too_deep: false,
             met_line_break: false,
             met_surrogate: false,
+            last_escape: 0,
         }
     }
 
@@ -42,6 +43,11 @@ impl<'a> Scanner<'a> {
     /// Whether a string may have had an escape for half of a character.
     pub(crate) fn met_surrogate(&self) -> bool {
         self.met_surrogate
+    }
+
+    /// Whether the value that has just been scanned has an escape.
+    pub(crate) fn met_escape_in(&self, value: Span) -> bool {
+        self.last_escape > value.start as usize
     }
 
     /// How many bytes have been scanned.
@@ -71,10 +77,12 @@ impl<'a> Scanner<'a> {
     pub(crate) fn value(&mut self) -> Result<Span, Malformed> {
         let first = self.peek().ok_or(Malformed)?;
         let start = self.at;
-        match first {
-            b'"' => self.string().map(drop),
-            _ => self.unquoted_value(first),
-        }?;
+        if first == b'"' {
+            self.at += 1;
+            self.string()?;
+        } else {
+            self.unquoted_value(first)?;
+        }
         Ok(Span::new(start, self.at))
     }
 
@@ -84,17 +92,15 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut member: impl FnMut(&mut Self, &str) -> Result<(), Malformed>,
     ) -> Result<Span, Malformed> {
+        let mut unescaped = String::new();
         self.sequence(b'{', b'}', |scanner| {
-            if scanner.peek() != Some(b'"') {
-                return Err(Malformed);
-            }
+            scanner.token(b'"')?;
             let (text, start) = (scanner.text, scanner.at);
-            let unescaped;
             let key = if scanner.string()? {
-                unescaped = unescape(Span::new(start, scanner.at).of(text)).unwrap_or_default();
+                unescaped = unquote(&text[start - 1..scanner.at]).unwrap_or_default().into();
                 &unescaped
             } else {
-                &text[start + 1..scanner.at - 1]
+                &text[start..scanner.at - 1]
             };
             scanner.token(b':')?;
             member(scanner, key)
@@ -135,12 +141,17 @@ impl<'a> Scanner<'a> {
         }
 
         self.depth_left -= 1;
-        let mut has_more = self.peek() != Some(close);
-        while has_more {
-            entry(self)?;
-            has_more = self.token(b',').is_ok();
+        if self.peek() != Some(close) {
+            loop {
+                entry(self)?;
+                match self.peek() {
+                    Some(b',') => self.at += 1,
+                    Some(byte) if byte == close => break,
+                    _ => return Err(Malformed),
+                }
+            }
         }
-        self.token(close)?;
+        self.at += 1;
         self.depth_left += 1;
         Ok(Span::new(start, self.at))
     }
@@ -150,24 +161,22 @@ impl<'a> Scanner<'a> {
         self.too_deep = true;
         let mut open = 1_usize;
         while open > 0 {
-            match self.byte().ok_or(Malformed)? {
-                b'"' => {
-                    self.string()?;
-                    continue;
-                }
+            let byte = self.byte().ok_or(Malformed)?;
+            self.at += 1;
+            match byte {
+                b'"' => _ = self.string()?,
                 b'{' | b'[' => open += 1,
                 b'}' | b']' => open -= 1,
                 _ => {}
             }
-            self.at += 1;
         }
         Ok(())
     }
 
-    /// Returns whether the string has escapes.
+    /// Scans a string from after its opening quote. Returns whether it has escapes.
     #[inline(always)]
     fn string(&mut self) -> Result<bool, Malformed> {
-        self.at = plain_end(self.text.as_bytes(), self.at + 1);
+        self.at = plain_end(self.text.as_bytes(), self.at);
         let is_plain = self.skip_one_of(b"\"");
         if is_plain { Ok(false) } else { self.escapes().map(|()| true) }
     }
@@ -186,6 +195,7 @@ impl<'a> Scanner<'a> {
                 }
                 _ => return Err(Malformed),
             };
+            self.last_escape = self.at;
             self.at = plain_end(bytes, self.at + length);
         }
         Ok(())
@@ -252,24 +262,22 @@ impl<'a> Scanner<'a> {
 /// Where the first quote, backslash or control character from `at` on is, or else the end.
 #[inline(always)]
 pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
-    let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
-    // The compiler turns each chunk's comparisons into a few vector instructions.
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let found = u128::from_le_bytes(chunk.map(|byte| if is_special(byte) { 0xff } else { 0 }));
+    const ONES: u64 = u64::MAX / 255;
+    for word in bytes[at..].as_chunks().0 {
+        let word = u64::from_le_bytes(*word);
+        // Flipping one bit puts the quote just above the control characters, and leaves those below.
+        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
+        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
+        let found = (low | backslash) & !word & (ONES << 7);
         if found != 0 {
             return at + found.trailing_zeros() as usize / 8;
         }
-        at += chunk.len();
+        at += 8;
     }
-    while bytes.get(at).is_some_and(|byte| !is_special(*byte)) {
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
         at += 1;
     }
     at
-}
-
-#[cold]
-fn unescape(string: &str) -> Option<String> {
-    serde_json::from_str(string).ok()
 }
 
 /// The text is not JSON.
@@ -294,17 +302,6 @@ impl Span {
     #[inline]
     pub(crate) fn of(self, text: &str) -> &str {
         text.get(self.start as usize..self.end as usize).unwrap_or_default()
-    }
-
-    /// The text that the string here stands for, or `None` for any other value.
-    #[inline]
-    pub(crate) fn unquote(self, text: &str) -> Option<Cow<'_, str>> {
-        let string = self.of(text);
-        let inside = string.strip_prefix('"')?.strip_suffix('"')?;
-        if plain_end(text.as_bytes(), self.start as usize + 1) + 1 == self.end as usize {
-            return Some(Cow::Borrowed(inside));
-        }
-        unescape(string).map(Cow::Owned)
     }
 
     pub(crate) fn is_empty(self) -> bool {

@@ -3,7 +3,7 @@
 use super::{Frame, Invalid, Shape};
 use crate::{
     ErrorCode, RequestId, RpcError,
-    json::{Json, Malformed, Scanner, Span},
+    json::{Json, Malformed, Scanner, Span, unquote},
     method::{self, Rule, Side},
     rpc::{Body, Index, Quoted},
 };
@@ -19,6 +19,8 @@ pub(super) struct Envelope {
     /// Set on meeting the key, in case its value is cut off.
     is_response: bool,
     outcome_is_object: bool,
+    /// The body that `index` is of. A message may have several, and then this is the last.
+    indexed: Span,
     index: Index,
 }
 
@@ -28,30 +30,39 @@ impl Envelope {
             return scanner.value();
         }
         scanner.object(|scanner, key| {
-            let span = match key {
-                "params" | "result" | "error" => self.scan_payload(scanner, key)?,
-                _ => scanner.value()?,
-            };
             match key {
-                "jsonrpc" => self.jsonrpc = span,
-                // A number at the very end may be the first digits of another id.
-                "id" if scanner.peek().is_some() => self.id = span,
-                "method" => self.method = span,
-                "params" => self.params = span,
-                "result" => self.result = span,
-                "error" => self.error = span,
-                _ => {}
+                "jsonrpc" => self.jsonrpc = scanner.value()?,
+                "id" => {
+                    let id = scanner.value()?;
+                    // A number at the very end may be the first digits of another id.
+                    scanner.peek().ok_or(Malformed)?;
+                    self.id = id;
+                }
+                "method" => self.method = scanner.value()?,
+                "params" => self.params = self.scan_body(scanner)?,
+                "result" | "error" => {
+                    self.is_response = true;
+                    self.outcome_is_object |= scanner.peek() == Some(b'{');
+                    if key == "result" {
+                        self.result = self.scan_body(scanner)?;
+                    } else {
+                        self.error = scanner.value()?;
+                    }
+                }
+                _ => _ = scanner.value()?,
             }
             Ok(())
         })
     }
 
-    fn scan_payload(&mut self, scanner: &mut Scanner<'_>, key: &str) -> Result<Span, Malformed> {
-        if key != "params" {
-            self.is_response = true;
-            self.outcome_is_object |= scanner.peek() == Some(b'{');
-        }
-        if key == "error" { scanner.value() } else { self.index.scan(scanner) }
+    fn scan_body(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
+        self.indexed = self.index.scan(scanner)?;
+        Ok(self.indexed)
+    }
+
+    fn body(&self, scanned: &Scanner<'_>, span: Span) -> Body {
+        let json = scanned.share(span);
+        if span == self.indexed { Body::indexed(json, self.index.clone()) } else { Body::new(json) }
     }
 
     pub(super) fn frame(&self, scanned: &Scanner<'_>, text: &str) -> Result<Frame, RpcError> {
@@ -63,14 +74,12 @@ impl Envelope {
             return Ok(Frame::Response { id, result: self.outcome(scanned, text)? });
         }
 
-        let method = self
-            .method
-            .unquote(text)
+        let method = unquote(self.method.of(text))
             .ok_or_else(|| RpcError::invalid_request("`method` must be a string"))?;
         let method = method::intern(&method);
         let params = match self.params.of(text) {
             "" | "null" | "[]" => Body::default(),
-            params if params.starts_with('{') => Body::within(scanned, self.params, &self.index),
+            params if params.starts_with('{') => self.body(scanned, self.params),
             _ => return Err(RpcError::invalid_request("`params` must be an object")),
         };
         match id {
@@ -97,7 +106,7 @@ impl Envelope {
         match (self.result.of(text), self.error.of(text)) {
             ("", "") => Err(RpcError::invalid_request("a message needs a method, result or error")),
             (result, "" | "null") if result.starts_with('{') => {
-                Ok(Ok(Body::within(scanned, self.result, &self.index)))
+                Ok(Ok(self.body(scanned, self.result)))
             }
             (_, "" | "null") => Err(RpcError::invalid_request("`result` must be an object")),
             (_, error) => match Json::share(error).parse() {
@@ -128,7 +137,7 @@ impl Envelope {
 
     /// Whether it has an id, and a method that no line of a log would have.
     fn is_question(&self, text: &str) -> bool {
-        let method = self.method.unquote(text).filter(|_| !self.id.is_empty());
+        let method = unquote(self.method.of(text)).filter(|_| !self.id.is_empty());
         method.is_some_and(|method| Rule::is_sent_by(Side::Server, &method))
     }
 
@@ -149,6 +158,7 @@ impl Envelope {
     }
 
     fn has_version(&self, text: &str) -> bool {
-        self.jsonrpc.of(text) == r#""2.0""# || self.jsonrpc.unquote(text).as_deref() == Some("2.0")
+        let version = self.jsonrpc.of(text);
+        version == r#""2.0""# || unquote(version).as_deref() == Some("2.0")
     }
 }

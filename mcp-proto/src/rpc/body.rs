@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 
 use super::RequestId;
-use crate::json::{Json, Malformed, Scanner, Span};
+use crate::json::{Json, Malformed, Scanner, Span, unquote};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Body {
@@ -21,11 +21,9 @@ impl Body {
         Self { json, index }
     }
 
-    /// The body at `span` of a scanned message. `index` is of whichever body came last in it.
-    #[inline]
-    pub(crate) fn within(message: &Scanner<'_>, span: Span, index: &Index) -> Self {
-        let json = message.share(span);
-        if index.body == span { Self { json, index: index.clone() } } else { Self::new(json) }
+    /// `index` must have been made by a scan of `json`'s own buffer.
+    pub(crate) fn indexed(json: Json, index: Index) -> Self {
+        Self { json, index }
     }
 
     pub(crate) fn json(&self) -> &Json {
@@ -59,8 +57,13 @@ impl Body {
         self.has(key).then(|| self.json.clone().at(self.index.members[key as usize]))
     }
 
+    #[inline]
     pub(crate) fn text(&self, key: Key) -> Option<Cow<'_, str>> {
-        self.index.members[key as usize].unquote(self.json.buffer())
+        let json = self.raw_or_null(key)?;
+        if self.index.escaped & (1 << key as u32) != 0 {
+            return unquote(json);
+        }
+        json.strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed)
     }
 
     pub(crate) fn id(&self, key: Key) -> Option<RequestId> {
@@ -77,8 +80,9 @@ impl Body {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
-    body: Span,
     members: [Span; Key::COUNT],
+    /// A bit for each member that may have an escape in it.
+    escaped: u32,
 }
 
 impl Index {
@@ -87,16 +91,15 @@ impl Index {
         if scanner.peek() != Some(b'{') {
             return scanner.value();
         }
-        self.body = scanner.object(|scanner, name| {
+        scanner.object(|scanner, name| {
             let key = Key::member(name);
             let span = match key {
                 Some(Key::Meta) => self.scan_meta(scanner)?,
                 _ => scanner.value()?,
             };
-            self.note(key, span);
+            self.note(key, span, scanner);
             Ok(())
-        })?;
-        Ok(self.body)
+        })
     }
 
     fn scan_meta(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, Malformed> {
@@ -106,13 +109,14 @@ impl Index {
             return scanner.value();
         }
         scanner.object(|scanner, name| {
-            self.note(Key::meta_member(name), scanner.value()?);
+            self.note(Key::meta_member(name), scanner.value()?, scanner);
             Ok(())
         })
     }
 
-    fn note(&mut self, key: Option<Key>, span: Span) {
+    fn note(&mut self, key: Option<Key>, span: Span, scanner: &Scanner<'_>) {
         if let Some(key) = key {
+            self.escaped |= u32::from(scanner.met_escape_in(span)) << key as u32;
             self.members[key as usize] = span;
         }
     }

@@ -55,17 +55,15 @@ impl RpcError {
 
     /// For a call of a tool that does not exist.
     pub fn tool_not_found(name: &str) -> Self {
-        Self::invalid_params(format!(
-            "unknown tool {}; list the tools to see what there is",
-            Quoted(name)
-        ))
+        let name = Quoted(name);
+        Self::invalid_params(format!("unknown tool {name}; list the tools to see what there is"))
     }
 
     /// For a prompt that does not exist.
     pub fn prompt_not_found(name: &str) -> Self {
+        let name = Quoted(name);
         Self::invalid_params(format!(
-            "unknown prompt {}; list the prompts to see what there is",
-            Quoted(name)
+            "unknown prompt {name}; list the prompts to see what there is"
         ))
     }
 

@@ -31,11 +31,9 @@ impl History {
 
     /// The events of a stream from after `last` up to number `latest`, unless any has been dropped.
     pub(super) fn after(&self, last: EventId, latest: u64) -> Option<Vec<u8>> {
-        let missed = self
-            .events
-            .iter()
-            .filter(|sent| sent.id.stream == last.stream && sent.id.number > last.number);
-        let missed = missed.map(|sent| &sent.encoded[..]).collect::<Vec<_>>();
+        let is_missed =
+            |sent: &&Sent| sent.id.stream == last.stream && sent.id.number > last.number;
+        let missed = Vec::from_iter(self.events.iter().filter(is_missed).map(|it| &it.encoded[..]));
         (latest.checked_sub(last.number) == Some(missed.len() as u64)).then(|| missed.concat())
     }
 

@@ -24,10 +24,8 @@ pub(super) struct Origins {
 impl Origins {
     pub(super) fn check(&self, request: &Parts) -> Result<(), Refusal> {
         let forbid = |what, value: &str, remedy| {
-            let why = format!(
-                "the {what} {} is not allowed; the server must `{remedy}` it",
-                Quoted(value)
-            );
+            let value = Quoted(value);
+            let why = format!("the {what} {value} is not allowed; the server must `{remedy}` it");
             Err(Refusal::new(StatusCode::FORBIDDEN, why))
         };
         let authority = request.uri.authority().map(Authority::as_str);
@@ -82,10 +80,7 @@ impl Origins {
     }
 
     fn allows_origin(&self, origin: &str) -> bool {
-        self.any_origin
-            || self
-                .origins
-                .iter()
-                .any(|ours| ours.trim_end_matches('/').eq_ignore_ascii_case(origin))
+        let is_same = |ours: &String| ours.trim_end_matches('/').eq_ignore_ascii_case(origin);
+        self.any_origin || self.origins.iter().any(is_same)
     }
 }

@@ -29,10 +29,8 @@ impl Refusal {
 
     /// The session has ended, never existed, or is someone else's.
     pub fn unknown_session() -> Self {
-        Self::new(
-            StatusCode::NOT_FOUND,
-            "this session has ended or never existed; send `initialize` for a new one",
-        )
+        let why = "this session has ended or never existed; send `initialize` for a new one";
+        Self::new(StatusCode::NOT_FOUND, why)
     }
 
     /// The body is longer than `limit` bytes.
@@ -52,10 +50,8 @@ impl Refusal {
 
     /// The server cannot take the request now, for the reason given.
     pub fn unavailable(why: &str) -> Self {
-        Self::with(
-            StatusCode::SERVICE_UNAVAILABLE,
-            RpcError::internal(format!("{why}; try again later")),
-        )
+        let error = RpcError::internal(format!("{why}; try again later"));
+        Self::with(StatusCode::SERVICE_UNAVAILABLE, error)
     }
 
     /// The request has no valid credentials: 401.
