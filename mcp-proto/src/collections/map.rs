@@ -10,8 +10,9 @@ use super::Shrink;
 #[derive(Debug)]
 pub(crate) struct Map<K, V, S = Keyed>(Option<Box<IndexMap<K, V, S>>>);
 
-/// A faster map, for keys that count up on our side, so that no peer can make them collide.
-pub(crate) type IdMap<K, V> = Map<K, V, foldhash::fast::FixedState>;
+/// A faster map, for ids that we hand out. Its hasher is weaker, so no key that a peer has made up
+/// may stay in it for long.
+pub(crate) type IdMap<K, V> = Map<K, V, foldhash::fast::RandomState>;
 
 #[expect(clippy::disallowed_types, reason = "a peer picks the keys, and no output shows a hash")]
 type Keyed = std::hash::RandomState;

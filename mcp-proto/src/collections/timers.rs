@@ -2,15 +2,15 @@ use std::{collections::BTreeSet, hash::Hash, mem, time::Duration};
 
 use indexmap::map::Entry;
 
-use super::{Map, Shrink, Slot, Table};
+use super::{IdMap, Shrink, Slot, Table};
 
-/// At most one deadline for each key. It takes no room until one is set, as most never are.
+/// At most one deadline for each key, which must be fit for an [`IdMap`]. It takes no room until one is set, as most never are.
 #[derive(Debug)]
 pub(crate) struct Timers<K>(Option<Box<Deadlines<K>>>);
 
 #[derive(Debug)]
 struct Deadlines<K> {
-    by_key: Map<K, (Duration, Slot)>,
+    by_key: IdMap<K, (Duration, Slot)>,
     /// A slot stands for the key, so that one B-tree's code serves every type of key.
     by_time: BTreeSet<(Duration, Slot)>,
     keys: Table<K>,
@@ -80,7 +80,7 @@ impl<K> Shrink for Timers<K> {
 
 impl<K> Default for Deadlines<K> {
     fn default() -> Self {
-        Self { by_key: Map::default(), by_time: BTreeSet::new(), keys: Table::default() }
+        Self { by_key: IdMap::default(), by_time: BTreeSet::new(), keys: Table::default() }
     }
 }
 

@@ -69,7 +69,7 @@ impl Incoming {
             if Receiver::takes(&request) {
                 self.receiver.accept(wire, &request)
             } else {
-                self.act(wire, |calls, turn| calls.accept(turn.wire, &request))
+                self.calls.accept(wire, &request).map(|()| self.start_calls(wire))
             }
         });
         if let Err(error) = accepted {
@@ -234,25 +234,30 @@ impl Incoming {
     #[inline]
     fn run(&mut self, turn: &mut Turn<'_>) {
         while !turn.effects.is_empty() {
-            for effect in mem::take(&mut turn.effects) {
-                self.apply(turn, effect);
-            }
+            self.apply_effects(turn);
         }
-        while let Some(call) = self.calls.admit(&turn.wire.settings.limits) {
+        self.start_calls(turn.wire);
+    }
+
+    #[inline]
+    fn start_calls(&mut self, wire: &Wire) {
+        while let Some(call) = self.calls.admit(&wire.settings.limits) {
             self.events.push(Event::Call(call));
         }
     }
 
-    fn apply(&mut self, turn: &mut Turn<'_>, effect: Effect) {
-        match effect {
-            Effect::Event(event) => self.events.push(Event::Other(event)),
-            Effect::Create { call, request, record } => {
-                self.receiver.create(turn.wire, call, request, record);
+    fn apply_effects(&mut self, turn: &mut Turn<'_>) {
+        for effect in mem::take(&mut turn.effects) {
+            match effect {
+                Effect::Event(event) => self.events.push(Event::Other(event)),
+                Effect::Create { call, request, record } => {
+                    self.receiver.create(turn.wire, call, request, record);
+                }
+                Effect::Change(id, op) => self.receiver.change(turn.wire, id, op),
+                Effect::Report(id, report) => self.receiver.signal(id, report),
+                Effect::Observed(call, record) => self.calls.observe(turn, call, &record),
+                Effect::Lost(call, reason) => self.calls.end(turn, call, reason, None),
             }
-            Effect::Change(id, op) => self.receiver.change(turn.wire, id, op),
-            Effect::Report(id, report) => self.receiver.signal(id, report),
-            Effect::Observed(call, record) => self.calls.observe(turn, call, &record),
-            Effect::Lost(call, reason) => self.calls.end(turn, call, reason, None),
         }
     }
 }

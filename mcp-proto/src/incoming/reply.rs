@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::request::Inbound;
 use crate::{
-    Capability, Entropy, ErrorCode, Json, Method, Peer, Question, Revision, RpcError,
+    Capability, Entropy, ErrorCode, Json, JsonObject, Method, Peer, Question, Revision, RpcError,
     dialect::Scope,
     fit::Fit,
     json::Object,
@@ -101,7 +101,13 @@ impl Reply {
 
     pub(super) fn into_outcome(self, revision: Revision) -> Outcome {
         let result = match self.0 {
-            Kind::Tool(result) => Json::encode(&result),
+            Kind::Tool(mut tool) => {
+                let result = Json::object(|out| {
+                    let meta = write_tool_result(&mut tool, out);
+                    out.put_some(Key::Meta.name(), meta);
+                });
+                return Outcome::Result { result, is_error: tool.is_error == Some(true) };
+            }
             Kind::Typed(encode) => encode(revision),
             Kind::Raw(result) => result,
         };
@@ -112,18 +118,7 @@ impl Reply {
     /// Writes the result's members, and those that the caller's era adds to them.
     pub(super) fn write(self, out: &mut Object<'_>, stamp: Stamp<'_>) {
         let meta = match self.0 {
-            Kind::Tool(mut result) => {
-                let CallToolResult { content, structured_content, is_error, meta, extra } =
-                    &mut *result;
-                out.list("content", content, write_block);
-                out.put_some("structuredContent", structured_content.as_ref());
-                out.put_some("isError", *is_error);
-                if !extra.is_empty() {
-                    extra.shift_remove(Key::ResultType.name());
-                    out.spread(extra);
-                }
-                meta.take().map(Json::from)
-            }
+            Kind::Tool(mut result) => write_tool_result(&mut result, out).map(Json::from),
             Kind::Typed(encode) => {
                 return Self::raw(encode(stamp.request.peer.revision)).write(out, stamp);
             }
@@ -138,6 +133,20 @@ impl Reply {
             Json::encode(&result)
         })))
     }
+}
+
+/// Writes all but its `_meta`, which it returns.
+#[inline]
+fn write_tool_result(result: &mut CallToolResult, out: &mut Object<'_>) -> Option<JsonObject> {
+    let CallToolResult { content, structured_content, is_error, meta, extra } = result;
+    out.list("content", content, write_block);
+    out.put_some("structuredContent", structured_content.as_ref());
+    out.put_some("isError", *is_error);
+    if !extra.is_empty() {
+        extra.shift_remove(Key::ResultType.name());
+        out.spread(extra);
+    }
+    meta.take()
 }
 
 /// Text is most of what tools return, and serde_json escapes it a byte at a time.
@@ -321,11 +330,10 @@ pub(super) fn write_input_requests<'a>(
 ) {
     out.nest("inputRequests", |requests| {
         for (key, asked) in questions {
-            let request = Json::object(|request| {
+            requests.nest_entry(key, |request| {
                 request.text("method", &asked.method);
                 request.raw("params", asked.params.as_str());
             });
-            requests.entry(key, &request);
         }
     });
 }

@@ -105,12 +105,10 @@ impl Inbound {
 
     /// What each of its retries must repeat.
     pub(super) fn original(&self) -> OriginalRequest {
-        // Copies, so that a stored record does not keep the whole message alive.
-        let copy = |key| self.params.raw(key).map(Json::share);
         OriginalRequest {
-            method: self.method.to_string(),
-            target: self.rule.target.and_then(copy),
-            arguments: copy(Key::Arguments).filter(|arguments| *arguments != Json::default()),
+            method: self.method.clone(),
+            target: self.rule.target.and_then(|key| self.params.get(key)),
+            arguments: self.params.get(Key::Arguments).filter(|it| !it.is_empty_object()),
         }
     }
 }

@@ -42,7 +42,7 @@ impl<T> Sent<T> {
     ) -> i64 {
         let id = wire.outbox.request(stream, &asked.method, |out, _| match task {
             Some(task) => spread_for_task(out, &asked.params, task),
-            None => out.spread_raw(&asked.params, |_| true),
+            None => out.splice(&asked.params),
         });
         let client_cancels_tasks = client.capabilities.has(Capability::TasksCancel);
         self.open.insert(id, Request { asker, stream, asked, task, client_cancels_tasks });

@@ -72,6 +72,14 @@ impl Object<'_> {
         self.out.extend_from_slice(value.as_str().as_bytes());
     }
 
+    /// Like [`Self::nest`], for a key that may need escaping.
+    pub(crate) fn nest_entry(&mut self, key: &str, members: impl FnOnce(&mut Object<'_>)) {
+        self.separate();
+        write_text(self.out, key);
+        self.out.push(b':');
+        Object::write(self.out, members);
+    }
+
     pub(crate) fn nest(&mut self, key: &'static str, members: impl FnOnce(&mut Object<'_>)) {
         self.key(key);
         Object::write(self.out, members);

@@ -1,4 +1,8 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Number, Value};
@@ -9,12 +13,22 @@ use crate::json::unquote;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Repr {
     Integer(i64),
     String(Arc<str>),
     /// A fraction, or beyond `i64`. We never send one, but whoever does still gets a reply.
     OtherNumber(Arc<str>),
+}
+
+/// Every request's id is hashed twice, and the derived form takes twice as long.
+impl Hash for Repr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Integer(id) => state.write_i64(*id),
+            Self::String(id) | Self::OtherNumber(id) => state.write(id.as_bytes()),
+        }
+    }
 }
 
 impl RequestId {

@@ -47,7 +47,7 @@ impl Negotiation {
         let Wire { settings, outbox, .. } = wire;
         if let Some(outcome) = self.shake_hands(settings, &method, &params) {
             match outcome {
-                Ok(result) => outbox.reply(&address, |out| out.spread_raw(&result, |_| true)),
+                Ok(result) => outbox.reply(&address, |out| out.splice(&result)),
                 Err(error) => outbox.reply_error(&address, &error),
             }
             return None;

@@ -19,7 +19,7 @@ pub(crate) struct Outbox {
     main: Stream,
     others: IdMap<StreamId, Stream>,
     main_touched: bool,
-    /// Of `others`, those with news.
+    /// Of `others`, those that have something to transmit.
     ready: BTreeSet<StreamId>,
     batches: Table<Batch>,
     /// The size of the replies that wait for the rest of their batch.
@@ -200,7 +200,7 @@ impl Outbox {
         }
         self.notify(stream, &notification.method, |out| match task {
             Some(task) => spread_for_task(out, &notification.params, task),
-            None => out.spread_raw(&notification.params, |_| true),
+            None => out.splice(&notification.params),
         });
         Ok(())
     }
@@ -277,10 +277,10 @@ impl Outbox {
     /// not enough: one read can ask for any amount, and a batch may wait for input still to come.
     pub(crate) fn check_room(&self, stream: StreamId) -> Result<(), RpcError> {
         let unsent = self.stream(stream).map_or(0, |s| s.lines.len() + s.deferred_bytes);
-        match unsent + self.batched_bytes > self.max_held {
-            true => Err(busy("max_held_bytes")),
-            false => Ok(()),
+        if unsent + self.batched_bytes > self.max_held {
+            return Err(busy("max_held_bytes"));
         }
+        Ok(())
     }
 
     /// Whether all that we have sent after our request `id` is one more request.
@@ -311,9 +311,10 @@ impl Outbox {
         if stream.lines.is_empty() && !finished {
             return None;
         }
-        match out.is_empty() {
-            true => mem::swap(out, &mut stream.lines),
-            false => out.append(&mut stream.lines),
+        if out.is_empty() {
+            mem::swap(out, &mut stream.lines);
+        } else {
+            out.append(&mut stream.lines);
         }
         if stream.lines.capacity() > self.max_backlog {
             stream.lines = Vec::new();

@@ -65,11 +65,9 @@ impl Calls {
             match self.table.get(call.0).filter(|it| it.has_round()).map(|it| it.route()) {
                 None => {}
                 #[cfg(feature = "replay")]
-                Some(super::Route::Replayed { holds }) => {
-                    if *holds == 0 {
-                        self.close_replayed_round(turn, call);
-                    }
-                }
+                Some(super::Route::Replayed { holds: 0 }) => self.close_replayed_round(turn, call),
+                #[cfg(feature = "replay")]
+                Some(super::Route::Replayed { .. }) => {}
                 Some(_) => _ = self.update(call, |running, _| running.close_round(turn, call)),
             }
         }
@@ -158,11 +156,11 @@ impl Calls {
             let open =
                 running.questions.remove(running.questions.iter().position(|it| it.id == id)?);
             questions.close(wire, &open, why);
-            Some(open)
+            Some(*open)
         })?
     }
 
     fn open_questions(&self, call: CallId) -> impl Iterator<Item = &OpenQuestion> {
-        self.table.get(call.0).into_iter().flat_map(|running| &running.questions)
+        self.table.get(call.0).into_iter().flat_map(|running| &running.questions).map(Box::as_ref)
     }
 }

@@ -62,12 +62,13 @@ impl Calls {
     pub(super) fn accept(&mut self, wire: &Wire, request: &Arc<Inbound>) -> Result<(), RpcError> {
         self.admission.check_room(&wire.settings.limits)?;
         wire.outbox.check_room(request.address.stream)?;
-        let running = Running::new(request.clone());
         #[cfg(feature = "replay")]
-        let running = running.with_journal(replay::open_journal(wire, request)?);
-        let call = CallId(self.table.insert(running));
+        let journal = replay::open_journal(wire, request)?;
+        let call = CallId(self.table.insert(Running::new(request.clone())));
         self.by_request.insert(&request.address, call);
         self.admission.enqueue(call, request.weight());
+        #[cfg(feature = "replay")]
+        self.update(call, |running, _| running.journal = journal);
         Ok(())
     }
 

@@ -81,7 +81,7 @@ impl Questions {
         if let Some(timeout) = timeout {
             self.timers.set(id, wire.now.after(timeout));
         }
-        running.questions.push(OpenQuestion { id, asked, timeout, via, follow_up: None });
+        running.questions.push(OpenQuestion { id, asked, timeout, via, follow_up: None }.into());
         Ok(None)
     }
 

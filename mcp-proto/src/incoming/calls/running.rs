@@ -23,7 +23,8 @@ pub(super) struct Running {
     route: Route,
     /// The caller as of its latest retry, if that declared other capabilities.
     redeclared: Option<Box<Peer>>,
-    pub(super) questions: SmallVec<[OpenQuestion; 1]>,
+    /// Boxed, since every call is moved about and few ask.
+    pub(super) questions: SmallVec<[Box<OpenQuestion>; 1]>,
     /// Every key that its questions have had.
     keys: BTreeSet<Arc<str>>,
     /// What its earlier rounds learnt, if it has been replayed.
@@ -87,11 +88,6 @@ impl Running {
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }
-    }
-
-    #[cfg(feature = "replay")]
-    pub(super) fn with_journal(self, journal: Option<Box<crate::replay::Journal>>) -> Self {
-        Self { journal, ..self }
     }
 
     pub(super) fn route(&self) -> &Route {
@@ -257,7 +253,7 @@ impl Running {
     /// The open questions that have keys.
     pub(super) fn keyed(&self) -> impl Iterator<Item = (&Arc<str>, &OpenQuestion)> {
         self.questions.iter().filter_map(|open| match &open.via {
-            Via::Key(key) => Some((key, open)),
+            Via::Key(key) => Some((key, &**open)),
             Via::Request(_) => None,
         })
     }

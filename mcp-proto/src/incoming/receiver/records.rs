@@ -172,8 +172,10 @@ impl Records {
                         })
                     }));
                     if entry.watch.is_some() {
-                        self.refreshes
-                            .set(id, wire.now.after(entry.time_to_refresh(wire, &record)));
+                        if record.outcome().is_none() {
+                            self.refreshes
+                                .set(id, wire.now.after(entry.time_to_refresh(wire, &record)));
+                        }
                         self.events.push_back(RecordEvent::Observed(record));
                     }
                 }

@@ -27,9 +27,13 @@ impl RecordId {
 
 /// Accepts only the one spelling that we write.
 fn hex(text: &str, digits: usize) -> Option<u128> {
-    let exact =
-        text.len() == digits && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
-    u128::from_str_radix(text, 16).ok().filter(|_| exact)
+    let digit = |byte| match byte {
+        b'0'..=b'9' => Some(byte - b'0'),
+        b'a'..=b'f' => Some(byte - b'a' + 10),
+        _ => None,
+    };
+    let bytes = (text.len() == digits).then(|| text.bytes());
+    bytes?.try_fold(0, |value, byte| Some(value << 4 | u128::from(digit(byte)?)))
 }
 
 impl FromStr for RecordId {

@@ -1,6 +1,6 @@
 //! The durable state of a task or a parked call. Its layout is what stores hold.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -101,7 +101,7 @@ impl Record {
             owner: by.principal,
             protocol: by.revision,
             is_task: origin.is_none(),
-            origin: origin.map(Arc::new),
+            origin: origin.map(|origin| origin.copied().into()),
             declared: None,
             questions: SmallVec::new(),
             outcome: None,
@@ -206,9 +206,17 @@ pub(crate) enum Outcome {
 /// The request that a call parked on. Every retry must repeat it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct OriginalRequest {
-    pub(crate) method: String,
+    pub(crate) method: Cow<'static, str>,
     pub(crate) target: Option<Json>,
     pub(crate) arguments: Option<Json>,
+}
+
+impl OriginalRequest {
+    /// Its members share the buffer of a whole message, which a record must not keep alive.
+    fn copied(self) -> Self {
+        let copy = |json: Json| Json::share(json.as_str());
+        Self { target: self.target.map(copy), arguments: self.arguments.map(copy), ..self }
+    }
 }
 
 /// What a store holds is not a [`Record`].
