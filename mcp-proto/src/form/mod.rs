@@ -74,18 +74,8 @@ impl Form {
         Ok(form)
     }
 
-    /// Reads the text of an earlier form, which need not be lowered again.
-    pub(crate) fn from_text(text: Box<RawValue>) -> serde_json::Result<Self> {
-        let schema = Json::share(text.get()).parse()?;
-        Ok(Self::with_text(schema, text))
-    }
-
     fn new(lowered: JsonObject) -> Self {
         let text = to_raw_value(&lowered).expect("a `JsonObject` always serializes");
-        Self::with_text(lowered, text)
-    }
-
-    fn with_text(lowered: JsonObject, text: Box<RawValue>) -> Self {
         let (mut fields, mut required, mut is_closed) = (Map::default(), Vec::new(), false);
         for (keyword, value) in lowered {
             match (keyword.as_str(), value) {

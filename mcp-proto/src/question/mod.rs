@@ -43,12 +43,6 @@ impl Question {
         })
     }
 
-    /// As [`Self::from_request`], but cheaper, for a question that [`Self::params`] wrote.
-    pub(crate) fn from_own(method: &str, params: &Json) -> Result<Self, CallError> {
-        let elicit = (method == Elicit::NAME).then(|| Elicit::from_own(params).ok()).flatten();
-        elicit.map_or_else(|| Self::from_request(method, params), |elicit| Ok(elicit.into()))
-    }
-
     /// Has a 2025-11-25 client run it as a task, to be kept for `ttl`.
     pub fn into_task(mut self, ttl: Option<Duration>) -> Result<Self, CallError> {
         let mut params = TaskParams::new();

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TaskParams;
-use crate::{ErrorCode, Form, Json, JsonObject, RpcError, rpc::Quoted};
+use crate::{ErrorCode, Form, JsonObject, RpcError, rpc::Quoted};
 
 methods! { Elicit = "elicitation/create" -> ElicitResult; }
 notifications! { ElicitationComplete = "notifications/elicitation/complete"; }
@@ -83,12 +83,12 @@ pub enum ElicitMode {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire<F = Form> {
+struct Wire {
     #[serde(skip_serializing_if = "Option::is_none")]
     mode: Option<String>,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    requested_schema: Option<F>,
+    requested_schema: Option<Form>,
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,34 +102,19 @@ struct Wire<F = Form> {
     extra: JsonObject,
 }
 
-impl Elicit {
-    /// Reads what we wrote ourselves, so its form need not be lowered again.
-    pub(crate) fn from_own(params: &Json) -> serde_json::Result<Self> {
-        Self::from_wire(params.parse()?, Form::from_text).map_err(serde::de::Error::custom)
-    }
+impl TryFrom<Wire> for Elicit {
+    type Error = String;
 
-    fn from_wire<F>(
-        wire: Wire<F>,
-        form: fn(F) -> serde_json::Result<Form>,
-    ) -> Result<Self, String> {
+    fn try_from(wire: Wire) -> Result<Self, String> {
         let Wire { message, task, meta, extra, elicitation_id: id, .. } = wire;
         let mode = match wire.mode.as_deref() {
             None | Some("form") => {
-                let schema = wire.requested_schema.ok_or("a form needs `requestedSchema`")?;
-                ElicitMode::Form(form(schema).map_err(|error| error.to_string())?)
+                ElicitMode::Form(wire.requested_schema.ok_or("a form needs `requestedSchema`")?)
             }
             Some("url") => ElicitMode::Url { url: wire.url.ok_or("URL mode needs `url`")?, id },
             Some(mode) => return Err(format!("{} is not an elicitation mode", Quoted(mode))),
         };
         Ok(Self { message, mode, task, meta, extra, names_mode: wire.mode.is_some() })
-    }
-}
-
-impl TryFrom<Wire> for Elicit {
-    type Error = String;
-
-    fn try_from(wire: Wire) -> Result<Self, String> {
-        Self::from_wire(wire, Ok)
     }
 }
 

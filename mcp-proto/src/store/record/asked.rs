@@ -40,7 +40,7 @@ impl Asked {
     ) -> Result<T, CallError> {
         match &self.parsed {
             Some(question) => act(question),
-            None => act(&Question::from_own(&self.method, &self.params)?),
+            None => act(&Question::from_request(&self.method, &self.params)?),
         }
     }
 }
