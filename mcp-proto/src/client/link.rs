@@ -148,10 +148,13 @@ impl Out<'_> {
     pub(super) fn settle(&mut self, request: i64, result: Option<&Body>) -> Option<Purpose> {
         let link = &mut *self.link;
         let purpose = link.open.remove(&request);
-        if purpose.is_some() || link.orphans.contains(request) {
-            link.last_answered = link.last_answered.max(request);
+        if purpose.is_none() && !link.orphans.contains(request) {
+            return None;
         }
-        if let Some(cancel) = link.orphans.handle_response(request, result, link.dialect.tasks) {
+        link.last_answered = link.last_answered.max(request);
+        if purpose.is_none()
+            && let Some(cancel) = link.orphans.handle_response(request, result, link.dialect.tasks)
+        {
             self.cancel_task(&cancel);
         }
         purpose

@@ -174,7 +174,7 @@ impl ClientSession {
         let timers =
             [self.calls.poll_timeout(), self.tasks.poll_timeout(), self.questions.poll_timeout()];
         let own = crate::collections::occupied([
-            ("own calls", self.calls.is_empty() && !self.tools.is_looking_up()),
+            ("own calls", !self.calls.has_leftovers() && !self.tools.is_looking_up()),
             ("own requests", !self.awaits_any()),
             ("timers", earliest(timers).is_none()),
             ("inputs", self.questions.is_empty()),

@@ -49,7 +49,7 @@ enum Step {
 /// What the response to a step leads to.
 enum Next {
     Step(Step),
-    Ready(Peer),
+    Ready(Box<Peer>),
 }
 
 impl Negotiation {
@@ -114,7 +114,7 @@ impl Negotiation {
                 if matches!(handshake.step, Step::Initialize { .. }) {
                     wire.outbox.notify(StreamId::MAIN, Initialized::NAME, |_| {});
                 }
-                *self = Self::Ready(Link::new(server, config, handshake.request));
+                *self = Self::Ready(Link::new(*server, config, handshake.request));
             }
         }
         Ok(())
@@ -194,7 +194,10 @@ impl Handshake {
                     let info = body.get(Key::ServerInfo).or_else(|| body.json().get("serverInfo"));
                     let info = info.and_then(|info| info.parse().ok());
                     let server = Peer::new(revision, &found.capabilities, info);
-                    return Ok(Next::Ready(Peer { instructions: found.instructions, ..server }));
+                    return Ok(Next::Ready(Box::new(Peer {
+                        instructions: found.instructions,
+                        ..server
+                    })));
                 }
                 found => found.ok().map(|found| found.supported_versions),
             },
@@ -251,7 +254,7 @@ impl Handshake {
             });
         };
         let server = Peer::new(revision, &result.capabilities, Some(result.server_info));
-        Ok(Next::Ready(Peer { instructions: result.instructions, ..server }))
+        Ok(Next::Ready(Box::new(Peer { instructions: result.instructions, ..server })))
     }
 
     fn take_offer(&self, ours: Revisions, theirs: Vec<String>) -> Result<Next, CallError> {

@@ -27,11 +27,11 @@ pub(super) struct Subscriptions {
 #[derive(Debug)]
 struct Subscription {
     filter: SubscriptionFilter,
-    stage: Stage,
+    status: Status,
 }
 
 #[derive(Debug)]
-enum Stage {
+enum Status {
     /// It waits for the responses to these `resources/subscribe`, or else for an acknowledgement.
     Opening(SmallVec<[i64; 1]>),
     Open,
@@ -57,7 +57,7 @@ impl Subscriptions {
         }
         if dialect.scope == Scope::Request {
             self.by_call
-                .insert(call, Subscription { filter, stage: Stage::Opening(SmallVec::new()) });
+                .insert(call, Subscription { filter, status: Status::Opening(SmallVec::new()) });
             return Ok(());
         }
 
@@ -67,14 +67,14 @@ impl Subscriptions {
         }
         let subscribe = |uri| out.request(Purpose::Subscribe(call), &Subscribe::new(uri));
         let requests = filter.resource_subscriptions.iter().flatten().map(subscribe).collect();
-        self.by_call.insert(call, Subscription { filter, stage: Stage::Opening(requests) });
+        self.by_call.insert(call, Subscription { filter, status: Status::Opening(requests) });
         self.handle_subscribed(out, call, None);
         Ok(())
     }
 
     /// Ticks off one `resources/subscribe`. The subscription is open once none is left.
     pub(super) fn handle_subscribed(&mut self, out: &mut Out<'_>, call: CallId, id: Option<i64>) {
-        if let Some(Subscription { filter, stage: Stage::Opening(requests) }) =
+        if let Some(Subscription { filter, status: Status::Opening(requests) }) =
             self.by_call.get_mut(&call)
         {
             requests.retain(|request| Some(*request) != id);
@@ -91,10 +91,10 @@ impl Subscriptions {
         call: CallId,
         honoured: SubscriptionFilter,
     ) {
-        let Some(Subscription { stage, .. }) = self.by_call.get_mut(&call) else { return };
+        let Some(Subscription { status, .. }) = self.by_call.get_mut(&call) else { return };
         out.effects.push(Effect::Subscribed(call));
-        if let Stage::Opening(_) = stage {
-            *stage = Stage::Open;
+        if let Status::Opening(_) = status {
+            *status = Status::Open;
             return out.effects.emit(ClientEvent::Listening { call, filter: Box::new(honoured) });
         }
         // The stream had broken, and changes may have been missed meanwhile.
@@ -112,7 +112,7 @@ impl Subscriptions {
     /// Tells the subscribers of a change, which came for the subscription `request` if for any.
     pub(super) fn announce(&self, out: &mut Out<'_>, request: Option<i64>, change: &Change) {
         let is_open = |call: &CallId| {
-            matches!(self.by_call.get(call), Some(Subscription { stage: Stage::Open, .. }))
+            matches!(self.by_call.get(call), Some(Subscription { status: Status::Open, .. }))
         };
         let subscribers = self.subscribers.of(&change.into()).copied().filter(is_open);
         for call in subscribers.chain(self.listener(out.link, request)) {
@@ -131,8 +131,8 @@ impl Subscriptions {
 
     /// Unsubscribes from the resources that only `call` wanted.
     pub(super) fn end_call(&mut self, out: &mut Out<'_>, call: CallId) {
-        let Some(Subscription { filter, stage }) = self.by_call.remove(&call) else { return };
-        if let Stage::Opening(requests) = stage {
+        let Some(Subscription { filter, status }) = self.by_call.remove(&call) else { return };
+        if let Status::Opening(requests) = status {
             for request in requests {
                 out.abandon(request);
             }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use super::{
     effect::{Effect, Effects},
@@ -172,18 +173,14 @@ impl Tools {
         self.lookup.is_some()
     }
 
-    fn has_been_stale_for(&self, time: Duration, now: Now) -> bool {
-        self.fresh_until.is_some_and(|until| until.saturating_add(time) <= now.mono)
-    }
-
     /// Whether to list the tools before calling `name`, which its definition may have `refused`.
     fn needs_lookup(&self, now: Now, name: &str, refused: bool) -> bool {
         if let Some(at) = self.retry_at {
             return at <= now.mono;
         }
-        let is_new = !self.by_name.contains_key(name) && !self.unlisted.contains(&digest(name));
-        let grace = if refused || is_new { Duration::ZERO } else { GRACE };
-        !self.known || self.has_been_stale_for(grace, now)
+        let is_new = || !self.by_name.contains_key(name) && !self.unlisted.contains(&digest(name));
+        let stale_for = self.fresh_until.and_then(|until| now.mono.checked_sub(until));
+        !self.known || stale_for.is_some_and(|time| time >= GRACE || refused || is_new())
     }
 
     fn note_unlisted(&mut self, name: &str) {
@@ -210,9 +207,10 @@ fn check(tool: &Tool, request: &Request, link: &Link) -> Result<(), CallError> {
     if request.is_relayed {
         return Ok(());
     }
-    let required =
-        tool.input_schema.get("required").and_then(Value::as_array).into_iter().flatten();
-    let mut missing = required.filter_map(Value::as_str).collect::<Vec<_>>();
+    // A schema has few keywords, and finding one by its hash takes longer than looking at each.
+    let required = tool.input_schema.iter().find(|(keyword, _)| *keyword == "required");
+    let required = required.and_then(|(_, names)| names.as_array()).into_iter().flatten();
+    let mut missing = required.filter_map(Value::as_str).collect::<SmallVec<[_; 4]>>();
     if let Some(arguments) = request.params.get(Key::Arguments).filter(|_| !missing.is_empty()) {
         arguments.for_each_member(|given, _| missing.retain(|name| *name != given));
     }

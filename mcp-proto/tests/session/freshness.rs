@@ -60,3 +60,39 @@ fn a_subscription_that_was_broken_may_have_missed_a_change() {
         assert_eq!(client.session.has_changed(&list), is_again);
     }
 }
+
+#[test]
+fn a_list_for_a_cache_is_fetched_up_to_three_times_while_it_changes() {
+    for (changes, fetches) in [(0, 1), (1, 2), (3, 3)] {
+        let mut client = raw_client(LEGACY);
+        let call =
+            client.session.request(client.now, Request::new(&ListPrompts::new()).for_cache());
+        for fetch in 0..fetches {
+            let request = client.expect(ListPrompts::NAME);
+            // Each fetch has the whole timeout.
+            client.advance(Duration::from_secs(40));
+            if fetch < changes {
+                client.notify(PromptsChanged::NAME, json!({}));
+            }
+            client.reply(&request, json!({ "prompts": [] }));
+        }
+        client.expect_silence();
+        let list = client.done(call).unwrap().freshness().unwrap();
+        assert_eq!(client.session.has_changed(&list), changes == fetches);
+    }
+}
+
+#[test]
+fn a_cache_gets_no_templates_from_a_server_that_lacks_the_method() {
+    let mut client = raw_client(LEGACY);
+    let mut refused = |request: Request| {
+        let (call, sent) = client.call(request);
+        client.reply_error(&sent, -32601);
+        client.done(call)
+    };
+    let templates = Request::new(&ListResourceTemplates::new());
+    let none = refused(templates.clone().for_cache()).unwrap();
+    assert_eq!((none.json().as_str(), none.freshness()), (r#"{"resourceTemplates":[]}"#, None));
+    assert!(refused(templates).is_err());
+    assert!(refused(Request::new(&ListResources::new()).for_cache()).is_err());
+}

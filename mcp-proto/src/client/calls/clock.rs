@@ -76,7 +76,7 @@ impl Clock {
 
     pub(super) fn restart(&mut self, now: Duration, shared: &Pauses) {
         self.start = self.time(now, shared);
-        self.extend(now, shared);
+        self.deadline = self.start.saturating_add(self.timeout.min(self.overall));
     }
 
     /// Restarts the timeout, within the overall limit.

@@ -168,8 +168,8 @@ impl Calls {
     }
 
     #[cfg(feature = "testing")]
-    pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0 && self.tokens.is_empty() && !self.pauses.asking.is_held()
+    pub(super) fn has_leftovers(&self) -> bool {
+        self.len() > 0 || !self.tokens.is_empty() || self.pauses.asking.is_held()
     }
 
     fn check_clock(&mut self, now: Now, effects: &mut Effects, call: CallId) {

@@ -32,11 +32,11 @@ pub(in crate::client) struct Outgoing {
     token: Option<i64>,
     /// Whether it has been sent again after a refusal, which is tried only once.
     was_resent: bool,
-    state: State,
+    stage: Stage,
 }
 
 #[derive(Debug)]
-enum State {
+enum Stage {
     /// It waits for the handshake, or for the list of tools.
     Queued,
     /// It waits for the response to `request`.
@@ -82,8 +82,8 @@ pub(in crate::client) enum Input {
 
 impl Outgoing {
     pub(super) fn new(request: Request) -> Self {
-        let (rule, state) = (Rule::CUSTOM, State::Queued);
-        Self { request, tool: None, rule, token: None, was_resent: false, state }
+        let (rule, stage) = (Rule::CUSTOM, Stage::Queued);
+        Self { request, tool: None, rule, token: None, was_resent: false, stage }
     }
 
     /// Fails unless the server can be sent the call's method.
@@ -103,7 +103,7 @@ impl Outgoing {
     }
 
     pub(super) fn retries_at(&self) -> Option<Duration> {
-        if let State::BackingOff { until, .. } = self.state { Some(until) } else { None }
+        if let Stage::BackingOff { until, .. } = self.stage { Some(until) } else { None }
     }
 
     /// Every change of state. An error ends the call.
@@ -113,8 +113,8 @@ impl Outgoing {
         call: CallId,
         input: Input,
     ) -> Result<(), CallError> {
-        self.state = match (mem::replace(&mut self.state, State::Delegated), input) {
-            (State::Queued | State::Delegated, Input::Send(freshness)) => {
+        self.stage = match (mem::replace(&mut self.stage, Stage::Delegated), input) {
+            (Stage::Queued | Stage::Delegated, Input::Send(freshness)) => {
                 let pages = self.rule.items.map(|key| Box::new(Pages::new(key, freshness)));
                 self.send(
                     out,
@@ -123,32 +123,32 @@ impl Outgoing {
                     Backoff::default(),
                 )
             }
-            (State::Queued, Input::Delegate) => State::Delegated,
-            (State::Sent { position, .. }, Input::Response(Ok(result))) => {
+            (Stage::Queued, Input::Delegate) => Stage::Delegated,
+            (Stage::Sent { position, .. }, Input::Response(Ok(result))) => {
                 self.read_result(out, call, position, result)?
             }
-            (State::Sent { position, backoff, .. }, Input::Response(Err(error))) => match error {
+            (Stage::Sent { position, backoff, .. }, Input::Response(Err(error))) => match error {
                 CallError::Rpc(error) => self.read_refusal(out, call, position, backoff, error)?,
                 error => self.back_off(out, position, backoff, error)?,
             },
-            (State::Sent { request, position, .. }, Input::Acknowledged) => {
-                State::Sent { request, position, backoff: Backoff::default() }
+            (Stage::Sent { request, position, .. }, Input::Acknowledged) => {
+                Stage::Sent { request, position, backoff: Backoff::default() }
             }
-            (State::BackingOff { position, backoff, .. }, Input::Retry) => {
+            (Stage::BackingOff { position, backoff, .. }, Input::Retry) => {
                 self.send(out, call, position, backoff)
             }
-            (State::Answering { mut round, open }, Input::Answer(key, answer)) => {
+            (Stage::Answering { mut round, open }, Input::Answer(key, answer)) => {
                 round.answers.push((key, answer));
                 self.continue_round(out, call, round, open - 1)
             }
-            (state, _) => state,
+            (stage, _) => stage,
         };
         Ok(())
     }
 
     /// Cancels the open request of a call that has ended in `error`.
     pub(in crate::client) fn cancel(&self, out: &mut Out<'_>, error: Option<&CallError>) {
-        if let State::Sent { request, .. } = self.state {
+        if let Stage::Sent { request, .. } = self.stage {
             out.cancel(request, error, self.request.may_become_task(out.link.dialect.tasks));
         }
     }
@@ -159,7 +159,7 @@ impl Outgoing {
         call: CallId,
         position: Position,
         result: Body,
-    ) -> Result<State, CallError> {
+    ) -> Result<Stage, CallError> {
         let dialect = out.link.dialect;
         let may_be_task = self.request.may_become_task(dialect.tasks);
         // A task handle may carry stray members, so only `resultType` says what this is.
@@ -194,7 +194,7 @@ impl Outgoing {
             }
             (None, _) => out.effects.finish(call, Ok(Response::new(result.into_json()))),
         }
-        Ok(State::Delegated)
+        Ok(Stage::Delegated)
     }
 
     fn become_task(&self, out: &mut Out<'_>, call: CallId, json: Json) -> Result<(), CallError> {
@@ -216,7 +216,7 @@ impl Outgoing {
         call: CallId,
         position: &Position,
         result: &Json,
-    ) -> Result<State, CallError> {
+    ) -> Result<Stage, CallError> {
         const WHAT: &str = "an `input_required` result";
         let InputRequiredResult { input_requests, request_state, .. } =
             result.parse().map_err(|error| CallError::malformed(WHAT, error))?;
@@ -243,9 +243,9 @@ impl Outgoing {
         call: CallId,
         round: Box<Round>,
         open: usize,
-    ) -> State {
+    ) -> Stage {
         if open > 0 {
-            return State::Answering { round, open };
+            return Stage::Answering { round, open };
         }
         self.send(out, call, Position::Round(round), Backoff::default())
     }
@@ -258,7 +258,7 @@ impl Outgoing {
         position: Position,
         backoff: Backoff,
         error: RpcError,
-    ) -> Result<State, CallError> {
+    ) -> Result<Stage, CallError> {
         for elicit in error.url_elicitations() {
             if let Some(id) = elicit.elicitation_id() {
                 out.effects.push(Effect::ExpectCompletion(id.to_owned()));
@@ -293,14 +293,14 @@ impl Outgoing {
             self.was_resent = true;
             out.effects.push(Effect::Stale(List::Tools));
             out.effects.push(Effect::Start(call));
-            return Ok(State::Queued);
+            return Ok(Stage::Queued);
         }
 
         match (request.method(), request.params.text(Key::TaskId)) {
             (CancelTask::NAME, Some(task_id)) if dialect.tasks == TaskStyle::Requested => {
                 let task_id = task_id.into_owned();
                 out.effects.push(Effect::ExplainRefusal { call, task_id, refusal: error });
-                Ok(State::Delegated)
+                Ok(Stage::Delegated)
             }
             (GetTask::NAME | CancelTask::NAME, Some(task_id)) => {
                 Err(not_found(&task_id, CallError::Rpc(error)))
@@ -316,7 +316,7 @@ impl Outgoing {
         position: Position,
         mut backoff: Backoff,
         error: CallError,
-    ) -> Result<State, CallError> {
+    ) -> Result<Stage, CallError> {
         let is_harmless =
             self.rule.repeatable || self.request.repeatable || self.request.method == Listen::NAME;
         let may_repeat = is_harmless && matches!(error, CallError::Transport(_));
@@ -326,7 +326,7 @@ impl Outgoing {
         {
             self.token = None;
         }
-        Ok(State::BackingOff { until: out.wire.now.after(pause), position, backoff })
+        Ok(Stage::BackingOff { until: out.wire.now.after(pause), position, backoff })
     }
 
     fn send(
@@ -335,7 +335,7 @@ impl Outgoing {
         call: CallId,
         position: Position,
         backoff: Backoff,
-    ) -> State {
+    ) -> Stage {
         let request = wire.outbox.request(StreamId::MAIN, &self.request.method, |params, id| {
             if self.request.progress {
                 self.token.get_or_insert(id);
@@ -346,7 +346,7 @@ impl Outgoing {
             });
         });
         link.expect(request, Purpose::Call(call));
-        State::Sent { request, position, backoff }
+        Stage::Sent { request, position, backoff }
     }
 }
 
