@@ -7,7 +7,7 @@ pub use mcp_proto::Now;
 #[doc(hidden)]
 pub use self::listener::serve_http;
 pub use crate::{
-    client::connection::{connect, connect_child},
+    client::pipe::{connect, connect_child},
     host::{Endpoint, start_host},
     process::{Child, Process},
     pump::Pipe,

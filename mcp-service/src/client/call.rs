@@ -1,18 +1,17 @@
 //! A call apart from the connection that will make it, and its response once it has been made.
 
-use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use mcp_proto::{CallError, Method, Request, Response, TaskMode, types::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Client,
-    callbacks::Answerer,
+    callbacks::{Answerer, ProgressCallback},
     calling::{InFlight, Update},
 };
 use crate::future::guard;
 
-pub(super) type ProgressCallback = dyn Fn(Progress) + Send + Sync;
 type TaskCallback = dyn Fn(&Task) + Send + Sync;
 
 pub(crate) struct Call {
@@ -23,24 +22,21 @@ pub(crate) struct Call {
     pub(super) known: Option<Response>,
     /// The tool that the result is of, if the session cannot know.
     pub(super) tool: Option<Arc<Tool>>,
+    pub(super) callbacks: CallCallbacks,
+    pub(super) is_traced: bool,
+}
+
+#[derive(Default)]
+pub(super) struct CallCallbacks {
     pub(super) on_progress: Option<Arc<ProgressCallback>>,
     pub(super) on_task: Option<Box<TaskCallback>>,
     pub(super) on_question: Option<Answerer>,
-    pub(super) is_traced: bool,
 }
 
 impl Call {
     pub(crate) fn new(request: Request) -> Self {
-        Self {
-            request,
-            timeout: None,
-            known: None,
-            tool: None,
-            on_progress: None,
-            on_task: None,
-            on_question: None,
-            is_traced: false,
-        }
+        let callbacks = CallCallbacks::default();
+        Self { request, timeout: None, known: None, tool: None, callbacks, is_traced: false }
     }
 
     pub(crate) fn of<M: Method>(params: &M) -> Self {
@@ -70,82 +66,55 @@ impl Call {
 
     /// Sends the call at once. Dropping the future cancels it.
     pub(crate) fn start(self, client: Client) -> impl Future<Output = Result<Done, CallError>> {
-        let Self {
-            mut request,
-            timeout,
-            known,
-            tool,
-            on_progress,
-            on_task,
-            on_question,
-            is_traced,
-        } = self;
-        let rules = client.hub().peek(|calling| calling.tool_rules.clone());
-        if let Some(rules) = &rules
+        let Self { mut request, timeout, known, tool, callbacks, is_traced } = self;
+        if let Some(rules) = client.0.tool_rules.get()
             && request.method() == CallTool::NAME
         {
             request = rules.apply_to_call(request, timeout);
         }
-        let list_rules = rules.filter(|_| request.method() == ListTools::NAME);
-        if let Some(current) =
-            client.0.connection.callbacks.trace_context.as_ref().filter(|_| !is_traced)
+        if !is_traced
+            && let Some(current) = &client.0.connection.callbacks.trace_context
             && let Some(context) = guard("the source of trace contexts", &**current).flatten()
         {
             request = request.trace_context(context);
         }
-        let progress = on_progress.as_ref().map(Arc::downgrade);
-        let started = known
-            .ok_or_else(|| InFlight::start(client.hub(), request, progress, on_question.is_some()));
+        let lists_tools = request.method() == ListTools::NAME;
+        let on_progress = callbacks.on_progress.as_ref().map(Arc::downgrade);
+        let started = known.ok_or_else(|| {
+            InFlight::start(client.hub(), request, on_progress, callbacks.on_question.is_some())
+        });
         async move {
             let mut response = match started {
                 Ok(known) => known,
-                Err(call) => {
-                    follow(
-                        &client,
-                        call,
-                        on_progress.as_deref(),
-                        on_task.as_deref(),
-                        on_question.as_ref(),
-                    )
-                    .await?
-                }
+                Err(call) => callbacks.follow(&client, call).await?,
             };
-            if let Some(rules) = list_rules {
+            if lists_tools && let Some(rules) = client.0.tool_rules.get() {
                 response = rules.apply_to_list(response)?;
             }
-            Ok(Done { client, response, tool, on_progress, on_question })
+            Ok(Done { client, response, tool, callbacks })
         }
     }
 }
 
-async fn follow(
-    client: &Client,
-    mut call: InFlight,
-    on_progress: Option<&ProgressCallback>,
-    on_task: Option<&TaskCallback>,
-    on_question: Option<&Answerer>,
-) -> Result<Response, CallError> {
-    loop {
-        match (poll_fn(|cx| call.poll_update(cx)).await, on_progress, on_task) {
-            (Some(Update::Done(result)), ..) => return result,
-            (Some(Update::Progress(progress)), Some(callback), _) => {
-                guard("a progress callback", || callback(progress));
+impl CallCallbacks {
+    /// Gives each of the call's updates to its callback, until the call ends.
+    async fn follow(&self, client: &Client, mut call: InFlight) -> Result<Response, CallError> {
+        loop {
+            let update = call.next_update().await.ok_or(CallError::Cancelled)?;
+            match (update, &self.on_progress, &self.on_task) {
+                (Update::Done(result), ..) => return result,
+                (Update::Progress(progress), Some(callback), _) => {
+                    guard("a progress callback", || callback(progress));
+                }
+                (Update::Task(task), _, Some(callback)) => {
+                    guard("a task callback", || callback(&task));
+                }
+                (Update::Question(asked), ..) => {
+                    let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);
+                    hub.runtime.spawn(asked.answer(hub, callbacks, self.on_question.as_ref()));
+                }
+                _ => {}
             }
-            (Some(Update::Task(task)), _, Some(callback)) => {
-                guard("a task callback", || callback(&task));
-            }
-            (Some(Update::Question(input, asker, question)), ..) => {
-                let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);
-                hub.runtime.spawn(callbacks.answer(
-                    Arc::downgrade(hub),
-                    input,
-                    asker,
-                    *question,
-                    on_question,
-                ));
-            }
-            (Some(_), ..) => {}
-            (None, ..) => return Err(CallError::Cancelled),
         }
     }
 }
@@ -155,8 +124,7 @@ pub(crate) struct Done {
     pub(super) client: Client,
     pub(crate) response: Response,
     tool: Option<Arc<Tool>>,
-    pub(super) on_progress: Option<Arc<ProgressCallback>>,
-    pub(super) on_question: Option<Answerer>,
+    pub(super) callbacks: CallCallbacks,
 }
 
 impl Done {

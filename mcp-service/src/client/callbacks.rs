@@ -1,25 +1,18 @@
 //! Runs the application's callbacks, away from the connection so that none can stall it.
 
-use std::{
-    collections::HashMap,
-    future::poll_fn,
-    pin::Pin,
-    sync::{Arc, Weak},
-    task::Poll,
-};
+use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, task::Poll};
 
 use futures_channel::mpsc;
-use futures_core::Stream;
+use futures_lite::StreamExt;
 use mcp_proto::{
-    Answer, InputId, Notification, Peer, Question, RpcError, TraceContext, types::ElicitMode,
+    Answer, Notification, Peer, Question, RpcError, TraceContext,
+    types::{ElicitMode, Progress},
 };
 
-use super::calling::Calling;
 use crate::{
     BoxFuture, Error,
     error::withhold,
     future::{catch, guard},
-    hub::Hub,
     runtime::Runtime,
     sync::{Flag, Shutdown},
 };
@@ -28,6 +21,7 @@ const NOTIFICATION_BACKLOG: usize = 4096;
 
 pub(super) type Answerer =
     Arc<dyn Fn(Asker, Question) -> BoxFuture<'static, Result<Answer, Error>> + Send + Sync>;
+pub(super) type ProgressCallback = dyn Fn(Progress) + Send + Sync;
 type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -57,53 +51,16 @@ impl Callbacks {
         self.answerers.contains_key(slot)
     }
 
-    /// The future that runs a question's callback, or its call's `own`, and gives the session its answer.
-    pub(super) fn answer(
-        &self,
-        hub: Weak<Hub<Calling>>,
-        input: InputId,
-        asker: Asker,
-        question: Question,
-        own: Option<&Answerer>,
-    ) -> BoxFuture<'static, ()> {
-        let slot = match &question {
+    /// The callback that a question is for.
+    pub(super) fn answerer(&self, question: &Question) -> Option<&Answerer> {
+        let slot = match question {
             Question::Elicit(elicit) if matches!(elicit.mode, ElicitMode::Form(_)) => Slot::Form,
             Question::Elicit(_) => Slot::Url,
             Question::Sample(_) => Slot::Sample,
             Question::Roots => Slot::Roots,
             other => Slot::Other(other.method().to_owned()),
         };
-        let answerer =
-            own.or(self.answerers.get(&slot)).or(self.answerers.get(&Slot::Any)).cloned();
-        Box::pin(async move {
-            let withdrawn = asker.withdrawn.clone();
-            if withdrawn.is_set() {
-                return;
-            }
-            let mut answering = Box::pin(async move {
-                let answerer =
-                    answerer.ok_or_else(|| RpcError::method_not_found(question.method()))?;
-                answerer(asker, question).await.map_err(Error::into_rpc)
-            });
-            let mut withdrawn = std::pin::pin!(withdrawn.wait());
-            let outcome = poll_fn(|cx| {
-                // The callback is polled once after a withdrawal, so that it can see it.
-                let withdrawn = withdrawn.as_mut().poll(cx);
-                match catch(|| answering.as_mut().poll(cx)) {
-                    Ok(Poll::Pending) => withdrawn.map(|()| None),
-                    Ok(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),
-                    Err(panic) => {
-                        let message = withhold("client", "a callback panicked", &panic);
-                        Poll::Ready(Some(Err(RpcError::internal(message))))
-                    }
-                }
-            });
-            if let Some((outcome, hub)) = outcome.await.zip(hub.upgrade())
-                && let Some(error) = hub.with(|calling, now| calling.settle(now, input, outcome))
-            {
-                tracing::warn!("{error}");
-            }
-        })
+        self.answerers.get(&slot).or(self.answerers.get(&Slot::Any))
     }
 
     /// Starts the task that runs the listeners, if there are any.
@@ -111,8 +68,7 @@ impl Callbacks {
         let listeners = Some(self.listeners.clone()).filter(|listeners| !listeners.is_empty())?;
         let (sender, mut receiver) = mpsc::channel(NOTIFICATION_BACKLOG);
         runtime.spawn(Box::pin(async move {
-            while let Some(notification) = poll_fn(|cx| Pin::new(&mut receiver).poll_next(cx)).await
-            {
+            while let Some(notification) = receiver.next().await {
                 for listener in &listeners {
                     guard("a notification listener", || listener(&notification));
                 }
@@ -120,6 +76,33 @@ impl Callbacks {
         }));
         Some(sender)
     }
+}
+
+/// Runs a question's callback. Gives `None` if the question is withdrawn first.
+pub(super) async fn run(
+    answerer: Option<Answerer>,
+    asker: Asker,
+    question: Question,
+) -> Option<Result<Answer, RpcError>> {
+    let withdrawn = Some(asker.withdrawn.clone()).filter(|flag| !flag.is_set())?;
+    let mut withdrawn = pin!(withdrawn.wait());
+    let mut answering = pin!(async move {
+        let answerer = answerer.ok_or_else(|| RpcError::method_not_found(question.method()))?;
+        answerer(asker, question).await.map_err(Error::into_rpc)
+    });
+    let outcome = poll_fn(|cx| {
+        // The callback is polled once after a withdrawal, so that it can see it.
+        let withdrawn = withdrawn.as_mut().poll(cx);
+        match catch(|| answering.as_mut().poll(cx)) {
+            Ok(Poll::Pending) => withdrawn.map(|()| None),
+            Ok(Poll::Ready(outcome)) => Poll::Ready(Some(outcome)),
+            Err(panic) => {
+                let message = withhold("client", "a callback panicked", &panic);
+                Poll::Ready(Some(Err(RpcError::internal(message))))
+            }
+        }
+    });
+    outcome.await
 }
 
 /// The server that asks a callback a question.

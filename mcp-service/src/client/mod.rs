@@ -1,6 +1,10 @@
 //! A client: calls as futures, and the server's questions as callbacks.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use mcp_proto::{
     CallError, ClientSession, Json, Method, Notification, Now, Peer, Request, Response, types::*,
@@ -26,11 +30,12 @@ mod builder;
 mod call;
 mod callbacks;
 mod calling;
-pub(crate) mod connection;
+mod connection;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod output;
 mod pending;
+pub(crate) mod pipe;
 mod stream;
 mod subscription;
 mod task;
@@ -58,6 +63,7 @@ struct Handle {
     connection: connection::Owner,
     server: Arc<Peer>,
     outputs: OutputChecks,
+    tool_rules: OnceLock<ToolRules>,
 }
 
 impl Client {
@@ -104,12 +110,14 @@ impl Client {
         name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> PendingCall<TaskHandle> {
-        self.call(Call::tool(name.as_ref(), &arguments).detached(), TaskHandle::created)
+        self.call(Call::tool(name.as_ref(), &arguments).detached(), |done| {
+            Ok(TaskHandle::created(done))
+        })
     }
 
     /// A handle to a task that was started earlier, perhaps on another connection.
     pub fn attach_task(&self, task_id: impl Into<String>) -> TaskHandle {
-        TaskHandle::attached(self, task_id.into())
+        TaskHandle::new(self.clone(), task::Origin::Attached { task_id: task_id.into() })
     }
 
     /// Reads a task's state.
@@ -221,17 +229,17 @@ impl Client {
 
     /// Sends a notification of the application's own.
     pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
-        self.hub().with(|calling, _| calling.session.notify(notification))
+        self.with_session(|session, _| session.notify(notification))
     }
 
     /// Replaces the roots, and tells the server if its revision has a way to.
     pub fn set_roots(&self, roots: Vec<Root>) {
-        self.hub().with(|calling, _| calling.session.set_roots(roots));
+        self.with_session(|session, _| session.set_roots(roots));
     }
 
     /// Tells the server that [`ClientBuilder::on_roots`] would now answer differently.
     pub fn roots_changed(&self) {
-        self.hub().with(|calling, _| calling.session.roots_changed());
+        self.with_session(|session, _| session.roots_changed());
     }
 
     /// Ends every call, closes the connection for all clones, and waits for a child process to go.
@@ -244,6 +252,11 @@ impl Client {
     pub async fn closed(&self) -> CallError {
         self.finished().wait().await;
         self.closed_by().unwrap_or(CallError::Cancelled)
+    }
+
+    fn new(connection: connection::Owner, server: Arc<Peer>, strict_output: bool) -> Self {
+        let outputs = OutputChecks::new(strict_output);
+        Self(Arc::new(Handle { connection, server, outputs, tool_rules: OnceLock::new() }))
     }
 
     fn command<M: Method>(&self, params: &M) -> PendingCall<()> {
@@ -265,7 +278,7 @@ impl Client {
 
     /// Holds all further calls to `rules`, from any clone.
     pub(crate) fn restrict(&self, rules: ToolRules) {
-        self.hub().with(|calling, _| calling.tool_rules = Some(Arc::new(rules)));
+        self.0.tool_rules.get_or_init(|| rules);
     }
 
     pub(crate) fn peer(&self) -> Arc<Peer> {

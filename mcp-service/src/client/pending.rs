@@ -7,7 +7,7 @@ use mcp_proto::{
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Asker, Call, CallStream};
+use super::{Asker, Call};
 use crate::{BoxFuture, Error};
 
 /// A call that is made when awaited, and cancelled at the server if the future is then dropped.
@@ -53,7 +53,7 @@ impl<T, E> PendingCall<T, E> {
 
     /// Asks for progress. The callback should not block.
     pub fn on_progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.call.on_progress = Some(Arc::new(callback));
+        self.call.callbacks.on_progress = Some(Arc::new(callback));
         self.edit(Request::progress)
     }
 
@@ -64,7 +64,7 @@ impl<T, E> PendingCall<T, E> {
 
     /// Is told when the call becomes a task, and when that task's status changes.
     pub fn on_task(mut self, callback: impl Fn(&Task) + Send + Sync + 'static) -> Self {
-        self.call.on_task = Some(Box::new(callback));
+        self.call.callbacks.on_task = Some(Box::new(callback));
         self
     }
 
@@ -76,7 +76,7 @@ impl<T, E> PendingCall<T, E> {
         F: Fn(Asker, Question) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Answer, Error>> + Send + 'static,
     {
-        self.call.on_question =
+        self.call.callbacks.on_question =
             Some(Arc::new(move |asker, question| Box::pin(callback(asker, question))));
         self
     }
@@ -103,12 +103,6 @@ impl<T, E> PendingCall<T, E> {
     /// Sets how long a 2025-11-25 server should keep the call's task. A modern one decides alone.
     pub fn task_ttl(self, ttl: Duration) -> Self {
         self.edit(|request| request.task_ttl(ttl))
-    }
-
-    /// Makes the call as a stream: its progress and its task's status, and then its result. This
-    /// takes the place of [`Self::on_progress`] and [`Self::on_task`].
-    pub fn stream(self) -> CallStream<T, E> {
-        CallStream::new(self)
     }
 
     fn edit(mut self, edit: impl FnOnce(Request) -> Request) -> Self {

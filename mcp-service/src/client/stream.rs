@@ -40,18 +40,20 @@ enum Report {
     Task(Box<Task>),
 }
 
-impl<T, E> CallStream<T, E> {
-    pub(super) fn new(call: PendingCall<T, E>) -> Self {
+impl<T, E> PendingCall<T, E> {
+    /// Makes the call as a stream: its progress and its task's status, and then its result. This
+    /// takes the place of [`Self::on_progress`] and [`Self::on_task`].
+    pub fn stream(self) -> CallStream<T, E> {
         let reports = Arc::new(Updates::new());
         let (progress, tasks) = (reports.clone(), reports.clone());
-        let call = call
-            .on_progress(move |report| {
-                progress.push(Report::Progress(Box::new(report)), |_, _| false)
-            })
+        let call = self
+            .on_progress(move |it| progress.push(Report::Progress(Box::new(it)), |_, _| false))
             .on_task(move |task| tasks.push(Report::Task(Box::new(task.clone())), |_, _| false));
-        Self { reports, call: Some(call.into_future()), result: None }
+        CallStream { reports, call: Some(call.into_future()), result: None }
     }
+}
 
+impl<T, E> CallStream<T, E> {
     /// The next item.
     pub async fn next(&mut self) -> Option<CallEvent<T, E>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await

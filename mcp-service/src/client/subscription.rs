@@ -34,7 +34,7 @@ impl Subscription {
         let mut call =
             InFlight::start(client.hub(), Request::new(&Listen::new(filter)), None, false);
         loop {
-            match poll_fn(|cx| call.poll_update(cx)).await {
+            match call.next_update().await {
                 Some(Update::Listening(filter)) => {
                     return Ok(Self { call, filter: *filter, _client: client.clone() });
                 }

@@ -7,8 +7,8 @@ use mcp_proto::{
 
 use super::{
     Client, PendingCall,
-    call::{Call, Done, ProgressCallback},
-    callbacks::Answerer,
+    call::{Call, Done},
+    callbacks::{Answerer, ProgressCallback},
 };
 
 /// A tool call that runs as a task. Dropping the handle leaves the task running.
@@ -23,7 +23,7 @@ use super::{
 #[derive(Clone)]
 pub struct TaskHandle {
     client: Client,
-    state: State,
+    origin: Origin,
     tool: Option<Arc<Tool>>,
     /// A 2025-11-25 task's progress goes on coming for as long as this is held.
     _on_progress: Option<Arc<ProgressCallback>>,
@@ -31,42 +31,27 @@ pub struct TaskHandle {
 }
 
 #[derive(Clone)]
-enum State {
-    Started { task_id: String, created: Option<Box<Task>> },
+pub(super) enum Origin {
+    Created(Box<Task>),
+    Attached { task_id: String },
     AnsweredDirectly(Response),
 }
 
 impl TaskHandle {
-    pub(crate) fn created(
-        Done { client, response, on_progress, on_question, .. }: Done,
-    ) -> Result<Self, CallError> {
+    pub(crate) fn created(Done { client, response, callbacks, .. }: Done) -> Self {
         let Some(task) = response.task() else {
-            return Ok(Self {
-                client,
-                state: State::AnsweredDirectly(response),
-                tool: None,
-                _on_progress: None,
-                on_question: None,
-            });
+            return Self::new(client, Origin::AnsweredDirectly(response));
         };
-        let task_id = task.task_id.clone();
-        Ok(Self {
-            client,
-            state: State::Started { task_id, created: Some(Box::new(task.clone())) },
+        Self {
             tool: response.tool().cloned(),
-            _on_progress: on_progress,
-            on_question,
-        })
+            _on_progress: callbacks.on_progress,
+            on_question: callbacks.on_question,
+            ..Self::new(client, Origin::Created(Box::new(task.clone())))
+        }
     }
 
-    pub(super) fn attached(client: &Client, task_id: String) -> Self {
-        Self {
-            client: client.clone(),
-            state: State::Started { task_id, created: None },
-            tool: None,
-            _on_progress: None,
-            on_question: None,
-        }
+    pub(super) fn new(client: Client, origin: Origin) -> Self {
+        Self { client, origin, tool: None, _on_progress: None, on_question: None }
     }
 
     /// Says which tool an attached task runs, so that its result can be held to the output schema.
@@ -77,21 +62,19 @@ impl TaskHandle {
 
     /// The task's id, or `None` if a modern server answered directly and there is no task.
     pub fn id(&self) -> Option<&str> {
-        match &self.state {
-            State::Started { task_id, .. } => Some(task_id),
-            State::AnsweredDirectly(_) => None,
+        match &self.origin {
+            Origin::Created(task) => Some(&task.task_id),
+            Origin::Attached { task_id } => Some(task_id),
+            Origin::AnsweredDirectly(_) => None,
         }
     }
 
     /// The task as the server announced it, if this handle saw that.
     pub fn task(&self) -> Option<&Task> {
-        match &self.state {
-            State::Started { created, .. } => created.as_deref(),
-            State::AnsweredDirectly(_) => None,
-        }
+        if let Origin::Created(task) = &self.origin { Some(task) } else { None }
     }
 
-    /// Whether the call was over when the handle was made. [`Client::get_task`] has later news.
+    /// Whether the call was over when the handle was made. [`Client::get_task`] has its latest state.
     pub fn was_finished(&self) -> bool {
         self.id().is_none() || self.task().is_some_and(|task| task.status.is_final())
     }
@@ -113,8 +96,8 @@ impl TaskHandle {
     pub(crate) fn result_call(&self) -> Call {
         let mut call = Call::of(&GetTaskResult::new(self.id().unwrap_or_default()));
         call.tool.clone_from(&self.tool);
-        call.on_question.clone_from(&self.on_question);
-        if let State::AnsweredDirectly(response) = &self.state {
+        call.callbacks.on_question.clone_from(&self.on_question);
+        if let Origin::AnsweredDirectly(response) = &self.origin {
             call.known = Some(response.clone());
         }
         call

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Once, time::Duration};
 use mcp_proto::{CallError, Json, Request, Response};
 use serde::Deserialize;
 
-/// The `config` feature supplies it.
+/// Which tools a configuration file allows. The `config` feature implements it.
 pub(crate) trait ToolFilter: Send + Sync {
     /// Whether the tool may be listed and called.
     fn allows(&self, tool: &str) -> bool;
@@ -14,7 +14,7 @@ pub(crate) trait ToolFilter: Send + Sync {
     fn note_tools(&self, tools: &[String]);
 }
 
-/// They work on JSON, so that raw and relayed calls are held to them like typed ones.
+/// The rules work on JSON, so that raw and relayed calls are held to them like typed ones.
 pub(crate) struct ToolRules {
     filter: Option<Box<dyn ToolFilter>>,
     timeout: Option<Duration>,
@@ -41,7 +41,10 @@ impl ToolRules {
     }
 
     pub(super) fn apply_to_list(&self, response: Response) -> Result<Response, CallError> {
-        let Some(filter) = &self.filter else { return Ok(response) };
+        // A list without a freshness stands in for one that the server does not have.
+        let (Some(filter), Some(_)) = (&self.filter, response.freshness()) else {
+            return Ok(response);
+        };
         let filtered = || {
             let mut members = response.json().parse::<BTreeMap<String, Json>>()?;
             if let Some(list) = members.get_mut("tools") {

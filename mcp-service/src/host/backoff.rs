@@ -13,8 +13,8 @@ impl Backoff {
         Self(FIRST_PAUSE)
     }
 
-    /// Only what has lasted starts the pauses afresh, or a server that crashes once it has
-    /// connected would be restarted ten times a second.
+    /// Starts the pauses afresh if a connection lasted long. If any connection did that, a server
+    /// that crashes just after connecting would be restarted ten times a second.
     pub(super) fn lasted(&mut self, time: Duration) {
         if time >= LONGEST_PAUSE {
             *self = Self::new();

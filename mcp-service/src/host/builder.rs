@@ -1,4 +1,4 @@
-use std::{fmt, process::Command, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, Notification,
@@ -7,19 +7,13 @@ use mcp_proto::{
 
 use super::{
     Handle, Host,
-    catalog::Catalog,
-    fleet::{Fleet, prefixes},
+    fleet::Fleet,
     member::{Link, Member},
+    source::{Connect, Endpoint, Source},
     supervisor::Supervisor,
 };
-use crate::{
-    BoxFuture, Client, ClientBuilder,
-    client::{ToolFilter, ToolRules},
-    runtime::Runtime,
-};
+use crate::{Client, ClientBuilder, runtime::Runtime};
 
-pub(super) type Connect =
-    Arc<dyn Fn(ClientBuilder) -> BoxFuture<'static, Result<Client, CallError>> + Send + Sync>;
 type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 
 /// Builds a [`Host`]. A runtime crate's `start_host` starts it.
@@ -34,38 +28,6 @@ pub struct HostBuilder {
     prefixes_names: bool,
     reconnects: bool,
     patience: Duration,
-}
-
-#[derive(Clone)]
-#[cfg_attr(not(feature = "config"), expect(dead_code))]
-pub(super) enum Source {
-    Code(Connect),
-    Configured(Arc<dyn Fn() -> Result<Configured, CallError> + Send + Sync>),
-    Disabled,
-}
-
-/// What a configuration file says of a server.
-pub(super) struct Configured {
-    pub(super) endpoint: Endpoint,
-    pub(super) filter: Option<Box<dyn ToolFilter>>,
-    pub(super) timeout: Option<Duration>,
-}
-
-impl Configured {
-    async fn connect<Fut: Future<Output = Result<Client, CallError>>>(
-        self,
-        mut builder: ClientBuilder,
-        connect: impl FnOnce(ClientBuilder, Endpoint) -> Fut,
-    ) -> Result<Client, CallError> {
-        let mut timeout = self.timeout.filter(|_| !builder.has_timeout());
-        // A short one is only for tool calls, since it would cut off a server that is slow to start.
-        if let Some(longer) = timeout.take_if(|timeout| *timeout >= builder.call_timeout()) {
-            builder = builder.timeout(longer);
-        }
-        let client = connect(builder, self.endpoint).await?;
-        client.restrict(ToolRules::new(self.filter, timeout));
-        Ok(client)
-    }
 }
 
 impl HostBuilder {
@@ -131,32 +93,12 @@ impl HostBuilder {
         self
     }
 
-    fn fleet(&self, runtime: Arc<dyn Runtime>) -> Fleet {
-        let since = runtime.now().mono;
+    fn members(&self, since: Duration) -> Vec<Member> {
         let member = |(name, source): &(Arc<str>, Source)| match source {
             Source::Disabled => Member::new(name.clone(), Link::Disabled),
             _ => Member::new(name.clone(), Link::Connecting { since }),
         };
-        let mut members = self.servers.iter().map(member).collect::<Vec<_>>();
-        let names = self.servers.iter().map(|(name, _)| name);
-        let by_prefix = prefixes(&Vec::from_iter(
-            names.clone().filter(|_| self.prefixes_names).map(|name| &**name),
-        ));
-        for (prefix, index) in &by_prefix {
-            members[*index].prefix = Some(prefix.clone());
-        }
-        Fleet {
-            by_name: names.cloned().zip(0..).collect(),
-            by_prefix,
-            catalogs: std::array::from_fn(|_| Catalog::new(members.len()).into()),
-            fetched: Default::default(),
-            members,
-            settings: Default::default(),
-            shutdown: Default::default(),
-            runtime,
-            patience: self.patience,
-            call_timeout: self.client.call_timeout(),
-        }
+        self.servers.iter().map(member).collect()
     }
 
     fn client_for(&self, name: &Arc<str>, fleet: &Fleet) -> ClientBuilder {
@@ -181,7 +123,12 @@ where
     F: Fn(ClientBuilder, Endpoint) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
 {
-    let fleet = Arc::new(builder.fleet(runtime));
+    let members = builder.members(runtime.now().mono);
+    let mut fleet = Fleet::new(members, runtime, builder.patience, builder.client.call_timeout());
+    if builder.prefixes_names {
+        fleet.prefix_names();
+    }
+    let fleet = Arc::new(fleet);
     for (index, (name, source)) in builder.servers.iter().enumerate() {
         let connect: Connect = match (source.clone(), connect.clone()) {
             (Source::Code(connect), _) => connect,
@@ -202,33 +149,6 @@ where
         fleet.runtime.spawn(Box::pin(supervisor.run()));
     }
     Host(Arc::new(Handle(fleet)))
-}
-
-/// Where a configured server is.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Endpoint {
-    /// In a child process.
-    Child(Box<Command>),
-    /// At a URL.
-    #[cfg(feature = "http")]
-    Http(Box<crate::HttpTarget>),
-}
-
-impl Endpoint {
-    /// The error of a program that lacks the feature to reach it.
-    #[doc(hidden)]
-    pub fn unreachable(&self) -> CallError {
-        match self {
-            Self::Child(_) => CallError::InvalidRequest(
-                "a server with a command needs the feature `process`".into(),
-            ),
-            #[cfg(feature = "http")]
-            Self::Http(_) => CallError::InvalidRequest(
-                "a server at a URL needs the feature `http-client`".into(),
-            ),
-        }
-    }
 }
 
 fn forward_log(server: &str, notification: &Notification) {

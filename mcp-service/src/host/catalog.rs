@@ -4,14 +4,12 @@ use std::{
     any::Any,
     collections::{BTreeSet, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
-use mcp_proto::UriTemplate;
+use mcp_proto::{Freshness, UriTemplate};
 
-use super::{
-    HostError,
-    fetch::{Fetch, Stamp},
-};
+use super::{HostError, member::Member};
 
 const MAX_TEMPLATES: usize = 256;
 const MAX_TEMPLATE_LEN: usize = 512;
@@ -29,7 +27,8 @@ pub(super) struct Catalog {
 pub(super) struct List {
     pub(super) entries: Arc<[Entry]>,
     pub(super) stamp: Option<Stamp>,
-    pub(super) fetch: Option<Fetch>,
+    /// When the fetch that is under way began, and until when it is waited for.
+    pub(super) fetching: Option<(Duration, Duration)>,
     /// How many fetches have ended.
     pub(super) fetched: u64,
     /// Why the last did not succeed.
@@ -42,6 +41,34 @@ impl List {
     pub(super) fn has_refused(&self) -> bool {
         matches!(self.error, Some(HostError::Call { .. }))
     }
+}
+
+/// Where a list came from, and when.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    pub(super) connection: u64,
+    /// `None` if the server has no such list.
+    pub(super) freshness: Option<Freshness>,
+}
+
+impl Stamp {
+    pub(super) fn holds(&self, member: &Member, unless: Unless) -> bool {
+        let current = member.current().filter(|current| current.number == self.connection);
+        current.is_some_and(|current| {
+            current.client.with_session(|session, now| match (&self.freshness, unless) {
+                (None, _) => true,
+                (Some(list), Unless::Fresh) => session.is_fresh(now, list),
+                (Some(list), Unless::Unchanged) => !session.has_changed(list),
+            })
+        })
+    }
+}
+
+/// A list is fetched again unless it is still fresh, or unless it has only expired.
+#[derive(Clone, Copy)]
+pub(super) enum Unless {
+    Fresh,
+    Unchanged,
 }
 
 pub(super) struct Entry {
@@ -89,7 +116,7 @@ impl Catalog {
             self.unlisted.remove(&server);
         }
         let list = &mut self.lists[server];
-        (list.fetch, list.fetched, list.is_slow) = (None, list.fetched + 1, is_slow);
+        (list.fetching, list.fetched, list.is_slow) = (None, list.fetched + 1, is_slow);
         let (entries, stamp) = match outcome {
             Ok(listed) => listed,
             Err(error) => return (list.stamp, list.error) = (None, Some(error)),

@@ -2,19 +2,15 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use mcp_proto::{CallError, ErrorCode, Freshness, Method, types::*};
+use mcp_proto::{CallError, Freshness, Method, Request, types::*};
 
 use super::{
     HostError, ItemKind,
-    catalog::Entry,
-    fleet::Fleet,
-    member::{Connection, Member},
-    route::Wait,
+    catalog::{Entry, Stamp, Unless},
+    fleet::{Fleet, Wait},
+    member::Connection,
 };
 use crate::{Client, client::Call};
-
-/// How often a list is fetched in a row, if it keeps changing meanwhile.
-const MAX_FETCHES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(super) struct Fetch {
@@ -24,13 +20,6 @@ pub(super) struct Fetch {
     /// Nobody waits for it beyond this.
     pub(super) deadline: Duration,
     number: u64,
-}
-
-/// Which lists are worth fetching again.
-#[derive(Clone, Copy)]
-pub(super) enum Unless {
-    Fresh,
-    Unchanged,
 }
 
 impl Fetch {
@@ -50,41 +39,17 @@ impl Fetch {
         let since = member.connecting_since().unwrap_or(began);
         let mut catalog = fleet.catalog(kind);
         let list = &mut catalog.lists[server];
-        if list.fetch.is_some() {
-            return list.fetch;
-        }
+        let is_new = list.fetching.is_none();
         // A slow server is waited for once, and then no more until it has answered in time.
         let deadline = if list.is_slow { began } else { since.saturating_add(fleet.patience) };
-        let fetch =
-            *list.fetch.insert(Self { kind, server, began, deadline, number: list.fetched });
+        let (began, deadline) = *list.fetching.get_or_insert((began, deadline));
+        let fetch = Self { kind, server, began, deadline, number: list.fetched };
         drop(catalog);
 
-        fleet.runtime.spawn(Box::pin(fetch.run(fleet.clone())));
+        if is_new {
+            fleet.runtime.spawn(Box::pin(fetch.run(fleet.clone())));
+        }
         Some(fetch)
-    }
-
-    /// For a caller that wants this one server's list, and so is not bound by the host's patience.
-    pub(super) async fn alone(
-        fleet: &Arc<Fleet>,
-        kind: ItemKind,
-        server: usize,
-        unless: Unless,
-        wait: Wait,
-    ) -> Result<(), HostError> {
-        let Some(fetch) = Self::start(fleet, kind, server, unless) else { return Ok(()) };
-        Self::wait_for(&[Self { deadline: wait.deadline, ..fetch }], fleet).await;
-        match fetch.has_ended(fleet) {
-            true => fetch.failure(fleet).map_or(Ok(()), Err),
-            false => Err(fleet.members[server].unavailable(CallError::Timeout(wait.timeout))),
-        }
-    }
-
-    /// Waits for each of `fetches` to end, or to pass its deadline.
-    pub(super) async fn wait_for(fetches: &[Self], fleet: &Fleet) {
-        for fetch in fetches.iter().filter(|fetch| fetch.deadline > fleet.now()) {
-            let ended = fleet.fetched.until(|| fetch.has_ended(fleet).then_some(()));
-            fleet.until(fetch.deadline, ended).await;
-        }
     }
 
     /// Why there is no list to use, if there is none. While a fetch is late, a list that has only
@@ -103,7 +68,13 @@ impl Fetch {
         let member = &fleet.members[self.server];
         let connection = member.connection().await.map_err(|error| member.unavailable(error));
         let asked = fleet.now();
-        let outcome = async { download(member, connection?, self.kind).await }.await;
+        let download = async {
+            let Connection { client, number } = connection?;
+            let listed = list(&client, self.kind).await;
+            let (entries, freshness) = listed.map_err(|error| member.failed(error))?;
+            Ok((entries, Stamp { connection: number, freshness }))
+        };
+        let outcome = download.await;
         let is_slow = fleet.now().saturating_sub(asked) > fleet.patience
             || matches!(outcome, Err(HostError::Call { error: CallError::Timeout(_), .. }));
         fleet.catalog(self.kind).store(self.server, outcome, is_slow);
@@ -115,50 +86,27 @@ impl Fetch {
     }
 }
 
-/// Where a list came from, and when.
-#[derive(Clone, Copy)]
-pub(super) struct Stamp {
-    connection: u64,
-    /// `None` if the server has no such list.
-    freshness: Option<Freshness>,
-}
-
-impl Stamp {
-    fn holds(&self, member: &Member, unless: Unless) -> bool {
-        let current = member.current().filter(|current| current.number == self.connection);
-        current.is_some_and(|current| {
-            current.client.with_session(|session, now| match (&self.freshness, unless) {
-                (None, _) => true,
-                (Some(list), Unless::Fresh) => session.is_fresh(now, list),
-                (Some(list), Unless::Unchanged) => !session.has_changed(list),
-            })
-        })
-    }
-}
-
-async fn download(
-    member: &Member,
-    connection: Connection,
+/// For a caller that wants this one server's list, and so is not bound by the host's patience.
+pub(super) async fn alone(
+    fleet: &Arc<Fleet>,
     kind: ItemKind,
-) -> Result<(Vec<Entry>, Stamp), HostError> {
-    let mut fetches = 1..;
-    loop {
-        let (entries, freshness) = match list(&connection.client, kind).await {
-            Ok(listed) => listed,
-            Err(CallError::MissingCapability(_)) => (Vec::new(), None),
-            // Templates have no capability of their own, and many servers lack the method.
-            Err(CallError::Rpc(error))
-                if kind == ItemKind::ResourceTemplate
-                    && error.code == ErrorCode::METHOD_NOT_FOUND =>
-            {
-                (Vec::new(), None)
-            }
-            Err(error) => return Err(member.failed(error)),
-        };
-        let stamp = Stamp { connection: connection.number, freshness };
-        if stamp.holds(member, Unless::Unchanged) || fetches.next() == Some(MAX_FETCHES) {
-            return Ok((entries, stamp));
-        }
+    server: usize,
+    unless: Unless,
+    wait: Wait,
+) -> Result<(), HostError> {
+    let Some(fetch) = Fetch::start(fleet, kind, server, unless) else { return Ok(()) };
+    wait_for(&[Fetch { deadline: wait.deadline, ..fetch }], fleet).await;
+    if !fetch.has_ended(fleet) {
+        return Err(fleet.members[server].unavailable(CallError::Timeout(wait.timeout)));
+    }
+    fetch.failure(fleet).map_or(Ok(()), Err)
+}
+
+/// Waits for each of `fetches` to end, or to pass its deadline.
+pub(super) async fn wait_for(fetches: &[Fetch], fleet: &Fleet) {
+    for fetch in fetches.iter().filter(|fetch| fetch.deadline > fleet.now()) {
+        let ended = fleet.fetched.until(|| fetch.has_ended(fleet).then_some(()));
+        fleet.until(fetch.deadline, ended).await;
     }
 }
 
@@ -186,7 +134,7 @@ async fn list_of<M: Method + Default, T: Any + Send + Sync>(
     items: fn(M::Result) -> Vec<T>,
     key: fn(&T) -> &String,
 ) -> Listed {
-    let done = Call::list::<M>().start(client.clone()).await?;
+    let done = Call::new(Request::new(&M::default()).for_cache()).start(client.clone()).await?;
     let entry = |item| Entry::new(key(&item).clone(), item);
     Ok((items(done.parse()?).into_iter().map(entry).collect(), done.response.freshness()))
 }

@@ -38,7 +38,7 @@ pub(super) struct Member {
     pub(super) prefix: Option<String>,
     link: Mutex<Link>,
     /// Whether a call has failed in a way that suggests that the server has gone.
-    is_doubted: AtomicBool,
+    is_suspect: AtomicBool,
     changed: Condition,
 }
 
@@ -60,8 +60,8 @@ pub(super) struct Connection {
 
 impl Member {
     pub(super) fn new(name: Arc<str>, link: Link) -> Self {
-        let (is_doubted, changed) = Default::default();
-        Self { name, prefix: None, link: Mutex::new(link), is_doubted, changed }
+        let (is_suspect, changed) = Default::default();
+        Self { name, prefix: None, link: Mutex::new(link), is_suspect, changed }
     }
 
     pub(super) fn state(&self) -> ServerState {
@@ -109,7 +109,7 @@ impl Member {
     pub(super) fn set(&self, link: Link) {
         // Dropping the last handle to a client closes it, which is not to be done under this lock.
         let _before = std::mem::replace(&mut *lock(&self.link), link);
-        self.is_doubted.store(false, Ordering::Relaxed);
+        self.is_suspect.store(false, Ordering::Relaxed);
         self.changed.notify_all();
     }
 
@@ -125,13 +125,13 @@ impl Member {
 
     pub(super) fn note(&self, error: &CallError) {
         if error.suggests_loss() {
-            self.is_doubted.store(true, Ordering::Relaxed);
+            self.is_suspect.store(true, Ordering::Relaxed);
             self.changed.notify_all();
         }
     }
 
-    pub(super) async fn doubted(&self) {
-        self.changed.until(|| self.is_doubted.swap(false, Ordering::Relaxed).then_some(())).await;
+    pub(super) async fn suspected(&self) {
+        self.changed.until(|| self.is_suspect.swap(false, Ordering::Relaxed).then_some(())).await;
     }
 
     fn link(&self) -> Link {

@@ -6,17 +6,13 @@ use mcp_proto::{Capability, types::*};
 use serde::Serialize;
 
 pub use self::{
-    builder::{Endpoint, HostBuilder, start_host},
+    builder::{HostBuilder, start_host},
     error::{HostError, ItemKind},
-    listing::{Hosted, Listing},
     member::ServerState,
-    server::{HostedServer, HostedTask, ServerKey},
-    subscription::HostedSubscription,
+    server::{Hosted, HostedServer, HostedSubscription, HostedTask, Listing, ServerKey},
+    source::Endpoint,
 };
-use self::{
-    fleet::Fleet,
-    route::{Route, Wait},
-};
+use self::{fleet::Fleet, server::Route};
 use crate::{ClientBuilder, PendingCall, client::Call, sync::lock};
 
 mod backoff;
@@ -27,12 +23,11 @@ pub(crate) mod config;
 mod error;
 mod fetch;
 mod fleet;
-mod listing;
+mod keeper;
 mod member;
-mod route;
 mod search;
 mod server;
-mod subscription;
+mod source;
 mod supervisor;
 
 /// Connections to many servers, each in its own era, behind one set of callbacks.
@@ -189,7 +184,9 @@ impl Host {
     /// Replaces the roots, for the servers that are connected and for those that connect later.
     pub fn set_roots(&self, roots: Vec<Root>) {
         let mut settings = lock(&self.fleet().settings);
-        self.fleet().clients().for_each(|(_, client)| client.set_roots(roots.clone()));
+        for (_, client) in self.fleet().clients() {
+            client.set_roots(roots.clone());
+        }
         settings.roots = Some(roots.into());
     }
 
@@ -225,7 +222,7 @@ impl Host {
     }
 
     async fn find(&self, kind: ItemKind, name: &str) -> Result<HostedServer, HostError> {
-        self.route(kind, name).0.resolve(self, Wait::new(self.fleet(), None)).await
+        self.route(kind, name).0.resolve(self, self.fleet().wait(None)).await
     }
 
     fn route(&self, kind: ItemKind, name: &str) -> (Route, String) {

@@ -6,9 +6,9 @@ use futures_lite::future::or;
 
 use super::{
     HostError, ItemKind,
-    fetch::{Fetch, Unless},
-    fleet::Fleet,
-    route::Wait,
+    catalog::Unless,
+    fetch::{self, Fetch},
+    fleet::{Fleet, Wait},
 };
 
 /// How long a connected server gets for its list, once another is known to have a name. Without
@@ -28,7 +28,7 @@ impl Search<'_> {
         // Many servers' lists expire at once, and a listing for each call would double the traffic.
         let unless =
             if self.listers().contains(&server) { Unless::Unchanged } else { Unless::Fresh };
-        let failure = Fetch::alone(self.fleet, self.kind, server, unless, self.wait).await.err();
+        let failure = fetch::alone(self.fleet, self.kind, server, unless, self.wait).await.err();
         let is_listed = self.listers().contains(&server);
         failure.filter(|_| !is_listed).map_or(Ok(is_listed), Err)
     }
@@ -84,11 +84,10 @@ impl Search<'_> {
         let mut rivals = Vec::new();
         for kind in self.kinds() {
             let catalog = self.fleet.catalog(kind);
-            let suspects: Vec<_> = match by_template {
-                true => {
-                    self.fleet.everyone().filter(|at| !catalog.lists[*at].has_refused()).collect()
-                }
-                false => catalog.unlisted.iter().copied().collect(),
+            let suspects: Vec<_> = if by_template {
+                self.fleet.everyone().filter(|at| !catalog.lists[*at].has_refused()).collect()
+            } else {
+                catalog.unlisted.iter().copied().collect()
             };
             drop(catalog);
             let connected =
@@ -112,7 +111,7 @@ impl Search<'_> {
         for fetch in &mut fetches {
             fetch.deadline = fetch.deadline.min(self.wait.deadline);
         }
-        Fetch::wait_for(&fetches, self.fleet).await;
+        fetch::wait_for(&fetches, self.fleet).await;
     }
 
     fn kinds(&self) -> impl Iterator<Item = ItemKind> {

@@ -7,10 +7,10 @@ use mcp_proto::{CallError, Capability, Request, types::*};
 
 use super::{
     backoff::Backoff,
-    builder::Connect,
     fleet::Fleet,
+    keeper::{Event, Keeper},
     member::{Connection, Link, Member},
-    subscription::{Heard, Keeper},
+    source::Connect,
 };
 use crate::{
     Client, ClientBuilder,
@@ -50,14 +50,15 @@ impl Supervisor {
             let is_final = !self.reconnects
                 || matches!(error, CallError::InvalidRequest(_) | CallError::SignInFailed(_));
             // Calls wait for a server that will be back soon, but not for one that keeps crashing.
-            member.set(match had_connected && !is_final && backoff.is_short() {
-                true => Link::Connecting { since: self.fleet.now() },
-                false => Link::Failed { error, is_final },
-            });
-            match is_final {
-                true => pending().await,
-                false => backoff.pause(&*self.fleet.runtime).await,
+            if had_connected && !is_final && backoff.is_short() {
+                member.set(Link::Connecting { since: self.fleet.now() });
+            } else {
+                member.set(Link::Failed { error, is_final });
             }
+            if is_final {
+                return pending().await;
+            }
+            backoff.pause(&*self.fleet.runtime).await;
         }
     }
 
@@ -87,16 +88,17 @@ impl Supervisor {
 
     /// Returns why the connection is of no more use. Calls that are under way on it may go on.
     async fn watch(&self, client: &Client) -> CallError {
-        or(client.closed(), or(self.check_doubts(client), self.hear_of_changes(client))).await
+        or(client.closed(), or(self.ping_when_suspect(client), self.listen_for_changes(client)))
+            .await
     }
 
-    /// Over HTTP there is no connection to end with the server, so a suspect one is asked.
-    async fn check_doubts(&self, client: &Client) -> CallError {
+    /// Over HTTP no connection closes when the server goes, so a failed call prompts a ping.
+    async fn ping_when_suspect(&self, client: &Client) -> CallError {
         if !(self.reconnects && client.is_over_http()) {
             return pending().await;
         }
         loop {
-            self.member().doubted().await;
+            self.member().suspected().await;
             let answer = match client.ping().await {
                 Err(CallError::NotInRevision { .. }) => {
                     client.request(&Discover::new()).await.map(drop)
@@ -110,19 +112,19 @@ impl Supervisor {
     }
 
     /// The session makes its lists stale by itself, once the server tells it of changes.
-    async fn hear_of_changes(&self, client: &Client) -> CallError {
+    async fn listen_for_changes(&self, client: &Client) -> CallError {
         use Capability::*;
         let announces = |capability| client.server().capabilities.has(capability);
         if [ToolsListChanged, PromptsListChanged, ResourcesListChanged].into_iter().any(announces) {
             let filter = SubscriptionFilter::lists();
             let first = client.subscribe(filter.clone()).await;
             let keeper = Keeper { fleet: &self.fleet, member: self.member(), filter: &filter };
-            let on_news = |heard| {
-                if let Heard::Restored = heard {
+            let on_event = |event| {
+                if let Event::Restored = event {
                     client.with_session(|session, _| session.forget_lists());
                 }
             };
-            let error = keeper.keep(client, Some(first), on_news).await;
+            let error = keeper.keep(client, Some(first), on_event).await;
             tracing::warn!(server = &*self.member().name, "changes will not be heard of: {error}");
         }
         pending().await

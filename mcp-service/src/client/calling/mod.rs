@@ -1,24 +1,23 @@
 //! A client's session: sorts its events into each call's mailbox, and starts callbacks.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     sync::{Arc, Weak},
-    task::{Context, Poll, Waker},
+    task::Waker,
 };
 
 use futures_channel::mpsc;
 use mcp_proto::{
-    Answer, CallError, CallId, Change, ClientEvent, ClientSession, InputId, Notification, Now,
-    Peer, Question, Request, Response, RpcError, Session,
-    types::{Progress, SubscriptionFilter, Task},
+    CallError, CallId, ClientEvent, ClientSession, InputId, Notification, Now, Peer, Question,
+    Response, Session,
+    types::{Progress, Task},
 };
 
-use super::{
-    call::ProgressCallback,
-    callbacks::{Asker, Callbacks},
-    connection::Signals,
-    tool_rules::ToolRules,
-};
+#[cfg(feature = "http")]
+pub(super) use self::exchanges::Exchanges;
+use self::mailbox::Mailbox;
+pub(super) use self::mailbox::{InFlight, Update};
+use super::callbacks::{self, Answerer, Asker, Callbacks, ProgressCallback};
 use crate::{
     BoxFuture,
     future::guard,
@@ -26,14 +25,15 @@ use crate::{
     sync::{Flag, IdMap},
 };
 
-/// How many updates wait for a caller that is not looking, before the oldest is dropped.
-const MAILBOX_SIZE: usize = 1024;
+#[cfg(feature = "http")]
+mod exchanges;
+mod mailbox;
 
 pub(crate) struct Calling {
-    pub(crate) session: ClientSession,
+    pub(super) session: ClientSession,
+    /// Unlike the session's, this outlasts the connection.
     pub(super) server: Option<Arc<Peer>>,
     pub(super) closed_by: Option<CallError>,
-    pub(super) tool_rules: Option<Arc<ToolRules>>,
     /// The progress callbacks of detached tasks, for as long as their handles live.
     task_progress: HashMap<String, Weak<ProgressCallback>>,
     callbacks: Arc<Callbacks>,
@@ -43,25 +43,25 @@ pub(crate) struct Calling {
     notifications: Option<mpsc::Sender<Notification>>,
     signals: Arc<Signals>,
     #[cfg(feature = "http")]
-    pub(super) http: Option<Box<super::http::Link>>,
+    pub(super) http: Option<Box<Exchanges>>,
 }
 
+/// The stages of a connection's life.
 #[derive(Default)]
-struct Mailbox {
-    updates: VecDeque<Update>,
-    done: Option<Result<Response, CallError>>,
-    waker: Option<Waker>,
-    on_progress: Option<Weak<ProgressCallback>>,
-    takes_questions: bool,
+pub(super) struct Signals {
+    /// The handshake has ended, well or badly.
+    pub(super) settled: Arc<Flag>,
+    /// The session has ended.
+    pub(super) closed: Arc<Flag>,
+    /// So has the transport.
+    pub(super) finished: Flag,
 }
 
-pub(super) enum Update {
-    Progress(Progress),
-    Task(Box<Task>),
-    Listening(Box<SubscriptionFilter>),
-    Changed(Change),
-    Question(InputId, Asker, Box<Question>),
-    Done(Result<Response, CallError>),
+/// One of the server's questions, on its way to a callback.
+pub(super) struct Asked {
+    input: InputId,
+    asker: Asker,
+    question: Question,
 }
 
 pub(crate) enum Job {
@@ -84,7 +84,6 @@ impl Calling {
             session,
             server: None,
             closed_by: None,
-            tool_rules: None,
             task_progress: HashMap::new(),
             callbacks,
             mailboxes: IdMap::default(),
@@ -94,21 +93,6 @@ impl Calling {
             #[cfg(feature = "http")]
             http: None,
         }
-    }
-
-    /// Returns what was wrong with an answer that could not be sent.
-    pub(super) fn settle(
-        &mut self,
-        now: Now,
-        input: InputId,
-        outcome: Result<Answer, RpcError>,
-    ) -> Option<RpcError> {
-        self.inputs.remove(&input);
-        match outcome {
-            Ok(answer) => return self.session.answer(now, input, answer).err(),
-            Err(error) => self.session.refuse(now, input, error),
-        }
-        None
     }
 
     fn take_event(
@@ -142,18 +126,13 @@ impl Calling {
                     name: self.callbacks.server_name.clone(),
                     withdrawn,
                 };
-                // Through its mailbox it cannot overtake the call's progress.
-                match call
-                    .filter(|call| self.mailboxes.get(call).is_some_and(|it| it.takes_questions))
-                {
-                    Some(call) => self.post(call, Update::Question(input, asker, question.into())),
-                    None => Some(Job::Spawn(self.callbacks.answer(
-                        Arc::downgrade(hub),
-                        input,
-                        asker,
-                        question,
-                        None,
-                    ))),
+                let asked = Box::new(Asked { input, asker, question });
+                // Through its call's mailbox a question cannot overtake the call's progress.
+                match call.and_then(|call| self.mailboxes.get_mut(&call)) {
+                    Some(mailbox) if mailbox.takes_questions => {
+                        mailbox.post(Update::Question(asked)).map(Job::Wake)
+                    }
+                    _ => Some(Job::Spawn(asked.answer(hub, &self.callbacks, None))),
                 }
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
@@ -188,24 +167,32 @@ impl Calling {
     }
 
     fn post(&mut self, call: CallId, update: Update) -> Option<Job> {
-        let Mailbox { updates, done, waker, .. } = self.mailboxes.get_mut(&call)?;
-        match update {
-            Update::Done(result) => *done = Some(result),
-            // A change that is still waiting to be seen need not be told twice.
-            Update::Changed(change)
-                if updates.iter().any(|u| matches!(u, Update::Changed(c) if *c == change)) => {}
-            update => {
-                if updates.len() >= MAILBOX_SIZE {
-                    let is_needed = |update: &Update| match update {
-                        Update::Question(_, asker, _) => !asker.is_withdrawn(),
-                        update => matches!(update, Update::Listening(_)),
-                    };
-                    updates.iter().position(|it| !is_needed(it)).and_then(|at| updates.remove(at));
-                }
-                updates.push_back(update);
+        self.mailboxes.get_mut(&call)?.post(update).map(Job::Wake)
+    }
+}
+
+impl Asked {
+    /// The future that runs the callback, or the call's `own`, and gives the session the answer.
+    pub(super) fn answer(
+        self,
+        hub: &Arc<Hub<Calling>>,
+        callbacks: &Callbacks,
+        own: Option<&Answerer>,
+    ) -> BoxFuture<'static, ()> {
+        let Self { input, asker, question } = self;
+        let (hub, answerer) = (Arc::downgrade(hub), own.or(callbacks.answerer(&question)).cloned());
+        Box::pin(async move {
+            let outcome = callbacks::run(answerer, asker, question).await;
+            let Some((outcome, hub)) = outcome.zip(hub.upgrade()) else { return };
+            let unsent = hub.with(|Calling { session, inputs, .. }, now| {
+                inputs.remove(&input);
+                let answer = outcome.map_err(|error| session.refuse(now, input, error)).ok()?;
+                session.answer(now, input, answer).err()
+            });
+            if let Some(error) = unsent {
+                tracing::warn!("{error}");
             }
-        }
-        waker.take().map(Job::Wake)
+        })
     }
 }
 
@@ -243,85 +230,16 @@ impl Role for Calling {
     }
 
     fn perform(hub: &Arc<Hub<Self>>, jobs: Vec<Job>, _: bool) {
-        jobs.into_iter().for_each(|job| job.perform(hub));
-    }
-}
-
-impl Job {
-    fn perform(self, hub: &Hub<Calling>) {
-        match self {
-            Job::Wake(waker) => waker.wake(),
-            Job::Spawn(future) => hub.runtime.spawn(future),
-            Job::Raise(flag) => flag.set(),
-            Job::Warn(message) => tracing::warn!("{message}"),
-            Job::Progress(callback, progress) => {
-                callback
-                    .upgrade()
-                    .and_then(|callback| guard("a progress callback", || callback(*progress)));
-            }
-        }
-    }
-}
-
-/// A call that is under way. Dropping it cancels the call.
-pub(super) struct InFlight {
-    hub: Arc<Hub<Calling>>,
-    call: Option<CallId>,
-}
-
-impl InFlight {
-    pub(super) fn start(
-        hub: &Arc<Hub<Calling>>,
-        request: Request,
-        on_progress: Option<Weak<ProgressCallback>>,
-        takes_questions: bool,
-    ) -> Self {
-        let call = hub.with(|calling, now| {
-            let call = calling.session.request(now, request);
-            calling
-                .mailboxes
-                .insert(call, Mailbox { on_progress, takes_questions, ..Mailbox::default() });
-            call
-        });
-        Self { hub: hub.clone(), call: Some(call) }
-    }
-
-    /// [`Update::Done`] is the last.
-    pub(super) fn poll_update(&mut self, cx: &Context<'_>) -> Poll<Option<Update>> {
-        let Some(call) = self.call else { return Poll::Ready(None) };
-        self.hub.peek(|calling| {
-            let Some(mailbox) = calling.mailboxes.get_mut(&call) else { return Poll::Ready(None) };
-            if let Some(update) = mailbox.updates.pop_front() {
-                return Poll::Ready(Some(update));
-            }
-            let Some(result) = mailbox.done.take() else {
-                mailbox.waker = Some(cx.waker().clone());
-                return Poll::Pending;
-            };
-            calling.mailboxes.remove(&call);
-            self.call = None;
-            Poll::Ready(Some(Update::Done(result)))
-        })
-    }
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        if let Some(call) = self.call {
-            let (mailbox, callbacks) = self.hub.with(|calling, now| {
-                calling.session.cancel(now, call);
-                (calling.mailboxes.remove(&call), calling.callbacks.clone())
-            });
-            // A legacy task's question outlives the wait for its result.
-            for update in mailbox.into_iter().flat_map(|mailbox| mailbox.updates) {
-                if let Update::Question(input, asker, question) = update {
-                    self.hub.runtime.spawn(callbacks.answer(
-                        Arc::downgrade(&self.hub),
-                        input,
-                        asker,
-                        *question,
-                        None,
-                    ));
+        for job in jobs {
+            match job {
+                Job::Wake(waker) => waker.wake(),
+                Job::Spawn(future) => hub.runtime.spawn(future),
+                Job::Raise(flag) => flag.set(),
+                Job::Warn(message) => tracing::warn!("{message}"),
+                Job::Progress(callback, progress) => {
+                    if let Some(callback) = callback.upgrade() {
+                        guard("a progress callback", || callback(*progress));
+                    }
                 }
             }
         }

@@ -1,17 +1,15 @@
 //! Carries out what a client's [`Transport`] asks for, on any HTTP stack.
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
-use futures_lite::future::or;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, Request, Response, header::AUTHORIZATION};
 use mcp_proto::{
     CallError, ClientSession, Now,
-    http::{Action, ExchangeId, Transport},
+    http::{ExchangeId, Transport},
 };
 
 pub use self::{
@@ -21,7 +19,7 @@ pub use self::{
 use self::{cookies::Cookies, tokens::Tokens};
 use super::{
     Client, ClientBuilder,
-    calling::{Calling, Job},
+    calling::{Calling, Exchanges},
     connection::Owner,
 };
 use crate::{
@@ -60,18 +58,11 @@ pub async fn connect_http(
     };
 
     let (runtime, finished) = (builder.runtime(web.runtime().clone()), Arc::<Flag>::default());
-    let link = Link {
-        transport: Transport::new(url),
-        sender: Arc::new(Sender {
-            stack,
-            web,
-            headers: target.headers,
-            tokens,
-            cookies: Mutex::default(),
-        }),
-        running: BTreeMap::new(),
-        finished: finished.clone(),
-    };
+    let headers = target.headers;
+    let sender = Arc::new(Sender { stack, web, headers, tokens, cookies: Mutex::default() });
+    let link = Exchanges::new(Transport::new(url), finished.clone(), move |hub, id, request| {
+        sender.clone().run(Exchange { hub, id }, request)
+    });
     let owner = Owner::new(builder, config, runtime, |calling| calling.http = Some(Box::new(link)));
     let (hub, closed) = (owner.hub.clone(), owner.signals.closed.clone());
     owner.drive(async move {
@@ -82,45 +73,7 @@ pub async fn connect_http(
             link.running.values().for_each(|aborted| aborted.set());
         }
     });
-    owner.ready(builder).await.map_err(|failure| failure.error)
-}
-
-pub(super) struct Link {
-    pub(super) transport: Transport,
-    sender: Arc<Sender>,
-    /// What stops each exchange.
-    running: BTreeMap<ExchangeId, Arc<Flag>>,
-    finished: Arc<Flag>,
-}
-
-impl Link {
-    pub(super) fn drain(
-        &mut self,
-        hub: &Arc<Hub<Calling>>,
-        session: &mut ClientSession,
-        now: Now,
-        jobs: &mut Vec<Job>,
-    ) {
-        while let Some(action) = self.transport.poll_action(session, now) {
-            match action {
-                Action::Send(id, request) => {
-                    let aborted = self.running.entry(id).or_default().clone();
-                    let exchange = self
-                        .sender
-                        .clone()
-                        .run(Exchange { hub: Arc::downgrade(hub), id }, *request);
-                    jobs.push(Job::Spawn(Box::pin(
-                        async move { or(aborted.wait(), exchange).await },
-                    )));
-                }
-                Action::Abort(id) => jobs.extend(self.running.remove(&id).map(Job::Raise)),
-                _ => {}
-            }
-        }
-        if self.transport.is_finished() {
-            jobs.push(Job::Raise(self.finished.clone()));
-        }
-    }
+    owner.ready(builder).await
 }
 
 #[derive(Clone)]
@@ -130,7 +83,10 @@ struct Exchange {
 }
 
 impl Exchange {
-    fn report<T>(&self, report: impl FnOnce(&mut Link, &mut ClientSession, Now) -> T) -> Option<T> {
+    fn report<T>(
+        &self,
+        report: impl FnOnce(&mut Exchanges, &mut ClientSession, Now) -> T,
+    ) -> Option<T> {
         self.hub.upgrade()?.with(|Calling { http, session, .. }, now| {
             http.as_mut().map(|link| report(link, session, now))
         })
@@ -160,7 +116,7 @@ impl From<Error> for Failure {
 impl Sender {
     async fn run(self: Arc<Self>, exchange: Exchange, request: Request<Vec<u8>>) {
         let outcome = self.carry(&exchange, request).await;
-        exchange.report(|Link { running, transport, .. }, session, now| {
+        exchange.report(|Exchanges { running, transport, .. }, session, now| {
             running.remove(&exchange.id);
             match outcome {
                 Ok(()) => transport.handle_end(session, now, exchange.id, Ok(())),

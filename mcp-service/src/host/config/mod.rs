@@ -13,7 +13,7 @@ use self::{
     text::read_text,
     variables::Variables,
 };
-use super::builder::{Configured, Endpoint, Source};
+use super::source::{Configured, Endpoint, Source};
 
 mod child;
 mod entry;

@@ -3,13 +3,17 @@ use std::{any::Any, sync::Arc};
 use mcp_proto::types::{CallToolResult, Tool};
 use serde::Serialize;
 
-use super::{
-    Host, HostError, HostedServer, ItemKind,
-    catalog::Entry,
-    fetch::{Fetch, Unless},
-    fleet::SEPARATOR,
+use super::HostedServer;
+use crate::{
+    Exportable, PendingCall,
+    export::sealed::Named,
+    host::{
+        Host, HostError, ItemKind,
+        catalog::{Entry, Unless},
+        fetch::{self, Fetch},
+        fleet::SEPARATOR,
+    },
 };
-use crate::{Exportable, PendingCall, export::sealed::Named};
 
 /// What a host's servers offer. One that fails takes nothing from the others.
 #[derive(Clone, Debug)]
@@ -31,11 +35,11 @@ pub struct Hosted<T> {
 
 impl<T: Any + Send + Sync> Listing<T> {
     /// `T` must be the type that goes with `kind`.
-    pub(super) async fn of(host: &Host, kind: ItemKind) -> Self {
+    pub(in crate::host) async fn of(host: &Host, kind: ItemKind) -> Self {
         let fleet = host.fleet();
         let start = |server| Fetch::start(fleet, kind, server, Unless::Fresh);
         let fetches = fleet.everyone().filter_map(start).collect::<Vec<_>>();
-        Fetch::wait_for(&fetches, fleet).await;
+        fetch::wait_for(&fetches, fleet).await;
 
         let mut listing = Self { items: Vec::new(), failures: Vec::new() };
         let mut fetches = fetches.iter().peekable();

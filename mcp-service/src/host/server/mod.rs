@@ -5,22 +5,33 @@ use std::{any::Any, borrow::Cow, fmt, sync::Arc};
 use mcp_proto::{CallError, Json, Method, Request, Response, types::*};
 use serde::Serialize;
 
+pub(super) use self::route::Route;
+pub use self::{
+    listing::{Hosted, Listing},
+    subscription::HostedSubscription,
+    task::HostedTask,
+};
 use super::{
-    Host, HostError, Hosted, HostedSubscription, ItemKind, Listing, ServerState,
-    fetch::{Fetch, Unless},
-    fleet::Fleet,
+    Host, HostError, ItemKind, ServerState,
+    catalog::Unless,
+    fetch,
+    fleet::{Fleet, Wait},
     member::{Connection, Member},
-    route::{Route, Wait},
 };
 use crate::{
-    Client, PendingCall, TaskHandle,
+    Client, PendingCall,
     client::{Call, Done},
 };
 
+mod listing;
+mod route;
+mod subscription;
+mod task;
+
 /// One of a host's servers. Its calls are those of [`Client`], and take names without a prefix.
 ///
-/// A call made while the server is connecting first waits for that, for as long again as its timeout. One
-/// that was under way when the connection was lost fails, and is not made again: it may have run.
+/// A call made while the server is connecting waits for up to its timeout, which then starts anew.
+/// One that was under way when the connection was lost fails, and is not made again: it may have run.
 #[derive(Clone)]
 pub struct HostedServer {
     host: Host,
@@ -49,7 +60,7 @@ impl HostedServer {
 
     /// Its present connection. Unlike this handle, that is of no use after a reconnection.
     pub async fn client(&self) -> Result<Client, HostError> {
-        Ok(self.connection(self.wait()).await?.client)
+        Ok(self.connection(self.fleet().wait(None)).await?.client)
     }
 
     /// Lists its tools, through the host's cache.
@@ -171,21 +182,17 @@ impl HostedServer {
         self.call(Call::new(Request::raw(method, params)), |_, done| done.checked().cloned())
     }
 
-    pub(super) async fn connection(&self, wait: Wait) -> Result<Connection, HostError> {
+    async fn connection(&self, wait: Wait) -> Result<Connection, HostError> {
         let connection = self.fleet().until(wait.deadline, self.member().connection()).await;
         let connection = connection.unwrap_or(Err(CallError::Timeout(wait.timeout)));
         connection.map_err(|error| self.member().unavailable(error))
     }
 
-    pub(super) fn wait(&self) -> Wait {
-        Wait::new(self.fleet(), None)
-    }
-
-    pub(super) fn fleet(&self) -> &Arc<Fleet> {
+    fn fleet(&self) -> &Arc<Fleet> {
         self.host.fleet()
     }
 
-    pub(super) fn member(&self) -> &Member {
+    fn member(&self) -> &Member {
         &self.fleet().members[self.index]
     }
 
@@ -193,9 +200,9 @@ impl HostedServer {
         &self,
         kind: ItemKind,
     ) -> Result<Vec<Hosted<T>>, HostError> {
-        let wait = self.wait();
+        let wait = self.fleet().wait(None);
         self.connection(wait).await?;
-        Fetch::alone(self.fleet(), kind, self.index, Unless::Fresh, wait).await?;
+        fetch::alone(self.fleet(), kind, self.index, Unless::Fresh, wait).await?;
         Ok(Listing::cached(self, kind))
     }
 
@@ -211,53 +218,6 @@ impl HostedServer {
 impl fmt::Debug for HostedServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("HostedServer").field(&self.name()).finish()
-    }
-}
-
-/// A [`TaskHandle`] that goes on working after a reconnection, if the server has kept the task.
-#[derive(Clone, Debug)]
-pub struct HostedTask {
-    server: HostedServer,
-    handle: TaskHandle,
-}
-
-impl HostedTask {
-    pub(super) fn created(server: HostedServer, done: Done) -> Result<Self, CallError> {
-        Ok(Self { server, handle: TaskHandle::created(done)? })
-    }
-
-    /// The server that runs it.
-    pub fn server(&self) -> &HostedServer {
-        &self.server
-    }
-
-    /// The task's id, or `None` if a modern server answered directly and there is no task.
-    pub fn id(&self) -> Option<&str> {
-        self.handle.id()
-    }
-
-    /// The task as the server announced it.
-    pub fn task(&self) -> Option<&Task> {
-        self.handle.task()
-    }
-
-    /// Whether the call was over when the handle was made.
-    pub fn was_finished(&self) -> bool {
-        self.handle.was_finished()
-    }
-
-    /// Waits for the result, answering the task's questions meanwhile. Giving up leaves the task
-    /// running, and it can be waited for again.
-    pub fn result(&self) -> PendingCall<CallToolResult, HostError> {
-        self.server.call(self.handle.result_call(), |_, done| done.tool_result())
-    }
-
-    /// Cancels the task, if there is one.
-    pub async fn cancel(&self) -> Result<(), HostError> {
-        match self.id() {
-            Some(task_id) => self.server.cancel_task(task_id).await,
-            None => Ok(()),
-        }
     }
 }
 

@@ -1,5 +1,3 @@
-//! Subscriptions that outlive their streams and their connections.
-
 use std::{
     fmt,
     future::poll_fn,
@@ -12,14 +10,9 @@ use futures_core::Stream;
 use futures_lite::future::or;
 use mcp_proto::{CallError, Change, types::SubscriptionFilter};
 
-use super::{
-    HostError, HostedServer,
-    backoff::Backoff,
-    fleet::Fleet,
-    member::{Connection, Member},
-};
+use super::HostedServer;
 use crate::{
-    Client, Subscription,
+    host::{HostError, keeper::Keeper},
     sync::{Flag, Updates},
 };
 
@@ -44,7 +37,7 @@ impl HostedSubscription {
         server: HostedServer,
         filter: SubscriptionFilter,
     ) -> Result<Self, HostError> {
-        let connection = server.connection(server.wait()).await?;
+        let connection = server.connection(server.fleet().wait(None)).await?;
         let first = connection.client.subscribe(filter.clone()).await;
         let first = first.map_err(|error| server.member().failed(error))?;
         let shared = Arc::new(Shared { changes: Updates::new(), dropped: Flag::default() });
@@ -58,7 +51,7 @@ impl HostedSubscription {
 
         fleet.runtime.clone().spawn(Box::pin(async move {
             let keeper = Keeper { fleet: &fleet, member: &fleet.members[index], filter: &filter };
-            let tell = |news| shared.changes.push(news, PartialEq::eq);
+            let tell = |change| shared.changes.push(change, PartialEq::eq);
             let keeping = async {
                 let error = keeper.keep_across(connection, first, |change| tell(Ok(change))).await;
                 tell(Err(error));
@@ -86,9 +79,9 @@ impl Stream for HostedSubscription {
         if self.has_ended {
             return Poll::Ready(None);
         }
-        let news = ready!(self.shared.changes.poll(cx));
-        self.has_ended = news.is_err();
-        Poll::Ready(Some(news.map_err(|error| self.server.member().failed(error))))
+        let change = ready!(self.shared.changes.poll(cx));
+        self.has_ended = change.is_err();
+        Poll::Ready(Some(change.map_err(|error| self.server.member().failed(error))))
     }
 }
 
@@ -102,93 +95,4 @@ impl fmt::Debug for HostedSubscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HostedSubscription").field("filter", &self.filter).finish_non_exhaustive()
     }
-}
-
-/// Subscribes again whenever a subscription ends. Its methods return the error that stops them.
-pub(super) struct Keeper<'a> {
-    pub(super) fleet: &'a Fleet,
-    pub(super) member: &'a Member,
-    pub(super) filter: &'a SubscriptionFilter,
-}
-
-pub(super) enum Heard {
-    Change(Change),
-    Restored,
-}
-
-impl Keeper<'_> {
-    async fn keep_across(
-        &self,
-        mut connection: Connection,
-        first: Subscription,
-        tell: impl Fn(Change),
-    ) -> CallError {
-        let mut first = Some(Ok(first));
-        let on_news = |heard| match heard {
-            Heard::Change(change) => tell(change),
-            Heard::Restored => everything_in(self.filter).for_each(&tell),
-        };
-        loop {
-            let kept = async { Some(self.keep(&connection.client, first.take(), on_news).await) };
-            let lost = async {
-                self.member.lost(connection.number).await;
-                None
-            };
-            if let Some(error) = or(kept, lost).await {
-                return error;
-            }
-            drop(connection);
-            connection = match self.member.eventual_connection().await {
-                Ok(connection) => connection,
-                Err(error) => return error,
-            };
-        }
-    }
-
-    /// `first` is an attempt that has been made already, and before which nothing was missed.
-    pub(super) async fn keep(
-        &self,
-        client: &Client,
-        mut first: Option<Result<Subscription, CallError>>,
-        on_news: impl Fn(Heard),
-    ) -> CallError {
-        let mut backoff = Backoff::new();
-        loop {
-            let attempt = match first.take() {
-                Some(first) => first,
-                None => {
-                    let again = client.subscribe(self.filter.clone()).await;
-                    again.inspect(|_| on_news(Heard::Restored))
-                }
-            };
-            match attempt {
-                Ok(mut subscription) => {
-                    let since = self.fleet.now();
-                    while let Some(Ok(change)) = subscription.next().await {
-                        on_news(Heard::Change(change));
-                    }
-                    backoff.lasted(self.fleet.now() - since);
-                }
-                Err(error) if may_pass(&error) => self.member.note(&error),
-                Err(error) => return error,
-            }
-            backoff.pause(&*self.fleet.runtime).await;
-        }
-    }
-}
-
-fn may_pass(error: &CallError) -> bool {
-    use CallError::*;
-    error.suggests_loss()
-        || matches!(error, Closed(_) | Timeout(_) | Http { .. } | Unauthorized(_) | Limit(_))
-}
-
-fn everything_in(filter: &SubscriptionFilter) -> impl Iterator<Item = Change> {
-    let lists = [
-        (filter.tools_list_changed, Change::Tools),
-        (filter.prompts_list_changed, Change::Prompts),
-        (filter.resources_list_changed, Change::Resources),
-    ];
-    let lists = lists.into_iter().filter_map(|(wanted, list)| wanted?.then_some(list));
-    lists.chain(filter.resource_subscriptions.iter().flatten().cloned().map(Change::Resource))
 }
