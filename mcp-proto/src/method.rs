@@ -89,7 +89,7 @@ impl Rule {
         TABLE.iter().find(|rule| rule.name == method)?.items
     }
 
-    /// Whether it is one of the `tasks/*` methods, which the core answers from its records.
+    /// Whether it is one of the `tasks/*` methods, which a session answers from its records.
     pub(crate) fn is_about_task(&self) -> bool {
         self.target == Some(Key::TaskId) || self.name == ListTasks::NAME
     }

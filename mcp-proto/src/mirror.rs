@@ -24,7 +24,7 @@ pub struct Mirrors(Vec<(HeaderName, Vec<Name>)>);
 #[error("{0}")]
 pub struct InvalidMirror(String);
 
-/// Shared, since a peer chooses how long a property's name is and how many paths lead through it.
+/// A property's name. Paths share it, so that a peer's long name is not copied into each of them.
 type Name = Arc<str>;
 
 impl Mirrors {
@@ -175,7 +175,7 @@ pub(crate) fn check(
 fn decode<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a, str>>, String> {
     let mut values = headers.get_all(name).iter();
     let Some(value) = values.next() else { return Ok(None) };
-    // A balancer may have read the other one.
+    // A balancer may have routed the request by a value other than the one that we check.
     if values.any(|other| other != value) {
         return Err(format!("the header `{name}` has more than one value"));
     }

@@ -15,7 +15,7 @@ pub(crate) fn respelled<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     read(Value::deserialize(member)?).map_err(Error::custom)
 }
 
-/// For a member that is not worth its message: one that cannot be read counts as left out.
+/// For a member that must not fail its message: one that cannot be read counts as left out.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     member: D,
 ) -> Result<T, D::Error> {

@@ -34,7 +34,7 @@ impl Frame {
     pub(super) fn not_utf8(bytes: &[u8], max_depth: usize) -> Self {
         let text = String::from_utf8_lossy(bytes);
         let mut embedded = Embedded::find_in(&text, max_depth);
-        // Their text may have been changed, so none is taken.
+        // The lossy conversion may have changed their text, so none may be acted on.
         embedded.iter_mut().for_each(|message| message.is_quoted = true);
         let error = RpcError::new(ErrorCode::PARSE_ERROR, "the text is not UTF-8");
         Self::Invalid(Invalid { embedded, ..Invalid::salvage(&text, error) })
@@ -49,7 +49,7 @@ impl Invalid {
         envelope.invalid(text, error)
     }
 
-    /// The same, for a message whose middle is missing or cannot be stepped over.
+    /// As [`Self::salvage`], for a message whose middle is missing or cannot be stepped over.
     fn from_ends(start: &[u8], end: &[u8], error: RpcError) -> Self {
         let mut start = without_mark(&start[..start.len().min(HEAD)]).trim_ascii_start().to_vec();
         // The TypeScript SDK writes the id last. Moved to the front, it is found like any other.
@@ -107,7 +107,8 @@ impl Embedded {
     }
 }
 
-/// Terminal escapes, a progress bar and a row of dots lack their newline, but introduce nothing.
+/// Whether the text before a message may introduce it, as `sent: ` does. Terminal escapes, a
+/// progress bar and a row of dots do not: they only lack their newline.
 fn may_be_label(mut text: &str) -> bool {
     while let Some((before, sequence)) = text.rsplit_once("\x1b[")
         && sequence.trim_start_matches(|c| matches!(c, '0'..='?')).len() == 1

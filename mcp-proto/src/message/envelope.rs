@@ -85,7 +85,7 @@ impl Envelope {
         match id {
             Some(id) => Ok(Frame::Request { id, method, params }),
             None if self.id.is_empty() => Ok(Frame::Notification { method, params }),
-            // Its name shows what it is. A peer that has one struct for all messages writes this.
+            // A peer that has one struct for all messages writes a null id in a notification.
             None if self.id.of(text) == "null" && method.starts_with("notifications/") => {
                 Ok(Frame::Notification { method, params })
             }
@@ -120,7 +120,7 @@ impl Envelope {
     }
 
     pub(super) fn invalid(&self, text: &str, error: RpcError) -> Invalid {
-        // A line of a log may have an `id` and an `error` too.
+        // A log in JSON may have `id` and `error` members too, so a response needs more than those.
         let is_rpc = !self.jsonrpc.is_empty() || self.outcome_is_object;
         let is_json = error.code != ErrorCode::PARSE_ERROR;
         let shape = match (self.has_version(text), self.has_method(text)) {
@@ -135,7 +135,7 @@ impl Envelope {
         Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
     }
 
-    /// Whether it has an id, and a method that no line of a log would have.
+    /// Whether it has an id and a server's method, and so is a request although it lacks `jsonrpc`.
     fn is_question(&self, text: &str) -> bool {
         let method = unquote(self.method.of(text)).filter(|_| !self.id.is_empty());
         method.is_some_and(|method| Rule::is_sent_by(Side::Server, &method))

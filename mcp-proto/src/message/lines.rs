@@ -73,10 +73,10 @@ impl Lines {
         }
     }
 
-    /// Refuses the line at once if it is clear whose it is, since it may never end.
+    /// The line may never end, so it is refused at once if its start has its id.
     fn begin_overflow(&mut self, piece: &[u8], limits: &Limits) -> Option<Frame> {
         let partial = mem::take(&mut self.partial);
-        // Whether more than this has arrived yet depends on how the input was cut.
+        // Looking any further would make the outcome depend on how the input was cut.
         let length = HEAD.min(limits.message_size().saturating_add(1));
         let head = partial.iter().chain(piece).take(length).copied().collect::<Vec<_>>();
         let refusal = Frame::too_large(&head, &[], limits);

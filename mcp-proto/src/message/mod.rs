@@ -100,7 +100,7 @@ pub(crate) enum Shape {
     Response,
     /// A response whose result is null or `[]`, which is how some languages write an empty one.
     Empty,
-    /// A line of a response that is spread over several.
+    /// One line of a response that was printed over several.
     Fragment,
     /// A whole message with an id, but neither a method nor an outcome.
     Bare,
@@ -138,8 +138,8 @@ impl Frame {
             let error = format!("the message is nested more than {max_depth} levels deep");
             return Self::Invalid(envelope.invalid(text, RpcError::invalid_request(error)));
         }
-        // JavaScript leaves half of a character behind when it cuts text short. A request stays as
-        // it is, so that no argument is changed.
+        // JavaScript leaves a lone surrogate when it cuts text short, and serde_json refuses that.
+        // A request is not mended, so that no argument is changed.
         if scanner.met_surrogate()
             && envelope.is_one_way()
             && let Some(mended) = mend_surrogates(text)

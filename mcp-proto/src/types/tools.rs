@@ -143,7 +143,8 @@ fn blocks<'de, D: Deserializer<'de>>(content: D) -> Result<Vec<Content>, D::Erro
     })
 }
 
-/// One that is not an object is wrapped in one, so that checking a result says what is wrong with it.
+/// Wraps a schema that is not an object in `allOf`, so that it fails the check of a result rather
+/// than the whole list of tools.
 fn any_schema<'de, D: Deserializer<'de>>(schema: D) -> Result<Option<JsonObject>, D::Error> {
     let schema = Value::deserialize(schema)?;
     let wrapped = || Some(JsonObject::from_iter([("allOf".into(), vec![schema.clone()].into())]));

@@ -1,4 +1,4 @@
-//! One thing to get across, which may take several HTTP requests.
+//! A message to deliver or a stream to keep open, which may take several HTTP requests.
 
 use std::{hash::BuildHasher, time::Duration};
 
@@ -35,7 +35,7 @@ pub(super) struct Job {
     pub(super) last_event_id: Option<HeaderValue>,
     /// How long the server wants us to wait before we come back.
     pub(super) retry: Duration,
-    /// Attempts in a row that got no stream.
+    /// How many attempts in a row have brought no stream of events.
     pub(super) failures: u32,
     /// Where this attempt has been sent on to.
     pub(super) redirects: Vec<Uri>,
@@ -147,7 +147,7 @@ impl Job {
         Self { stream, body, mirrored, is_owed, ..Self::new(kind) }
     }
 
-    /// An error to send in place of this answer, unless the answer is one, or is a ping's.
+    /// An error to send in place of this answer, unless it is an error already or answers a ping.
     pub(super) fn into_error(self, error: &RpcError) -> Option<Self> {
         let Frame::Response { id: Some(id), result: Ok(result) } = parse_ours(&self.body) else {
             return None;

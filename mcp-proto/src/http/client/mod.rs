@@ -59,9 +59,10 @@ impl Transport {
     pub fn handle_timeout(&mut self, session: &mut ClientSession, now: Now) {
         let cx = &mut Cx { session, now };
         while let Some(due) = self.poll_timeout().filter(|due| *due <= now.mono) {
-            match self.traffic.pop_due(due) {
-                Some(id) => self.time_out(cx, id),
-                None => self.lifecycle.handle_timeout(&mut self.traffic, cx),
+            if self.lifecycle.poll_timeout() == Some(due) {
+                self.lifecycle.handle_timeout(&mut self.traffic, cx);
+            } else if let Some(id) = self.traffic.pop_due(due) {
+                self.time_out(cx, id);
             }
         }
     }

@@ -285,7 +285,7 @@ impl Exchanges {
             return Some(StreamId::MAIN);
         }
         let ready = self.woken.pop().or_else(|| session.poll_ready())?;
-        // What is said to a client that is not listening is lost, rather than kept for ever.
+        // Without a GET stream this output is dropped, or it would grow without bound.
         if ready == StreamId::MAIN && !self.streams.contains_key(&ready) {
             session.poll_transmit(ready, &mut Vec::new());
         }

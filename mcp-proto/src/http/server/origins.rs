@@ -37,7 +37,7 @@ impl Origins {
         let Some(origin) = request.headers.get(ORIGIN) else { return Ok(()) };
         let origin = origin.to_str().unwrap_or_default();
         let own = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-        // If any host will do, a page can make its own origin look like ours.
+        // With `any_host`, a page that rebinds its own name sends a matching `Origin` and `Host`.
         let is_own =
             own.is_some_and(|own| own.eq_ignore_ascii_case(host) && self.allows_host(host));
         if !is_own && !self.allows_origin(origin) {

@@ -51,7 +51,8 @@ struct TokenState {
     last_failure: Option<(Need, Option<CallError>)>,
 }
 
-/// Requests with the same need would fare the same.
+/// What a refused request asks of the authorizer. If it failed for one request, it is not asked the
+/// same again for those that were waiting their turn.
 #[derive(Clone, PartialEq)]
 struct Need {
     status: StatusCode,
@@ -123,7 +124,7 @@ impl Tokens {
         if let Some(state) = fresh() {
             return state;
         }
-        // The old token may do yet, and if it does not, the refusal brings the error to a caller.
+        // A failure is only logged: the old token may still work, and a refusal will ask again.
         let renewed = within(runtime, EARLY_TIMEOUT, self.ask(None, None)).await;
         let renewed = renewed.unwrap_or_else(|| Err("it took too long".into()));
         let renewed = renewed.inspect_err(|error| tracing::debug!("no token was had: {error}"));

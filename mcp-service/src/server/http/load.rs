@@ -48,6 +48,7 @@ impl Permit {
         Bytes::from_owner(Held { reply, _permit })
     }
 
+    /// Whether the request's body was no larger than the fixed charge for a request.
     pub(super) fn is_small(&self) -> bool {
         self.bytes <= 2 * REQUEST_BYTES
     }

@@ -114,7 +114,7 @@ impl Responding {
 
 impl Drop for Responding {
     fn drop(&mut self) {
-        // This comes first, or the session could be seen as idle with the time of its request.
+        // Before the release, or the sweeper could find it idle since its request, and expire it.
         if let Kept::Legacy(id) | Kept::Opened(id) = &self.kept {
             self.endpoint.sessions.responded(id);
         }

@@ -150,7 +150,7 @@ impl Drop for Sessions {
 struct Table {
     /// By id, the least recently used first.
     entries: LinkedHashMap<Box<str>, Entry>,
-    /// Those that may hold buffers, in the order in which they came to.
+    /// The ids of those that may hold buffers, the one that has done so longest first.
     warm: VecDeque<Box<str>>,
     /// Whether the task that expires sessions is running.
     has_sweeper: bool,
