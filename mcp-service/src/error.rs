@@ -85,7 +85,8 @@ pub(crate) fn withhold(role: &str, what: &str, cause: &dyn fmt::Display) -> Stri
 
 impl<E: Into<BoxError>> From<E> for Error {
     fn from(error: E) -> Self {
-        // Once boxed, a string has a type that cannot be named, and a `&str` has no `TypeId`.
+        // Strings are told by their type's name: a boxed one cannot be downcast, since its type is
+        // private to std, and a borrowed one has no `TypeId`.
         let strings = [type_name::<&str>(), type_name::<String>(), type_name::<Cow<'_, str>>()];
         Self { inner: error.into(), is_public: strings.contains(&type_name::<E>()) }
     }

@@ -100,14 +100,6 @@ impl<R: Role> Hub<R> {
         locked.writers.shrink_to_fit();
     }
 
-    /// Whether the session takes more input. The caller must call [`Self::poll_transmit`] next, so
-    /// until then it is not woken for the replies that its own input causes.
-    pub(crate) fn begin_read(&self, stream: StreamId) -> bool {
-        let mut locked = lock(&self.locked);
-        locked.writers.remove(&stream);
-        locked.role.session().wants_read()
-    }
-
     /// Takes a stream's output. If there is none, `cx` is woken when there is, or the session ends.
     pub(crate) fn poll_transmit(
         &self,

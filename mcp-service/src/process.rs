@@ -108,7 +108,8 @@ impl Supervisor {
         }
     }
 
-    /// The child's input must be closed already. Whatever it started ends too, even if it exits first.
+    /// Ends the child and all that it has started, even if the child has exited. The caller must have
+    /// closed its input.
     pub(crate) async fn stop(mut self) {
         within(&*self.runtime, EXIT_GRACE, self.process.wait()).await;
         self.process.terminate();
@@ -138,7 +139,7 @@ impl Stderr {
         (!tail.is_empty()).then_some(tail)
     }
 
-    /// A child whose standard error fills up would stall.
+    /// Logs the child's standard error and keeps its end. Unless it is read, the child would stall.
     async fn drain(&self, mut reader: Reader) {
         let mut buffer = vec![0; 8192];
         while let Ok(read @ 1..) = reader.read(&mut buffer).await {

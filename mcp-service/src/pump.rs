@@ -45,16 +45,24 @@ impl fmt::Debug for Pipe {
     }
 }
 
+/// Reads from a pipe into a session, and writes the session's output to it.
 pub(crate) struct Pump<R> {
     hub: Arc<Hub<R>>,
     pipe: Pipe,
     input: Box<[u8]>,
     received: Tap,
-    output: Vec<u8>,
-    written: usize,
-    needs_flush: bool,
     input_ended: bool,
-    output_failed: bool,
+    output: Vec<u8>,
+    writing: Writing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Writing {
+    Idle,
+    /// This much of the output is written. It is flushed before more is taken.
+    Busy(usize),
+    /// Output is still taken, so that the session can end, but is discarded.
+    Failed,
 }
 
 /// Why [`Pump::run`] returned. It can be run again after either half has ended.
@@ -72,11 +80,9 @@ impl<R: Role> Pump<R> {
             pipe,
             input: vec![0; READ_SIZE].into(),
             received: Tap::RECEIVED,
-            output: Vec::new(),
-            written: 0,
-            needs_flush: false,
             input_ended: false,
-            output_failed: false,
+            output: Vec::new(),
+            writing: Writing::Idle,
         }
     }
 
@@ -117,7 +123,7 @@ impl<R: Role> Pump<R> {
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
         // No waker is needed: only a write can make the session want to read again, and `run` comes
         // back here after each.
-        if self.input_ended || !self.hub.begin_read(StreamId::MAIN) {
+        if self.input_ended || !self.hub.peek(|role| role.session().wants_read()) {
             return Poll::Pending;
         }
         let ended = match ready!(Pin::new(&mut self.pipe.reader).poll_read(cx, &mut self.input)) {
@@ -134,39 +140,41 @@ impl<R: Role> Pump<R> {
         Poll::Ready(Some(Stop::InputEnded(ended)))
     }
 
-    /// Sends what it can, and takes more output once all is sent. After a failure it discards output.
+    /// Sends what it can, and takes more output from the session once all is sent.
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
-        let has_unsent =
-            !self.output_failed && (self.written < self.output.len() || self.needs_flush);
-        if !has_unsent {
+        let was_busy = matches!(self.writing, Writing::Busy(_));
+        if !was_busy {
             self.output.clear();
-            self.written = 0;
             let transmit = ready!(self.hub.poll_transmit(cx, StreamId::MAIN, &mut self.output));
             Tap::SENT.whole(&self.output);
-            if transmit.is_none() || self.output_failed {
+            if transmit.is_none() || self.writing == Writing::Failed {
                 return Poll::Ready(transmit.is_none().then_some(Stop::Drained));
             }
+            self.writing = Writing::Busy(0);
         }
-        let error = match self.poll_send(cx) {
-            Poll::Ready(sent) => {
-                sent.err().filter(|error| error.kind() != io::ErrorKind::Interrupted)
+        match self.poll_send(cx) {
+            Poll::Ready(Ok(())) => self.writing = Writing::Idle,
+            Poll::Ready(Err(error)) if error.kind() != io::ErrorKind::Interrupted => {
+                self.writing = Writing::Failed;
+                return Poll::Ready(Some(Stop::OutputFailed(error)));
             }
-            Poll::Pending if has_unsent => return Poll::Pending,
+            Poll::Pending if was_busy => return Poll::Pending,
             // Taking the output may have made the session want to read, so `run` must go on.
-            Poll::Pending => None,
-        };
-        self.output_failed = error.is_some();
-        Poll::Ready(error.map(Stop::OutputFailed))
+            Poll::Pending | Poll::Ready(Err(_)) => {}
+        }
+        Poll::Ready(None)
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut writer = Pin::new(&mut self.pipe.writer);
-        while self.written < self.output.len() {
-            match ready!(writer.as_mut().poll_write(cx, &self.output[self.written..]))? {
+        while let Writing::Busy(written) = &mut self.writing
+            && *written < self.output.len()
+        {
+            match ready!(writer.as_mut().poll_write(cx, &self.output[*written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => (self.written, self.needs_flush) = (self.written + written, true),
+                more => *written += more,
             }
         }
-        writer.poll_flush(cx).map_ok(|()| self.needs_flush = false)
+        writer.poll_flush(cx)
     }
 }

@@ -1,3 +1,6 @@
+//! The system's randomness. None is buffered: copies of a forked process or of a restored virtual
+//! machine would then give out the same ids and nonces.
+
 use mcp_proto::Entropy;
 
 pub(crate) fn system_entropy() -> Entropy {

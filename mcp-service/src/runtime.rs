@@ -35,8 +35,8 @@ pub trait Runtime: Send + Sync + 'static {
         false
     }
 
-    /// A handler is about to run, or is running, on this thread, and may block it. A runtime that
-    /// could leave other work waiting for this very thread passes that on to another.
+    /// Says that a handler may be about to block this thread. If the runtime has tasks or I/O that
+    /// only this thread would attend to, it must pass them to another.
     fn hand_off(&self) {}
 
     /// The addresses of a host, by the system's resolver.

@@ -11,7 +11,7 @@ use std::{
 
 use event_listener::Event;
 
-/// For keys that count up on our side, so that no peer can make them collide.
+/// A map with a fast hash. It is only for keys that we choose, since a peer could make its own collide.
 pub(crate) type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
 /// No user code runs under our locks, so a poisoned one holds nothing half done by the application.
@@ -68,7 +68,8 @@ impl Flag {
     }
 }
 
-/// Updates for one reader. If that is not looking, the oldest are dropped.
+/// A bounded queue for one reader. When it is full the oldest update is dropped, where a channel
+/// would refuse the newest.
 pub(crate) struct Updates<T>(Mutex<(VecDeque<T>, Option<Waker>)>);
 
 impl<T> Updates<T> {

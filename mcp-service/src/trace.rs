@@ -1,4 +1,4 @@
-//! What connections give to `tracing`: the wire, and which server they are to.
+//! What a connection logs through `tracing`: its bytes, and a span that names its server.
 
 use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
@@ -12,8 +12,8 @@ use crate::{
 
 const WIRE: &str = "mcp::wire";
 
-/// Logs one direction of the wire, a line to an event. Headers and URLs may hold secrets, and are
-/// never given to it.
+/// Logs one direction of the wire, with one event for each line. Headers and URLs may hold secrets,
+/// and are never given to it.
 pub(crate) struct Tap {
     direction: &'static str,
     line: Vec<u8>,
@@ -37,6 +37,7 @@ impl Tap {
         }
     }
 
+    /// Takes bytes that end with a complete line.
     pub(crate) fn whole(mut self, bytes: &[u8]) {
         self.feed(bytes);
     }
@@ -62,12 +63,12 @@ impl Drop for Tap {
     }
 }
 
-/// Names a host's server. At this level it is there for whichever events are let through.
+/// Names a host's server. It has the highest level, so that no filter keeps an event without it.
 pub(crate) fn server_span(name: &str) -> Span {
     tracing::error_span!("mcp.server", name)
 }
 
-/// `runtime`, with all that it spawns in `span`.
+/// Wraps `runtime` so that everything it spawns runs in `span`.
 pub(crate) fn in_span(runtime: SharedRuntime, span: Span) -> SharedRuntime {
     Arc::new(InSpan { runtime, span })
 }

@@ -41,7 +41,7 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    /// On failure, names the field.
+    /// The error names the field that is wrong.
     pub(super) fn read<A: DeserializeOwned>(&self, arguments: Option<Json>) -> Result<A, String> {
         let arguments = arguments.unwrap_or_default();
         if self.is_unit {

@@ -109,7 +109,7 @@ async fn expires_records(one: &dyn Store, other: &dyn Store) -> Result<(), Error
 }
 
 async fn lists_by_owner(one: &dyn Store, other: &dyn Store) -> Result<(), Error> {
-    // Names are anyone's to choose, and one here begins with the other.
+    // A name may hold any character, and may begin with another's name.
     let owner = Principal::new(format!("}}{{*:% é\n{}", random_id()));
     let stranger = Principal::new(format!("{owner}:"));
     let mut expected = Vec::new();

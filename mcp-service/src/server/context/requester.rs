@@ -41,7 +41,7 @@ pub trait ClientRequester: Send + Sync {
     }
 }
 
-/// Implements the trait for a type that has one way to ask anything.
+/// Implements every method of the trait through one function that takes an `Ask`.
 macro_rules! requester {
     ($type:ty, $ask:path) => {
         impl ClientRequester for $type {

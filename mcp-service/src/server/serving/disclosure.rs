@@ -67,6 +67,7 @@ impl Disclosure {
     }
 }
 
+/// A client never declares these, so an error about one must come from a call to another server.
 fn is_for_servers(capability: Capability) -> bool {
     use Capability::*;
     let lists = [Tools, Prompts, Resources];
