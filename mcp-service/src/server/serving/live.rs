@@ -36,7 +36,7 @@ impl Live {
             server,
             call,
             disclosure: Disclosure::default(),
-            gathered: Mutex::default(),
+            gathered: Mutex::new(Some(Questions::new())),
             ended: OnceLock::new(),
             #[cfg(feature = "replay")]
             memos: Mutex::default(),
@@ -69,11 +69,13 @@ impl Live {
         }
     }
 
-    /// Runs `poll`, and returns the questions that it asked without sending them.
-    pub(super) fn gather<T>(&self, poll: impl FnOnce() -> T) -> (T, Questions) {
+    /// Holds questions back until [`Self::take_gathered`]. A new call does so from the start.
+    pub(super) fn gather(&self) {
         *lock(&self.gathered) = Some(Questions::new());
-        let polled = poll();
-        (polled, lock(&self.gathered).take().unwrap_or_default())
+    }
+
+    pub(super) fn take_gathered(&self) -> Questions {
+        lock(&self.gathered).take().unwrap_or_default()
     }
 
     pub(super) fn send(&self, questions: Questions) {

@@ -70,13 +70,16 @@ impl Running {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         let Self { live, handler, span } = self;
         let _entered = span.enter();
+        if handler.is_some() {
+            live.gather();
+        }
         let poll = || {
             let handler = handler.get_or_insert_with(|| live.server.0.handlers.handle(live, 0));
             // Printing an error runs the application's code too, so that is inside `catch`.
             let report = |error| live.disclosure.report(&live.call, &error);
             handler.as_mut().poll(cx).map(|outcome| outcome.or_else(report))
         };
-        match live.gather(|| catch(poll)) {
+        match (catch(poll), live.take_gathered()) {
             (Ok(Poll::Pending), questions) => {
                 live.send(questions);
                 Poll::Pending
