@@ -19,7 +19,7 @@ use crate::{
 /// How long a child gets to exit after its input is closed, and again after it is asked to.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// How long to wait for the last output and the exit status of a child that is going.
-pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
+pub(crate) const LAST_OUTPUT_GRACE: Duration = Duration::from_millis(250);
 const SURVIVOR_POLL: Duration = Duration::from_millis(20);
 const TAIL_BYTES: usize = 1024;
 
@@ -63,7 +63,7 @@ pub trait Process: Send + 'static {
     fn kill(&mut self);
 }
 
-pub(crate) struct Supervisor {
+pub(crate) struct RunningChild {
     process: Box<dyn Process>,
     stderr: Arc<Stderr>,
     runtime: SharedRuntime,
@@ -75,7 +75,7 @@ pub(crate) struct Stderr {
     ended: Flag,
 }
 
-impl Supervisor {
+impl RunningChild {
     pub(crate) fn new(process: Box<dyn Process>, reader: Reader, runtime: SharedRuntime) -> Self {
         let stderr = Arc::new(Stderr::default());
         let drained = stderr.clone();
@@ -96,12 +96,12 @@ impl Supervisor {
 
     /// Why the connection has ended, with what the child last wrote.
     pub(crate) async fn cause(&mut self) -> String {
-        let what = match within(&*self.runtime, LAST_WORDS, self.process.wait()).await {
+        let what = match within(&*self.runtime, LAST_OUTPUT_GRACE, self.process.wait()).await {
             Some(Some(status)) => format!("the server exited ({status})"),
             Some(None) => "the server exited".into(),
             None => "the server closed its standard input or output".into(),
         };
-        within(&*self.runtime, LAST_WORDS, self.stderr.ended.wait()).await;
+        within(&*self.runtime, LAST_OUTPUT_GRACE, self.stderr.ended.wait()).await;
         match self.stderr.tail() {
             Some(tail) => format!("{what} after writing {tail:?}"),
             None => what,
@@ -126,7 +126,7 @@ impl Supervisor {
     }
 }
 
-impl Drop for Supervisor {
+impl Drop for RunningChild {
     fn drop(&mut self) {
         self.stderr.ended.set();
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     future::within,
     hub::Hub,
-    process::{Child, LAST_WORDS, Supervisor},
+    process::{Child, LAST_OUTPUT_GRACE, RunningChild},
     pump::{Pipe, Pump, Stop},
     runtime::Runtime,
 };
@@ -43,7 +43,7 @@ pub async fn connect_child(
     let (runtime, mut config) = (builder.runtime(runtime), builder.config());
     loop {
         let Child { pipe, stderr, process } = spawn()?;
-        let child = Supervisor::new(process, stderr, runtime.clone());
+        let child = RunningChild::new(process, stderr, runtime.clone());
         let stderr = child.stderr();
         let owner = Owner::new(builder, config, runtime.clone(), |_| {});
         owner.drive(drive(owner.hub.clone(), owner.signals.clone(), pipe, Some(child)));
@@ -71,7 +71,7 @@ async fn drive(
     hub: Arc<Hub<Calling>>,
     signals: Arc<Signals>,
     pipe: Pipe,
-    mut child: Option<Supervisor>,
+    mut child: Option<RunningChild>,
 ) {
     let runtime = &*hub.runtime;
     let mut pump = Pump::new(hub.clone(), pipe);
@@ -91,7 +91,7 @@ async fn drive(
     if !signals.closed.is_set() {
         if !matches!(stop, Some(Stop::InputEnded(_))) {
             // Replies may be waiting in the pipe.
-            within(runtime, LAST_WORDS, pump.run()).await;
+            within(runtime, LAST_OUTPUT_GRACE, pump.run()).await;
         }
         let cause = match &mut child {
             Some(child) => Some(child.cause().await),
