@@ -190,10 +190,9 @@ impl ClientSession {
         let is_full = self.calls.len() >= self.config.settings.limits.max_waiting;
         let refusal = request.defect.take().map(CallError::InvalidRequest);
         let refusal = refusal.or(is_full.then_some(CallError::Limit("max_waiting")));
-        let call = self.calls.add(self.wire.now, &mut self.effects, request, self.config.timeout);
-        match refusal {
-            Some(error) => self.effects.finish(call, Err(error)),
-            None => self.effects.push(Effect::Start(call)),
+        let call = self.calls.add(self.wire.now, request, self.config.timeout);
+        if let Err(error) = refusal.map_or_else(|| self.start(call), Err) {
+            self.finish(call, Err(error));
         }
         self.run();
         call
@@ -386,6 +385,9 @@ impl ClientSession {
 
     /// Hands a queued call to the part that serves its method, once the server has been reached.
     fn start(&mut self, call: CallId) -> Result<(), CallError> {
+        if self.calls.has_no_time(call) {
+            return Err(CallError::Timeout(Duration::ZERO));
+        }
         let Some(outgoing) = self.calls.get_mut(call) else { return Ok(()) };
         if self.wire.outbox.backlog(StreamId::MAIN) > self.config.settings.limits.max_held_bytes {
             return Err(CallError::Limit("max_held_bytes"));
@@ -441,8 +443,7 @@ impl ClientSession {
             }
             Clearance::LookUp => self.tools.wait(call, || {
                 let request = Request::new(&ListTools::new()).all_pages();
-                let lookup =
-                    self.calls.add(out.wire.now, out.effects, request, self.config.probe_timeout);
+                let lookup = self.calls.add(out.wire.now, request, self.config.probe_timeout);
                 out.effects.push(Effect::Start(lookup));
                 lookup
             }),
@@ -465,7 +466,7 @@ impl ClientSession {
 
     /// The one way in which a call ends.
     fn finish(&mut self, call: CallId, result: Result<Response, CallError>) {
-        let Some(outgoing) = self.calls.remove(call) else { return };
+        let Some(outgoing) = self.calls.get_mut(call) else { return };
         let error = result.as_ref().err();
         if let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) {
             outgoing.cancel(out, error);
@@ -476,11 +477,12 @@ impl ClientSession {
         let was_lookup = self.tools.end_call(self.wire.now, &mut self.effects, call, error);
         if !was_lookup {
             let result = match result {
-                Ok(response) => Ok(Response { tool: outgoing.tool, ..response }),
+                Ok(response) => Ok(Response { tool: outgoing.tool.take(), ..response }),
                 Err(error) => outgoing.request.empty_list(&error).ok_or(error),
             };
             self.effects.emit(ClientEvent::Done { call, result });
         }
+        self.calls.remove(call);
     }
 
     fn mark_stale(&mut self, list: List) {

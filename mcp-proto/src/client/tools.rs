@@ -196,9 +196,9 @@ fn check(tool: &Tool, request: &Request, link: &Link) -> Result<(), CallError> {
         |why: &str| Err(CallError::InvalidRequest(format!("tool {} {why}", Quoted(&tool.name))));
     let terms = if request.asks_for_task() { Terms::Requested } else { Terms::NotRequested };
     // Only the server knows what it means by a value that the specification does not define.
-    if link.server.capabilities.has(Capability::TasksTools)
+    if let Verdict::Refused(why) = task_support::verdict(tool.task_support(), terms)
+        && link.server.capabilities.has(Capability::TasksTools)
         && !matches!(tool.task_support(), TaskSupport::Other(_))
-        && let Verdict::Refused(why) = task_support::verdict(tool.task_support(), terms)
     {
         return refuse(why);
     }

@@ -50,7 +50,7 @@ pub(super) struct Clock {
     timeout: Duration,
     overall: Duration,
     start: Duration,
-    deadline: Duration,
+    allowed: Duration,
     /// Whether a question that names no call could be this call's.
     may_ask: bool,
 }
@@ -66,23 +66,20 @@ impl Clock {
         timeout: Duration,
         overall: Option<Duration>,
     ) -> Self {
-        let (start, deadline) = (Duration::ZERO, Duration::ZERO);
-        let overall = overall.unwrap_or(timeout);
-        let mut clock =
-            Self { paused: Stopwatch::default(), timeout, overall, start, deadline, may_ask };
-        clock.restart(now, shared);
-        clock
+        let (overall, paused) = (overall.unwrap_or(timeout), Stopwatch::default());
+        let (start, allowed) = (Duration::ZERO, timeout.min(overall));
+        let clock = Self { paused, timeout, overall, start, allowed, may_ask };
+        Self { start: clock.less_shared(now, shared), ..clock }
     }
 
     pub(super) fn restart(&mut self, now: Duration, shared: &Pauses) {
         self.start = self.time(now, shared);
-        self.deadline = self.start.saturating_add(self.timeout.min(self.overall));
+        self.extend(now, shared);
     }
 
     /// Restarts the timeout, within the overall limit.
     pub(super) fn extend(&mut self, now: Duration, shared: &Pauses) {
-        let limit = self.start.saturating_add(self.overall);
-        self.deadline = self.time(now, shared).saturating_add(self.timeout).min(limit);
+        self.allowed = self.elapsed(now, shared).saturating_add(self.timeout).min(self.overall);
     }
 
     pub(super) fn pause(&mut self, now: Duration, shared: &Pauses) {
@@ -93,16 +90,22 @@ impl Clock {
         self.paused.release(self.less_shared(now, shared));
     }
 
-    /// When to look again, or else how long the call was allowed.
-    pub(super) fn check(&self, now: Duration, shared: &Pauses) -> Result<Duration, Duration> {
-        let left = self.deadline.saturating_sub(self.time(now, shared));
+    /// How long the call may take, as it has been extended so far.
+    pub(super) fn allowed(&self) -> Duration {
+        self.allowed
+    }
+
+    /// When to look at the clock again, unless the time is up.
+    pub(super) fn next_check(&self, now: Duration, shared: &Pauses) -> Option<Duration> {
+        let mut left = self.allowed.saturating_sub(self.elapsed(now, shared));
         if self.paused.is_held() || self.share_of(shared).is_held() {
-            Ok(now.saturating_add(left.max(Self::RECHECK)))
-        } else if left.is_zero() {
-            Err(self.deadline.saturating_sub(self.start))
-        } else {
-            Ok(now.saturating_add(left))
+            left = left.max(Self::RECHECK);
         }
+        (!left.is_zero()).then(|| now.saturating_add(left))
+    }
+
+    fn elapsed(&self, now: Duration, shared: &Pauses) -> Duration {
+        self.time(now, shared).saturating_sub(self.start)
     }
 
     fn time(&self, now: Duration, shared: &Pauses) -> Duration {

@@ -38,20 +38,21 @@ struct Entry {
 
 impl Calls {
     /// Queues a call, and starts its clock. `timeout` holds unless the request has its own.
-    pub(super) fn add(
-        &mut self,
-        now: Now,
-        effects: &mut Effects,
-        request: Request,
-        timeout: Duration,
-    ) -> CallId {
+    #[inline]
+    pub(super) fn add(&mut self, now: Now, request: Request, timeout: Duration) -> CallId {
         let (may_ask, timeout) =
             (Rule::may_ask(&request.method), request.timeout.unwrap_or(timeout));
         let clock = Clock::new(now.mono, &self.pauses, may_ask, timeout, request.overall);
-        let entry = Entry { outgoing: Outgoing::new(request), clock, deadline: now.mono };
-        let call = CallId(self.open.insert(entry));
-        self.check_clock(now, effects, call);
+        let deadline = now.after(clock.allowed());
+        let call =
+            CallId(self.open.insert(Entry { outgoing: Outgoing::new(request), clock, deadline }));
+        self.deadlines.insert((deadline, call));
         call
+    }
+
+    /// Whether a call was allowed no time at all, and so is not worth sending.
+    pub(super) fn has_no_time(&self, call: CallId) -> bool {
+        self.open.get(call.0).is_some_and(|entry| entry.clock.allowed().is_zero())
     }
 
     pub(super) fn get(&self, call: CallId) -> Option<&Outgoing> {
@@ -87,12 +88,11 @@ impl Calls {
         }
     }
 
-    pub(super) fn remove(&mut self, call: CallId) -> Option<Outgoing> {
-        let Entry { outgoing, deadline, .. } = self.open.remove(call.0)?;
-        self.deadlines.remove(&(deadline, call));
+    pub(super) fn remove(&mut self, call: CallId) {
+        let Some(Entry { outgoing, deadline, .. }) = &self.open.remove(call.0) else { return };
+        self.deadlines.remove(&(*deadline, call));
         self.retries.clear(&call);
         outgoing.token().and_then(|token| self.tokens.remove(&token));
-        Some(outgoing)
     }
 
     pub(super) fn with_token(&self, token: i64) -> Option<CallId> {
@@ -153,7 +153,14 @@ impl Calls {
     pub(super) fn check_clocks(&mut self, now: Now, effects: &mut Effects) {
         while let Some(&(at, call)) = self.deadlines.first().filter(|(at, _)| *at <= now.mono) {
             self.deadlines.remove(&(at, call));
-            self.check_clock(now, effects, call);
+            let Some(Entry { clock, deadline, .. }) = self.open.get_mut(call.0) else { continue };
+            match clock.next_check(now.mono, &self.pauses) {
+                Some(later) => {
+                    *deadline = later;
+                    self.deadlines.insert((later, call));
+                }
+                None => effects.finish(call, Err(CallError::Timeout(clock.allowed()))),
+            }
         }
     }
 
@@ -170,16 +177,5 @@ impl Calls {
     #[cfg(feature = "testing")]
     pub(super) fn has_leftovers(&self) -> bool {
         self.len() > 0 || !self.tokens.is_empty() || self.pauses.asking.is_held()
-    }
-
-    fn check_clock(&mut self, now: Now, effects: &mut Effects, call: CallId) {
-        let Some(Entry { clock, deadline, .. }) = self.open.get_mut(call.0) else { return };
-        match clock.check(now.mono, &self.pauses) {
-            Ok(at) => {
-                *deadline = at;
-                self.deadlines.insert((at, call));
-            }
-            Err(allowed) => effects.finish(call, Err(CallError::Timeout(allowed))),
-        }
     }
 }
