@@ -331,6 +331,22 @@ fn a_race_of_cancellation_and_result_has_one_winner() {
 }
 
 #[test]
+fn a_home_puts_without_loading_and_still_finds_a_cancellation_that_it_never_heard_of() {
+    let mut c = Cluster::new(LEGACY, Faults { loses_notices: true, ..Faults::default() });
+    let (id, call) = c.task(json!({}));
+    assert_eq!(c.rpc(1, "tasks/cancel", &id)["result"]["status"], "cancelled");
+
+    c.nodes[0].respond(call, "too late");
+    let op = c.nodes[0].session.poll_store().unwrap();
+    assert_matches!(&op, StoreOp::Put { .. });
+    c.execute(0, op);
+    for at in 0..2 {
+        assert_eq!(c.rpc(at, "tasks/get", &id)["result"]["status"], "cancelled");
+    }
+    c.finish();
+}
+
+#[test]
 fn a_task_lives_while_its_home_renews_the_lease_and_fails_once_that_lapses() {
     let mut c = Cluster::new(LEGACY, Faults::default());
     let (id, call) = c.task(json!({}));
