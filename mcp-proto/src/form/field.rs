@@ -1,4 +1,4 @@
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Format;
@@ -190,12 +190,6 @@ impl Field {
 
     fn of_type(name: &str) -> Self {
         Self(JsonObject::new()).set("type", name)
-    }
-}
-
-impl<'de> Deserialize<'de> for Field {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::lower::lone_field(&Value::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 

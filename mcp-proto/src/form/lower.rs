@@ -3,7 +3,7 @@
 //! A schema that is a form already comes out unchanged.
 
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::{Choice, Field, FormError, Format};
@@ -57,8 +57,12 @@ pub(super) fn form(schema: &Value) -> Result<JsonObject, FormError> {
     Ok(form)
 }
 
-pub(super) fn lone_field(schema: &Value) -> Result<Field, String> {
-    Ok(Lowering::new(schema).field(schema.clone())?.0)
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let schema = Value::deserialize(deserializer)?;
+        let (field, _) = Lowering::new(&schema).field(schema.clone()).map_err(de::Error::custom)?;
+        Ok(field)
+    }
 }
 
 /// A struct may allow other members too, but it has `properties` and gives the others no schema.

@@ -40,6 +40,13 @@ impl Inbound {
         self.params.has(Key::RequestState) && self.has_rounds()
     }
 
+    /// The state of a retry of a replayed call, which has no record.
+    #[cfg(feature = "replay")]
+    pub(super) fn sealed_state(&self) -> Option<Cow<'_, str>> {
+        let state = self.is_retry().then(|| self.params.text(Key::RequestState))?;
+        state.filter(|state| crate::replay::is_sealed(state))
+    }
+
     /// An answer that a first request brought without being asked.
     pub(super) fn early_answer(&self, key: &str) -> Option<Json> {
         let answers = self.params.get(Key::InputResponses)?;

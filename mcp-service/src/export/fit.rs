@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     name::Alphabet,
     node::{describe, list, note, take_object},
-    provider::Rules,
+    rules::Rules,
 };
 use crate::schema::keyword::{Keyword, Shape};
 

@@ -13,6 +13,7 @@ mod name;
 mod node;
 mod provider;
 mod read;
+mod rules;
 
 /// Tools as one provider's function definitions, and the way back from a function to its tool.
 ///

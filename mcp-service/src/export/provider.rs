@@ -1,9 +1,9 @@
-//! What each provider accepts.
+//! The providers, and the shape of a function definition for each.
 
 use mcp_proto::types::Tool;
 use serde_json::{Value, json};
 
-use super::{fit, name::Alphabet, read};
+use super::{fit, name::Alphabet, read, rules::Rules};
 
 /// Our own limit, in characters, so that one tool cannot fill the model's context.
 const MAX_DESCRIPTION: usize = 16_384;
@@ -81,17 +81,6 @@ impl Provider {
             },
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Rules {
-    pub(super) names: Alphabet,
-    /// For the names of top-level properties.
-    pub(super) arguments: Option<Alphabet>,
-    max_description: usize,
-    max_functions: Option<usize>,
-    /// No references, `allOf` or lists of types, and only some keywords.
-    pub(super) subset: bool,
 }
 
 fn split(text: &str, chars: usize) -> (&str, &str) {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{
     name::Alphabet,
     node::{describe, note},
-    provider::Rules,
+    rules::Rules,
 };
 use crate::schema::keyword::{Keyword, Shape, is_one_type};
 

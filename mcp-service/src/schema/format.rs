@@ -4,6 +4,13 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use mcp_proto::Format;
 
+/// JSON Schema lets a validator either check `format` or take it as a mere note.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Formats {
+    Checked,
+    Noted,
+}
+
 /// On failure, says what the text should have been.
 pub(super) type Check = fn(&str) -> Result<(), &'static str>;
 

@@ -10,10 +10,11 @@ use mcp_proto::JsonObject;
 use serde_json::Value;
 
 use super::{
-    DIALECT, budget, format, gates,
+    DIALECT, budget,
+    format::{self, Formats},
+    gates,
     keyword::{Keyword, Shape},
     problem::{MAX_ALTERNATIVES, Problem},
-    validator::Formats,
 };
 
 type Compiled = Result<Box<jsonschema::Validator>, String>;

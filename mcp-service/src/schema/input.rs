@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{
     aliases,
     flat::Flat,
+    format::Formats,
     text::{self, Unambiguous, respell_integers},
-    validator::{Formats, Validator},
+    validator::Validator,
 };
 
 /// As a `Value`, each takes at least 72 bytes, however short its text is.

@@ -2,12 +2,12 @@
 
 use mcp_proto::{CallError, JsonObject, types::CallToolResult};
 
-use self::validator::{Formats, Validator};
 pub(crate) use self::{
     derive::{for_form, for_input, for_output},
     input::Input,
     text::respell_integers,
 };
+use self::{format::Formats, validator::Validator};
 
 mod aliases;
 mod budget;

@@ -5,20 +5,13 @@ use serde_json::Value;
 
 #[cfg(feature = "json-schema")]
 use super::full::Full;
-use super::{budget, plain::Plain};
+use super::{budget, format::Formats, plain::Plain};
 
 /// A compiled schema.
 pub(super) enum Validator {
     Plain(Plain),
     #[cfg(feature = "json-schema")]
     Full(Full),
-}
-
-/// JSON Schema lets a validator either check `format` or take it as a mere note.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Formats {
-    Checked,
-    Noted,
 }
 
 impl Validator {

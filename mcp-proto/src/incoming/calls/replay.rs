@@ -6,7 +6,7 @@ use super::Calls;
 use crate::{
     CallId, EndReason, Json, RpcError,
     incoming::{Inbound, Turn},
-    replay::{Journal, canonical, is_sealed},
+    replay::{Journal, canonical},
     rpc::Key,
     store::OriginalRequest,
     wire::Wire,
@@ -51,10 +51,7 @@ pub(super) fn open_journal(
     wire: &Wire,
     request: &Inbound,
 ) -> Result<Option<Box<Journal>>, RpcError> {
-    let state = request.params.text(Key::RequestState);
-    let Some(state) = state.filter(|state| request.is_retry() && is_sealed(state)) else {
-        return Ok(None);
-    };
+    let Some(state) = request.sealed_state() else { return Ok(None) };
     let refuse =
         |why| RpcError::invalid_params(format!("`requestState` {why}; call again without it"));
     let limit = wire.settings.limits.max_replay_bytes.saturating_mul(2);

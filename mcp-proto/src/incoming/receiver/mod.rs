@@ -27,7 +27,7 @@ use crate::{
     CallError, Json, Method, Notify, RequestId, RpcError, StreamId,
     collections::Shrink,
     dialect::TaskStyle,
-    rpc::{Body, Key},
+    rpc::Body,
     store::{Op, Record, RecordId, Rejection, StoreEvent, StoreOp},
     types::*,
     wire::Wire,
@@ -54,12 +54,7 @@ impl Receiver {
     /// Whether a request is about a record. Any other starts a call.
     pub(super) fn takes(request: &Inbound) -> bool {
         #[cfg(feature = "replay")]
-        if request.is_retry()
-            && request
-                .params
-                .text(Key::RequestState)
-                .is_some_and(|it| crate::replay::is_sealed(&it))
-        {
+        if request.sealed_state().is_some() {
             return false;
         }
         request.is_retry() || request.rule.is_about_task()

@@ -6,7 +6,10 @@ use mcp_proto::JsonObject;
 use serde_json::Value;
 
 use super::{Members, Node, Rule, TYPES};
-use crate::schema::{DIALECT, format, validator::Formats};
+use crate::schema::{
+    DIALECT,
+    format::{self, Formats},
+};
 
 /// The root, and then its definitions. Fails with the keyword that it cannot take.
 pub(super) fn compile(root: &JsonObject, formats: Formats) -> Result<Vec<Node>, &str> {

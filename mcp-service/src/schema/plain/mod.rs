@@ -10,9 +10,9 @@ use mcp_proto::JsonObject;
 use serde_json::{Number, Value};
 
 use super::{
-    budget, format,
+    budget,
+    format::{self, Formats},
     problem::{MAX_ALTERNATIVES, Problem},
-    validator::Formats,
 };
 
 mod compile;
