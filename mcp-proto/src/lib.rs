@@ -61,7 +61,7 @@ pub use crate::{
     },
     error::CallError,
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},
-    incoming::{AskId, Call, CallId, EndReason, Reply, ServerEvent},
+    incoming::{AskId, Call, CallId, EndReason, Reply, ServerEvent, ToolRules, ToolStart},
     json::{Json, JsonObject},
     limits::Limits,
     message::Message,

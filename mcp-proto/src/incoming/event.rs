@@ -22,6 +22,12 @@ pub enum ServerEvent {
         /// An answer that fits the question, or why there is none.
         answer: Result<Answer, CallError>,
     },
+    /// The handler of a call that was to start [once stored](crate::ToolStart::OnceStored) may start.
+    #[non_exhaustive]
+    TaskStored {
+        /// The call.
+        call: CallId,
+    },
     /// A call is over without a response, and its questions with it. Stop working on it.
     #[non_exhaustive]
     Ended {

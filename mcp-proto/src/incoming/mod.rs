@@ -8,6 +8,7 @@ pub use self::{
     call::{AskId, Call, CallId},
     event::{EndReason, ServerEvent},
     reply::Reply,
+    tool_rules::{ToolRules, ToolStart},
 };
 pub(crate) use self::{
     calls::Calls, effect::Turn, elicitations::Elicitations, index::ByStream, receiver::WaiterId,
@@ -37,6 +38,7 @@ mod reply;
 mod report;
 mod request;
 mod sent;
+mod tool_rules;
 
 #[derive(Debug, Default)]
 pub(crate) struct Incoming {

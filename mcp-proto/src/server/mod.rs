@@ -9,7 +9,7 @@ use self::{
 };
 use crate::{
     Ask, AskId, CallError, CallId, Change, Limits, Message, Method, Notification, Notify, Now,
-    Reply, RequestId, RpcError, ServerEvent, Session, StreamId, Transmit,
+    Reply, RequestId, RpcError, ServerEvent, Session, StreamId, ToolRules, ToolStart, Transmit,
     collections::{Set, Shrink, earliest},
     incoming::{Calls, Inbound, Incoming, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
@@ -119,6 +119,17 @@ impl ServerSession {
     pub fn withdraw(&mut self, now: Now, ask: AskId) {
         self.wire.set_time(now);
         self.incoming.withdraw(&mut self.wire, ask);
+    }
+
+    /// Applies all of a tool's rules to a new call of it, and says when its handler may start. If
+    /// the call must be refused, this returns the error to respond with.
+    pub fn start_tool(
+        &mut self,
+        now: Now,
+        call: CallId,
+        rules: &ToolRules,
+    ) -> Result<ToolStart, RpcError> {
+        self.act(now, |calls, turn| calls.start_tool(turn, call, rules))
     }
 
     /// Applies a tool's `taskSupport` to a new call of it, making the call a task if both sides

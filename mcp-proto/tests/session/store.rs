@@ -458,6 +458,37 @@ fn a_call_whose_record_cannot_be_created_fails() {
 }
 
 #[test]
+fn a_tools_handler_starts_only_once_its_task_is_stored() {
+    let mut rules = ToolRules::default();
+    rules.task_support = Some(TaskSupport::Optional);
+    cases(
+        [(LEGACY, false), (LEGACY, true), (MODERN, false), (MODERN, true)],
+        |(revision, down)| {
+            let mut c =
+                Cluster::new(revision, Faults { delays: [7, 7], down, ..Faults::default() });
+            c.request(0, "task", "tools/call", &merged(work(), json!({ "task": {} })));
+            let call = c.event(0, pick::call);
+            assert!(rules.bear_on(&call));
+            assert_eq!(
+                c.nodes[0].session.start_tool(c.now, call.id(), &rules),
+                Ok(ToolStart::OnceStored)
+            );
+            c.tick();
+            assert_matches!(&c.nodes[0].events()[..], []);
+
+            if down {
+                assert_eq!(c.event(0, pick::ended(call.id())), EndReason::StoreFailed);
+            } else {
+                c.event(0, |event| matches!(event, ServerEvent::TaskStored { .. }).then_some(()));
+                c.nodes[0].respond(call.id(), "ok");
+            }
+            assert_eq!(c.message(0, "id", "task").get("error").is_some(), down);
+            c.finish();
+        },
+    );
+}
+
+#[test]
 fn a_foreign_principal_gets_the_reply_for_an_unknown_task() {
     cases([LEGACY, MODERN], |revision| {
         let mut c = Cluster::new(revision, Faults::default());

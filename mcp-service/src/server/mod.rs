@@ -7,8 +7,7 @@ use std::{
 };
 
 use mcp_proto::{
-    CallError, Capabilities, Capability, Change, Notification, Reply, ServerConfig,
-    types::Implementation,
+    Capabilities, Capability, Change, Notification, Reply, ServerConfig, types::Implementation,
 };
 
 pub(crate) use self::serving::{Live, Serving};
@@ -28,7 +27,7 @@ use self::{
     tool::ToolSettings,
 };
 use crate::{
-    BoxFuture, BuildError, Context, Error,
+    BoxFuture, BuildError, Error,
     hub::Hub,
     runtime::SharedRuntime,
     sync::{Flag, IdMap, lock},
@@ -191,18 +190,6 @@ impl Server {
         match &self.0.storage {
             Storage::Memory(_) => None,
             Storage::Shared(replica) => Some(replica),
-        }
-    }
-
-    /// If a call has become a task in a shared store, what is set once it is there.
-    fn task_being_stored(&self, cx: &Context) -> Result<Option<Arc<Flag>>, CallError> {
-        let Some(replica) = self.replica() else { return Ok(None) };
-        let id = cx.task_id();
-        let flag = id.as_ref().and_then(|id| replica.is_stored(id.parse().ok()?));
-        // The store may have refused it already, on another thread.
-        match flag.is_some() || (id.is_none() && cx.is_open()) {
-            true => Ok(flag),
-            false => Err(CallError::Cancelled),
         }
     }
 

@@ -1,7 +1,7 @@
 use std::{fmt::Display, future::ready, sync::Arc};
 
 use mcp_proto::{
-    CallError, Capability, JsonObject, RpcError,
+    CallError, Capability, JsonObject, RpcError, ToolRules,
     http::Mirrors,
     types::{self, CallToolResult, Content, TaskSupport, ToolAnnotations, ToolExecution},
 };
@@ -44,11 +44,9 @@ pub struct Tool {
     definition: types::Tool,
     handler: Handler,
     is_unit: bool,
-    needs: Vec<Capability>,
+    rules: ToolRules,
     #[cfg(feature = "http")]
     scopes: Vec<String>,
-    defers_task: bool,
-    replays: bool,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
 }
@@ -83,11 +81,9 @@ impl Tool {
                     Ok(result.into())
                 }))
             }),
-            needs: Vec::new(),
+            rules: ToolRules::default(),
             #[cfg(feature = "http")]
             scopes: Vec::new(),
-            defers_task: false,
-            replays: false,
             mistake: None,
         }
     }
@@ -134,13 +130,14 @@ impl Tool {
     /// answered at once. Put side effects after the last question, or in [`Context::memo`]. A client
     /// can send an old state again, and so repeat all that came after it.
     #[cfg(feature = "replay")]
-    pub fn replay(self) -> Self {
-        Self { replays: true, ..self }
+    pub fn replay(mut self) -> Self {
+        self.rules.replays = true;
+        self
     }
 
     /// Refuses a caller that lacks `capability` before the handler starts.
     pub fn needs(mut self, capability: Capability) -> Self {
-        self.needs.push(capability);
+        self.rules.needs.push(capability);
         self
     }
 
@@ -152,12 +149,13 @@ impl Tool {
         self
     }
 
-    fn task_support(self, support: TaskSupport, defers_task: bool) -> Self {
-        Self { defers_task, ..self }
-            .define(|tool| tool.execution(ToolExecution::new().task_support(support)))
+    fn task_support(mut self, support: TaskSupport, defers_task: bool) -> Self {
+        self.rules.defers_task = defers_task;
+        self.define(|tool| tool.execution(ToolExecution::new().task_support(support)))
     }
 
-    pub(super) fn prepare(self, settings: ToolSettings) -> Result<ReadyTool, BuildError> {
+    pub(super) fn prepare(mut self, settings: ToolSettings) -> Result<ReadyTool, BuildError> {
+        self.rules.task_support = Some(self.definition.task_support().clone());
         let types::Tool { name, input_schema: schema, output_schema, .. } = &self.definition;
         let fail = |why: &dyn Display| BuildError(format!("tool {name:?}: {why}"));
         if let Some(why) = self.mistake {
@@ -170,7 +168,7 @@ impl Tool {
         let mirrors = Mirrors::of(schema).map_err(|why| fail(&why))?.into();
         let signature = Signature { schema: schema.clone(), is_unit: self.is_unit };
         let arguments = signature.compile().map_err(|why| fail(&why))?;
-        if self.replays && !settings.has_replay_keys {
+        if self.rules.replays && !settings.has_replay_keys {
             let why = format!("tool {name:?} is replayed, so the server needs `replay_keys`");
             return Err(BuildError(why));
         }
@@ -213,28 +211,15 @@ impl ReadyTool {
     }
 
     pub(super) fn call(self: Arc<Self>, cx: Context) -> Result<Replying, Error> {
-        #[cfg(feature = "replay")]
-        if self.tool.replays {
-            cx.replay();
-        }
-        self.tool.needs.iter().try_for_each(|needed| cx.client().require(*needed))?;
-        let support = self.definition().task_support();
-        if cx.served().wants_task()
-            || (*support != TaskSupport::Forbidden && !self.tool.defers_task)
-        {
-            cx.apply_task_support(support)?;
-            // If its task cannot be stored the client is told to try again, so nothing may run first.
-            if cx.is_cancelled() {
-                return Err(CallError::Cancelled.into());
-            }
-            if let Some(is_stored) = cx.server().map_or(Ok(None), |it| it.task_being_stored(&cx))? {
-                return Ok(Box::pin(async move {
-                    is_stored.wait().await;
-                    self.start(cx).await
-                }));
-            }
-        }
-        Ok(self.start(cx))
+        let rules = &self.tool.rules;
+        let live = cx.as_live().filter(|live| rules.bear_on(&live.call));
+        let Some(stored) = live.map_or(Ok(None), |live| live.start_tool(rules))? else {
+            return Ok(self.start(cx));
+        };
+        Ok(Box::pin(async move {
+            stored.await.map_err(|_| CallError::Cancelled)?;
+            self.start(cx).await
+        }))
     }
 
     fn start(&self, cx: Context) -> Replying {

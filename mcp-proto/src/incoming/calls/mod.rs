@@ -16,6 +16,7 @@ use super::{
     reply::Reply,
     report::Report,
     request::Inbound,
+    tool_rules::{ToolRules, ToolStart},
 };
 use crate::{
     CallError, Capability, ErrorCode, Json, Limits, RequestId, RpcError, StreamId,
@@ -112,6 +113,29 @@ impl Calls {
         let revision = running.request.peer.revision;
         let outcome = outcome.map_or_else(Outcome::Error, |reply| reply.into_outcome(revision));
         turn.push(Effect::Change(id, Op::Finish(outcome)));
+    }
+
+    pub(crate) fn start_tool(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        rules: &ToolRules,
+    ) -> Result<ToolStart, RpcError> {
+        let ended = || RpcError::internal(CallError::Cancelled.to_string());
+        let Running { request, .. } = self.table.get(call.0).ok_or_else(ended)?;
+        if let Some(missing) = rules.needs.iter().find(|it| !request.peer.capabilities.has(**it)) {
+            return Err(RpcError::missing_capability(*missing));
+        }
+        // One that is a task already has been stored, or has a handler that did not wait for that.
+        let support =
+            rules.support_at_start(request.wants_task).filter(|_| self.task_id(call).is_none());
+        #[cfg(feature = "replay")]
+        if rules.replays {
+            self.replay(turn.wire, call);
+        }
+        let Some(support) = support else { return Ok(ToolStart::Now) };
+        self.apply_task_support(turn, call, support)?;
+        self.update(call, |running, _| running.wait_for_store()).ok_or_else(ended)
     }
 
     /// Applies a tool's `taskSupport` to a call of it: starts a task, or says why to refuse.
@@ -236,7 +260,10 @@ impl Calls {
     /// Hands a call the answers that its record holds, or ends it if the record has ended.
     pub(super) fn observe(&mut self, turn: &mut Turn<'_>, call: CallId, record: &Record) {
         match record.outcome() {
-            None => self.take_answers(turn, call, record),
+            None => {
+                self.update(call, |running, _| running.stored(turn, call));
+                self.take_answers(turn, call, record);
+            }
             Some(Outcome::Cancelled) => self.end(turn, call, EndReason::Cancelled, None),
             // If the call is still here this is not its outcome: a reader found our lease lapsed.
             Some(_) => self.end(turn, call, EndReason::StoreFailed, None),

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::admission::Place;
 use crate::{
-    AskId, Call, CallError, CallId, Capability, Json, Peer, Question,
+    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, ServerEvent, ToolStart,
     dialect::{Asking, TaskStyle},
     follower::TaskQuery,
     incoming::{Inbound, Turn, effect::Effect, report::Report},
@@ -34,7 +34,7 @@ pub(super) struct Running {
     pub(super) dropped_logs: u64,
 }
 
-/// Where a call's questions and its outcome go. It only ever moves down this list.
+/// Where a call's questions and its outcome go. Once it has a record, it keeps it.
 #[derive(Debug)]
 pub(super) enum Route {
     /// Nowhere yet: the application has not been told of the call.
@@ -53,6 +53,8 @@ pub(super) enum Route {
         /// The latest from between two rounds, when no request is there to carry it.
         unheard: Option<Box<Progress>>,
     },
+    /// To a task that is not stored yet. The handler waits to be told that it is.
+    NewTask(RecordId),
     Task(RecordId),
 }
 
@@ -97,13 +99,15 @@ impl Running {
     /// Its record. Without one, the call itself owes its request a reply.
     pub(super) fn record(&self) -> Option<RecordId> {
         match self.route {
-            Route::Parked { record, .. } | Route::Task(record) => Some(record),
+            Route::Parked { record, .. } | Route::NewTask(record) | Route::Task(record) => {
+                Some(record)
+            }
             _ => None,
         }
     }
 
     pub(super) fn task(&self) -> Option<RecordId> {
-        if let Route::Task(id) = self.route { Some(id) } else { None }
+        if let Route::NewTask(id) | Route::Task(id) = self.route { Some(id) } else { None }
     }
 
     pub(super) fn place(&self) -> Place {
@@ -158,6 +162,21 @@ impl Running {
         let _ = record.apply(&op, now, &settings.limits);
         self.route = Route::Parked { record: id, unheard: None };
         turn.push(Effect::Create { call, request, record });
+    }
+
+    /// Its record has been stored.
+    pub(super) fn stored(&mut self, turn: &mut Turn<'_>, call: CallId) {
+        if let Route::NewTask(id) = self.route {
+            self.route = Route::Task(id);
+            turn.push(Effect::Event(ServerEvent::TaskStored { call }.into()));
+        }
+    }
+
+    /// If the call has become a task, has its handler wait until that is stored.
+    pub(super) fn wait_for_store(&mut self) -> ToolStart {
+        let Some(id) = self.task() else { return ToolStart::Now };
+        self.route = Route::NewTask(id);
+        ToolStart::OnceStored
     }
 
     /// For a call that [may](Self::may_become_task), and is not one yet.

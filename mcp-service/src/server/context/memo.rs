@@ -70,12 +70,6 @@ impl Context {
         });
         outcome
     }
-
-    pub(crate) fn replay(&self) {
-        if let Some(live) = self.as_live() {
-            live.hub.peek(|serving| serving.session.replay(live.call.id()));
-        }
-    }
 }
 
 /// This applies even to a call that is not replayed, so that a handler works alike for all callers.

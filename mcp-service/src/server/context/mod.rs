@@ -10,7 +10,7 @@ use std::{
 
 use mcp_proto::{
     Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
-    Notification, Peer, Principal, Question, Revision, RpcError, TraceContext, types::*,
+    Notification, Peer, Principal, Question, Revision, TraceContext, types::*,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -283,15 +283,6 @@ impl Context {
         self.call().expect("a server dispatches only the contexts that it made")
     }
 
-    pub(crate) fn apply_task_support(&self, support: &TaskSupport) -> Result<(), RpcError> {
-        let Some(live) = self.as_live() else { return Ok(()) };
-        live.with(|session, now| session.apply_task_support(now, live.call.id(), support))
-    }
-
-    pub(crate) fn is_open(&self) -> bool {
-        self.as_live().is_none_or(|live| live.hub.peek(|it| it.session.is_open(live.call.id())))
-    }
-
     pub(crate) fn runtime(&self) -> Option<SharedRuntime> {
         self.as_live().map(|live| live.hub.runtime.clone())
     }
@@ -316,7 +307,7 @@ impl Context {
         }
     }
 
-    fn as_live(&self) -> Option<&Live> {
+    pub(super) fn as_live(&self) -> Option<&Live> {
         match &self.0 {
             Backing::Live(live) => Some(live),
             Backing::Detached(..) => None,

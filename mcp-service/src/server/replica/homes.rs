@@ -5,7 +5,6 @@ use std::{collections::HashMap, sync::Arc};
 use mcp_proto::store::{MemoryLimits, Record, RecordId, StoreFull};
 
 use super::Session;
-use crate::sync::Flag;
 
 #[derive(Default)]
 pub(super) struct Homes {
@@ -16,7 +15,6 @@ pub(super) struct Homes {
 struct Home {
     session: Session,
     bytes: usize,
-    is_stored: Arc<Flag>,
 }
 
 impl Homes {
@@ -31,7 +29,7 @@ impl Homes {
         }
         let (session, bytes) = (session.clone(), record.weight());
         self.bytes += bytes;
-        self.by_id.insert(record.id(), Home { session, bytes, is_stored: Arc::default() });
+        self.by_id.insert(record.id(), Home { session, bytes });
         Ok(())
     }
 
@@ -46,10 +44,6 @@ impl Homes {
 
     pub(super) fn is_home(&self, id: RecordId, session: &Session) -> bool {
         self.by_id.get(&id).is_some_and(|home| Arc::ptr_eq(&home.session, session))
-    }
-
-    pub(super) fn is_stored(&self, id: RecordId) -> Option<Arc<Flag>> {
-        Some(self.by_id.get(&id)?.is_stored.clone())
     }
 
     pub(super) fn sessions(&self) -> Vec<Session> {

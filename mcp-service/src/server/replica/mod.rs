@@ -21,7 +21,7 @@ use crate::{
     random::random_id,
     runtime::SharedRuntime,
     store::Store,
-    sync::{Condition, Flag, lock},
+    sync::{Condition, lock},
 };
 
 mod channel;
@@ -100,11 +100,6 @@ impl Replica {
         }
     }
 
-    /// A flag that is set once the new record with this id has been stored.
-    pub(super) fn is_stored(&self, id: RecordId) -> Option<Arc<Flag>> {
-        lock(&self.homes).is_stored(id)
-    }
-
     /// Gives the handlers that run here `patience` to finish, and fails the rest.
     pub(super) async fn drain(&self, patience: Duration) {
         let Some(runtime) = lock(&self.runtime).clone() else { return };
@@ -166,14 +161,12 @@ impl Replica {
     /// The writer must have heard of its put first, since another session may answer with a signal.
     fn tell_others(&self, writer: &Session, record: &Record) {
         let (id, revision) = (record.id(), record.revision());
+        // No other session knows a new record's id.
         if revision > 1 {
             self.announce(&Notice::Changed(id, revision));
             let mut others = self.watchers_of(id);
             others.retain(|watcher| !Arc::ptr_eq(watcher, writer));
             tell(&others, &StoreEvent::Changed(id, revision));
-        } else if let Some(is_stored) = self.is_stored(id) {
-            // No other session knows a new record's id.
-            is_stored.set();
         }
     }
 

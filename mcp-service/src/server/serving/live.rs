@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_channel::oneshot;
 use futures_core::FusedFuture;
-use mcp_proto::{Answer, Ask, Call, CallError, Now, ServerSession};
+use mcp_proto::{Answer, Ask, Call, CallError, Now, RpcError, ServerSession, ToolRules, ToolStart};
 
 use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure};
 use crate::{
@@ -46,6 +46,23 @@ impl Live {
     /// Acts on the session for the handler.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut ServerSession, Now) -> T) -> T {
         self.hub.with_hand_off(|serving, now| act(&mut serving.session, now))
+    }
+
+    /// Applies a tool's rules. Returns what its handler must wait for, if anything.
+    pub(crate) fn start_tool(
+        &self,
+        rules: &ToolRules,
+    ) -> Result<Option<oneshot::Receiver<()>>, RpcError> {
+        self.hub.with_hand_off(|serving, now| {
+            if serving.session.start_tool(now, self.call.id(), rules)? == ToolStart::Now {
+                return Ok(None);
+            }
+            let (sender, receiver) = oneshot::channel();
+            if let Some(waiting) = serving.waiting(self.call.id()) {
+                waiting.stored = Some(sender);
+            }
+            Ok(Some(receiver))
+        })
     }
 
     /// Set when the call is over, in any way. The first use gives the call its entry in the session.

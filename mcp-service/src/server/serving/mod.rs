@@ -43,6 +43,8 @@ pub(crate) struct Serving {
 pub(crate) struct Waiting {
     ended: Arc<Flag>,
     asks: SmallVec<[(AskId, AnswerSender); 1]>,
+    /// Lets its handler start.
+    stored: Option<oneshot::Sender<()>>,
 }
 
 type Outcome = Result<Reply, RpcError>;
@@ -51,6 +53,7 @@ type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
 pub(crate) enum Job {
     Start(Server, Call),
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
+    Resume(oneshot::Sender<()>),
     End(Box<Waiting>, EndReason),
     Complain(String),
     Notify(Server, Box<Notification>),
@@ -107,6 +110,9 @@ impl Serving {
                 let asks = &mut self.waiting.get_mut(&call)?.asks;
                 let (_, sender) = asks.swap_remove(asks.iter().position(|(id, _)| *id == ask)?);
                 Some(Job::Answer(sender, answer.into()))
+            }
+            ServerEvent::TaskStored { call, .. } => {
+                self.waiting.get_mut(&call)?.stored.take().map(Job::Resume)
             }
             ServerEvent::Ended { call, reason, .. } => {
                 Some(Job::End(self.waiting.remove(&call)?.into(), reason))
@@ -198,6 +204,7 @@ impl Role for Serving {
                     }
                 }
                 Job::Answer(sender, answer) => _ = sender.send(*answer),
+                Job::Resume(sender) => _ = sender.send(()),
                 Job::End(waiting, reason) => {
                     tracing::debug!(?reason, "a call ended without a response");
                     waiting.ended.set();

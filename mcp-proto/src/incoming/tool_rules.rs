@@ -1,0 +1,41 @@
+use super::call::Call;
+use crate::{Capability, types::TaskSupport};
+
+/// What a tool demands of its callers, and how its calls run.
+/// [`ServerSession::start_tool`](crate::ServerSession::start_tool) applies it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ToolRules {
+    /// What the tool's definition says, if it says anything.
+    pub task_support: Option<TaskSupport>,
+    /// Where the server decides, a call stays plain until its handler starts a task.
+    pub defers_task: bool,
+    /// What a caller must have declared.
+    pub needs: Vec<Capability>,
+    /// Its calls are replayed instead of parked. That needs the `replay` feature, and keys.
+    pub replays: bool,
+}
+
+impl ToolRules {
+    /// Whether any of them bears on `call`. If none does, its handler can start without the session.
+    pub fn bear_on(&self, call: &Call) -> bool {
+        self.replays || !self.needs.is_empty() || self.support_at_start(call.wants_task()).is_some()
+    }
+
+    /// The `taskSupport` to apply before the handler starts, if there is a decision to make then.
+    pub(super) fn support_at_start(&self, wants_task: bool) -> Option<&TaskSupport> {
+        let support = self.task_support.as_ref().unwrap_or(&TaskSupport::Forbidden);
+        (wants_task || (*support != TaskSupport::Forbidden && !self.defers_task)).then_some(support)
+    }
+}
+
+/// When a tool's handler may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum ToolStart {
+    /// At once.
+    Now,
+    /// On [`ServerEvent::TaskStored`](crate::ServerEvent::TaskStored), unless the call ends first.
+    /// If its task cannot be stored the caller is told to try again, so nothing may have run.
+    OnceStored,
+}
