@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    RequestId, StreamId,
-    collections::{Map, Shrink},
-    wire::Address,
-};
+use crate::{RequestId, StreamId, collections::Shrink, wire::Address};
 
 /// What stands for each request, by the request's id and by its stream.
 #[derive(Debug)]
 pub(super) struct ByRequest<T> {
     /// If an id is used twice at once, it stands for the later request.
-    by_id: Map<RequestId, T>,
+    by_id: ById<T>,
     by_stream: ByStream<T>,
 }
+
+/// Every request passes through it, and keeping an order would cost nearly as much as hashing.
+#[expect(clippy::disallowed_types, reason = "it is never iterated")]
+type ById<T> = std::collections::HashMap<RequestId, T>;
 
 impl<T: Copy + Ord> ByRequest<T> {
     pub(super) fn insert(&mut self, Address { id, stream, .. }: &Address, item: T) {
@@ -45,13 +45,13 @@ impl<T: Copy + Ord> ByRequest<T> {
 
 impl<T> Default for ByRequest<T> {
     fn default() -> Self {
-        Self { by_id: Map::default(), by_stream: ByStream::default() }
+        Self { by_id: ById::default(), by_stream: ByStream::default() }
     }
 }
 
 impl<T> Shrink for ByRequest<T> {
     fn shrink(&mut self) {
-        self.by_id.shrink();
+        self.by_id.shrink_to_fit();
         self.by_stream.0.shrink();
     }
 }

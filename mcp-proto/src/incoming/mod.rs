@@ -243,7 +243,9 @@ impl Incoming {
 
     #[inline]
     fn start_calls(&mut self, wire: &Wire) {
-        while let Some(call) = self.calls.admit(&wire.settings.limits) {
+        while self.calls.has_queue()
+            && let Some(call) = self.calls.admit(&wire.settings.limits)
+        {
             self.events.push(Event::Call(call));
         }
     }

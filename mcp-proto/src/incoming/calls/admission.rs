@@ -44,6 +44,10 @@ impl Admission {
         self.queue.push_back(call);
     }
 
+    pub(super) fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
     /// The call that has queued for longest, if there is a slot for it.
     #[inline]
     pub(super) fn dequeue(&mut self, limits: &Limits) -> Option<CallId> {

@@ -73,6 +73,10 @@ impl Calls {
         Ok(())
     }
 
+    pub(super) fn has_queue(&self) -> bool {
+        self.admission.has_queue()
+    }
+
     /// Starts the next call in the queue, if there is a slot for it.
     #[inline]
     pub(super) fn admit(&mut self, limits: &Limits) -> Option<Call> {
@@ -296,14 +300,14 @@ impl Calls {
         reason: EndReason,
         error: Option<&RpcError>,
     ) {
-        for call in self.find(|running| running.record().is_none()) {
+        for call in self.find(Running::is_direct) {
             self.end(turn, call, reason, error);
         }
     }
 
     /// Fails every task and parked call that runs here.
     pub(crate) fn abandon_all(&mut self, turn: &mut Turn<'_>, error: &RpcError) {
-        for call in self.find(|running| running.record().is_some()) {
+        for call in self.find(|running| !running.is_direct()) {
             self.respond(turn, call, Err(error.clone()));
             turn.ended(call, EndReason::Closed);
         }
@@ -340,10 +344,10 @@ impl Calls {
         change: impl FnOnce(&mut Running, &mut Questions) -> T,
     ) -> Option<T> {
         let running = self.table.get_mut(call.0)?;
-        let (place, record) = (running.place(), running.record());
+        let (place, was_direct) = (running.place(), running.is_direct());
         let result = change(running, &mut self.questions);
         self.admission.shift(place, running.place());
-        if running.record() != record {
+        if was_direct && !running.is_direct() {
             self.by_request.remove(&running.request.address, call);
         }
         Some(result)
@@ -355,7 +359,7 @@ impl Calls {
         for question in &running.questions {
             self.questions.close(wire, question, "the call has ended");
         }
-        if running.record().is_none() {
+        if running.is_direct() {
             self.by_request.remove(&running.request.address, call);
         }
         let is_open = |call: &CallId| self.table.get(call.0).is_some();

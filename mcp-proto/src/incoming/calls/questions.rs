@@ -67,7 +67,7 @@ impl Questions {
                     (None, None) => journal.ask(subject, &key),
                 }
                 // Its round may be held, and must not be for ever.
-                if early.is_none() && running.record().is_none() {
+                if early.is_none() && running.is_direct() {
                     self.timers.set(id, wire.now.after(default_timeout));
                 }
             }

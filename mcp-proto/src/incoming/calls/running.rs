@@ -96,7 +96,11 @@ impl Running {
         &self.route
     }
 
-    /// Its record. Without one, the call itself owes its request a reply.
+    /// Whether it has no record, and so owes its request a reply.
+    pub(super) fn is_direct(&self) -> bool {
+        !matches!(self.route, Route::Parked { .. } | Route::NewTask(_) | Route::Task(_))
+    }
+
     pub(super) fn record(&self) -> Option<RecordId> {
         match self.route {
             Route::Parked { record, .. } | Route::NewTask(record) | Route::Task(record) => {
@@ -113,13 +117,13 @@ impl Running {
     pub(super) fn place(&self) -> Place {
         match self.route {
             Route::Queued => Place::Queued,
-            _ if self.record().is_none() && self.questions.is_empty() => Place::Running,
+            _ if self.is_direct() && self.questions.is_empty() => Place::Running,
             _ => Place::Waiting,
         }
     }
 
     pub(super) fn asks_by_request(&self) -> bool {
-        self.record().is_none() && self.request.dialect.asking == Asking::Requests
+        self.is_direct() && self.request.dialect.asking == Asking::Requests
     }
 
     pub(super) fn start(&mut self, id: CallId) -> Call {
@@ -188,12 +192,12 @@ impl Running {
         let ttl = ttl.min(settings.limits.max_task_ttl);
 
         let id = self.record().unwrap_or_else(|| RecordId(settings.entropy.next()));
-        turn.push(if self.record().is_some() {
-            Effect::Change(id, Op::Promote { ttl })
-        } else {
+        if self.is_direct() {
             let record = Record::new(id, request.access(), None, turn.wire.now.unix, ttl);
-            Effect::Create { call, request, record }
-        });
+            turn.push(Effect::Create { call, request, record });
+        } else {
+            turn.push(Effect::Change(id, Op::Promote { ttl }));
+        }
         self.route = Route::Task(id);
         id
     }
