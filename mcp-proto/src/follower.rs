@@ -106,7 +106,7 @@ pub(crate) struct Orphans(Timers<i64>);
 
 impl Orphans {
     /// Waits for the response to `request` until `deadline`. Beyond `max_waiting` requests, the one
-    /// that would expire first is forgotten, and returned.
+    /// that would expire first is forgotten, and returned. Its task is left to expire.
     pub(crate) fn add(&mut self, wire: &Wire, request: i64, deadline: Duration) -> Option<i64> {
         self.0.set(request, deadline);
         self.0.pop_excess(wire.now.mono, wire.settings.limits.max_waiting)
@@ -134,6 +134,10 @@ impl Orphans {
 
     pub(crate) fn contains(&self, request: i64) -> bool {
         self.0.contains(&request)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.next().is_none()
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {

@@ -67,7 +67,7 @@ impl ClientSession {
                     None => self.handle_unaddressed(id, result, stream),
                 }
             }
-            // Neither is ever found inside another frame as a message to act on.
+            // Callers deal with these two before they come here.
             Frame::Batch(_) | Frame::Invalid(_) => {}
         }
     }
@@ -221,7 +221,7 @@ impl ClientSession {
     }
 
     fn sole_request(&self) -> Option<i64> {
-        self.negotiation.request().or_else(|| self.negotiation.link()?.sole_request(&self.wire))
+        self.negotiation.sole_request(&self.wire)
     }
 
     /// Ends `request` with `error`, unless its reply comes soon after all.
@@ -361,7 +361,7 @@ impl ClientSession {
             Err(error) => return self.wire.outbox.reply_error(&address, &error),
         };
         self.incoming.handle_request(&mut self.wire, Arc::new(request));
-        // Unless the request has been queued, this is its call, and it need not be read again.
+        // If the request has a slot, the next event is its own, so the parsed question goes with it.
         if let Some(event) = self.incoming.poll_event(&mut self.wire) {
             self.handle_incoming(event, question.map(|question| (question, stream)));
         }

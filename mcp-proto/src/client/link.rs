@@ -15,7 +15,7 @@ use crate::{
     wire::Wire,
 };
 
-/// What the session lends to a part along with an input. Each member is a way out.
+/// What the session lends to a part along with an input.
 pub(super) struct Out<'a> {
     pub(super) wire: &'a mut Wire,
     pub(super) link: &'a mut Link,
@@ -112,13 +112,13 @@ impl Link {
 
     /// The request that a message without an id must be about, if there can be no other.
     pub(super) fn sole_request(&self, wire: &Wire) -> Option<i64> {
-        let is_alone = self.open.len() == 1 && self.orphans.poll_timeout().is_none();
+        let is_alone = self.open.len() == 1 && self.orphans.is_empty();
         let is_latest = wire.outbox.has_sent_one_request_since(self.last_answered);
         (is_alone && is_latest).then_some(self.last_answered + 1)
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.open.is_empty() && self.orphans.poll_timeout().is_none()
+        self.open.is_empty() && self.orphans.is_empty()
     }
 
     pub(super) fn poll_timeout(&self) -> Option<Duration> {

@@ -73,7 +73,7 @@ impl Negotiation {
         if let Self::Ready(link) = self { Some(link) } else { None }
     }
 
-    /// The ways out that a part needs, once the server has been reached.
+    /// What a part is lent, once the server has been reached.
     pub(super) fn out<'a>(
         &'a mut self,
         wire: &'a mut Wire,
@@ -85,6 +85,18 @@ impl Negotiation {
     /// The handshake's request, while that is under way.
     pub(super) fn request(&self) -> Option<i64> {
         if let Self::Opening(handshake) = self { Some(handshake.request) } else { None }
+    }
+
+    /// The request that a message without an id must be about, if there can be no other.
+    pub(super) fn sole_request(&self, wire: &Wire) -> Option<i64> {
+        match self {
+            Self::Opening(Handshake {
+                step: Step::Initialize { probe_was_silent: true, .. },
+                ..
+            }) => None,
+            Self::Ready(link) => link.sole_request(wire),
+            _ => self.request(),
+        }
     }
 
     pub(super) fn closed_by(&self) -> Option<&CallError> {

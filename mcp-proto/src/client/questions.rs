@@ -86,7 +86,10 @@ impl Questions {
 
     /// The task that `call` follows no longer shows the question `key`.
     pub(super) fn withdraw_key(&mut self, out: &mut Out<'_>, call: CallId, key: &str) {
-        let has_key = |input: &&InputId| matches!(self.open.get(input.0), Some((Source::Task { key: own, .. }, _)) if own == key);
+        let has_key = |input: &&InputId| match self.open.get(input.0) {
+            Some((Source::Task { key: own, .. }, _)) => own == key,
+            _ => false,
+        };
         if let Some(&input) = self.by_call.get(&call).into_iter().flatten().find(has_key) {
             self.withdraw(out, input);
         }

@@ -10,8 +10,8 @@ use super::Shrink;
 #[derive(Debug)]
 pub(crate) struct Map<K, V, S = Keyed>(Option<Box<IndexMap<K, V, S>>>);
 
-/// A faster map, for ids that we hand out. Its hasher is weaker, so no key that a peer has made up
-/// may stay in it for long.
+/// A faster map, for ids that we hand out. Its hasher has a secret seed but is weaker, so an id that
+/// a peer has made up may stay in it only until it is found to name nothing.
 pub(crate) type IdMap<K, V> = Map<K, V, foldhash::fast::RandomState>;
 
 #[expect(clippy::disallowed_types, reason = "a peer picks the keys, and no output shows a hash")]

@@ -22,6 +22,7 @@ use self::{
 use crate::{
     CallError, Peer, RequestId, RpcError, StreamId,
     collections::{Shrink, earliest},
+    dialect::TaskStyle,
     rpc::Body,
     store::{RecordId, StoreEvent, StoreOp},
     wire::Wire,
@@ -150,12 +151,16 @@ impl Incoming {
         self.receiver.refuse_all(wire, error);
     }
 
-    /// Who hears what a call says, and on which stream.
+    /// Who hears what a call says, and on which stream. Nobody hears a task of the extension.
     pub(crate) fn audience(&self, call: CallId) -> Option<(&Peer, StreamId)> {
         let (request, record) = self.calls.request(call)?;
         let stream = match record {
             None => request.address.stream,
-            Some(id) => self.receiver.stream_for(id, request.dialect.tasks)?,
+            Some(id) if self.calls.task_id(call).is_none() => self.receiver.stream_of_retry(id)?,
+            Some(id) => match request.dialect.tasks {
+                TaskStyle::Requested => self.receiver.stream_of_task(id),
+                TaskStyle::Extension => return None,
+            },
         };
         Some((&request.peer, stream))
     }

@@ -7,6 +7,7 @@ use super::{Answer, Question, sampling};
 use crate::{
     CallError, Capabilities, Capability, Entropy, Format, Json, JsonObject, Method, Peer, Revision,
     RpcError,
+    dialect::{Asking, Dialect},
     fit::Fit,
     method::{Rule, Side},
     revision::Feature,
@@ -73,7 +74,7 @@ impl Question {
                 forget_task(&mut request.meta);
                 sampling::fit(request, revision)?;
             }
-            Self::Other { method, .. } if revision.is_modern() => {
+            Self::Other { method, .. } if Dialect::of(revision).asking == Asking::Rounds => {
                 let feature = format!("requests from a server, such as {}", Quoted(method));
                 return Err(CallError::not_in(revision, feature));
             }

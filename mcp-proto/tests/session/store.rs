@@ -52,9 +52,13 @@ struct Cluster {
 
 impl Cluster {
     fn new(revision: Revision, faults: Faults) -> Self {
+        Self::with_lease(revision, faults, Some(LEASE))
+    }
+
+    fn with_lease(revision: Revision, faults: Faults, lease: Option<Duration>) -> Self {
         let node = |seed| {
             let config = ServerConfig::new(Implementation::new("node", "1"), entropy(seed));
-            raw_server_with(config.capabilities(everything()).external_store(Some(LEASE)), revision)
+            raw_server_with(config.capabilities(everything()).external_store(lease), revision)
         };
         Self {
             nodes: [node(10), node(20)],
@@ -331,8 +335,9 @@ fn a_race_of_cancellation_and_result_has_one_winner() {
 }
 
 #[test]
-fn a_home_puts_without_loading_and_still_finds_a_cancellation_that_it_never_heard_of() {
-    let mut c = Cluster::new(LEGACY, Faults { loses_notices: true, ..Faults::default() });
+fn without_a_lease_a_home_puts_at_once_and_still_finds_a_cancellation_that_it_never_heard_of() {
+    let mut c =
+        Cluster::with_lease(LEGACY, Faults { loses_notices: true, ..Faults::default() }, None);
     let (id, call) = c.task(json!({}));
     assert_eq!(c.rpc(1, "tasks/cancel", &id)["result"]["status"], "cancelled");
 
@@ -344,6 +349,52 @@ fn a_home_puts_without_loading_and_still_finds_a_cancellation_that_it_never_hear
         assert_eq!(c.rpc(at, "tasks/get", &id)["result"]["status"], "cancelled");
     }
     c.finish();
+}
+
+#[test]
+fn a_cancellation_stands_though_it_took_the_revision_of_a_write_that_the_store_lost() {
+    let mut c = Cluster::new(LEGACY, Faults::default());
+    let (id, call) = c.task(json!({}));
+    let first = c.store.load(c.now.unix, &[id["taskId"].as_str().unwrap().parse().unwrap()]);
+    c.nodes[0].session.set_task_message(c.now, call, "lost");
+    c.run(secs(1));
+    c.store = MemoryStore::new(MemoryLimits::default());
+    assert_eq!(c.store.put(c.now.unix, first[0].clone()), Ok(true));
+
+    assert_eq!(c.rpc(1, "tasks/cancel", &id)["result"]["status"], "cancelled");
+    c.nodes[0].respond(call, "too late");
+    c.run(secs(1));
+    assert_eq!(c.rpc(1, "tasks/get", &id)["result"]["status"], "cancelled");
+    c.finish();
+}
+
+#[test]
+fn a_tools_rules_hold_for_a_call_that_is_a_task_already() {
+    let mut optional = ToolRules::default();
+    optional.task_support = Some(TaskSupport::Optional);
+    let mut c = Cluster::new(LEGACY, Faults::default());
+    c.request(0, "task", "tools/call", &merged(work(), json!({ "task": {} })));
+    let (call, now) = (c.event(0, pick::call).id(), c.now);
+    let session = &mut c.nodes[0].session;
+    session.start_task(now, call).unwrap();
+
+    let refusal = session.start_tool(now, call, &ToolRules::default()).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::METHOD_NOT_FOUND);
+    assert_eq!(session.start_tool(now, call, &optional), Ok(ToolStart::OnceStored));
+    c.event(0, |event| matches!(event, ServerEvent::TaskStored { .. }).then_some(()));
+    assert_eq!(c.nodes[0].session.start_tool(c.now, call, &optional), Ok(ToolStart::Now));
+}
+
+#[test]
+fn a_parked_call_that_becomes_a_task_is_no_longer_heard_on_its_retry() {
+    let mut c = Cluster::new(MODERN, Faults::default());
+    let (retry, call, ask) = c.park();
+    c.request(0, "retry", "tools/call", &retry);
+    c.event(0, pick::answered(ask)).unwrap();
+    let (session, note) = (&mut c.nodes[0].session, Notification::raw("a/b", Json::default()));
+    assert_eq!(session.notify(Some(call), &note), Ok(()));
+    session.start_task(c.now, call).unwrap();
+    assert_eq!(session.notify(Some(call), &note), Err(CallError::Cancelled));
 }
 
 #[test]

@@ -30,7 +30,7 @@ use crate::{
     BoxFuture, BuildError, Error,
     hub::Hub,
     runtime::SharedRuntime,
-    sync::{Flag, IdMap, lock},
+    sync::{IdMap, lock},
 };
 
 mod arguments;

@@ -84,3 +84,27 @@ async fn a_channel_requester_carries_other_requests() {
         json!({ "taskId": "t" }).into()
     );
 }
+
+#[tokio::test]
+async fn a_default_that_a_function_gives_is_computed_for_each_question() {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    static TODAY: AtomicU32 = AtomicU32::new(0);
+    fn today() -> u32 {
+        TODAY.load(Relaxed)
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct When {
+        #[serde(default = "today")]
+        day: u32,
+    }
+
+    for day in [1, 2] {
+        TODAY.store(day, Relaxed);
+        let (requester, mut questions) = ChannelClientRequester::new();
+        let cx = Context::detached(requester.script(ElicitResult::accept(json!({ "day": 9 }))));
+        assert_eq!(cx.elicit::<When>("When?").await.unwrap().accepted().unwrap().day, 9);
+        let params = questions.next().await.unwrap().question().params();
+        let params = params.parse::<serde_json::Value>().unwrap();
+        assert_eq!(params["requestedSchema"]["properties"]["day"]["default"], day);
+    }
+}

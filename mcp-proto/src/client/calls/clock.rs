@@ -56,7 +56,7 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    /// How often a paused call looks again, at the most.
+    /// The least time between two checks of a paused call.
     const RECHECK: Duration = Duration::from_millis(100);
 
     pub(super) fn new(

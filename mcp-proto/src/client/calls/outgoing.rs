@@ -38,14 +38,15 @@ pub(in crate::client) struct Outgoing {
 #[derive(Debug)]
 enum Stage {
     /// It waits for the handshake, or for the list of tools.
-    Queued,
+    Queued(Backoff),
     /// It waits for the response to `request`.
     Sent { request: i64, position: Position, backoff: Backoff },
     /// Its stream broke, and the same request is sent again at `until`.
     BackingOff { until: Duration, position: Position, backoff: Backoff },
     /// It waits for the application to answer the `open` questions of a round.
     Answering { round: Box<Round>, open: usize },
-    /// It will send nothing more. It is ending, or the tasks or the subscriptions will end it.
+    /// The session, the tasks or the subscriptions will end it. Only a list that changed while it
+    /// was fetched is sent again from here.
     Delegated,
 }
 
@@ -82,7 +83,7 @@ pub(in crate::client) enum Input {
 
 impl Outgoing {
     pub(super) fn new(request: Request) -> Self {
-        let (rule, stage) = (Rule::CUSTOM, Stage::Queued);
+        let (rule, stage) = (Rule::CUSTOM, Stage::Queued(Backoff::default()));
         Self { request, tool: None, rule, token: None, was_resent: false, stage }
     }
 
@@ -114,16 +115,13 @@ impl Outgoing {
         input: Input,
     ) -> Result<(), CallError> {
         self.stage = match (mem::replace(&mut self.stage, Stage::Delegated), input) {
-            (Stage::Queued | Stage::Delegated, Input::Send(freshness)) => {
-                let pages = self.rule.items.map(|key| Box::new(Pages::new(key, freshness)));
-                self.send(
-                    out,
-                    call,
-                    pages.map_or(Position::Start, Position::Page),
-                    Backoff::default(),
-                )
+            (Stage::Queued(backoff), Input::Send(freshness)) => {
+                self.send(out, call, self.first_position(freshness), backoff)
             }
-            (Stage::Queued, Input::Delegate) => Stage::Delegated,
+            (Stage::Delegated, Input::Send(freshness)) => {
+                self.send(out, call, self.first_position(freshness), Backoff::default())
+            }
+            (Stage::Queued(_), Input::Delegate) => Stage::Delegated,
             (Stage::Sent { position, .. }, Input::Response(Ok(result))) => {
                 self.read_result(out, call, position, result)?
             }
@@ -151,6 +149,11 @@ impl Outgoing {
         if let Stage::Sent { request, .. } = self.stage {
             out.cancel(request, error, self.request.may_become_task(out.link.dialect.tasks));
         }
+    }
+
+    fn first_position(&self, freshness: Option<Freshness>) -> Position {
+        let pages = self.rule.items.map(|key| Box::new(Pages::new(key, freshness)));
+        pages.map_or(Position::Start, Position::Page)
     }
 
     fn read_result(
@@ -293,7 +296,7 @@ impl Outgoing {
             self.was_resent = true;
             out.effects.push(Effect::Stale(List::Tools));
             out.effects.push(Effect::Start(call));
-            return Ok(Stage::Queued);
+            return Ok(Stage::Queued(backoff));
         }
 
         match (request.method(), request.params.text(Key::TaskId)) {

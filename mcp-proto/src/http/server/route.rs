@@ -11,7 +11,7 @@ use crate::{
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Route {
-    /// To a new session that nobody will refer to again.
+    /// To a session of its own, new or reused, that no later request will refer to.
     Stateless(Message),
     /// To a new session. If it is [initialized](crate::ServerSession::is_initialized) by this, keep
     /// it, and name it in the response's [`SESSION_ID`](crate::http::SESSION_ID) header.

@@ -74,14 +74,14 @@ impl Calls {
     }
 
     pub(super) fn take_answers(&mut self, turn: &mut Turn<'_>, call: CallId, record: &Record) {
+        if let Some((running, declared)) = self.table.get_mut(call.0).zip(record.declared()) {
+            running.redeclare(declared);
+        }
         for (key, result) in record.answers() {
             let Some(running) = self.table.get_mut(call.0) else { return };
             let Some(id) = running.keyed().find(|(it, _)| *it == key).map(|(_, it)| it.id) else {
                 continue;
             };
-            if let Some(declared) = record.declared() {
-                running.redeclare(declared);
-            }
             running.report_unheard(turn);
             self.settle(turn, id, result.clone().map_err(CallError::Rpc));
         }

@@ -130,9 +130,7 @@ impl Calls {
         if let Some(missing) = rules.needs.iter().find(|it| !request.peer.capabilities.has(**it)) {
             return Err(RpcError::missing_capability(*missing));
         }
-        // One that is a task already has been stored, or has a handler that did not wait for that.
-        let support =
-            rules.support_at_start(request.wants_task).filter(|_| self.task_id(call).is_none());
+        let support = rules.support_at_start(request.wants_task);
         #[cfg(feature = "replay")]
         if rules.replays {
             self.replay(turn.wire, call);
@@ -265,11 +263,14 @@ impl Calls {
     pub(super) fn observe(&mut self, turn: &mut Turn<'_>, call: CallId, record: &Record) {
         match record.outcome() {
             None => {
-                self.update(call, |running, _| running.stored(turn, call));
+                if record.is_task() {
+                    self.update(call, |running, _| running.task_stored(turn, call));
+                }
                 self.take_answers(turn, call, record);
             }
             Some(Outcome::Cancelled) => self.end(turn, call, EndReason::Cancelled, None),
-            // If the call is still here this is not its outcome: a reader found our lease lapsed.
+            // A call that responds has left by now. So another session has failed this one,
+            // having found our lease lapsed.
             Some(_) => self.end(turn, call, EndReason::StoreFailed, None),
         }
     }

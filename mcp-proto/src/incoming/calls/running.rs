@@ -50,11 +50,15 @@ pub(super) enum Route {
     /// To a hidden record, which each retry waits on.
     Parked {
         record: RecordId,
-        /// The latest from between two rounds, when no request is there to carry it.
+        /// The latest progress from between two rounds, when no request is there to carry it.
         unheard: Option<Box<Progress>>,
     },
-    /// To a task that is not stored yet. The handler waits to be told that it is.
-    NewTask(RecordId),
+    /// To a task that is not stored yet.
+    NewTask {
+        record: RecordId,
+        /// Its handler waits to be told that it is.
+        is_awaited: bool,
+    },
     Task(RecordId),
 }
 
@@ -98,12 +102,12 @@ impl Running {
 
     /// Whether it has no record, and so owes its request a reply.
     pub(super) fn is_direct(&self) -> bool {
-        !matches!(self.route, Route::Parked { .. } | Route::NewTask(_) | Route::Task(_))
+        !matches!(self.route, Route::Parked { .. } | Route::NewTask { .. } | Route::Task(_))
     }
 
     pub(super) fn record(&self) -> Option<RecordId> {
         match self.route {
-            Route::Parked { record, .. } | Route::NewTask(record) | Route::Task(record) => {
+            Route::Parked { record, .. } | Route::NewTask { record, .. } | Route::Task(record) => {
                 Some(record)
             }
             _ => None,
@@ -111,7 +115,11 @@ impl Running {
     }
 
     pub(super) fn task(&self) -> Option<RecordId> {
-        if let Route::NewTask(id) | Route::Task(id) = self.route { Some(id) } else { None }
+        if let Route::NewTask { record: id, .. } | Route::Task(id) = self.route {
+            Some(id)
+        } else {
+            None
+        }
     }
 
     pub(super) fn place(&self) -> Place {
@@ -168,18 +176,19 @@ impl Running {
         turn.push(Effect::Create { call, request, record });
     }
 
-    /// Its record has been stored.
-    pub(super) fn stored(&mut self, turn: &mut Turn<'_>, call: CallId) {
-        if let Route::NewTask(id) = self.route {
-            self.route = Route::Task(id);
+    /// Its record has been stored as a task.
+    pub(super) fn task_stored(&mut self, turn: &mut Turn<'_>, call: CallId) {
+        let Route::NewTask { record, is_awaited } = self.route else { return };
+        self.route = Route::Task(record);
+        if is_awaited {
             turn.push(Effect::Event(ServerEvent::TaskStored { call }.into()));
         }
     }
 
-    /// If the call has become a task, has its handler wait until that is stored.
+    /// If the call has become a task that is not stored yet, has its handler wait until it is.
     pub(super) fn wait_for_store(&mut self) -> ToolStart {
-        let Some(id) = self.task() else { return ToolStart::Now };
-        self.route = Route::NewTask(id);
+        let Route::NewTask { is_awaited, .. } = &mut self.route else { return ToolStart::Now };
+        *is_awaited = true;
         ToolStart::OnceStored
     }
 
@@ -198,7 +207,7 @@ impl Running {
         } else {
             turn.push(Effect::Change(id, Op::Promote { ttl }));
         }
-        self.route = Route::Task(id);
+        self.route = Route::NewTask { record: id, is_awaited: false };
         id
     }
 

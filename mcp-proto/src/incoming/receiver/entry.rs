@@ -194,7 +194,9 @@ impl Entry {
         }
 
         self.noticed = 0;
-        let known = self.latest.clone().filter(|_| !is_stale && kept.is_none());
+        // A store that needs a lease may also lose a write, and then use its revision again.
+        let is_current = !is_stale && kept.is_none() && wire.settings.lease.is_none();
+        let known = self.latest.clone().filter(|_| is_current);
         let mut attempt = Attempt { jobs: mem::take(&mut self.queue), conflicts: 0 };
         attempt.jobs.splice(..0, kept.into_iter().flatten());
         // A change needs no load first: if our copy is out of date, the put meets a conflict.

@@ -102,16 +102,19 @@ impl Receiver {
         self.records.port.signal(id, report);
     }
 
-    /// The stream on which the call with this record is heard, if there is one in this session.
-    pub(super) fn stream_for(&self, id: RecordId, style: TaskStyle) -> Option<StreamId> {
-        let latest = |wants| Some(self.admitted(id, wants).last()?.1.request.address.stream);
-        match style {
-            TaskStyle::Requested => Some(latest(Wants::Outcome).unwrap_or(StreamId::MAIN)),
-            TaskStyle::Extension => latest(Wants::Round),
-        }
+    /// The stream of a parked call's latest retry, if that is in this session.
+    pub(super) fn stream_of_retry(&self, id: RecordId) -> Option<StreamId> {
+        Some(self.admitted(id, Wants::Round).last()?.1.request.address.stream)
     }
 
-    /// A request that stands for a call takes the call with it. One that only looks on does not.
+    /// The stream of a task's latest `tasks/result`, or else the main one.
+    pub(super) fn stream_of_task(&self, id: RecordId) -> StreamId {
+        let holder = self.admitted(id, Wants::Outcome).last();
+        holder.map_or(StreamId::MAIN, |(_, holder)| holder.request.address.stream)
+    }
+
+    /// Cancelling a call's request or its retry cancels the call. Cancelling a `tasks/*` request or a
+    /// subscription leaves the task running.
     pub(super) fn cancel(&mut self, wire: &mut Wire, id: WaiterId) {
         let Some(waiter) = self.waiters.get_mut(id) else { return };
         if waiter.is_owed() {
@@ -349,7 +352,7 @@ impl Receiver {
 
         let Wire { settings, outbox, input_ended, .. } = &mut *turn.wire;
         if status != announced && record.style() == TaskStyle::Requested && !*input_ended {
-            let stream = self.stream_for(id, record.style()).unwrap_or(StreamId::MAIN);
+            let stream = self.stream_of_task(id);
             outbox.notify_latest(
                 stream,
                 || format!("task {id}"),
@@ -377,7 +380,8 @@ impl Receiver {
 
     /// Removes a waiter that has been cancelled, and its call if no other request stands for that.
     fn give_up(&mut self, wire: &mut Wire, id: WaiterId) {
-        // The waiter leaves last: a job survives an outage only while its record has an entry.
+        // The job is queued before the waiter leaves. Otherwise the entry could be dropped, and a
+        // new one, which has never seen the record, would not keep the job through an outage.
         match self.waiters.get(id).map(|waiter| (waiter.record, waiter.wants)) {
             Some((Some(record), Wants::Announcement | Wants::Round))
                 if self.admitted(record, Wants::Round).all(|(retry, _)| retry == id) =>

@@ -17,7 +17,8 @@ use crate::{
 
 /// Tells a watching waiter what it wants to know of the record. Returns whether its wait is over.
 ///
-/// A result always goes out once. Only a waiter that would get a `copy` of it needs room.
+/// The first waiter is answered however much output is unsent, so that no result is lost. For any
+/// other the reply `is_copy`, and is refused if there is no room.
 pub(super) fn show(wire: &mut Wire, waiter: &mut Waiter, record: &Record, is_copy: bool) -> bool {
     let request = &*waiter.request;
     let room = if is_copy { wire.outbox.check_room(request.address.stream) } else { Ok(()) };

@@ -152,7 +152,7 @@ impl Record {
         let len = |json: &Json| json.held_bytes() + BLOCK;
         let error = |error: &RpcError| error.message.len() + error.data.as_ref().map_or(0, len);
         let slot = |slot: &Slot| match &slot.state {
-            Stage::Open(asked) => len(&asked.params) + size_of::<Asked>() + BLOCK,
+            Stage::Open(asked) => asked.weight() + 2 * BLOCK,
             Stage::Answered(Ok(json)) => len(json),
             Stage::Answered(Err(refusal)) => error(refusal),
             Stage::Closed => 0,

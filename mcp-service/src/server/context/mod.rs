@@ -67,8 +67,8 @@ impl Context {
     /// Asks the person to fill in a form, made from the flat struct `T`.
     ///
     /// Its fields may be strings, numbers, booleans, enums without data, lists of such an enum, and
-    /// `Option`s of those. Anything else fails before the question is sent. The form is made only
-    /// once for each type, so use [`Self::elicit_form`] for one that varies.
+    /// `Option`s of those. Anything else fails before the question is sent. A form without
+    /// defaults is made once for each type, so use [`Self::elicit_form`] if its fields or choices vary.
     pub fn elicit<T: DeserializeOwned + JsonSchema + 'static>(
         &self,
         message: impl Into<String>,
@@ -322,7 +322,10 @@ fn form_of<T: JsonSchema + 'static>() -> Result<Form, CallError> {
         return Ok(form.clone());
     }
     let form = Form::from_schema(&schema::for_form::<T>().into())?;
-    lock(&FORMS).insert(TypeId::of::<T>(), form.clone());
+    // A default may come from a function, and so differ by the day or by the user.
+    if form.fields().all(|(_, field)| field.default_value().is_none()) {
+        lock(&FORMS).insert(TypeId::of::<T>(), form.clone());
+    }
     Ok(form)
 }
 

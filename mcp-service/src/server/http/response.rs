@@ -37,7 +37,7 @@ pub(super) enum Kept {
     Opened(String),
     /// Among the stateless sessions that wait.
     Waiting,
-    /// A stateless session that responds at once need not be told of a shutdown.
+    /// In no table: it is stateless and has not had to wait, or its `initialize` failed.
     Nowhere,
 }
 
