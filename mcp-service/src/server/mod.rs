@@ -158,7 +158,7 @@ impl Server {
     }
 
     /// Sends a notification of the application's own to every legacy client. A modern client hears
-    /// only from its own calls: see [`Context::notify`].
+    /// only from its own calls: see [`Context::notify`](crate::Context::notify).
     pub fn notify(&self, notification: &Notification) {
         let (method, params) = (notification.method().into(), notification.params().clone());
         self.tell_everyone(&Notice::Notification(method, params));
