@@ -71,7 +71,6 @@ pub use crate::{
     rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
     server::{ServerConfig, ServerSession},
     session::{Peer, Session, StreamId, Transmit},
-    task_reply::TaskReply,
     topic::Change,
     trace_context::TraceContext,
     uri_template::{InvalidTemplate, UriTemplate},
@@ -110,7 +109,6 @@ mod rpc;
 mod server;
 mod session;
 mod settings;
-mod task_reply;
 mod task_support;
 mod topic;
 mod trace_context;
