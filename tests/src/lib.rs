@@ -2,13 +2,17 @@
 
 use mcp_tokio::{ReplayKeys, Server, ServerBuilder};
 
-pub use self::protected::{add_protected_tools, protection};
+pub use self::{
+    protected::{add_protected_tools, protection},
+    users::Users,
+};
 
 mod fixtures;
 mod interactive;
 mod peer_tools;
 mod protected;
 mod tools;
+mod users;
 
 /// A server with the reference tools, `echo` first, and the conformance suite's fixtures.
 pub fn reference_server() -> ServerBuilder {

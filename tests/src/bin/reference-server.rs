@@ -28,6 +28,9 @@ struct Options {
     /// Demand access tokens of this authorization server, with the scope `mcp`
     #[arg(long, value_name = "URL", requires = "http")]
     issuer: Option<String>,
+    /// Take `Authorization: Bearer NAME` for the principal NAME, without any proof
+    #[arg(long, requires = "http", conflicts_with = "issuer")]
+    users: bool,
     /// Keep tasks and parked calls in this Redis
     #[arg(long, value_name = "URL")]
     store: Option<String>,
@@ -132,6 +135,9 @@ impl Options {
         let mut http = self.replica.iter().fold(HttpOptions::new(), |it, name| it.replica(name));
         if let Some(issuer) = &self.issuer {
             http = http.guard(mcp_tests::protection(web, &url, issuer)?);
+        }
+        if self.users {
+            http = http.guard(mcp_tests::Users);
         }
         eprintln!("listening on {url}");
         Ok(Some((listener, http)))
