@@ -79,6 +79,7 @@ pub use crate::{
 #[cfg(feature = "replay")]
 pub use crate::replay::ReplayKeys;
 
+pub mod budget;
 pub mod http;
 pub mod store;
 #[cfg(feature = "testing")]

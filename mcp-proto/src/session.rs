@@ -72,6 +72,8 @@ pub struct Transmit {
     pub aborted: bool,
     /// The code of the reply that finished the stream, if that was an error.
     pub error: Option<ErrorCode>,
+    /// That error's [`retry_after`](crate::RpcError::retry_after).
+    pub retry_after: Option<Duration>,
 }
 
 /// What the other side has said about itself.

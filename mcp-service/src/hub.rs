@@ -35,6 +35,9 @@ pub(crate) trait Role: Send + Sized + 'static {
     /// Takes the session's events, and adds the jobs that follow from them.
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Self::Job>);
 
+    /// Output has been taken from the session, which makes no event.
+    fn output_taken(&mut self) {}
+
     /// This and the next two are the session's, unless an HTTP transport adds streams and timers.
     fn poll_ready(&mut self) -> Option<StreamId> {
         self.session().poll_ready()
@@ -109,6 +112,9 @@ impl<R: Role> Hub<R> {
     ) -> Poll<Option<Transmit>> {
         let mut locked = lock(&self.locked);
         let transmit = locked.role.session().poll_transmit(stream, out);
+        if transmit.is_some() {
+            locked.role.output_taken();
+        }
         if transmit.is_some() || locked.role.session().is_drained() {
             return Poll::Ready(transmit);
         }

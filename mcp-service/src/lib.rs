@@ -64,6 +64,10 @@ pub use crate::host::config::{ConfigError, HostConfig};
 pub use mcp_proto::ReplayKeys;
 
 pub mod adapter;
+/// What [`Server::usage`] reports.
+pub mod budget {
+    pub use mcp_proto::budget::{ByKind, Caller, Kind, Usage};
+}
 pub mod store;
 
 mod client;

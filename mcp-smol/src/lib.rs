@@ -39,7 +39,7 @@ use std::process::Command;
 use mcp_service::adapter;
 pub use mcp_service::*;
 #[doc(inline)]
-pub use mcp_service::{store, types};
+pub use mcp_service::{budget, store, types};
 #[cfg(feature = "oauth")]
 pub use mcp_service_oauth as oauth;
 #[cfg(feature = "redis")]

@@ -44,7 +44,7 @@ use std::process::Command;
 use mcp_service::adapter::{self, Pipe, Runtime as _};
 pub use mcp_service::*;
 #[doc(inline)]
-pub use mcp_service::{store, types};
+pub use mcp_service::{budget, store, types};
 #[cfg(feature = "oauth")]
 pub use mcp_service_oauth as oauth;
 #[cfg(feature = "redis")]

@@ -404,6 +404,7 @@ impl ClientSession {
         let wants_task = rule.wants_task(&params, server.revision, declared)?;
         let (peer, origin) = (server.clone(), Origin::default());
         let request = Inbound {
+            peer_bytes: 0,
             address,
             method,
             rule,

@@ -48,6 +48,10 @@ impl<T> Table<T> {
         self.slots.len() - self.free.len()
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().flatten().map(|(_, value)| value)
+    }
+
     /// The keys of the values that `wanted` accepts, oldest first.
     pub(crate) fn find(&self, wanted: impl Fn(&T) -> bool) -> Vec<Slot> {
         let found = self.slots.iter().zip(0..).filter_map(|(entry, index)| {

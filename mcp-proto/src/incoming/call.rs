@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{reply::Reply, request::Inbound};
 use crate::{
     Json, Method, Peer, Principal, RequestId, RpcError, TraceContext,
+    budget::Need,
     collections::Slot,
     rpc::Key,
     types::{CallTool, CallToolResult},
@@ -109,6 +110,11 @@ impl Call {
         } else {
             Err(RpcError::internal(message))
         }
+    }
+
+    /// What a [budget](crate::budget) must have room for, if this is to start.
+    pub fn need(&self) -> Need {
+        Need::of_call(self.request.params.json().held_bytes())
     }
 
     /// Whether the caller asked for progress.

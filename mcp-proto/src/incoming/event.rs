@@ -52,7 +52,7 @@ pub enum ServerEvent {
 pub enum EndReason {
     /// The client cancelled it.
     Cancelled,
-    /// Its task outlived its time, or the client never came back with the answers.
+    /// The client had not come back with the answers when its time passed, or its room was needed.
     Expired,
     /// The session closed.
     Closed,

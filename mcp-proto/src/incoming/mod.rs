@@ -185,7 +185,7 @@ impl Incoming {
                 Event::Other(event) => return Some(*event),
             };
             // Output may have piled up since the call came in, and this is the last chance to refuse.
-            match wire.outbox.check_room(call.request.address.stream) {
+            match wire.outbox.check_room() {
                 Err(busy) if self.calls.is_open(call.id) => {
                     self.act(wire, |calls, turn| calls.respond(turn, call.id, Err(busy)));
                 }
@@ -210,6 +210,15 @@ impl Incoming {
         while self.needs_flush(wire) {
             self.flush_once(&mut Turn::new(wire));
         }
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.calls.held_bytes() + self.receiver.held_bytes()
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn recount(&self) -> usize {
+        self.calls.recount() + self.receiver.recount()
     }
 
     /// Whether no call, task or question is under way.

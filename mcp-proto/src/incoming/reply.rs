@@ -15,7 +15,7 @@ use crate::{
     settings::Settings,
     store::{Asked, Outcome, RecordId},
     types::*,
-    wire::{Wire, write_related_task},
+    wire::{Grant, Wire, write_related_task},
 };
 
 /// The result of a call. Each result type converts to one, and is then fitted to the caller.
@@ -289,9 +289,21 @@ impl Inbound {
         outcome: Result<Reply, RpcError>,
         related_task: Option<RecordId>,
     ) {
+        self.reply_within(wire, outcome, related_task, &mut |_| Ok(()));
+    }
+
+    pub(super) fn reply_within(
+        &self,
+        wire: &mut Wire,
+        outcome: Result<Reply, RpcError>,
+        related_task: Option<RecordId>,
+        grant: Grant<'_>,
+    ) {
         let stamp = Stamp { settings: &wire.settings, request: self, related_task };
         match outcome {
-            Ok(reply) => wire.outbox.reply(&self.address, |out| reply.write(out, stamp)),
+            Ok(reply) => {
+                wire.outbox.reply_within(&self.address, |out| reply.write(out, stamp), grant);
+            }
             Err(error) => wire.outbox.reply_error(&self.address, &error),
         }
     }

@@ -5,8 +5,8 @@ use std::{borrow::Cow, sync::Arc};
 use serde::Deserialize;
 
 use crate::{
-    Capability, Json, Peer, RpcError,
-    dialect::{Asking, Dialect, TaskStyle},
+    Capability, Json, Peer, RpcError, StreamId,
+    dialect::{Asking, Dialect, Scope, TaskStyle},
     message::Origin,
     method::Rule,
     rpc::{Body, Key},
@@ -27,6 +27,8 @@ pub(crate) struct Inbound {
     /// A modern request's own level.
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) wants_task: bool,
+    /// What `peer` holds, if it was made for this request.
+    pub(crate) peer_bytes: u32,
 }
 
 impl Inbound {
@@ -104,6 +106,16 @@ impl Inbound {
     /// What holding it costs, bookkeeping included.
     pub(super) fn weight(&self) -> usize {
         self.params.json().held_bytes() + 512
+    }
+
+    /// What it costs once its handler has started, which is taken to copy its arguments once.
+    pub(crate) fn footprint(&self) -> usize {
+        const HANDLER: usize = 2 << 10;
+        const SESSION: usize = 4 << 10;
+        let has_session =
+            self.dialect.scope == Scope::Request && self.address.stream != StreamId::MAIN;
+        let sender = self.peer_bytes as usize + self.origin.head_bytes as usize;
+        2 * self.weight() + sender + HANDLER + usize::from(has_session) * SESSION
     }
 
     pub(super) fn access(&self) -> Access {

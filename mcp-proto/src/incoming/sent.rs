@@ -18,6 +18,7 @@ use crate::{
 pub(super) struct Sent<T> {
     open: IdMap<i64, Request<T>>,
     orphans: Orphans,
+    held_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -45,6 +46,7 @@ impl<T> Sent<T> {
             None => out.splice(&asked.params),
         });
         let client_cancels_tasks = client.capabilities.has(Capability::TasksCancel);
+        self.held_bytes += asked.weight();
         self.open.insert(id, Request { asker, stream, asked, task, client_cancels_tasks });
         id
     }
@@ -54,12 +56,12 @@ impl<T> Sent<T> {
         if let Some(cancel) = self.orphans.handle_response(id, result, TaskStyle::Requested) {
             wire.outbox.request(StreamId::MAIN, CancelTask::NAME, |out, _| out.spread(&cancel));
         }
-        self.open.remove(&id).map(|request| request.asker)
+        self.remove(id).map(|request| request.asker)
     }
 
     /// Does nothing if the request has had its response.
     pub(super) fn withdraw(&mut self, wire: &mut Wire, id: i64, why: &str) {
-        let Some(request) = self.open.remove(&id).filter(|_| !wire.input_ended) else { return };
+        let Some(request) = self.remove(id).filter(|_| !wire.input_ended) else { return };
         // 2025-11-25 lets nothing but `tasks/cancel` cancel a request for a task.
         if request.asked.params.get(Key::Task.name()).is_none() {
             wire.outbox.cancel(request.stream, id, why, |meta| {
@@ -81,15 +83,28 @@ impl<T> Sent<T> {
         self.open.get(&id).map(|request| request.stream)
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
         self.open.is_empty()
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn recount(&self) -> usize {
+        self.open.values().map(|request| request.asked.weight()).sum()
+    }
+
+    fn remove(&mut self, id: i64) -> Option<Request<T>> {
+        self.open.remove(&id).inspect(|request| self.held_bytes -= request.asked.weight())
     }
 }
 
 impl<T> Default for Sent<T> {
     fn default() -> Self {
-        Self { open: IdMap::default(), orphans: Orphans::default() }
+        Self { open: IdMap::default(), orphans: Orphans::default(), held_bytes: 0 }
     }
 }
 

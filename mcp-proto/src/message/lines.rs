@@ -57,6 +57,10 @@ impl Lines {
         None
     }
 
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
     /// Whether the current line may be a whole message that lacks only its newline.
     pub(crate) fn may_lack_newline(&self) -> bool {
         self.partial.starts_with(b"{") && self.partial.ends_with(b"}")

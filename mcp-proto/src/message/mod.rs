@@ -72,6 +72,8 @@ impl From<Frame> for Message {
 pub(crate) struct Origin {
     pub(crate) principal: Option<Principal>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
+    /// What the attachment holds, if it is the head of an HTTP request.
+    pub(crate) head_bytes: u32,
 }
 
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -93,6 +93,17 @@ impl RpcError {
     /// The revisions that an [`ErrorCode::UNSUPPORTED_REVISION`] error offers.
     pub fn supported_revisions(&self) -> Option<Vec<String>> {
         self.detail(ErrorCode::UNSUPPORTED_REVISION, "supported")
+    }
+
+    /// If the receiver was busy, or its store was away: how long to wait before sending the same
+    /// request again. This library says so in the error's `data`, as `retryAfterMs`.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.detail(ErrorCode::INTERNAL_ERROR, "retryAfterMs").map(Duration::from_millis)
+    }
+
+    /// A failure that may soon pass.
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
+        Self::internal(message).data(json!({ "retryAfterMs": 1000 }))
     }
 
     pub(crate) fn invalid_request(message: impl Into<String>) -> Self {

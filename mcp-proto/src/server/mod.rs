@@ -10,6 +10,7 @@ use self::{
 use crate::{
     Ask, AskId, CallError, CallId, Change, Limits, Message, Method, Notification, Notify, Now,
     Reply, RequestId, RpcError, ServerEvent, Session, StreamId, ToolRules, ToolStart, Transmit,
+    budget::Busy,
     collections::{Set, Shrink, earliest},
     incoming::{Calls, Inbound, Incoming, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
@@ -85,6 +86,18 @@ impl ServerSession {
             && !self.subscriptions.as_deref().is_some_and(Subscriptions::has_listeners)
     }
 
+    /// Roughly what it holds, for a [budget](crate::budget). Tasks and parked calls are left out,
+    /// since the store charges those with their records.
+    pub fn held_bytes(&self) -> usize {
+        self.own_bytes() + self.incoming.held_bytes() + self.wire.outbox.held_bytes()
+    }
+
+    /// [`Self::held_bytes`], from a look at every call and stream instead of the running sums.
+    #[cfg(feature = "testing")]
+    pub fn recount(&self) -> usize {
+        self.own_bytes() + self.incoming.recount() + self.wire.outbox.recount()
+    }
+
     /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
     pub fn shrink_to_fit(&mut self) {
         self.wire.outbox.shrink();
@@ -104,6 +117,18 @@ impl ServerSession {
     /// Ends a call with its result or an error, wherever that has to go.
     pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
         self.act(now, |calls, turn| calls.respond(turn, call, outcome));
+    }
+
+    /// Like [`Self::respond`], but a plain call's result that is not [small](crate::budget::SMALL) is
+    /// sent only if `grant` has room for its bytes. Otherwise the caller is told why it is lost.
+    pub fn respond_within(
+        &mut self,
+        now: Now,
+        call: CallId,
+        outcome: Result<Reply, RpcError>,
+        mut grant: impl FnMut(usize) -> Result<(), Busy>,
+    ) {
+        self.act(now, |calls, turn| calls.respond_within(turn, call, outcome, &mut grant));
     }
 
     /// Asks the client a question, in whichever way this call's revision and state allow.
@@ -263,6 +288,11 @@ impl ServerSession {
         self.wire.ask_on_main = on;
     }
 
+    fn own_bytes(&self) -> usize {
+        let subscriptions = self.subscriptions.as_deref().map_or(0, Subscriptions::held_bytes);
+        self.lines.held_bytes() + self.negotiation.held_bytes() + subscriptions
+    }
+
     #[inline]
     fn act<T>(&mut self, now: Now, verb: impl FnOnce(&mut Calls, &mut Turn<'_>) -> T) -> T {
         self.wire.set_time(now);
@@ -281,7 +311,7 @@ impl ServerSession {
                 let address = self.wire.outbox.owe(id, stream, batch);
                 // Any request that is let in could keep its batch from being sent.
                 if batch.is_some()
-                    && let Err(busy) = self.wire.outbox.check_room(stream)
+                    && let Err(busy) = self.wire.outbox.check_room()
                 {
                     return self.wire.outbox.reply_error(&address, &busy);
                 }

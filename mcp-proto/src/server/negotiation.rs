@@ -24,6 +24,8 @@ type Identity = [Option<String>; IDENTITY.len()];
 pub(super) struct Negotiation {
     /// The client that sent `initialize`.
     legacy: Option<Arc<Peer>>,
+    legacy_bytes: u32,
+    recent_bytes: u32,
     /// The last modern client. Clients repeat themselves, and comparing bytes is much cheaper than
     /// parsing them.
     recent: Option<(Box<Identity>, Arc<Peer>)>,
@@ -32,6 +34,11 @@ pub(super) struct Negotiation {
 impl Negotiation {
     pub(super) fn legacy_client(&self) -> Option<&Peer> {
         self.legacy.as_deref()
+    }
+
+    /// A modern client is counted with each of its calls.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.legacy_bytes as usize
     }
 
     /// Lets a request in, unless it is refused or is part of the handshake. Those are answered here.
@@ -66,9 +73,19 @@ impl Negotiation {
         });
         let (peer, dialect, rule, wants_task, log_level) =
             admitted.inspect_err(|error| outbox.reply_error(&address, error)).ok()?;
-        let request =
-            Inbound { address, method, rule, params, peer, dialect, origin, log_level, wants_task };
-        Some(request.into())
+        let peer_bytes = if dialect.scope == Scope::Request { self.recent_bytes } else { 0 };
+        Some(Arc::new(Inbound {
+            address,
+            method,
+            rule,
+            params,
+            peer,
+            dialect,
+            origin,
+            log_level,
+            wants_task,
+            peer_bytes,
+        }))
     }
 
     /// The outcome of a request that needs no revision to have been agreed, if this is one.
@@ -92,6 +109,7 @@ impl Negotiation {
         if self.legacy.is_some() {
             return Err(RpcError::invalid_request("this session has been initialized already"));
         }
+        let bytes = parsed_bytes([params.json().as_str()])?;
         let Initialize { protocol_version, capabilities, client_info, .. } =
             params.json().parse().map_err(|error| {
                 RpcError::invalid_params(format!("bad parameters for `initialize`: {error}"))
@@ -104,6 +122,7 @@ impl Negotiation {
         let revision = revision
             .ok_or_else(|| RpcError::unsupported_revision(&protocol_version, settings.revisions))?;
         self.legacy = Some(Peer::new(revision, &capabilities, Some(client_info)).into());
+        self.legacy_bytes = bytes;
 
         let capabilities = settings.capabilities.declared_in(revision);
         let mut result =
@@ -146,6 +165,7 @@ impl Negotiation {
         let revision =
             revision.ok_or_else(|| RpcError::unsupported_revision(&requested, spoken))?;
 
+        let bytes = parsed_bytes(IDENTITY.iter().filter_map(|key| params.raw(*key)))?;
         let key = Key::ClientCapabilities;
         let capabilities = params.parse::<Capabilities>(key).and_then(|capabilities| {
             capabilities.ok_or_else(|| format!("`_meta` needs `{}`", key.name()))
@@ -153,9 +173,27 @@ impl Negotiation {
         let info = params.parse(Key::ClientInfo).unwrap_or_default();
         let client = Peer::new(revision, &capabilities.map_err(RpcError::invalid_params)?, info);
         let identity = IDENTITY.map(|key| params.raw(key).map(str::to_owned));
+        self.recent_bytes = bytes;
         let (_, client) = self.recent.insert((identity.into(), client.into()));
         Ok(client.clone())
     }
+}
+
+/// Roughly what a client's description of itself holds once it is parsed. That can be a hundred
+/// times its text, so the values are counted first.
+fn parsed_bytes<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<u32, RpcError> {
+    const MAX_VALUES: usize = 4096;
+    const BYTES_PER_VALUE: usize = 192;
+    let (mut text, mut values) = (0, 0);
+    for json in parts {
+        text += json.len();
+        values += memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).count();
+    }
+    if values > MAX_VALUES {
+        let why = format!("the client's capabilities and name hold more than {MAX_VALUES} values");
+        return Err(RpcError::invalid_params(why));
+    }
+    Ok(u32::try_from(2 * text + values * BYTES_PER_VALUE).unwrap_or(u32::MAX))
 }
 
 /// The result of `server/discover`.

@@ -56,6 +56,11 @@ impl Subscriptions {
         self.count == 0
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        // Each name is kept in the request, in its filter and in the index of topics.
+        3 * self.held_bytes + 256 * self.count
+    }
+
     pub(super) fn has_listeners(&self) -> bool {
         !self.listeners.is_empty()
     }
@@ -145,7 +150,7 @@ impl Subscriptions {
             out.put("notifications", filter);
             tag(out, &to.id);
         });
-        self.held_bytes += request.params.json().held_bytes();
+        self.held_bytes += request.params.json().held_bytes() + request.peer_bytes as usize;
         self.count += filter.count();
         self.by_stream.insert(to.stream, to.id.clone());
         for topic in filter.topics() {
@@ -156,7 +161,8 @@ impl Subscriptions {
 
     pub(super) fn remove(&mut self, id: &RequestId) -> Option<Listener> {
         let listener = self.listeners.remove(id)?;
-        self.held_bytes -= listener.request.params.json().held_bytes();
+        let request = &listener.request;
+        self.held_bytes -= request.params.json().held_bytes() + request.peer_bytes as usize;
         self.count -= listener.filter.count();
         self.by_stream.remove(listener.request.address.stream, id.clone());
         for topic in listener.filter.topics() {

@@ -10,12 +10,16 @@
 
 pub(crate) use self::record::{Access, Asked, Op, OriginalRequest, Outcome, Rejection};
 pub use self::{
-    memory::{MemoryLimits, MemoryStore, StoreFull},
+    budget::Budget,
+    limits::MemoryLimits,
+    memory::MemoryStore,
     record::{InvalidRecord, Record, RecordId},
     watchers::Watchers,
 };
-use crate::{Json, Principal};
+use crate::{Json, Principal, StreamId, budget::Busy};
 
+mod budget;
+mod limits;
 mod memory;
 mod record;
 mod watchers;
@@ -41,6 +45,17 @@ pub enum StoreOp {
         op: OpId,
         /// The new state.
         record: Record,
+        /// What the record's call holds, if that runs in this session. Otherwise 0.
+        call_bytes: usize,
+    },
+    /// A record's outcome has been written to a stream, so the record may be dropped when room is
+    /// needed. A driver that can tell when the stream has been delivered should wait until then.
+    #[non_exhaustive]
+    Fetched {
+        /// The record.
+        id: RecordId,
+        /// The stream.
+        stream: StreamId,
     },
     /// Fetch the records whose [`Record::listed_for`] is `owner`, in order of id. Reply with
     /// [`StoreEvent::Loaded`].
@@ -81,6 +96,8 @@ pub enum StoreEvent {
     Conflict(OpId),
     /// An operation failed, for the reason given. It may have taken effect even so.
     Failed(OpId, String),
+    /// An operation was not carried out, since the [budget](crate::budget) has no room for it.
+    Refused(OpId, Busy),
     /// A watched record now has this revision.
     Changed(RecordId, u64),
     /// Someone sent a [`StoreOp::Signal`] for a watched record.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-pub(crate) use self::outbox::{Address, BatchId, Outbox};
+pub(crate) use self::outbox::{Address, BatchId, Grant, Outbox};
 use crate::{
     CallError, Json, Now, RpcError, StreamId, json::Object, rpc::Key, settings::Settings,
     store::RecordId, types::LogLevel,
@@ -48,7 +48,7 @@ impl Wire {
 }
 
 pub(crate) fn busy(limit: &'static str) -> RpcError {
-    RpcError::internal(format!("busy: {}", CallError::Limit(limit)))
+    RpcError::transient(format!("busy: {}", CallError::Limit(limit)))
 }
 
 pub(crate) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {

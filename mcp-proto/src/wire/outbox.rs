@@ -1,10 +1,11 @@
 //! Encoded messages that wait to be sent, stream by stream.
 
-use std::{collections::BTreeSet, mem};
+use std::{collections::BTreeSet, mem, time::Duration};
 
 use super::{busy, spread_for_task};
 use crate::{
     CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
+    budget::{Busy, SMALL},
     collections::{IdMap, Map, Shrink, Slot, Table},
     json::Object,
     rpc::Key,
@@ -14,6 +15,9 @@ use crate::{
 
 const MAX_DEFERRED: usize = 4096;
 
+/// Says whether there is room for a reply of this many bytes.
+pub(crate) type Grant<'a> = &'a mut dyn FnMut(usize) -> Result<(), Busy>;
+
 #[derive(Debug)]
 pub(crate) struct Outbox {
     main: Stream,
@@ -22,8 +26,8 @@ pub(crate) struct Outbox {
     /// Of `others`, those that have something to transmit.
     ready: BTreeSet<StreamId>,
     batches: Table<Batch>,
-    /// The size of the replies that wait for the rest of their batch.
-    batched_bytes: usize,
+    /// The size of all that waits, in streams and in batches.
+    held_bytes: usize,
     /// Numbers our requests. Where each message opens a stream, it numbers those too.
     last_id: i64,
     /// What `last_id` was when we last sent something other than a request.
@@ -54,6 +58,7 @@ struct Stream {
     deferred_bytes: usize,
     owed: usize,
     error: Option<ErrorCode>,
+    retry_after: Option<Duration>,
     aborted: bool,
 }
 
@@ -72,7 +77,7 @@ impl Outbox {
             main_touched: false,
             ready: BTreeSet::new(),
             batches: Table::default(),
-            batched_bytes: 0,
+            held_bytes: 0,
             last_id: 0,
             last_id_at_notice: 0,
             stream_per_message,
@@ -107,21 +112,45 @@ impl Outbox {
         if batch.owed > 0 {
             return;
         }
-        self.batched_bytes -= batch.replies.len();
+        self.held_bytes -= batch.replies.len();
         if let Some(Batch { stream, replies, .. }) = self.batches.remove(id.0)
             && let Some(stream) = self.settle(stream)
             && let Some(replies) = replies.strip_suffix(b",")
         {
             stream.lines.extend([b"[", replies, b"]\n"].into_iter().flatten());
+            self.held_bytes += replies.len() + 3;
         }
     }
 
     pub(crate) fn reply(&mut self, to: &Address, result: impl FnOnce(&mut Object<'_>)) {
-        self.respond(to, None, |response| response.nest("result", result));
+        self.reply_within(to, result, &mut |_| Ok(()));
+    }
+
+    /// A result that is not small gives way to an error, unless `grant` has room for it.
+    pub(crate) fn reply_within(
+        &mut self,
+        to: &Address,
+        result: impl FnOnce(&mut Object<'_>),
+        grant: Grant<'_>,
+    ) {
+        self.respond(to, None, |out, end| {
+            let start = out.len();
+            let bytes = write_response(out, end, &to.id, |it| it.nest("result", result));
+            if bytes > SMALL
+                && let Err(busy) = grant(bytes)
+            {
+                out.truncate(start);
+                out.shrink_to_fit();
+                let why = format!("the call has run, but its result could not be sent: {busy}");
+                write_response(out, end, &to.id, |it| it.put("error", &RpcError::internal(why)));
+            }
+        });
     }
 
     pub(crate) fn reply_error(&mut self, to: &Address, error: &RpcError) {
-        self.respond(to, Some(error.code), |response| response.put("error", error));
+        self.respond(to, Some(error), |out, end| {
+            write_response(out, end, &to.id, |response| response.put("error", error));
+        });
     }
 
     /// Answers a message whose id could not be read.
@@ -136,12 +165,12 @@ impl Outbox {
             response.put("error", error);
         };
         if let Some(batch) = batch {
-            return self.add_to_batch(batch, members);
+            return self.add_to_batch(batch, |out, end| _ = write_message(out, end, members));
         }
         self.ready.extend((stream != StreamId::MAIN).then_some(stream));
         let stream = self.open(stream);
         stream.error = Some(error.code);
-        write_message(&mut stream.lines, b'\n', members);
+        self.held_bytes += write_message(&mut stream.lines, b'\n', members);
     }
 
     /// Drops the debt to a request that was cancelled.
@@ -162,7 +191,7 @@ impl Outbox {
         let id = self.next_id();
         let stream = self.route(stream, id);
         if let Some(stream) = self.writable(stream) {
-            write_message(&mut stream.lines, b'\n', |request| {
+            self.held_bytes += write_message(&mut stream.lines, b'\n', |request| {
                 request.put("id", &id);
                 request.text("method", method);
                 request.nest("params", |object| params(object, id));
@@ -179,7 +208,7 @@ impl Outbox {
     ) {
         let stream = self.route_unnumbered(stream);
         if let Some(stream) = self.writable(stream) {
-            write_notification(&mut stream.lines, method, params);
+            self.held_bytes += write_notification(&mut stream.lines, method, params);
         }
     }
 
@@ -224,9 +253,10 @@ impl Outbox {
             let (turn, message) = deferred.entry(topic).or_default();
             *deferrals += 1;
             *turn = *deferrals;
-            *deferred_bytes -= mem::take(message).len();
-            write_notification(message, method, params);
-            *deferred_bytes += message.len();
+            let old = mem::take(message).len();
+            let new = write_notification(message, method, params);
+            *deferred_bytes = *deferred_bytes - old + new;
+            self.held_bytes = self.held_bytes - old + new;
         }
     }
 
@@ -251,14 +281,17 @@ impl Outbox {
         if self.stream_per_message {
             let stream = StreamId(id.unsigned_abs());
             self.ready.insert(stream);
-            *self.open(stream) = Stream { aborted: true, ..Stream::default() };
+            let aborted = Stream { aborted: true, ..Stream::default() };
+            self.held_bytes -= mem::replace(self.open(stream), aborted).held_bytes();
         }
     }
 
     /// Drops a stream's output. Returns whether any reply was still owed on it.
     pub(crate) fn close(&mut self, stream: StreamId) -> bool {
         self.ready.remove(&stream);
-        self.others.remove(&stream).is_some_and(|stream| stream.owed > 0)
+        let Some(stream) = self.others.remove(&stream) else { return false };
+        self.held_bytes -= stream.held_bytes();
+        stream.owed > 0
     }
 
     pub(crate) fn is_open(&self, stream: StreamId) -> bool {
@@ -273,14 +306,24 @@ impl Outbox {
         self.backlog(stream) > self.max_backlog
     }
 
-    /// Refuses work that would add to a stream's output, once too much is unsent. Reading less is
+    /// Refuses work that would add to the output, once too much is unsent. Reading less is
     /// not enough: one read can ask for any amount, and a batch may wait for input still to come.
-    pub(crate) fn check_room(&self, stream: StreamId) -> Result<(), RpcError> {
-        let unsent = self.stream(stream).map_or(0, |s| s.lines.len() + s.deferred_bytes);
-        if unsent + self.batched_bytes > self.max_held {
+    pub(crate) fn check_room(&self) -> Result<(), RpcError> {
+        if self.held_bytes > self.max_held {
             return Err(busy("max_held_bytes"));
         }
         Ok(())
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// [`Self::held_bytes`], from a look at everything.
+    #[cfg(feature = "testing")]
+    pub(crate) fn recount(&self) -> usize {
+        let streams = self.others.values().chain([&self.main]).map(Stream::held_bytes);
+        streams.chain(self.batches.values().map(|batch| batch.replies.len())).sum()
     }
 
     /// Whether all that we have sent after our request `id` is one more request.
@@ -311,6 +354,7 @@ impl Outbox {
         if stream.lines.is_empty() && !finished {
             return None;
         }
+        self.held_bytes -= stream.lines.len();
         if out.is_empty() {
             mem::swap(out, &mut stream.lines);
         } else {
@@ -321,7 +365,8 @@ impl Outbox {
         }
 
         let error = stream.error.filter(|_| finished);
-        let transmit = Transmit { finished, aborted: stream.aborted, error };
+        let retry_after = stream.retry_after.filter(|_| finished);
+        let transmit = Transmit { finished, aborted: stream.aborted, error, retry_after };
         self.ready.remove(&id);
         if finished {
             self.others.remove(&id);
@@ -329,32 +374,32 @@ impl Outbox {
         Some(transmit)
     }
 
+    /// `write` is given the buffer, and the byte to end its message with.
     fn respond(
         &mut self,
         to: &Address,
-        error: Option<ErrorCode>,
-        outcome: impl FnOnce(&mut Object<'_>),
+        error: Option<&RpcError>,
+        write: impl FnOnce(&mut Vec<u8>, u8),
     ) {
-        let members = |response: &mut Object<'_>| {
-            response.put("id", &to.id);
-            outcome(response);
-        };
         if let Some(id) = to.batch {
-            self.add_to_batch(id, members);
+            self.add_to_batch(id, write);
             self.release_batch(id);
         } else if let Some(stream) = self.settle(to.stream) {
-            stream.error = error;
+            stream.error = error.map(|error| error.code);
+            stream.retry_after = error.and_then(RpcError::retry_after);
             // A new stream's buffer would otherwise grow five times over.
             stream.lines.reserve(512);
-            write_message(&mut stream.lines, b'\n', members);
+            let before = stream.lines.len();
+            write(&mut stream.lines, b'\n');
+            self.held_bytes += stream.lines.len() - before;
         }
     }
 
-    fn add_to_batch(&mut self, id: BatchId, members: impl FnOnce(&mut Object<'_>)) {
+    fn add_to_batch(&mut self, id: BatchId, write: impl FnOnce(&mut Vec<u8>, u8)) {
         let Some(Batch { replies, .. }) = self.batches.get_mut(id.0) else { return };
         let before = replies.len();
-        write_message(replies, b',', members);
-        self.batched_bytes += replies.len() - before;
+        write(replies, b',');
+        self.held_bytes += replies.len() - before;
     }
 
     /// Meets one debt on a stream, and returns the stream for its reply to be written to.
@@ -427,6 +472,10 @@ impl Shrink for Outbox {
 }
 
 impl Stream {
+    fn held_bytes(&self) -> usize {
+        self.lines.len() + self.deferred_bytes
+    }
+
     #[inline]
     fn flush_deferred(&mut self) {
         if mem::take(&mut self.deferred_bytes) > 0 {
@@ -439,17 +488,36 @@ impl Stream {
     }
 }
 
-fn write_notification(out: &mut Vec<u8>, method: &str, params: impl FnOnce(&mut Object<'_>)) {
+fn write_response(
+    out: &mut Vec<u8>,
+    end: u8,
+    id: &RequestId,
+    outcome: impl FnOnce(&mut Object<'_>),
+) -> usize {
+    write_message(out, end, |response| {
+        response.put("id", id);
+        outcome(response);
+    })
+}
+
+fn write_notification(
+    out: &mut Vec<u8>,
+    method: &str,
+    params: impl FnOnce(&mut Object<'_>),
+) -> usize {
     write_message(out, b'\n', |notification| {
         notification.text("method", method);
         notification.nest_if_any("params", params);
-    });
+    })
 }
 
-fn write_message(out: &mut Vec<u8>, end: u8, members: impl FnOnce(&mut Object<'_>)) {
+/// Returns how many bytes it wrote.
+fn write_message(out: &mut Vec<u8>, end: u8, members: impl FnOnce(&mut Object<'_>)) -> usize {
+    let start = out.len();
     Object::write(out, |message| {
         message.raw("jsonrpc", r#""2.0""#);
         members(message);
     });
     out.push(end);
+    out.len() - start
 }

@@ -74,7 +74,7 @@ fn the_bytes_in_a_store() {
         server.respond(call, &"x".repeat(6000));
         while let Some(op) = server.session.poll_store() {
             store.execute(START.unix, &(), op, |(), event| {
-                failures.extend(matches!(event, StoreEvent::Failed(..)).then_some(id));
+                failures.extend(matches!(event, StoreEvent::Refused(..)).then_some(id));
                 server.session.handle_store(START, event);
             });
         }
@@ -150,7 +150,7 @@ fn the_tasks_that_began_as_parked_calls() {
         server.respond(call, "ok");
         serve(&mut store, &mut server);
     }
-    assert_eq!(store.len(), 4);
+    assert_eq!(store.len(), 2);
 }
 
 #[test]

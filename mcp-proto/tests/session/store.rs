@@ -359,7 +359,7 @@ fn a_cancellation_stands_though_it_took_the_revision_of_a_write_that_the_store_l
     c.nodes[0].session.set_task_message(c.now, call, "lost");
     c.run(secs(1));
     c.store = MemoryStore::new(MemoryLimits::default());
-    assert_eq!(c.store.put(c.now.unix, first[0].clone()), Ok(true));
+    assert!(c.store.put(c.now.unix, first[0].clone()));
 
     assert_eq!(c.rpc(1, "tasks/cancel", &id)["result"]["status"], "cancelled");
     c.nodes[0].respond(call, "too late");
@@ -611,21 +611,23 @@ fn a_full_store_refuses_new_records_and_evicts_only_parked_results() {
 }
 
 #[test]
-fn a_full_store_keeps_finished_tasks_until_they_expire_and_still_parks_calls() {
+fn a_full_store_keeps_a_result_until_it_has_been_fetched() {
     let mut c = Cluster::new(MODERN, Faults::default());
     let mut limits = MemoryLimits::default();
     limits.max_records = 1;
     c.store = MemoryStore::new(limits);
     let (id, call) = c.task(json!({}));
     c.nodes[0].respond(call, "ok");
-    c.poll(&id, "completed");
 
     c.request(0, "more", "tools/call", &work());
     let more = c.event(0, pick::call).id();
     c.nodes[0].session.start_task(c.now, more).unwrap();
-    assert!(c.message(0, "id", "more")["error"]["message"].as_str().unwrap().contains("full"));
-    assert!(c.park().0["requestState"].is_string());
+    assert!(
+        c.message(0, "id", "more")["error"]["message"].as_str().unwrap().contains("max_records")
+    );
     c.poll(&id, "completed");
+    assert!(c.park().0["requestState"].is_string());
+    assert_eq!(c.rpc(1, "tasks/get", &id)["error"]["code"], -32602);
 }
 
 #[test]

@@ -7,12 +7,14 @@ use std::{
 use mcp_proto::{
     Capabilities, Capability, Json, JsonObject, Limits, Method, Notification, Reply, Revisions,
     ServerConfig,
-    store::{MemoryLimits, MemoryStore},
+    budget::DEFAULT_BYTES,
+    store::MemoryLimits,
     types::{CacheScope, Implementation},
 };
 
 use super::{
     Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
+    budget::Budget,
     dispatch::{Handlers, MethodHandler},
     replica::{GRACE, Replica},
 };
@@ -28,6 +30,7 @@ pub struct ServerBuilder {
     tools: Vec<Tool>,
     tool_settings: ToolSettings,
     limits: Limits,
+    budget: usize,
     store: Option<Box<dyn Store>>,
     store_limits: MemoryLimits,
     lease: Duration,
@@ -45,6 +48,7 @@ impl ServerBuilder {
             tools: Vec::new(),
             tool_settings: ToolSettings::default(),
             limits: Limits::default(),
+            budget: DEFAULT_BYTES,
             store: None,
             store_limits: MemoryLimits::default(),
             lease: Duration::from_secs(15),
@@ -171,6 +175,15 @@ impl ServerBuilder {
         Self { config: self.config.revisions(revisions), ..self }
     }
 
+    /// Sets how many bytes the server may hold for all of its callers together: 256 MiB by default.
+    /// [`Server::usage`] shows how they are used.
+    ///
+    /// A message needs twice its size, and one caller gets about half. So keep this at least eight
+    /// times [`Limits::max_message_size`], and give the process half as much again.
+    pub fn budget(self, bytes: usize) -> Self {
+        Self { budget: bytes, ..self }
+    }
+
     /// Sets the limits of each session.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
@@ -195,8 +208,8 @@ impl ServerBuilder {
         Self { config: self.config.replay_keys(keys), ..self }
     }
 
-    /// Sets the limits of the store in memory. With a [shared one](Self::store), they bound the
-    /// unfinished tasks and parked calls of this replica.
+    /// Bounds tasks, parked calls and results more tightly than the [budget](Self::budget) does. With
+    /// a [shared store](Self::store), they count on the replica that ran them.
     pub fn store_limits(self, store_limits: MemoryLimits) -> Self {
         Self { store_limits, ..self }
     }
@@ -237,17 +250,16 @@ impl ServerBuilder {
         }
         let config =
             self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
+        let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
         Ok(Server(Arc::new(Shared {
             config: config.external_store(self.store.as_ref().and(Some(self.lease - GRACE))),
             drain_timeout: self.limits.drain_timeout,
             capabilities: self.capabilities,
             handlers: self.handlers,
             tool_settings: self.tool_settings,
-            storage: match self.store {
-                Some(store) => {
-                    Storage::Shared(Replica::new(store, self.limits, self.store_limits).into())
-                }
-                None => Storage::Memory(Box::new(MemoryStore::new(self.store_limits).into())),
+            storage: Storage {
+                replica: self.store.map(|store| Replica::new(store, self.limits, budget.clone())),
+                budget,
             },
             sessions: Mutex::default(),
         })))

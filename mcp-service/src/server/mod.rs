@@ -7,7 +7,8 @@ use std::{
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Change, Notification, Reply, ServerConfig, types::Implementation,
+    Capabilities, Capability, Change, Notification, Reply, ServerConfig, budget::Usage,
+    types::Implementation,
 };
 
 pub(crate) use self::serving::{Live, Serving};
@@ -34,6 +35,7 @@ use crate::{
 };
 
 mod arguments;
+mod budget;
 mod builder;
 mod catalog;
 pub(crate) mod connection;
@@ -164,6 +166,12 @@ impl Server {
         self.tell_everyone(&Notice::Notification(method, params));
     }
 
+    /// What the [budget](ServerBuilder::budget) holds and for whom, and what it has refused or
+    /// dropped.
+    pub fn usage(&self) -> Usage {
+        self.0.storage.budget.usage()
+    }
+
     /// Prepares a replica to exit. Its tasks and parked calls get
     /// [`Limits::drain_timeout`](crate::Limits) to finish, and the rest are stored as failed. Without
     /// a [shared store](ServerBuilder::store) there is nothing to do.
@@ -187,10 +195,7 @@ impl Server {
     }
 
     fn replica(&self) -> Option<&Arc<Replica>> {
-        match &self.0.storage {
-            Storage::Memory(_) => None,
-            Storage::Shared(replica) => Some(replica),
-        }
+        self.0.storage.replica.as_ref()
     }
 
     fn tell_everyone(&self, notice: &Notice) {

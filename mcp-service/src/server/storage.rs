@@ -1,65 +1,70 @@
 //! One store for all of a server's sessions, so that a task outlives the connection that made it.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use mcp_proto::{
     Now, ServerSession,
-    store::{MemoryStore, StoreOp},
+    budget::Caller,
+    store::{RecordId, StoreEvent, StoreOp},
 };
 
 use super::{
-    replica::Replica,
+    budget::{Budget, Watch, Watcher},
+    replica::{Notice, Replica},
     serving::{Job, Serving},
 };
-use crate::{hub::Hub, sync::lock};
+use crate::hub::Hub;
 
-pub(super) enum Storage {
-    Memory(Box<Mutex<MemoryStore<Watcher>>>),
-    Shared(Arc<Replica>),
+pub(super) struct Storage {
+    /// Without a replica, the records are in here.
+    pub(super) budget: Arc<Budget>,
+    pub(super) replica: Option<Arc<Replica>>,
 }
 
 impl Storage {
     /// Carries out an operation for `session`, whose hub is locked. What cannot be done under that
-    /// lock is added to `jobs`.
+    /// lock is added to `jobs`, or left for [`Budget::evict`].
     pub(super) fn execute(
         &self,
-        hub: &Arc<Hub<Serving>>,
-        session: &mut ServerSession,
+        (hub, session, caller): (&Arc<Hub<Serving>>, &mut ServerSession, &Caller),
         now: Now,
         op: StoreOp,
         jobs: &mut Vec<Job>,
     ) {
-        match self {
-            Self::Memory(store) => {
-                let sender = Watcher(Arc::downgrade(hub));
-                lock(store).execute(now.unix, &sender, op, |watcher, event| {
-                    if *watcher == sender {
-                        return session.handle_store(now, event);
-                    }
-                    let other = watcher.0.clone();
-                    jobs.push(Job::Store(Box::new(move || {
-                        if let Some(other) = other.upgrade() {
-                            other.with(|serving, now| serving.session.handle_store(now, event));
-                        }
-                    })));
-                });
-            }
-            Self::Shared(replica) => {
-                if let Some(rest) = replica.begin(hub, op) {
-                    let (replica, hub) = (replica.clone(), hub.clone());
-                    jobs.push(Job::Store(Box::new(move || replica.finish(&hub, rest))));
+        let Some(replica) = &self.replica else {
+            let watcher = Watcher(Arc::downgrade(hub) as _);
+            let reply = |event| session.handle_store(now, event);
+            return self.budget.execute(now.unix, (&watcher, caller), op, reply);
+        };
+        match &op {
+            StoreOp::Fetched { id, .. } => return self.fetched(now, *id),
+            StoreOp::Put { op, record, call_bytes, .. } => {
+                let reserve = |it: &mut mcp_proto::store::Budget| {
+                    it.reserve(now.unix, caller, record, *call_bytes)
+                };
+                if let Err(busy) = self.budget.with(now.unix, reserve) {
+                    return session.handle_store(now, StoreEvent::Refused(*op, busy));
                 }
             }
+            _ => {}
+        }
+        if let Some(rest) = replica.begin(hub, op) {
+            let (replica, hub) = (replica.clone(), hub.clone());
+            jobs.push(Job::Store(Box::new(move || replica.finish(&hub, rest))));
+        }
+    }
+
+    /// A record's outcome has reached its owner. Its charge may be on another replica.
+    pub(super) fn fetched(&self, now: Now, id: RecordId) {
+        let is_ours = self.budget.with(now.unix, |budget| budget.fetched(now.unix, id));
+        if !is_ours && let Some(replica) = &self.replica {
+            replica.announce(&Notice::Fetched(id));
         }
     }
 }
 
-/// Names a session to the store in memory.
-#[derive(Clone)]
-pub(super) struct Watcher(Weak<Hub<Serving>>);
-
-impl PartialEq for Watcher {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
+impl Watch for Hub<Serving> {
+    fn handle_store(self: Arc<Self>, event: StoreEvent) {
+        self.with(|serving, now| serving.session.handle_store(now, event));
     }
 }

@@ -40,7 +40,7 @@ impl Store for LocalStore {
     }
 
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {
-        Box::pin(async { Ok(lock(&self.records).put(now(), record.clone())?) })
+        Box::pin(async { Ok(lock(&self.records).put(now(), record.clone())) })
     }
 
     fn list<'a>(

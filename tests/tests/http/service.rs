@@ -240,7 +240,7 @@ async fn a_body_that_never_ends_is_refused_and_the_session_goes_on() {
 
 #[tokio::test(start_paused = true)]
 async fn a_busy_server_refuses_work_but_takes_what_ends_some() {
-    let modern = Caller::new(reference(), HttpOptions::new().max_held_bytes(20 << 10));
+    let modern = Caller::new(reference(), HttpOptions::new().max_held_bytes(1 << 20));
     let legacy = modern.in_era(LEGACY).await;
     let accept = json!({ "action": "accept", "content": { "confirm": true } });
     let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } });
@@ -249,13 +249,20 @@ async fn a_busy_server_refuses_work_but_takes_what_ends_some() {
     {
         let params = json!({ "name": "confirm_delete", "arguments": { "filename": "a" } });
         let asking = legacy.request("tools/call", params).await;
-        let refused = modern.sleep(0).await;
+        let mut running = Vec::new();
+        let refused = loop {
+            let response = modern.sleep(600).await;
+            if response.status() != 200 {
+                break response;
+            }
+            running.push(response);
+        };
         assert_eq!(refused.headers()["retry-after"], "1");
         assert_eq!([refused.status().as_u16(), legacy.status().await], [503; 2]);
-        assert_eq!(modern.send(modern.head("POST"), Upload::Endless).await.status(), 503);
 
         assert_eq!(legacy.post(ending).await.status(), 202);
         assert_eq!(text(messages(asking).await.last().unwrap()), &outcome);
+        drop(running);
         assert_eq!(modern.status().await, 200);
     }
 }
@@ -263,7 +270,8 @@ async fn a_busy_server_refuses_work_but_takes_what_ends_some() {
 #[tokio::test(start_paused = true)]
 async fn a_reply_that_is_not_read_counts_until_its_connection_is_closed() {
     let tool = Tool::new("large", |_, ()| async { Ok("x".repeat(1 << 20)) });
-    let caller = Caller::new(serving(tool), HttpOptions::new().max_held_bytes(512 << 10));
+    let server = serving(tool);
+    let caller = Caller::new(server.clone(), HttpOptions::new());
     let legacy = caller.in_era(LEGACY).await;
     let (mut near, far) = duplex(1024);
     let mut far = Some(TokioIo::new(far));
@@ -279,9 +287,9 @@ async fn a_reply_that_is_not_read_counts_until_its_connection_is_closed() {
         body.len()
     );
     near.write_all(request.as_bytes()).await.unwrap();
-    for (wait, status) in [(59, 503), (2, 200)] {
+    for (wait, is_held) in [(59, true), (2, false)] {
         sleep(wait * SECOND).await;
-        assert_eq!(legacy.status().await, status);
+        assert_eq!(server.usage().held.total() > 1 << 20, is_held);
     }
 }
 

@@ -66,7 +66,7 @@ impl Store for Cable {
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async {
             let now = self.reach().await?;
-            Ok(self.records.lock().unwrap().put(now, record.clone())?)
+            Ok(self.records.lock().unwrap().put(now, record.clone()))
         })
     }
 
@@ -227,7 +227,7 @@ async fn a_task_whose_record_went_back_in_time_fails() {
     let mut first = serde_json::from_slice::<serde_json::Value>(&stored).unwrap();
     (first["revision"], first["questions"]) = (json!(1), json!([]));
     let mut restored = MemoryStore::new(MemoryLimits::default());
-    restored.put(now, Record::from_bytes(first.to_string().as_bytes()).unwrap()).unwrap();
+    assert!(restored.put(now, Record::from_bytes(first.to_string().as_bytes()).unwrap()));
     *records.lock().unwrap() = restored;
     assert_has(second.get_task_result(&id).await.unwrap_err(), "the store has lost part of this");
 }
@@ -284,6 +284,6 @@ async fn a_replica_holds_only_so_many_unfinished_calls() {
     for _ in 0..2 {
         let (first, second) = tokio::join!(call(), call());
         assert_eq!(first.unwrap().text(), "None");
-        assert_has(second.unwrap_err(), "it is full");
+        assert_has(second.unwrap_err(), "`max_records`");
     }
 }

@@ -270,7 +270,7 @@ async fn a_tool_does_not_run_if_its_task_cannot_be_stored() {
         limits.max_records = 0;
         let server = server().store_limits(limits).tool(tool.task_optional()).build().unwrap();
         let refused = link(client(revision), &server).await.call_tool_as_task("charge", ()).await;
-        assert_has(refused.unwrap_err(), "full");
+        assert_has(refused.unwrap_err(), "`max_records`");
         assert_eq!(runs.take(), []);
     }
 }

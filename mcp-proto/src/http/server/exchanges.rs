@@ -22,6 +22,7 @@ use crate::{
 
 /// How many streams that were sent in full can still be resumed, in case their end was lost.
 const MAX_DELIVERED: usize = 256;
+const BYTES_PER_STREAM: usize = 256;
 
 /// How a legacy session's streams behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ const MAX_DELIVERED: usize = 256;
 pub struct StreamOptions {
     /// How long a stream can be resumed after its connection is lost: 2 minutes.
     pub resume_window: Duration,
-    /// How many bytes of sent events a session keeps for that: 1 MiB.
+    /// How many bytes of sent events a session keeps for that: 64 MiB, so that any result fits.
     pub max_resume_bytes: usize,
     /// How long clients are told to wait before they reconnect: 1 second.
     pub retry: Duration,
@@ -42,7 +43,7 @@ impl Default for StreamOptions {
     fn default() -> Self {
         Self {
             resume_window: Duration::from_secs(120),
-            max_resume_bytes: 1 << 20,
+            max_resume_bytes: 64 << 20,
             retry: Duration::from_secs(1),
             questions_on_get: false,
         }
@@ -62,6 +63,8 @@ pub struct Exchanges {
     /// The GET stream's count of events, which goes on even if the stream is forgotten in between.
     main_events: u64,
     history: History,
+    /// The sum of each stream's `counted`.
+    buffered: usize,
     /// When to give up on each stream that lost its connection before its end.
     interrupted: Timers<StreamId>,
     /// When to forget each stream that was sent in full.
@@ -109,6 +112,7 @@ impl Exchanges {
             last_exchange: 0,
             main_events: 0,
             history: History::default(),
+            buffered: 0,
             interrupted: Timers::default(),
             delivered: Timers::default(),
             woken: Vec::new(),
@@ -121,13 +125,14 @@ impl Exchanges {
         &mut self,
         session: &mut ServerSession,
         now: Now,
-        message: Message,
+        mut message: Message,
     ) -> Result<Exchange, Refusal> {
         if session.has_ended() {
             return Err(Refusal::unknown_session());
         }
         let head = message.origin.attachment.as_deref().and_then(|it| it.downcast_ref::<Parts>());
         let accept = head.map(|head| Accept::of(&head.headers)).unwrap_or_default();
+        message.origin.head_bytes = head.map_or(0, head_bytes);
         if accept == Accept::Json && message.method() == Some(Listen::NAME) {
             return Err(Refusal::not_acceptable(EVENTS));
         }
@@ -169,6 +174,7 @@ impl Exchanges {
             self.streams.entry(id).or_insert_with(|| Stream::new(Form::GET, Scope::Session));
         (stream.reader, stream.is_hanging_up) = (Some(self.last_exchange), false);
         stream.form = missed.map_or(Form::GET, |unsent| Form::Events { unsent });
+        stream.count(&mut self.buffered);
         if id == StreamId::MAIN {
             stream.events = stream.events.max(self.main_events);
             session.ask_on_main(self.options.questions_on_get);
@@ -191,7 +197,10 @@ impl Exchanges {
         };
         stream.pull(session, id);
         match stream.start(!impatient && id != StreamId::MAIN) {
-            Start::NotYet => return None,
+            Start::NotYet => {
+                stream.count(&mut self.buffered);
+                return None;
+            }
             Start::Whole(response) => {
                 self.release(session, now, exchange);
                 return Some(Head::Whole(response));
@@ -207,6 +216,7 @@ impl Exchanges {
             }
             Start::ResumedEvents => {}
         }
+        self.streams.get_mut(&id)?.count(&mut self.buffered);
 
         let mut head = response(StatusCode::OK, Some(EVENTS), ());
         head.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
@@ -229,10 +239,9 @@ impl Exchanges {
         if let Form::Events { unsent } = &mut stream.form {
             out.extend(mem::take(unsent));
         }
-        if stream.is_hanging_up {
-            return true;
-        }
-        let (lines, is_finished) = (mem::take(&mut stream.lines), stream.is_finished);
+        let lines = if stream.is_hanging_up { Vec::new() } else { mem::take(&mut stream.lines) };
+        let is_finished = stream.is_finished || stream.is_hanging_up;
+        stream.count(&mut self.buffered);
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &lines) {
             let (name, data) = (Some("message".into()), lines[start..end].to_vec());
@@ -312,6 +321,26 @@ impl Exchanges {
         self.streams.values().any(|stream| stream.reader.is_some())
     }
 
+    /// Whether a response is being sent for this stream.
+    pub fn has_connection(&self, stream: StreamId) -> bool {
+        self.streams.get(&stream).is_some_and(|stream| stream.reader.is_some())
+    }
+
+    /// Roughly what it holds, for a [budget](crate::budget), apart from [`Self::history_bytes`].
+    pub fn held_bytes(&self) -> usize {
+        self.buffered + self.streams.len() * BYTES_PER_STREAM
+    }
+
+    /// The size of the events that have been sent, and are kept in case they did not arrive.
+    pub fn history_bytes(&self) -> usize {
+        self.history.held_bytes()
+    }
+
+    /// Drops those events, to make room. A client that has missed any cannot resume its stream.
+    pub fn drop_history(&mut self) {
+        self.history = History::default();
+    }
+
     /// Whether the session would serve another modern request just as a new one would. Using it
     /// again saves setting up its tables, and parsing the same client's capabilities.
     pub fn is_reusable(&self, session: &ServerSession) -> bool {
@@ -342,10 +371,18 @@ impl Exchanges {
     }
 
     fn forget(&mut self, session: &mut ServerSession, now: Now, id: StreamId) {
-        self.streams.remove(&id);
+        self.buffered -= self.streams.remove(&id).map_or(0, |stream| stream.counted);
         match id {
             StreamId::MAIN => self.woken.push(id),
             _ => session.handle_stream_closed(now, id),
         }
     }
+}
+
+fn head_bytes(head: &Parts) -> u32 {
+    const BYTES_PER_HEADER: usize = 128;
+    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    let uri = head.uri.path_and_query().map_or(0, |rest| rest.as_str().len());
+    let fixed = size_of::<Parts>() + head.headers.len() * BYTES_PER_HEADER;
+    u32::try_from(fixed + uri + headers.sum::<usize>()).unwrap_or(u32::MAX)
 }

@@ -37,6 +37,10 @@ impl History {
         (latest.checked_sub(last.number) == Some(missed.len() as u64)).then(|| missed.concat())
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.bytes + self.events.len() * 2 * size_of::<Sent>()
+    }
+
     pub(super) fn next_expiry(&self) -> Option<Duration> {
         self.events.front().map(|sent| sent.until)
     }

@@ -7,6 +7,7 @@ use http::{
 
 use crate::{
     Json, RequestId, RpcError,
+    budget::Busy,
     http::{JSON, response},
 };
 
@@ -50,8 +51,13 @@ impl Refusal {
 
     /// The server cannot take the request now, for the reason given.
     pub fn unavailable(why: &str) -> Self {
-        let error = RpcError::internal(format!("{why}; try again later"));
+        let error = RpcError::transient(format!("{why}; try again later"));
         Self::with(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+
+    /// The server's budget has no room for the request.
+    pub fn busy(busy: Busy) -> Self {
+        Self::with(StatusCode::SERVICE_UNAVAILABLE, busy.into())
     }
 
     /// The request has no valid credentials: 401.

@@ -1,8 +1,8 @@
 //! One of a session's streams, and the form that its response takes.
 
-use std::mem;
+use std::{mem, time::Duration};
 
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, header::RETRY_AFTER};
 
 use super::{Refusal, accept::Accept};
 use crate::{
@@ -21,11 +21,14 @@ pub(super) struct Stream {
     pub(super) scope: Scope,
     /// Messages taken from the session, a line each.
     pub(super) lines: Vec<u8>,
+    /// The bytes that it held when they were last [counted](Self::count).
+    pub(super) counted: usize,
     /// How many of its events have been given an id.
     pub(super) events: u64,
     pub(super) is_finished: bool,
     /// The code of the reply that finished it, if that was an error.
     error: Option<ErrorCode>,
+    retry_after: Option<Duration>,
     /// Its response is to end early, for the client to come back for the rest.
     pub(super) is_hanging_up: bool,
 }
@@ -57,9 +60,11 @@ impl Stream {
             form,
             scope,
             lines: Vec::new(),
+            counted: 0,
             events: 0,
             is_finished: false,
             error: None,
+            retry_after: None,
             is_hanging_up: false,
         }
     }
@@ -69,7 +74,7 @@ impl Stream {
         match session.poll_transmit(id, &mut self.lines) {
             Some(transmit) => {
                 self.is_finished |= transmit.finished;
-                self.error = transmit.error;
+                (self.error, self.retry_after) = (transmit.error, transmit.retry_after);
             }
             None => self.is_finished |= !session.is_sending(id),
         }
@@ -100,10 +105,21 @@ impl Stream {
             None if !self.is_finished && may_wait => Start::NotYet,
             Some(end) if self.is_finished && end + 1 == self.lines.len() && may_be_json => {
                 self.lines.pop();
-                Start::Whole(response(status, Some(JSON), mem::take(&mut self.lines)))
+                let mut response = response(status, Some(JSON), mem::take(&mut self.lines));
+                if let Some(wait) = self.retry_after {
+                    response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
+                }
+                Start::Whole(response)
             }
             _ => Start::NewEvents,
         }
+    }
+
+    /// Brings its part of `total` up to date.
+    pub(super) fn count(&mut self, total: &mut usize) {
+        let unsent = if let Form::Events { unsent } = &self.form { unsent.len() } else { 0 };
+        let bytes = self.lines.len() + unsent;
+        *total = *total - mem::replace(&mut self.counted, bytes) + bytes;
     }
 
     /// Whether all its messages have been put in a response.

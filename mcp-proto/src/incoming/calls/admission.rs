@@ -2,16 +2,37 @@
 
 use std::collections::VecDeque;
 
-use crate::{CallError, CallId, Limits, RpcError, collections::Shrink, wire::busy};
+use crate::{
+    CallError, CallId, Limits, RpcError, budget::SMALL, collections::Shrink, incoming::Inbound,
+    wire::busy,
+};
 
 /// What a call counts towards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
     Queued,
     Running,
-    /// It has a record or an open question, and gives up its slot. Answers share a pipe with new
-    /// calls, so the calls that wait for them must not hold those back.
-    Waiting,
+    /// It has an open question, and no record.
+    Asking,
+    Recorded,
+}
+
+impl Place {
+    /// Such a call gives up its slot. Answers share a pipe with new calls, so the calls that wait
+    /// for them must not hold those back.
+    pub(super) fn is_waiting(self) -> bool {
+        matches!(self, Self::Asking | Self::Recorded)
+    }
+
+    /// What the session holds for a call in this place.
+    #[inline]
+    pub(super) fn held_bytes(self, request: &Inbound) -> usize {
+        match self {
+            Self::Queued => request.weight() + request.peer_bytes as usize,
+            Self::Running | Self::Asking => request.footprint(),
+            Self::Recorded => 0,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -19,28 +40,43 @@ pub(super) struct Admission {
     /// May hold calls that have since been cancelled.
     queue: VecDeque<CallId>,
     /// How many calls are in each [`Place`].
-    counts: [usize; 3],
+    counts: [usize; 4],
+    /// The weight of their requests.
+    weights: [usize; 4],
     held_bytes: usize,
 }
 
 impl Admission {
-    pub(super) fn check_room(&self, limits: &Limits) -> Result<(), RpcError> {
-        if self.held_bytes > limits.max_held_bytes {
-            return Err(busy("max_held_bytes"));
-        }
-        Ok(())
+    pub(super) fn check_room(&self, weight: usize, limits: &Limits) -> Result<(), RpcError> {
+        let held = self.weights[Place::Queued as usize] + self.weights[Place::Running as usize];
+        if fits(held, weight, limits) { Ok(()) } else { Err(busy("max_held_bytes")) }
     }
 
-    pub(super) fn check_room_to_wait(&self, from: Place, limits: &Limits) -> Result<(), CallError> {
-        if from != Place::Waiting && self.counts[Place::Waiting as usize] >= limits.max_waiting {
-            return Err(CallError::Limit("max_waiting"));
+    /// `weight` is that of the call's request, if it is to wait without a record.
+    pub(super) fn check_room_to_wait(
+        &self,
+        from: Place,
+        weight: usize,
+        limits: &Limits,
+    ) -> Result<(), CallError> {
+        let waiting = self.counts[Place::Asking as usize] + self.counts[Place::Recorded as usize];
+        if from.is_waiting() {
+            Ok(())
+        } else if waiting >= limits.max_waiting {
+            Err(CallError::Limit("max_waiting"))
+        } else if weight > 0 && !fits(self.weights[Place::Asking as usize], weight, limits) {
+            Err(CallError::Limit("max_held_bytes"))
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
-    pub(super) fn enqueue(&mut self, call: CallId, bytes: usize) {
-        self.held_bytes += bytes;
-        self.counts[Place::Queued as usize] += 1;
+    pub(super) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    pub(super) fn enqueue(&mut self, call: CallId, request: &Inbound) {
+        self.add(request, Place::Queued);
         self.queue.push_back(call);
     }
 
@@ -55,15 +91,22 @@ impl Admission {
         self.queue.pop_front_if(|_| has_slot)
     }
 
-    pub(super) fn shift(&mut self, from: Place, to: Place) {
-        self.counts[from as usize] -= 1;
-        self.counts[to as usize] += 1;
+    #[inline]
+    pub(super) fn shift(&mut self, request: &Inbound, from: Place, to: Place) {
+        if from != to {
+            self.subtract(request, from);
+            self.add(request, to);
+        }
     }
 
     /// Counts a call out. `is_open` is asked which to keep if most of the queue has been cancelled.
-    pub(super) fn leave(&mut self, place: Place, bytes: usize, is_open: impl Fn(&CallId) -> bool) {
-        self.held_bytes -= bytes;
-        self.counts[place as usize] -= 1;
+    pub(super) fn leave(
+        &mut self,
+        request: &Inbound,
+        place: Place,
+        is_open: impl Fn(&CallId) -> bool,
+    ) {
+        self.subtract(request, place);
         if self.queue.len() > 2 * self.counts[Place::Queued as usize] + 64 {
             self.queue.retain(is_open);
         }
@@ -71,8 +114,27 @@ impl Admission {
 
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
-        self.queue.is_empty() && self.counts == [0; 3] && self.held_bytes == 0
+        self.queue.is_empty() && (self.counts, self.weights, self.held_bytes) == Default::default()
     }
+
+    #[inline]
+    fn add(&mut self, request: &Inbound, place: Place) {
+        self.counts[place as usize] += 1;
+        self.weights[place as usize] += request.weight();
+        self.held_bytes += place.held_bytes(request);
+    }
+
+    #[inline]
+    fn subtract(&mut self, request: &Inbound, place: Place) {
+        self.counts[place as usize] -= 1;
+        self.weights[place as usize] -= request.weight();
+        self.held_bytes -= place.held_bytes(request);
+    }
+}
+
+/// Large requests leave an eighth of `max_held_bytes` to small ones. One is let in whatever its size.
+fn fits(held: usize, weight: usize, Limits { max_held_bytes: max, .. }: &Limits) -> bool {
+    if weight <= SMALL { held <= *max } else { held == 0 || held + weight <= max - max / 8 }
 }
 
 impl Shrink for Admission {

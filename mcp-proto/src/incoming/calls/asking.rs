@@ -103,7 +103,9 @@ impl Calls {
     ) -> Result<Option<Answer>, CallError> {
         let Some(running) = self.table.get(id.call.0) else { return Ok(None) };
         running.prepare(&mut ask.question, &turn.wire.settings)?;
-        self.admission.check_room_to_wait(running.place(), &turn.wire.settings.limits)?;
+        // A call that asks in any other way gets a record, which the budget bounds.
+        let bytes = if running.asks_by_request() { running.request.weight() } else { 0 };
+        self.admission.check_room_to_wait(running.place(), bytes, &turn.wire.settings.limits)?;
         // A caller that asked for a task is told of it before anything else.
         if running.request.wants_task {
             self.start_task(turn, id.call)?;

@@ -26,7 +26,7 @@ use crate::{
     store::{Op, Outcome, Record, RecordId},
     task_support::{self, Verdict},
     types::{LogLevel, LogMessage, Progress, TaskSupport},
-    wire::Wire,
+    wire::{Grant, Wire},
 };
 
 mod admission;
@@ -61,13 +61,13 @@ impl Calls {
     }
 
     pub(super) fn accept(&mut self, wire: &Wire, request: &Arc<Inbound>) -> Result<(), RpcError> {
-        self.admission.check_room(&wire.settings.limits)?;
-        wire.outbox.check_room(request.address.stream)?;
+        self.admission.check_room(request.weight(), &wire.settings.limits)?;
+        wire.outbox.check_room()?;
         #[cfg(feature = "replay")]
         let journal = replay::open_journal(wire, request)?;
         let call = CallId(self.table.insert(Running::new(request.clone())));
         self.by_request.insert(&request.address, call);
-        self.admission.enqueue(call, request.weight());
+        self.admission.enqueue(call, request);
         #[cfg(feature = "replay")]
         self.update(call, |running, _| running.journal = journal);
         Ok(())
@@ -94,6 +94,16 @@ impl Calls {
         call: CallId,
         outcome: Result<Reply, RpcError>,
     ) {
+        self.respond_within(turn, call, outcome, &mut |_| Ok(()));
+    }
+
+    pub(crate) fn respond_within(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        outcome: Result<Reply, RpcError>,
+        grant: Grant<'_>,
+    ) {
         let Some(Running { request, .. }) = self.table.get(call.0) else { return };
         // This comes first, since it can turn an error into a result.
         let mut outcome = Reply::fit(outcome, request, &turn.wire.settings.entropy);
@@ -112,7 +122,7 @@ impl Calls {
         }
 
         let Some(id) = running.record() else {
-            return running.request.reply(turn.wire, outcome, None);
+            return running.request.reply_within(turn.wire, outcome, None, grant);
         };
         let revision = running.request.peer.revision;
         let outcome = outcome.map_or_else(Outcome::Error, |reply| reply.into_outcome(revision));
@@ -175,7 +185,7 @@ impl Calls {
             return Ok(id);
         }
         running.may_become_task(&turn.wire.settings)?;
-        self.admission.check_room_to_wait(running.place(), &turn.wire.settings.limits)?;
+        self.admission.check_room_to_wait(running.place(), 0, &turn.wire.settings.limits)?;
         self.questions.reopen_round(call);
         self.update(call, |running, _| running.become_task(turn, call)).ok_or(CallError::Cancelled)
     }
@@ -318,6 +328,17 @@ impl Calls {
         self.questions.timers.next()
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.admission.held_bytes() + self.questions.sent.held_bytes()
+    }
+
+    /// [`Self::held_bytes`], from a look at everything.
+    #[cfg(feature = "testing")]
+    pub(super) fn recount(&self) -> usize {
+        let calls = self.table.values().map(|running| running.place().held_bytes(&running.request));
+        calls.sum::<usize>() + self.questions.sent.recount()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.table.len() == 0
     }
@@ -347,7 +368,7 @@ impl Calls {
         let running = self.table.get_mut(call.0)?;
         let (place, was_direct) = (running.place(), running.is_direct());
         let result = change(running, &mut self.questions);
-        self.admission.shift(place, running.place());
+        self.admission.shift(&running.request, place, running.place());
         if was_direct && !running.is_direct() {
             self.by_request.remove(&running.request.address, call);
         }
@@ -364,7 +385,7 @@ impl Calls {
             self.by_request.remove(&running.request.address, call);
         }
         let is_open = |call: &CallId| self.table.get(call.0).is_some();
-        self.admission.leave(running.place(), running.request.weight(), is_open);
+        self.admission.leave(&running.request, running.place(), is_open);
         Some(running)
     }
 }

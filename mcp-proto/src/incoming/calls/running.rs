@@ -125,8 +125,9 @@ impl Running {
     pub(super) fn place(&self) -> Place {
         match self.route {
             Route::Queued => Place::Queued,
-            _ if self.is_direct() && self.questions.is_empty() => Place::Running,
-            _ => Place::Waiting,
+            _ if !self.is_direct() => Place::Recorded,
+            _ if self.questions.is_empty() => Place::Running,
+            _ => Place::Asking,
         }
     }
 
@@ -279,7 +280,7 @@ impl Running {
 
     /// Whether closing a round would have anything to say.
     pub(super) fn has_round(&self) -> bool {
-        !self.keys.is_empty() && self.place() == Place::Waiting
+        !self.keys.is_empty() && self.place().is_waiting()
     }
 
     /// The open questions that have keys.

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::waiters::WaiterId;
 use crate::{
     CallId, RpcError,
+    budget::Busy,
     store::{Op, Outcome, Record, Rejection},
     types::TaskStatus,
     wire::Wire,
@@ -34,9 +35,19 @@ pub(super) struct Entry {
 /// Why a session watches a record.
 #[derive(Debug, Default)]
 pub(super) struct Watch {
-    /// The call that runs here, and the status last announced. It stays until the outcome is stored.
-    pub(super) home: Option<(CallId, TaskStatus)>,
+    /// It stays until the outcome is stored.
+    pub(super) home: Option<Home>,
     pub(super) waiters: SmallVec<[WaiterId; 1]>,
+}
+
+/// A record's call, which runs in this session.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Home {
+    pub(super) call: CallId,
+    /// The status that its caller was last told of.
+    pub(super) announced: TaskStatus,
+    /// What it holds. The budget charges that with the record.
+    pub(super) bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -67,6 +78,11 @@ impl Job {
     fn new(op: Option<Op>, waiter: Option<WaiterId>) -> Self {
         Self { op, waiter, verdict: Ok(()) }
     }
+
+    /// Whether a request waits to hear that it has changed the record.
+    fn is_change(&self) -> bool {
+        self.waiter.is_some() && !matches!(self.op, Some(Op::Read(_) | Op::Follow(_)))
+    }
 }
 
 /// What happens to an [`Entry`].
@@ -80,12 +96,14 @@ pub(super) enum Input {
     Stored,
     Conflict,
     Failed(String),
+    Refused(Busy),
 }
 
 impl Input {
     /// For a reply that is not the one hoped for.
     pub(super) fn into_failure(self) -> Rejection {
         Rejection::Store(match self {
+            Self::Refused(busy) => return Rejection::Busy(busy.into()),
             Self::Failed(reason) => reason,
             Self::Conflict => "the record kept changing; try again".into(),
             Self::Stored => "it answered a load as if it were a put".into(),
@@ -133,6 +151,18 @@ impl Entry {
             (Storing(Attempt { jobs, conflicts }, record), Input::Conflict)
                 if conflicts < MAX_CONFLICTS && record.revision() > 1 =>
             {
+                self.load(Attempt { jobs, conflicts: conflicts + 1 })
+            }
+            // A request that is refused can be sent again. Otherwise only a failure can be stored.
+            (Storing(Attempt { jobs, conflicts }, _), Input::Refused(busy))
+                if conflicts < MAX_CONFLICTS
+                    && self.is_home()
+                    && !jobs.iter().any(Job::is_change) =>
+            {
+                let why = format!("its result or its question could not be kept: {busy}");
+                let fail = Op::Finish(Outcome::Error(RpcError::internal(why)));
+                let readers = jobs.into_iter().filter(|job| job.waiter.is_some());
+                let jobs = readers.chain([Job::new(Some(fail), None)]).collect();
                 self.load(Attempt { jobs, conflicts: conflicts + 1 })
             }
 
@@ -281,8 +311,12 @@ impl Entry {
         Next::Lost(jobs, why)
     }
 
+    pub(super) fn home(&self) -> Option<&Home> {
+        self.watch.as_ref()?.home.as_ref()
+    }
+
     fn is_home(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.home.is_some())
+        self.home().is_some()
     }
 
     fn revision(&self) -> u64 {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub(super) const PAGE_SIZE: usize = 100;
+const BYTES_PER_ID: usize = 160;
 
 /// The tasks that a peer without a principal has made or fetched. Their ids are its only
 /// credential, so it is shown no others.
@@ -45,6 +46,10 @@ impl KnownTasks {
         let ids = known.by_ref().take(PAGE_SIZE).collect::<Vec<_>>();
         let next = known.next().and(ids.last().copied());
         (ids, next)
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.ids.len() * BYTES_PER_ID
     }
 
     fn forget_expired(&mut self, wire: &Wire) {

@@ -10,10 +10,12 @@ use smallvec::SmallVec;
 
 pub(crate) use self::waiters::WaiterId;
 use self::{
+    entry::Home,
     listing::{KnownTasks, PAGE_SIZE},
     port::Purpose,
     records::{RecordEvent, Records},
     relays::Relays,
+    replies::Shown,
     waiters::{Stage, Waiter, Waiters, Wants},
 };
 use super::{
@@ -87,9 +89,10 @@ impl Receiver {
         record: Record,
     ) {
         let wants = if record.is_task() { Wants::Announcement } else { Wants::Round };
-        let waiter = self.waiters.add(request, Some(record.id()), wants);
+        let home = Home { call, announced: TaskStatus::Working, bytes: request.footprint() };
+        let waiter = self.waiters.add_first(request, record.id(), wants);
         let watch = self.records.start_watch(record.id());
-        watch.home = Some((call, TaskStatus::Working));
+        watch.home = Some(home);
         watch.waiters.extend(wants.watches().then_some(waiter));
         self.records.create(wire, record, waiter);
     }
@@ -203,6 +206,10 @@ impl Receiver {
         true
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.waiters.footprint() + self.relays.held_bytes() + self.known.held_bytes()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.waiters.is_empty() && self.records.is_idle()
     }
@@ -215,6 +222,12 @@ impl Receiver {
             ("relays", self.relays.is_empty()),
             ("records", self.records.is_idle()),
         ]
+    }
+
+    /// [`Self::held_bytes`], from a look at everything.
+    #[cfg(feature = "testing")]
+    pub(super) fn recount(&self) -> usize {
+        self.waiters.recount() + self.relays.recount() + self.known.held_bytes()
     }
 
     fn wait_on(
@@ -260,7 +273,7 @@ impl Receiver {
         else {
             return;
         };
-        if let Err(busy) = wire.outbox.check_room(request.address.stream) {
+        if let Err(busy) = wire.outbox.check_room() {
             return request.reply(wire, Err(busy), None);
         }
         if tasks.len() > PAGE_SIZE {
@@ -291,7 +304,7 @@ impl Receiver {
         let Some(Waiter { request, wants, .. }) = self.remove(turn.wire, id) else { return };
         // A poll can be sent again, but an answer or a cancellation has taken effect.
         if request.method == GetTask::NAME
-            && let Err(busy) = turn.wire.outbox.check_room(request.address.stream)
+            && let Err(busy) = turn.wire.outbox.check_room()
         {
             return request.reply(turn.wire, Err(busy), None);
         }
@@ -301,6 +314,9 @@ impl Receiver {
                 // No status notification may follow the reply to `tasks/cancel`, so it goes first.
                 self.tell_home(turn, record);
                 replies::send_status(turn.wire, &request, record);
+                if record.outcome().is_some() && record.style() == TaskStyle::Extension {
+                    self.fetched(record, &request);
+                }
             }
             _ => replies::acknowledge(turn.wire, &request),
         }
@@ -331,23 +347,28 @@ impl Receiver {
             self.relays.update(turn.wire, record, holder);
         }
         for (nth, id) in watching.into_iter().enumerate() {
-            if self
-                .waiters
-                .get_mut(id)
-                .is_some_and(|it| replies::show(turn.wire, it, record, nth > 0))
+            let Some(waiter) = self.waiters.get_mut(id) else { continue };
+            let shown = replies::show(turn.wire, waiter, record, nth > 0);
+            if shown != Shown::NotYet
+                && let Some(waiter) = self.remove(turn.wire, id)
+                && shown == Shown::Outcome
             {
-                self.remove(turn.wire, id);
+                self.fetched(record, &waiter.request);
             }
         }
         self.records.release(turn.wire, record.id(), None);
+    }
+
+    fn fetched(&mut self, record: &Record, by: &Inbound) {
+        self.records.port.notify(StoreOp::Fetched { id: record.id(), stream: by.address.stream });
     }
 
     /// If the record's call runs here, tells the call how it stands, and its caller too.
     fn tell_home(&mut self, turn: &mut Turn<'_>, record: &Record) {
         let (id, status) = (record.id(), record.status());
         let Some(watch) = self.records.watch_mut(id) else { return };
-        let Some((call, announced)) = watch.home else { return };
-        watch.home = (!status.is_final()).then_some((call, status));
+        let Some(home @ Home { call, announced, .. }) = watch.home else { return };
+        watch.home = (!status.is_final()).then_some(Home { announced: status, ..home });
         turn.push(Effect::Observed(call, record.clone()));
 
         let Wire { settings, outbox, input_ended, .. } = &mut *turn.wire;
@@ -365,12 +386,12 @@ impl Receiver {
     }
 
     fn lose(&mut self, turn: &mut Turn<'_>, id: RecordId, why: &Rejection) {
-        if let Some((call, _)) = self.records.watch_mut(id).and_then(|watch| watch.home.take()) {
+        if let Some(home) = self.records.watch_mut(id).and_then(|watch| watch.home.take()) {
             let reason = match why {
                 Rejection::NotFound => EndReason::Expired,
                 _ => EndReason::StoreFailed,
             };
-            turn.push(Effect::Lost(call, reason));
+            turn.push(Effect::Lost(home.call, reason));
         }
         for waiter in self.watching(id) {
             self.turn_away(turn.wire, waiter, why.clone());

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use smallvec::SmallVec;
+
 use super::waiters::WaiterId;
 use crate::{
     Json,
@@ -78,15 +80,17 @@ impl Port {
         !self.queue.is_empty() && !wire.settings.external_store
     }
 
-    /// Runs operations on the private store, until one has a reply.
-    pub(super) fn poll_private(&mut self, wire: &Wire) -> Option<StoreEvent> {
-        let mut reply = None;
-        while reply.is_none() && self.has_private_work(wire) {
+    /// Runs operations on the private store, until it has something to say.
+    pub(super) fn poll_private(&mut self, wire: &Wire) -> SmallVec<[StoreEvent; 1]> {
+        let mut replies = SmallVec::new();
+        while replies.is_empty()
+            && let Some(op) = self.queue.pop_front_if(|_| !wire.settings.external_store)
+        {
             let new = || Box::new(MemoryStore::new(MemoryLimits::default()));
-            let (store, op) = (self.private.get_or_insert_with(new), self.queue.pop_front()?);
-            store.execute(wire.now.unix, &(), op, |_, event| reply = Some(event));
+            let store = self.private.get_or_insert_with(new);
+            store.execute(wire.now.unix, &(), op, |_, event| replies.push(event));
         }
-        reply
+        replies
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -98,6 +98,7 @@ impl Records {
             StoreEvent::Stored(op) => (op, Input::Stored),
             StoreEvent::Conflict(op) => (op, Input::Conflict),
             StoreEvent::Failed(op, reason) => (op, Input::Failed(reason)),
+            StoreEvent::Refused(op, busy) => (op, Input::Refused(busy)),
         };
         match (self.port.settle(op), input) {
             (Some(Purpose::Record(id)), mut input) => {
@@ -127,9 +128,10 @@ impl Records {
     }
 
     pub(super) fn poll_event(&mut self, wire: &Wire) -> Option<RecordEvent> {
-        while self.events.is_empty() {
-            let reply = self.port.poll_private(wire)?;
-            self.handle(wire, reply);
+        while self.events.is_empty() && self.port.has_private_work(wire) {
+            for reply in self.port.poll_private(wire) {
+                self.handle(wire, reply);
+            }
         }
         self.events.pop_front()
     }
@@ -162,7 +164,9 @@ impl Records {
                         .request(wire, purpose, |op| StoreOp::Load { op, ids: vec![id] });
                 }
                 Next::Put(record) => {
-                    return self.port.request(wire, purpose, |op| StoreOp::Put { op, record });
+                    let call_bytes = entry.home().map_or(0, |home| home.bytes);
+                    let put = |op| StoreOp::Put { op, record, call_bytes };
+                    return self.port.request(wire, purpose, put);
                 }
                 Next::Settled(jobs, record) => {
                     self.events.extend(jobs.into_iter().filter_map(|job| {

@@ -78,9 +78,18 @@ impl Relays {
         Some((task, Op::Relay { key, result }))
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.sent.held_bytes()
+    }
+
     #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
         self.by_task.is_empty() && self.sent.is_empty()
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn recount(&self) -> usize {
+        self.sent.recount()
     }
 
     fn withdraw(

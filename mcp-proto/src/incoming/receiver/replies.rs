@@ -15,29 +15,46 @@ use crate::{
     wire::Wire,
 };
 
-/// Tells a watching waiter what it wants to know of the record. Returns whether its wait is over.
+/// What came of showing a record to a waiter.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shown {
+    /// It goes on waiting.
+    NotYet,
+    /// Its wait is over, though it has not had the record's outcome.
+    Other,
+    Outcome,
+}
+
+/// Tells a watching waiter what it wants to know of the record.
 ///
 /// The first waiter is answered however much output is unsent, so that no result is lost. For any
 /// other the reply `is_copy`, and is refused if there is no room.
-pub(super) fn show(wire: &mut Wire, waiter: &mut Waiter, record: &Record, is_copy: bool) -> bool {
+pub(super) fn show(wire: &mut Wire, waiter: &mut Waiter, record: &Record, is_copy: bool) -> Shown {
     let request = &*waiter.request;
-    let room = if is_copy { wire.outbox.check_room(request.address.stream) } else { Ok(()) };
+    let room = if is_copy { wire.outbox.check_room() } else { Ok(()) };
     match (&mut waiter.wants, record.outcome(), room) {
         (Wants::Updates { shown }, outcome, room) => {
             let digest = record.digest();
             if room.is_ok() && shown.replace(digest) != Some(digest) {
                 push_change(wire, request, record);
             }
-            return outcome.is_some();
+            return match (outcome, room) {
+                (None, _) => Shown::NotYet,
+                (Some(_), Ok(())) => Shown::Outcome,
+                (Some(_), Err(_)) => Shown::Other,
+            };
         }
         (Wants::Round, ..) if record.is_task() => announce(wire, request, record),
-        (Wants::Round, ..) if record.status() == TaskStatus::Working => return false,
-        (Wants::Outcome, None, _) => return false,
+        (Wants::Round, ..) if record.status() == TaskStatus::Working => return Shown::NotYet,
+        (Wants::Outcome, None, _) => return Shown::NotYet,
         (.., Err(busy)) => request.reply(wire, Err(busy), None),
-        (_, Some(outcome), _) => send_outcome(wire, request, record, outcome),
+        (_, Some(outcome), _) => {
+            send_outcome(wire, request, record, outcome);
+            return Shown::Outcome;
+        }
         (_, None, _) => send_round(wire, request, record),
     }
-    true
+    Shown::Other
 }
 
 /// Replies to a call's request with the task that the call has become.
@@ -74,8 +91,8 @@ pub(super) fn send_list(
 pub(super) fn refusal(request: &Inbound, why: Rejection) -> RpcError {
     match why {
         Rejection::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
-            "`requestState` has expired, or is not for this request, caller or server; call again \
-             without it. Replicas of a server must share a store, or replay this tool",
+            "`requestState` has expired, was dropped to make room, or is not for this request, \
+             caller or server; call again without it. Replicas of a server must share a store, or replay this tool",
         ),
         Rejection::NotFound => {
             let id = request.params.text(Key::TaskId).unwrap_or_default();
@@ -86,7 +103,8 @@ pub(super) fn refusal(request: &Inbound, why: Rejection) -> RpcError {
             RpcError::invalid_params(format!("the task has already ended as {status}"))
         }
         Rejection::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
-        Rejection::Store(why) => RpcError::internal(CallError::Store(why).to_string()),
+        Rejection::Store(why) => RpcError::transient(CallError::Store(why).to_string()),
+        Rejection::Busy(error) => error,
     }
 }
 

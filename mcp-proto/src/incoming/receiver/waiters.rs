@@ -10,6 +10,9 @@ use crate::{
     wire::busy,
 };
 
+/// Its entry here, and its record's entry and watch.
+const BYTES_PER_WAITER: usize = 768;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WaiterId(Slot);
 
@@ -27,6 +30,8 @@ pub(super) struct Waiter {
     pub(super) record: Option<RecordId>,
     pub(super) wants: Wants,
     pub(super) stage: Stage,
+    /// What its request holds, unless that is counted with a call or a subscription.
+    bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,19 +86,24 @@ impl Waiters {
         record: Option<RecordId>,
         wants: Wants,
     ) -> WaiterId {
-        let waiter = Waiter { request: request.clone(), record, wants, stage: Stage::Unproven };
-        let id = WaiterId(self.table.insert(waiter));
-        if !wants.is_subscription() {
-            self.held_bytes += request.weight();
-            self.by_request.insert(&request.address, id);
-        }
-        id
+        let bytes = if wants.is_subscription() { 0 } else { request.weight() };
+        self.insert(Waiter { request, record, wants, stage: Stage::Unproven, bytes })
+    }
+
+    /// Adds the request that started a record's call.
+    pub(super) fn add_first(
+        &mut self,
+        request: Arc<Inbound>,
+        of: RecordId,
+        wants: Wants,
+    ) -> WaiterId {
+        self.insert(Waiter { request, record: Some(of), wants, stage: Stage::Unproven, bytes: 0 })
     }
 
     pub(super) fn remove(&mut self, id: WaiterId) -> Option<Waiter> {
         let waiter = self.table.remove(id.0)?;
+        self.held_bytes -= waiter.bytes;
         if !waiter.wants.is_subscription() {
-            self.held_bytes -= waiter.request.weight();
             self.by_request.remove(&waiter.request.address, id);
         }
         Some(waiter)
@@ -116,9 +126,28 @@ impl Waiters {
         self.table.len() == 0
     }
 
+    pub(super) fn footprint(&self) -> usize {
+        self.held_bytes + self.table.len() * BYTES_PER_WAITER
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn recount(&self) -> usize {
+        self.table.values().map(|waiter| waiter.bytes + BYTES_PER_WAITER).sum()
+    }
+
     #[cfg(feature = "testing")]
     pub(super) fn holds_nothing(&self) -> bool {
         self.is_empty() && self.by_request.is_empty() && self.held_bytes == 0
+    }
+
+    fn insert(&mut self, waiter: Waiter) -> WaiterId {
+        let request = (!waiter.wants.is_subscription()).then(|| waiter.request.clone());
+        self.held_bytes += waiter.bytes;
+        let id = WaiterId(self.table.insert(waiter));
+        if let Some(request) = request {
+            self.by_request.insert(&request.address, id);
+        }
+        id
     }
 }
 

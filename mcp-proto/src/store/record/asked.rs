@@ -35,7 +35,7 @@ impl Asked {
     }
 
     /// Roughly how much memory it holds. A form that was built for it alone is several times its text.
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let copies = if self.parsed.is_some() { 4 } else { 1 };
         size_of::<Self>() + copies * self.params.held_bytes()
     }

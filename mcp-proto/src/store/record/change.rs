@@ -210,4 +210,6 @@ pub(crate) enum Rejection {
     Finished(TaskStatus),
     BadAnswer(String),
     Store(String),
+    /// The budget has no room, as this error says.
+    Busy(RpcError),
 }

@@ -113,6 +113,14 @@ impl Record {
         }))
     }
 
+    /// The revision after `revision`: empty, and expired long ago.
+    pub(crate) fn tombstone(id: RecordId, revision: u64) -> Self {
+        let by = Access { principal: None, revision: Revision::V2026_07_28 };
+        let mut record = Self::new(id, by, None, Duration::ZERO, Duration::ZERO);
+        record.edit().revision = revision.saturating_add(1);
+        record
+    }
+
     /// For the home: extends the lease once a quarter of it has gone.
     pub(crate) fn renew(&mut self, now: Duration, lease: Duration) -> bool {
         let due = self.0.lease < Some(now.saturating_add(lease - lease / 4).into());

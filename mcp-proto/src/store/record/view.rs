@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Asked, Outcome, Record, Slot, Stage};
 use crate::{
-    Json, Limits, RpcError,
+    Json, Limits, Principal, RpcError,
     collections::digest,
     dialect::{Dialect, TaskStyle},
     json::Object,
@@ -14,6 +14,10 @@ use crate::{
 impl Record {
     pub(crate) fn is_task(&self) -> bool {
         self.0.is_task
+    }
+
+    pub(crate) fn owner(&self) -> Option<&Principal> {
+        self.0.owner.as_ref()
     }
 
     pub(crate) fn style(&self) -> TaskStyle {
@@ -57,6 +61,14 @@ impl Record {
             Stage::Answered(result) => Some((&slot.key, result)),
             _ => None,
         })
+    }
+
+    /// The size of what a reply may carry of it: its result, or its open questions.
+    pub(crate) fn shown_bytes(&self) -> usize {
+        match &self.0.outcome {
+            Some(Outcome::Result { result, .. }) => result.as_str().len(),
+            _ => self.open_questions().map(|(_, asked)| asked.params.as_str().len()).sum(),
+        }
     }
 
     /// The id and the random value of the latest round. See [`super::RecordId::from_request_state`].

@@ -3,28 +3,27 @@
 use std::{
     convert::Infallible,
     fmt,
-    future::poll_fn,
-    pin::pin,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use bytes::{Buf, BufMut};
 use http::{Request, Response, header::ORIGIN, request::Parts};
 use http_body::Body;
 use mcp_proto::{
     Message, Principal, Session, StreamId,
+    budget::Caller,
     http::{Exchange, Exchanges, Gate, Refusal, Route},
+    store::RecordId,
 };
 
 pub use self::{guard::Guard, options::HttpOptions, response::HttpBody};
 use self::{
-    load::{Load, Permit},
+    permit::Permit,
     response::{Kept, Responding},
     sessions::Sessions,
     stateless::Stateless,
 };
-use super::{Server, Serving};
+use super::{Server, Serving, budget::Budget, serving::HttpSide};
 use crate::{
     BoxFuture,
     future::{guarded, within},
@@ -33,11 +32,12 @@ use crate::{
 };
 
 mod guard;
-mod load;
 mod options;
+mod permit;
 mod response;
 mod sessions;
 mod stateless;
+mod unsent;
 
 /// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
 ///
@@ -52,7 +52,6 @@ struct Endpoint {
     runtime: SharedRuntime,
     gate: Gate,
     options: HttpOptions,
-    load: Arc<Load>,
     sessions: Arc<Sessions>,
     stateless: Stateless,
 }
@@ -62,10 +61,12 @@ impl HttpService {
     pub fn new(server: Server, runtime: Arc<dyn Runtime>, options: HttpOptions) -> Self {
         server.start(&runtime);
         let gate = options.gate(&server.0.config);
-        let load = Load::new(options.max_held_bytes);
+        if let Some(bytes) = options.max_held_bytes {
+            server.0.storage.budget.ledger(|ledger| ledger.set_limit(bytes));
+        }
         let sessions = Sessions::new(runtime.clone(), options.session_timeout);
         let stateless = Stateless::default();
-        Self(Arc::new(Endpoint { server, runtime, gate, options, load, sessions, stateless }))
+        Self(Arc::new(Endpoint { server, runtime, gate, options, sessions, stateless }))
     }
 
     /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
@@ -151,7 +152,6 @@ impl Endpoint {
         if self.sessions.is_closed() {
             return Err(shutting_down());
         }
-        let mut permit = self.load.admit()?;
         let timeout = self.options.body_timeout;
         if let Some(guard) = &self.options.guard {
             let admitting =
@@ -159,7 +159,10 @@ impl Endpoint {
             let verdict = Box::pin(within(&*self.runtime, timeout, admitting)).await.flatten();
             verdict.ok_or_else(|| Refusal::unavailable("the caller could not be verified"))??;
         }
-        let body = within(&*self.runtime, timeout, self.read(body, &mut permit)).await;
+        let caller = head.extensions.get().cloned().map_or(Caller::Anonymous, Caller::Principal);
+        let mut permit = Permit::new(self.budget(), &*self.runtime, caller)?;
+        let reading = permit.read(&*self.runtime, body, self.gate.limits().max_message_size);
+        let body = within(&*self.runtime, timeout, reading).await;
         let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
         match self.dispatch(head, body, permit)? {
             Some(responding) => Ok(responding.respond().await),
@@ -170,22 +173,23 @@ impl Endpoint {
     /// Hands a request to its session. Returns `None` if there is nothing to say but that it is done.
     fn dispatch(
         self: &Arc<Self>,
-        head: Arc<Parts>,
+        mut head: Arc<Parts>,
         body: Vec<u8>,
-        permit: Permit,
+        mut permit: Permit,
     ) -> Result<Option<Responding>, Refusal> {
         let mirrors = |tool: &str| Some(self.server.catalog().tools.get(tool)?.mirrors.clone());
         let route = self.gate.route(&head, &body, mirrors)?;
+        let length = body.len();
         drop(body);
         self.check_scopes(&head, &route)?;
-        if !route.ends_work() {
-            permit.start_work()?;
-        }
+        permit.admit(&*self.runtime, &route, length)?;
+        permit.detach(&mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
         let (exchange, hub, kept) = match route {
             Route::Stateless(message) => {
                 let hub = self.stateless.take_spare().unwrap_or_else(|| self.new_session());
+                hub.peek(|serving| serving.set_caller(permit.caller.clone()));
                 if listens {
                     Serving::enrol(&hub);
                 }
@@ -193,6 +197,7 @@ impl Endpoint {
             }
             Route::Open(message) => {
                 let hub = self.new_session();
+                hub.peek(|serving| serving.set_caller(permit.caller.clone()));
                 let exchange = post(&hub, message, head)?;
                 let kept = if hub.peek(|serving| serving.session.is_initialized()) {
                     Kept::Opened(self.sessions.insert(hub.clone(), principal, &self.options)?)
@@ -235,29 +240,21 @@ impl Endpoint {
         }
     }
 
-    async fn read(&self, body: impl Body, permit: &mut Permit) -> Result<Vec<u8>, Refusal> {
-        let limit = self.gate.limits().max_message_size;
-        if body.size_hint().lower() > limit as u64 {
-            return Err(Refusal::body_too_large(limit));
-        }
-        let (mut body, mut bytes) = (pin!(body), Vec::new());
-        loop {
-            let frame =
-                poll_fn(|cx| body.as_mut().poll_frame(cx).map_err(|_| Refusal::body_broken()));
-            let Some(frame) = frame.await.transpose()? else { return Ok(bytes) };
-            let Ok(data) = frame.into_data() else { continue };
-            if bytes.len() + data.remaining() > limit {
-                return Err(Refusal::body_too_large(limit));
-            }
-            permit.grow(data.remaining())?;
-            bytes.put(data);
+    fn budget(&self) -> &Arc<Budget> {
+        &self.server.0.storage.budget
+    }
+
+    /// The outcomes of these records have been handed to the transport.
+    fn fetched(&self, records: Vec<RecordId>) {
+        for id in records {
+            self.server.0.storage.fetched(self.runtime.now(), id);
         }
     }
 
     fn new_session(&self) -> Arc<Hub<Serving>> {
         let hub = Serving::start(&self.server, self.runtime.clone());
-        let exchanges = Box::new(Exchanges::new(self.options.streams));
-        hub.peek(|serving| serving.exchanges = Some(exchanges));
+        let http = HttpSide::new(Exchanges::new(self.options.streams));
+        hub.peek(|serving| serving.http = Some(http));
         hub
     }
 }

@@ -22,7 +22,7 @@ pub struct HttpOptions {
     pub(super) session_prefix: String,
     pub(super) max_sessions: usize,
     pub(super) session_timeout: Duration,
-    pub(super) max_held_bytes: usize,
+    pub(super) max_held_bytes: Option<usize>,
     pub(super) body_timeout: Duration,
     pub(super) keep_alive: Duration,
     pub(super) streams: StreamOptions,
@@ -85,10 +85,9 @@ impl HttpOptions {
         Self { session_timeout, ..self }
     }
 
-    /// Sets how many bytes the requests under way may hold before others get 503: 512 MiB by
-    /// default. Each counts as its body and 16 KiB. Answers and cancellations get 1 MiB more.
+    /// Sets the [budget](crate::ServerBuilder::budget) of the server that is served.
     pub fn max_held_bytes(self, max_held_bytes: usize) -> Self {
-        Self { max_held_bytes, ..self }
+        Self { max_held_bytes: Some(max_held_bytes), ..self }
     }
 
     /// Sets how long a request's body may take to arrive: 30 seconds by default.
@@ -109,7 +108,7 @@ impl HttpOptions {
     }
 
     /// Sets how long a legacy stream can be resumed, and how many bytes of events each session keeps
-    /// for that: 2 minutes and 1 MiB by default.
+    /// for that: 2 minutes and 64 MiB by default. The server's budget takes them back if it must.
     pub fn resumption(mut self, window: Duration, max_bytes: usize) -> Self {
         (self.streams.resume_window, self.streams.max_resume_bytes) = (window, max_bytes);
         self
@@ -138,7 +137,7 @@ impl Default for HttpOptions {
             session_prefix: String::new(),
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),
-            max_held_bytes: 512 << 20,
+            max_held_bytes: None,
             body_timeout: Duration::from_secs(30),
             keep_alive: Duration::from_secs(15),
             streams: StreamOptions::default(),

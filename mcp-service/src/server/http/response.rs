@@ -15,9 +15,14 @@ use http_body::{Body, Frame, SizeHint};
 use mcp_proto::{
     Now, ServerSession,
     http::{Exchange, Exchanges, Head, SESSION_ID, sse},
+    store::RecordId,
 };
 
-use super::{Endpoint, end_input, load::Permit};
+use super::{
+    Endpoint, end_input,
+    permit::Permit,
+    unsent::{Evicted, Unsent},
+};
 use crate::{BoxFuture, hub::Hub, server::Serving};
 
 pub(super) struct Responding {
@@ -62,7 +67,7 @@ impl Responding {
                 patience.get_or_insert_with(|| self.hub.runtime.sleep(Exchanges::PATIENCE));
             patience.as_mut().poll(cx).map(|()| None)
         });
-        let head = match head.await {
+        let (head, receipts) = match head.await {
             Some(head) => head,
             None => poll_fn(|cx| self.poll_head(cx, true)).await,
         };
@@ -73,10 +78,11 @@ impl Responding {
         let mut response = match head {
             Head::Whole(response) => {
                 self.is_released = true;
-                response.map(|body| HttpBody::whole(self.permit.hold(body)))
+                response.map(|body| HttpBody { unsent: self.unsent(body, receipts), events: None })
             }
             Head::Stream(response) => {
-                response.map(|()| HttpBody(Kind::Events { responding: self.into(), quiet: None }))
+                let events = Events { responding: self, quiet: None };
+                response.map(|()| HttpBody { unsent: Unsent::Nothing, events: Some(events.into()) })
             }
         };
         if let Some(id) = id {
@@ -85,20 +91,31 @@ impl Responding {
         response
     }
 
-    fn poll_head(&mut self, cx: &Context<'_>, impatient: bool) -> Poll<Head> {
+    fn poll_head(&mut self, cx: &Context<'_>, impatient: bool) -> Poll<(Head, Vec<RecordId>)> {
         let exchange = self.exchange;
         self.poll(cx, |exchanges, session, now| {
-            exchanges.poll_head(session, now, exchange, impatient)
+            let head = exchanges.poll_head(session, now, exchange, impatient)?;
+            let has_output = matches!(head, Head::Whole(_));
+            Some((head, has_output))
         })
     }
 
+    fn unsent(&self, bytes: Vec<u8>, receipts: Vec<RecordId>) -> Unsent {
+        Unsent::new(&self.endpoint, &self.permit.caller, bytes, receipts)
+    }
+
+    /// `poll` also says whether it has taken the stream's output. If so, this gives the records whose
+    /// outcomes were in that.
     fn poll<T>(
         &mut self,
         cx: &Context<'_>,
-        poll: impl FnOnce(&mut Exchanges, &mut ServerSession, Now) -> Option<T>,
-    ) -> Poll<T> {
-        let polled = self.hub.poll_stream(cx, self.exchange.stream(), |serving, now| {
-            serving.http().and_then(|(exchanges, session)| poll(exchanges, session, now))
+        poll: impl FnOnce(&mut Exchanges, &mut ServerSession, Now) -> Option<(T, bool)>,
+    ) -> Poll<(T, Vec<RecordId>)> {
+        let stream = self.exchange.stream();
+        let polled = self.hub.poll_stream(cx, stream, |Serving { http, session, .. }, now| {
+            let http = http.as_mut()?;
+            let (polled, has_output) = poll(&mut http.exchanges, session, now)?;
+            Some((polled, if has_output { http.take_receipts(stream) } else { Vec::new() }))
         });
         if polled.is_pending() && matches!(self.kept, Kept::Nowhere) {
             self.kept = Kept::Waiting;
@@ -119,9 +136,10 @@ impl Drop for Responding {
             self.endpoint.sessions.responded(id);
         }
         if !self.is_released {
-            self.hub.with(|serving, now| {
-                if let Some((exchanges, session)) = serving.http() {
-                    exchanges.release(session, now, self.exchange);
+            self.hub.with(|Serving { http, session, .. }, now| {
+                if let Some(http) = http {
+                    http.exchanges.release(session, now, self.exchange);
+                    http.take_receipts(self.exchange.stream());
                 }
             });
         }
@@ -137,22 +155,43 @@ impl Drop for Responding {
 }
 
 /// The body of an [`HttpService`](crate::HttpService)'s response.
-pub struct HttpBody(Kind);
-
-enum Kind {
-    Whole(Option<Bytes>),
-    Events { responding: Box<Responding>, quiet: Option<BoxFuture<'static, ()>> },
+pub struct HttpBody {
+    unsent: Unsent,
+    /// Present while more may follow.
+    events: Option<Box<Events>>,
 }
 
-impl HttpBody {
-    fn whole(bytes: Bytes) -> Self {
-        Self(Kind::Whole((!bytes.is_empty()).then_some(bytes)))
+struct Events {
+    responding: Responding,
+    quiet: Option<BoxFuture<'static, ()>>,
+}
+
+impl Events {
+    /// The next events or a comment, and whether they are the last.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Unsent, bool)> {
+        let Self { responding, quiet } = self;
+        let (exchange, mut bytes) = (responding.exchange, Vec::new());
+        let polled = responding.poll(cx, |exchanges, session, now| {
+            let has_ended = exchanges.poll_body(session, now, exchange, &mut bytes);
+            (has_ended || !bytes.is_empty()).then_some((has_ended, !bytes.is_empty()))
+        });
+        let next = match polled {
+            Poll::Ready((has_ended, receipts)) => (responding.unsent(bytes, receipts), has_ended),
+            Poll::Pending => {
+                let Endpoint { runtime, options, .. } = &*responding.endpoint;
+                let quiet = quiet.get_or_insert_with(|| runtime.sleep(options.keep_alive));
+                ready!(quiet.as_mut().poll(cx));
+                (Bytes::from_static(sse::KEEP_ALIVE).into(), false)
+            }
+        };
+        *quiet = None;
+        Poll::Ready(next)
     }
 }
 
 impl From<Vec<u8>> for HttpBody {
     fn from(bytes: Vec<u8>) -> Self {
-        Self::whole(bytes.into())
+        Self { unsent: Bytes::from(bytes).into(), events: None }
     }
 }
 
@@ -161,45 +200,32 @@ impl Body for HttpBody {
     type Error = Infallible;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let (responding, quiet) = match &mut self.0 {
-            Kind::Whole(bytes) => {
-                return Poll::Ready(bytes.take().map(|bytes| Ok(Frame::data(bytes))));
+        let Self { unsent, events } = self.get_mut();
+        loop {
+            match unsent.next() {
+                Ok(Some(bytes)) => return Poll::Ready(Some(Ok(Frame::data(bytes)))),
+                Ok(None) => {}
+                // A body that ends short of its length, or within an event, is a broken one.
+                Err(Evicted) => *events = None,
             }
-            Kind::Events { responding, quiet } => (responding, quiet),
-        };
-        let (exchange, mut bytes) = (responding.exchange, Vec::new());
-        let ended = responding.poll(cx, |exchanges, session, now| {
-            let ended = exchanges.poll_body(session, now, exchange, &mut bytes);
-            (ended || !bytes.is_empty()).then_some(ended)
-        });
-        match ended {
-            Poll::Ready(true) => {
-                *self = Self::whole(responding.permit.hold(bytes));
-                return self.poll_frame(cx);
-            }
-            Poll::Ready(false) => {}
-            Poll::Pending => {
-                let Endpoint { runtime, options, .. } = &*responding.endpoint;
-                let quiet = quiet.get_or_insert_with(|| runtime.sleep(options.keep_alive));
-                ready!(quiet.as_mut().poll(cx));
-                bytes = sse::KEEP_ALIVE.into();
-            }
+            let Some(more) = events else { return Poll::Ready(None) };
+            let has_ended;
+            (*unsent, has_ended) = ready!(more.poll(cx));
+            events.take_if(|_| has_ended);
         }
-        *quiet = None;
-        Poll::Ready(Some(Ok(Frame::data(responding.permit.hold(bytes)))))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self.0, Kind::Whole(None))
+        self.events.is_none() && self.unsent.len() == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
-            Kind::Events { .. } => SizeHint::new(),
+        match self.events {
+            None => SizeHint::with_exact(self.unsent.len() as u64),
+            Some(_) => SizeHint::new(),
         }
     }
 }

@@ -157,6 +157,11 @@ impl Replica {
             Notice::Signal(id, payload) => {
                 tell(&self.watchers_of(id), &StoreEvent::Signal(id, payload));
             }
+            Notice::Fetched(id) => {
+                if let Some(now) = lock(&self.runtime).clone().map(|runtime| runtime.now().unix) {
+                    self.budget.with(now, |budget| budget.fetched(now, id));
+                }
+            }
             notice => {
                 if let Some(server) = server.upgrade() {
                     Server(server).tell_sessions(&notice);

@@ -7,12 +7,12 @@ use std::{
 
 use mcp_proto::{
     Limits,
-    store::{MemoryLimits, Record, RecordId, StoreEvent, StoreOp, Watchers},
+    store::{Record, RecordId, StoreEvent, StoreOp, Watchers},
 };
 
 pub(super) use self::notice::Notice;
 use self::{channel::Outbox, homes::Homes};
-use super::Serving;
+use super::{Serving, budget::Budget};
 use crate::{
     Error,
     error::withhold,
@@ -39,7 +39,7 @@ pub(crate) struct Replica {
     /// Tells its own messages on the channel from the others'.
     name: String,
     store_timeout: Duration,
-    capacity: MemoryLimits,
+    budget: Arc<Budget>,
     /// A session is kept alive while it watches, since it may have an outcome yet to store.
     watchers: Mutex<Watchers<Session>>,
     homes: Mutex<Homes>,
@@ -57,10 +57,27 @@ pub(crate) enum Deferred {
 }
 
 impl Replica {
-    pub(super) fn new(store: Box<dyn Store>, limits: Limits, capacity: MemoryLimits) -> Self {
+    pub(super) fn new(store: Box<dyn Store>, limits: Limits, budget: Arc<Budget>) -> Arc<Self> {
         let (watchers, homes, outbox, changed, runtime) = Default::default();
         let (name, store_timeout) = (random_id(), limits.store_timeout);
-        Self { store, name, store_timeout, capacity, watchers, homes, outbox, changed, runtime }
+        let replica = Arc::new(Self {
+            store,
+            name,
+            store_timeout,
+            budget,
+            watchers,
+            homes,
+            outbox,
+            changed,
+            runtime,
+        });
+        let weak = Arc::downgrade(&replica);
+        replica.budget.delete_with(move |tombstone| {
+            if let Some(replica) = weak.upgrade() {
+                replica.delete(tombstone);
+            }
+        });
+        replica
     }
 
     /// Does the part of `op` that must keep its order, under the session's lock.
@@ -72,7 +89,9 @@ impl Replica {
             }
             StoreOp::Unwatch(id) => {
                 lock(&self.watchers).remove(id, |watcher| Arc::ptr_eq(watcher, session));
-                lock(&self.homes).remove(id, session);
+                if lock(&self.homes).remove(id, session) {
+                    self.budget.with(session.runtime.now().unix, |budget| budget.leave(id));
+                }
                 if lock(&self.homes).is_empty() {
                     self.changed.notify_all();
                 }
@@ -82,11 +101,8 @@ impl Replica {
                 self.announce(&Notice::Signal(id, payload.clone()));
                 Some(Deferred::Tell(self.watchers_of(id), StoreEvent::Signal(id, payload)))
             }
-            StoreOp::Put { op: reply_to, ref record, .. } if record.revision() == 1 => {
-                if let Err(full) = lock(&self.homes).add(record, session, &self.capacity) {
-                    let failed = StoreEvent::Failed(reply_to, full.to_string());
-                    return Some(Deferred::Tell(vec![session.clone()], failed));
-                }
+            StoreOp::Put { ref record, .. } if record.revision() == 1 => {
+                lock(&self.homes).add(record.id(), session);
                 Some(Deferred::Run(op))
             }
             _ => Some(Deferred::Run(op)),
@@ -140,10 +156,33 @@ impl Replica {
             StoreEvent::Failed(id, format!("{told}, or try again later"))
         });
         let is_stored = matches!(event, StoreEvent::Stored(_));
+        match (&event, &op) {
+            (StoreEvent::Loaded(_, records), _) => self.observe(&session.runtime, records),
+            (StoreEvent::Stored(_), StoreOp::Put { record, .. }) => {
+                self.observe(&session.runtime, std::slice::from_ref(record));
+            }
+            _ => {}
+        }
         session.with(|serving, now| serving.session.handle_store(now, event));
         if is_stored && let StoreOp::Put { record, .. } = &op {
             self.tell_others(&session, record);
         }
+    }
+
+    /// Has the budget charge for records as the store holds them.
+    fn observe(&self, runtime: &SharedRuntime, records: &[Record]) {
+        let now = runtime.now().unix;
+        self.budget.with(now, |budget| records.iter().for_each(|it| budget.observe(now, it)));
+    }
+
+    /// Deletes a record that the budget has evicted. Whatever comes of that, a home that loads the
+    /// record then either ends its call, or is charged for it again.
+    fn delete(self: Arc<Self>, tombstone: Record) {
+        let Some(runtime) = lock(&self.runtime).clone() else { return };
+        runtime.clone().spawn(Box::pin(async move {
+            let _ = self.attempt(&runtime, async { self.store.put(&tombstone).await }).await;
+            tell(&self.watchers_of(tombstone.id()), &StoreEvent::Changed(tombstone.id(), u64::MAX));
+        }));
     }
 
     async fn load(&self, session: &Session, ids: &[RecordId]) -> Result<Vec<Record>, Error> {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Notice {
     Changed(RecordId, u64),
     Signal(RecordId, Json),
+    /// A record's outcome has reached its owner.
+    Fetched(RecordId),
     Tools,
     Prompts,
     Resources,
@@ -30,7 +32,7 @@ impl Notice {
     /// For the kinds that concern every session.
     pub(crate) fn pass_to(&self, session: &mut ServerSession) {
         match self {
-            Self::Changed(..) | Self::Signal(..) => {}
+            Self::Changed(..) | Self::Signal(..) | Self::Fetched(_) => {}
             Self::Tools => session.publish(&Change::Tools),
             Self::Prompts => session.publish(&Change::Prompts),
             Self::Resources => session.publish(&Change::Resources),

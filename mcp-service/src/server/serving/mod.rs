@@ -8,11 +8,16 @@ use mcp_proto::{
     ServerEvent, ServerSession, Session,
 };
 #[cfg(feature = "http")]
-use mcp_proto::{StreamId, http::Exchanges};
+use mcp_proto::{StreamId, budget::Caller, http::Exchanges, store::StoreOp};
 use smallvec::SmallVec;
 
+use self::account::Account;
+#[cfg(feature = "http")]
+pub(crate) use self::http::HttpSide;
 pub(crate) use self::live::Live;
 use super::Server;
+#[cfg(feature = "http")]
+use super::budget::Holder;
 use crate::{
     future::guard,
     hub::{Hub, Role},
@@ -20,13 +25,21 @@ use crate::{
     sync::{Flag, IdMap, lock},
 };
 
+mod account;
 mod disclosure;
+#[cfg(feature = "http")]
+mod http;
 mod live;
 mod running;
 
 /// Calls that finish at once respond this many at a time. They share the cost of entering the
 /// session, and their results are still in the processor's cache.
 const BATCH: usize = 6;
+
+/// What an HTTP request is charged, for itself and its session. While that covers it a session's
+/// own charge stays as it is, so that a quick call costs no more entries in the ledger.
+#[cfg(feature = "http")]
+pub(super) const PREPAID: usize = 16 << 10;
 
 pub(crate) struct Serving {
     pub(crate) session: ServerSession,
@@ -35,8 +48,9 @@ pub(crate) struct Serving {
     waiting: IdMap<CallId, Waiting>,
     /// Its key among the server's sessions.
     enrolled: Option<usize>,
+    account: Account,
     #[cfg(feature = "http")]
-    pub(super) exchanges: Option<Box<Exchanges>>,
+    pub(super) http: Option<Box<HttpSide>>,
 }
 
 #[derive(Default)]
@@ -68,8 +82,9 @@ impl Serving {
             server: server.clone(),
             waiting: IdMap::default(),
             enrolled: None,
+            account: Account::default(),
             #[cfg(feature = "http")]
-            exchanges: None,
+            http: None,
         };
         Hub::new(serving, runtime)
     }
@@ -87,7 +102,9 @@ impl Serving {
         let mut ended = SmallVec::<[Waiting; 1]>::new();
         hub.with(|serving, now| {
             for (call, outcome) in outcomes {
-                serving.session.respond(now, call, outcome);
+                let budget = &serving.server.0.storage.budget;
+                let grant = |bytes| serving.account.grant(budget, now, bytes);
+                serving.session.respond_within(now, call, outcome, grant);
                 if let Some(waiting) = serving.waiting.remove(&call) {
                     ended.push(waiting);
                 }
@@ -101,10 +118,34 @@ impl Serving {
         self.session.is_open(call).then(|| self.waiting.entry(call).or_default())
     }
 
-    fn take_event(&mut self, event: ServerEvent) -> Option<Job> {
+    /// Brings the session's charge up to date.
+    #[inline]
+    fn charge(&mut self) {
+        let bytes = self.session.held_bytes();
+        #[cfg(feature = "http")]
+        let bytes = match self.http.as_deref() {
+            None => bytes,
+            Some(HttpSide { exchanges, .. }) => {
+                let bytes = bytes + exchanges.held_bytes();
+                if bytes.abs_diff(self.account.bytes()) < PREPAID && exchanges.has_connections() {
+                    return;
+                }
+                bytes
+            }
+        };
+        self.account.set(&self.server.0.storage.budget, bytes);
+    }
+
+    fn take_event(&mut self, now: Now, event: ServerEvent) -> Option<Job> {
         match event {
+            ServerEvent::Call(call) if !self.session.is_open(call.id()) => None,
             ServerEvent::Call(call) => {
-                self.session.is_open(call.id()).then(|| Job::Start(self.server.clone(), call))
+                let Err(busy) = self.account.check(now, || call.need()) else {
+                    return Some(Job::Start(self.server.clone(), call));
+                };
+                self.session.respond(now, call.id(), Err(busy.into()));
+                self.charge();
+                None
             }
             ServerEvent::Answered { call, ask, answer, .. } => {
                 let asks = &mut self.waiting.get_mut(&call)?.asks;
@@ -129,19 +170,32 @@ impl Serving {
 #[cfg(feature = "http")]
 impl Serving {
     pub(crate) fn http(&mut self) -> Option<(&mut Exchanges, &mut ServerSession)> {
-        Some((self.exchanges.as_mut()?, &mut self.session))
+        Some((&mut self.http.as_mut()?.exchanges, &mut self.session))
+    }
+
+    /// For a session that holds nothing.
+    pub(super) fn set_caller(&mut self, caller: Caller) {
+        self.account.caller = caller;
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
         self.session.shrink_to_fit();
-        if let Some(exchanges) = &mut self.exchanges {
-            exchanges.shrink_to_fit();
+        if let Some(http) = &mut self.http {
+            http.exchanges.shrink_to_fit();
         }
         self.waiting.shrink_to_fit();
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.session.is_idle() && self.exchanges.as_ref().is_none_or(|all| !all.has_connections())
+        self.session.is_idle()
+            && self.http.as_ref().is_none_or(|http| !http.exchanges.has_connections())
+    }
+}
+
+#[cfg(feature = "http")]
+impl Holder for Hub<Serving> {
+    fn evict(self: Arc<Self>) {
+        self.with(|serving, _| serving.http().map(|(exchanges, _)| exchanges.drop_history()));
     }
 }
 
@@ -159,14 +213,36 @@ impl Role for Serving {
 
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Job>) {
         loop {
+            self.charge();
             while let Some(event) = self.session.poll_event() {
-                if let Some(job) = self.take_event(event) {
-                    jobs.push(job);
-                }
+                jobs.extend(self.take_event(now, event));
             }
-            let Some(op) = self.session.poll_store() else { return };
-            self.server.0.storage.execute(hub, &mut self.session, now, op, jobs);
+            let Some(op) = self.session.poll_store() else { break };
+            #[cfg(feature = "http")]
+            if let (Some(http), StoreOp::Fetched { id, stream, .. }) = (&mut self.http, &op) {
+                http.add_receipt(*stream, *id);
+                continue;
+            }
+            // A call that has just got a record is charged with that, and no longer here.
+            self.charge();
+            let session = (hub, &mut self.session, &self.account.caller);
+            self.server.0.storage.execute(session, now, op, jobs);
         }
+        self.charge();
+
+        let budget = &self.server.0.storage.budget;
+        #[cfg(feature = "http")]
+        if let Some(http) = &mut self.http {
+            http.charge_history((budget, &self.account.caller), now, || Arc::downgrade(hub) as _);
+        }
+        if budget.has_evicted() {
+            let budget = budget.clone();
+            jobs.push(Job::Store(Box::new(move || budget.evict())));
+        }
+    }
+
+    fn output_taken(&mut self) {
+        self.charge();
     }
 
     #[cfg(feature = "http")]
@@ -179,7 +255,7 @@ impl Role for Serving {
 
     #[cfg(feature = "http")]
     fn poll_timeout(&mut self) -> Option<std::time::Duration> {
-        let transport = self.exchanges.as_ref().and_then(|exchanges| exchanges.poll_timeout());
+        let transport = self.http.as_ref().and_then(|http| http.exchanges.poll_timeout());
         transport.into_iter().chain(self.session.poll_timeout()).min()
     }
 

@@ -1,0 +1,169 @@
+//! The charges that may be dropped, and the order in which they are.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
+    time::Duration,
+};
+
+use super::{Kind, Need, SMALL, need::share};
+use crate::collections::Slot;
+
+/// A transfer or a connection counts as unused once it has not moved for this long.
+const STALL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Offers {
+    fetched: BTreeMap<Offer, Slot>,
+    /// All others, for each account that has any.
+    by_account: BTreeMap<Slot, Spare>,
+    bytes: usize,
+}
+
+/// A charge that may be dropped. Those that sort first go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Offer {
+    kind: Kind,
+    is_small_call: bool,
+    since: Duration,
+    charge: Slot,
+    bytes: usize,
+}
+
+#[derive(Debug, Default)]
+struct Spare {
+    offers: BTreeSet<Offer>,
+    small_call_bytes: usize,
+}
+
+/// A wish for room, with the sums as they would be if it were granted.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wish {
+    pub(super) charge: Slot,
+    pub(super) account: Slot,
+    pub(super) need: Need,
+    pub(super) held: usize,
+    pub(super) total: usize,
+    pub(super) limit: usize,
+}
+
+impl Offers {
+    pub(super) fn insert(&mut self, account: Slot, offer: Offer) {
+        self.bytes += offer.bytes;
+        if offer.kind == Kind::Fetched {
+            self.fetched.insert(offer, account);
+        } else {
+            let spare = self.by_account.entry(account).or_default();
+            spare.small_call_bytes += offer.small_call_bytes();
+            spare.offers.insert(offer);
+        }
+    }
+
+    pub(super) fn remove(&mut self, account: Slot, offer: Offer) {
+        self.bytes -= offer.bytes;
+        if offer.kind == Kind::Fetched {
+            self.fetched.remove(&offer);
+        } else if let Some(spare) = self.by_account.get_mut(&account) {
+            spare.small_call_bytes -= offer.small_call_bytes();
+            spare.offers.remove(&offer);
+            if spare.offers.is_empty() {
+                self.by_account.remove(&account);
+            }
+        }
+    }
+
+    pub(super) fn oldest_fetched(&self) -> Option<Slot> {
+        self.fetched.keys().next().map(|offer| offer.charge)
+    }
+
+    /// What to drop so that `wish` fits. If nothing would do, nothing is to be dropped.
+    pub(super) fn choose(
+        &self,
+        now: Duration,
+        mut wish: Wish,
+        held_by: impl Fn(Slot) -> usize,
+    ) -> Option<Vec<Slot>> {
+        let (held, total) = (wish.held.saturating_sub(self.bytes), wish.total - self.bytes);
+        if !(Wish { held, total, ..wish }).fits() {
+            return None;
+        }
+
+        let mut chosen = Vec::new();
+        for (offer, account) in &self.fetched {
+            chosen.push(offer.charge);
+            if wish.fits_without(*account, offer) {
+                return Some(chosen);
+            }
+        }
+
+        let mut largest = BinaryHeap::new();
+        let mut queues = Vec::new();
+        for (&account, spare) in &self.by_account {
+            largest.push((held_by(account), queues.len()));
+            queues.push((account, spare.available(now, account, wish)));
+        }
+        while let Some((held, index)) = largest.pop() {
+            let (account, queue) = &mut queues[index];
+            let Some(offer) = queue.next().filter(|_| wish.may_take_from(*account, held)) else {
+                continue;
+            };
+            chosen.push(offer.charge);
+            if wish.fits_without(*account, offer) {
+                return Some(chosen);
+            }
+            largest.push((held - offer.bytes, index));
+        }
+        None
+    }
+}
+
+impl Offer {
+    pub(super) fn new(charge: Slot, kind: Kind, bytes: usize, since: Duration) -> Self {
+        Self { kind, is_small_call: kind == Kind::Parked && bytes <= SMALL, since, charge, bytes }
+    }
+
+    fn small_call_bytes(&self) -> usize {
+        if self.is_small_call { self.bytes } else { 0 }
+    }
+}
+
+impl Spare {
+    /// Those that may go now for the sake of `wish`, in order.
+    fn available(&self, now: Duration, account: Slot, wish: Wish) -> impl Iterator<Item = &Offer> {
+        // One caller may be many people, and their small questions do not give way to large work.
+        let is_own_work = account == wish.account && wish.need == Need::Work;
+        let reserve = if is_own_work { wish.limit / 16 } else { 0 };
+        let mut small_calls = self.small_call_bytes;
+        self.offers.iter().filter(move |offer| match offer.kind {
+            _ if offer.charge == wish.charge => false,
+            Kind::Parked if offer.is_small_call => {
+                small_calls -= offer.bytes;
+                small_calls >= reserve
+            }
+            Kind::Parked => true,
+            _ => now.saturating_sub(offer.since) >= STALL,
+        })
+    }
+}
+
+impl Wish {
+    #[inline]
+    pub(super) fn fits(&self) -> bool {
+        self.need.allows(self.held, self.total, self.limit)
+    }
+
+    fn fits_without(&mut self, account: Slot, offer: &Offer) -> bool {
+        self.total -= offer.bytes;
+        if account == self.account {
+            self.held -= offer.bytes;
+        }
+        self.fits()
+    }
+
+    /// A caller who is within its share loses nothing, except to one who has next to nothing. That
+    /// happens only when very many callers have filled the budget between them.
+    fn may_take_from(&self, account: Slot, held: usize) -> bool {
+        account == self.account
+            || held > share(self.limit.saturating_sub(self.total), self.limit)
+            || self.held <= self.limit / 1024
+    }
+}

@@ -1,0 +1,69 @@
+//! What a session is charged for.
+
+use std::sync::Arc;
+
+use mcp_proto::{
+    Now,
+    budget::{Busy, Caller, Kind, Need},
+};
+
+use crate::server::budget::{Budget, Charge, Fill};
+
+/// What any session holds.
+const SESSION_BYTES: usize = 3 << 10;
+
+/// A session has one caller: the client of a pipe, of a legacy session, or of one modern request.
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) caller: Caller,
+    /// There is none while the session holds nothing.
+    charge: Option<Charge>,
+    bytes: usize,
+    is_tight: bool,
+}
+
+impl Account {
+    #[cfg(feature = "http")]
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Charges for the `bytes` that the session now holds.
+    #[inline]
+    pub(super) fn set(&mut self, budget: &Arc<Budget>, bytes: usize) {
+        if bytes == self.bytes {
+            return;
+        }
+        self.bytes = bytes;
+        if bytes == 0 {
+            self.charge = None;
+        } else {
+            self.is_tight = self.charge(budget).set(SESSION_BYTES + bytes) == Fill::Tight;
+        }
+    }
+
+    /// Whether the caller may hold what it has been charged for.
+    #[inline]
+    pub(super) fn check(&self, now: Now, need: impl FnOnce() -> Need) -> Result<(), Busy> {
+        match &self.charge {
+            Some(charge) if self.is_tight => charge.make_room(now.unix, 0, need()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes room for a large reply, and charges for it.
+    pub(super) fn grant(
+        &mut self,
+        budget: &Arc<Budget>,
+        now: Now,
+        more: usize,
+    ) -> Result<(), Busy> {
+        self.charge(budget).make_room(now.unix, more, Need::Transfer)?;
+        self.set(budget, self.bytes + more);
+        Ok(())
+    }
+
+    fn charge(&mut self, budget: &Arc<Budget>) -> &mut Charge {
+        self.charge.get_or_insert_with(|| budget.charge(&self.caller, Kind::Session))
+    }
+}
