@@ -57,10 +57,9 @@ impl Session {
             request(&server, &CallTool::new(call.tool).arguments(Json::new(&arguments)?))?;
         let pending = if call.detach {
             pending.task_mode(TaskMode::Detach)
-        } else if as_task {
-            self.follow(pending.task_mode(TaskMode::Follow).on_progress(screen::progress))
         } else {
-            let pending = pending.on_progress(screen::progress).on_task(note_status);
+            let pending = if as_task { pending.task_mode(TaskMode::Follow) } else { pending };
+            let pending = self.follow(pending).on_progress(screen::progress);
             pending.extend_on_progress(self.timeout.unwrap_or(FOREVER))
         };
 
@@ -99,13 +98,13 @@ impl Session {
         }
     }
 
-    /// Waits for a task, which is expected to be slow.
+    /// Shows the status of any task that the call waits for.
     pub(super) fn follow(
         &self,
         pending: PendingCall<Response, HostError>,
     ) -> PendingCall<Response, HostError> {
         let awaits_task_id = self.awaits_task_id.clone();
-        pending.timeout(self.timeout.unwrap_or(FOREVER)).on_task(move |task| {
+        pending.on_task(move |task| {
             awaits_task_id.send_replace(false);
             note_status(task);
         })

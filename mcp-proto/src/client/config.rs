@@ -11,7 +11,7 @@ use crate::{
 #[must_use]
 pub struct ClientConfig {
     pub(super) settings: Arc<Settings>,
-    pub(super) timeout: Duration,
+    pub(super) timeout: Timeout,
     pub(super) probe_timeout: Duration,
     /// `None` if the application is asked each time.
     pub(super) roots: Option<Vec<Root>>,
@@ -25,7 +25,7 @@ impl ClientConfig {
     pub fn new(info: Implementation, entropy: Entropy) -> Self {
         let config = Self {
             settings: Arc::new(Settings::new(info, entropy)),
-            timeout: Duration::from_secs(60),
+            timeout: Timeout::Default,
             probe_timeout: Duration::from_secs(5),
             roots: Some(Vec::new()),
             methods: Vec::new(),
@@ -55,9 +55,11 @@ impl ClientConfig {
         self.edit(|settings| settings.limits = limits)
     }
 
-    /// Sets the timeout of the handshake, and of calls that name none: 60 seconds by default.
+    /// Sets the timeout of the handshake, and of calls that name none. It bounds a call's task too.
+    ///
+    /// The default is 60 seconds, which start anew whenever the server answers a poll of the task.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout: Timeout::Chosen(timeout), ..self }
     }
 
     /// Sets how long to wait for `server/discover` before trying `initialize`, and for the list of
@@ -101,11 +103,28 @@ impl ClientConfig {
     /// The timeout of calls that name none.
     #[doc(hidden)]
     pub fn call_timeout(&self) -> Duration {
-        self.timeout
+        self.timeout.duration()
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
         edit(Arc::make_mut(&mut self.settings));
         self
+    }
+}
+
+/// How long a call may take.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Timeout {
+    /// The application has chosen none. It bounds the server's silence, and not a task's work.
+    Default,
+    Chosen(Duration),
+}
+
+impl Timeout {
+    pub(super) fn duration(self) -> Duration {
+        match self {
+            Self::Default => Duration::from_secs(60),
+            Self::Chosen(duration) => duration,
+        }
     }
 }

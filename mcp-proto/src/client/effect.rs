@@ -1,10 +1,10 @@
 //! What a part queues for another part, or for the application.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::{event::ClientEvent, freshness::List, request::Response};
 use crate::{
-    CallError, CallId, Json, Question, RpcError,
+    CallError, CallId, Json, Question, RpcError, StreamId,
     rpc::Printable,
     types::{Task, Tool},
 };
@@ -60,6 +60,9 @@ pub(super) enum Effect {
     /// A call ends, and every part drops what it holds for it.
     Finish(CallId, Result<Response, CallError>),
 
+    /// A call asks the server again after this pause, and its default timeout counts from then.
+    Renew(CallId, Duration),
+
     /// A call has the last page that it wanted of a list.
     Listed(CallId, Box<Listing>),
     /// A list has changed, or may have.
@@ -73,6 +76,9 @@ pub(super) enum Effect {
     Detach { task: Box<Task>, tool: Option<Arc<Tool>>, token: Option<i64> },
     /// A call of `tasks/cancel` was refused with an error that several causes share.
     ExplainRefusal { call: CallId, task_id: String, refusal: RpcError },
+
+    /// A call's wait in `tasks/result` has broken. The next one brings the task's questions again.
+    WaitBroke(CallId),
 
     /// A question is to be put to the application.
     Ask(Source, Question),
@@ -102,7 +108,9 @@ pub(super) struct Listing {
 #[derive(Debug)]
 pub(super) enum Source {
     /// The server's own `request`. It is for `call`, if we can tell.
-    Request { request: CallId, call: Option<CallId>, in_task: bool },
+    Request { request: CallId, call: Option<CallId>, in_task: bool, relay: Option<Relay> },
+    /// A [`Relay`] that has ended unanswered, and that another may replace.
+    Adrift { call: CallId, question: u64 },
     /// An `input_required` result.
     Round { call: CallId, key: String },
     /// The `inputRequests` of a task that is polled.
@@ -113,7 +121,18 @@ impl Source {
     pub(super) fn call(&self) -> Option<CallId> {
         match self {
             Self::Request { call, .. } => *call,
-            Self::Round { call, .. } | Self::Task { call, .. } => Some(*call),
+            Self::Adrift { call, .. } | Self::Round { call, .. } | Self::Task { call, .. } => {
+                Some(*call)
+            }
         }
     }
+}
+
+/// A request that brings a question of a 2025-11-25 task. Its session may end before the task does.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Relay {
+    /// The digest of the question, by which it is known if it comes again.
+    pub(super) question: u64,
+    /// Where the answer goes.
+    pub(super) stream: StreamId,
 }

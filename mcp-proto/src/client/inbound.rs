@@ -5,13 +5,14 @@ use std::{borrow::Cow, sync::Arc};
 use super::{
     ClientEvent, ClientSession,
     calls::Input,
-    effect::{Effect, Source},
+    effect::{Effect, Relay, Source},
     freshness::List,
     link::{Link, Purpose},
 };
 use crate::{
     Call, CallError, Change, Json, Method, Notification, Notify, Question, RequestId, RpcError,
     ServerEvent, StreamId,
+    collections::digest,
     dialect::Asking,
     incoming::Inbound,
     message::{Embedded, Frame, Invalid, NO_BATCHES, Origin, Shape},
@@ -159,6 +160,9 @@ impl ClientSession {
             Some(Purpose::Query(call)) => {
                 self.tasks.handle_reply(out, call, result.map(Body::into_json));
             }
+            Some(Purpose::Probe(call)) => {
+                self.tasks.handle_probed(out, call, result.map(Body::into_json));
+            }
             Some(Purpose::Update(call)) => {
                 self.tasks.handle_updated(out, call, request, result.err())
             }
@@ -241,7 +245,7 @@ impl ClientSession {
         match self.negotiation.link().and_then(|link| link.purpose(request)) {
             Some(Purpose::Call(call)) => self.calls.get(call).is_some_and(|it| it.is_command()),
             Some(Purpose::Update(_) | Purpose::Subscribe(_)) => true,
-            Some(Purpose::Query(_)) | None => false,
+            Some(Purpose::Query(_) | Purpose::Probe(_)) | None => false,
         }
     }
 }
@@ -476,7 +480,11 @@ impl ClientSession {
             (None, _) => None,
         };
         let in_task = related.is_some() || request.wants_task();
-        let source = Source::Request { request: request.id(), call, in_task };
+        let relay = (related.is_some() && !request.wants_task()).then(|| Relay {
+            question: digest((request.method(), request.params().as_str())),
+            stream: request.request.address.stream,
+        });
+        let source = Source::Request { request: request.id(), call, in_task, relay };
         self.effects.push(Effect::Ask(source, question));
         Ok(())
     }

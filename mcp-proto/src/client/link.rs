@@ -48,6 +48,8 @@ pub(super) enum Purpose {
     Call(CallId),
     /// `tasks/get` or `tasks/result`, for a call that follows a task.
     Query(CallId),
+    /// `tasks/get`, to see that the server is there while `tasks/result` waits.
+    Probe(CallId),
     /// `tasks/update`, with an answer.
     Update(CallId),
     /// `resources/subscribe`, for one resource of a subscription.
@@ -69,7 +71,7 @@ impl Link {
             stream_per_message: config.stream_per_message,
             open: IdMap::default(),
             orphans: Orphans::default(),
-            orphan_timeout: config.timeout,
+            orphan_timeout: config.call_timeout(),
             last_answered: handshake,
         }
     }

@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use self::{
     calls::{Calls, Input},
+    config::Timeout,
     effect::{Effect, Effects, Listing, Source},
     freshness::{Changes, List},
     link::Link,
@@ -49,6 +50,7 @@ mod lost;
 mod negotiation;
 mod questions;
 mod request;
+mod spare;
 mod subscriptions;
 mod tasks;
 mod tools;
@@ -341,6 +343,8 @@ impl ClientSession {
             (Effect::Finish(call, result), _) => self.finish(call, result),
             (Effect::Listed(call, listing), _) => self.finish_listing(call, *listing),
             (Effect::Stale(list), _) => self.mark_stale(list),
+            (Effect::Renew(call, pause), _) => self.calls.renew_clock(now, call, pause),
+            (Effect::WaitBroke(call), _) => self.questions.expect_again(now, call),
             (Effect::Pause(call), _) => self.calls.pause(now, call),
             (Effect::Resume(call), _) => self.calls.resume(now, call),
             (Effect::ExpectCompletion(id), _) => self.elicitations.note(&self.wire, &id, None),
@@ -370,6 +374,7 @@ impl ClientSession {
                         calls.respond(turn, request, result.map(Reply::raw))
                     });
                 }
+                (Source::Adrift { .. }, _) => {}
                 (Source::Round { call, key }, Ok(answer)) => {
                     self.calls.advance(out, call, Input::Answer(key, answer));
                 }
@@ -443,7 +448,8 @@ impl ClientSession {
             }
             Clearance::LookUp => self.tools.wait(call, || {
                 let request = Request::new(&ListTools::new()).all_pages();
-                let lookup = self.calls.add(out.wire.now, request, self.config.probe_timeout);
+                let timeout = Timeout::Chosen(self.config.probe_timeout);
+                let lookup = self.calls.add(out.wire.now, request, timeout);
                 out.effects.push(Effect::Start(lookup));
                 lookup
             }),

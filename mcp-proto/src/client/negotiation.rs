@@ -140,7 +140,7 @@ impl Negotiation {
     ) -> Result<(), CallError> {
         let Self::Opening(handshake) = self else { return Ok(()) };
         let Step::Probe { fallback: Some(revision), .. } = handshake.step else {
-            return Err(CallError::Timeout(config.timeout));
+            return Err(CallError::Timeout(config.call_timeout()));
         };
         // The probe is not cancelled: a legacy server would not know what that meant.
         wire.outbox.abort(handshake.request);
@@ -168,7 +168,7 @@ impl Negotiation {
 
 impl Handshake {
     fn send(wire: &mut Wire, config: &ClientConfig, step: Step, mut probes: u8) -> Self {
-        let (settings, mut timeout) = (&config.settings, config.timeout);
+        let (settings, mut timeout) = (&config.settings, config.call_timeout());
         let request = match step {
             Step::Probe { revision, fallback } => {
                 probes += 1;

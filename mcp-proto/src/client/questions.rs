@@ -6,15 +6,21 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{
-    effect::{Effect, Source},
+    backoff::OUTAGE,
+    effect::{Effect, Relay, Source},
     event::{ClientEvent, InputId},
     link::Out,
+    spare::SpareAnswers,
 };
 use crate::{
-    Answer, CallId, Question, RpcError,
+    Answer, CallId, Json, Now, Question, RpcError,
     collections::{IdMap, Table, Timers},
     types::Root,
 };
+
+/// A server cancels a task's questions just before it fails the `tasks/result` that brought them. So
+/// such a question stays with the person this long, to see whether the task still wants it.
+const CANCEL_GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub(super) struct Questions {
@@ -24,6 +30,7 @@ pub(super) struct Questions {
     /// By the server's request that brought them.
     by_request: IdMap<CallId, InputId>,
     timers: Timers<InputId>,
+    pub(super) spare: SpareAnswers,
 }
 
 impl Questions {
@@ -39,6 +46,16 @@ impl Questions {
             let answer = question.write_answer(roots.to_vec().into(), out.link.server.revision);
             return out.effects.push(Effect::Answered(source, answer));
         }
+        if let Source::Request { request, call: Some(call), relay: Some(relay), .. } = source {
+            if let Some(answer) = self.spare.take(out.wire.now, call, relay.question) {
+                return self.deliver(out, source, answer);
+            }
+            if let Some(&(input, _)) = self.adrift(call).iter().find(|it| it.1 == relay.question) {
+                self.by_request.insert(request, input);
+                self.timers.clear(&input);
+                return self.set_source(input, source);
+            }
+        }
         question.clear_task();
         if let Some(id) = question.elicitation_id() {
             out.effects.push(Effect::ExpectCompletion(id.to_owned()));
@@ -48,7 +65,7 @@ impl Questions {
         let (request, in_task) = match source {
             Source::Request { request, in_task, .. } => (Some(request), in_task),
             Source::Round { .. } => (None, false),
-            Source::Task { .. } => (None, true),
+            Source::Adrift { .. } | Source::Task { .. } => (None, true),
         };
         let input = InputId(self.open.insert((source, question.clone())));
         self.by_request.extend(request.map(|request| (request, input)));
@@ -73,14 +90,27 @@ impl Questions {
         let Some((source, question)) = self.close(out, input) else { return Ok(()) };
         let result = answer.and_then(|it| question.write_answer(it, out.link.server.revision));
         let sent = result.as_ref().map(drop).map_err(RpcError::clone);
-        out.effects.push(Effect::Answered(source, result));
+        self.deliver(out, source, result);
         sent
     }
 
     /// The server has cancelled `request`, or its task has ended.
     pub(super) fn withdraw_request(&mut self, out: &mut Out<'_>, request: CallId) {
-        if let Some(&input) = self.by_request.get(&request) {
+        let Some(input) = self.by_request.remove(&request) else { return };
+        if let Some(&(Source::Request { call: Some(call), relay: Some(relay), .. }, _)) =
+            self.open.get(input.0)
+        {
+            self.set_source(input, Source::Adrift { call, question: relay.question });
+            self.timers.set(input, out.wire.now.after(CANCEL_GRACE));
+        } else {
             self.withdraw(out, input);
+        }
+    }
+
+    /// The questions of `call` that are adrift will come again, once it can wait for its task again.
+    pub(super) fn expect_again(&mut self, now: Now, call: CallId) {
+        for (input, _) in self.adrift(call) {
+            self.timers.set(input, now.after(OUTAGE));
         }
     }
 
@@ -97,6 +127,7 @@ impl Questions {
 
     /// Withdraws the questions of a call that has ended.
     pub(super) fn end_call(&mut self, out: &mut Out<'_>, call: CallId) {
+        self.spare.end_call(call);
         for input in self.by_call.remove(&call).unwrap_or_default() {
             // A 2025-11-25 task may outlive the call, and would take our error for its answer. So
             // its question stays open, for no call in particular.
@@ -112,9 +143,14 @@ impl Questions {
         }
     }
 
-    /// Refuses the questions that nobody has answered in time.
+    /// Refuses the questions that nobody has answered in time, and withdraws those that have not
+    /// come again.
     pub(super) fn handle_timeout(&mut self, out: &mut Out<'_>) {
         while let Some(input) = self.timers.pop_due(out.wire.now.mono) {
+            if let Some((Source::Adrift { .. }, _)) = self.open.get(input.0) {
+                self.withdraw(out, input);
+                continue;
+            }
             let waited = out.wire.settings.limits.question_timeout;
             let error = RpcError::internal(format!("nobody answered within {waited:?}"));
             out.effects.emit(ClientEvent::InputWithdrawn { input });
@@ -128,6 +164,37 @@ impl Questions {
 
     pub(super) fn is_empty(&self) -> bool {
         self.open.len() == 0 && self.by_call.is_empty() && self.by_request.is_empty()
+    }
+
+    fn deliver(&mut self, out: &mut Out<'_>, source: Source, answer: Result<Json, RpcError>) {
+        let now = out.wire.now;
+        match source {
+            Source::Request {
+                call: Some(call), relay: Some(Relay { question, stream }), ..
+            } => {
+                self.spare.keep(now, call, question, answer.clone(), Some(stream));
+            }
+            Source::Adrift { call, question } => {
+                return self.spare.keep(now, call, question, answer, None);
+            }
+            _ => {}
+        }
+        out.effects.push(Effect::Answered(source, answer));
+    }
+
+    /// The questions of `call` that no request stands for, with their digests.
+    fn adrift(&self, call: CallId) -> SmallVec<[(InputId, u64); 1]> {
+        let with_digest = |input: &InputId| match self.open.get(input.0)? {
+            (Source::Adrift { question, .. }, _) => Some((*input, *question)),
+            _ => None,
+        };
+        self.by_call.get(&call).into_iter().flatten().filter_map(with_digest).collect()
+    }
+
+    fn set_source(&mut self, input: InputId, new: Source) {
+        if let Some((source, _)) = self.open.get_mut(input.0) {
+            *source = new;
+        }
     }
 
     /// A server that still waits on its request is told why it gets no answer.

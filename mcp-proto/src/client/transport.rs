@@ -24,9 +24,20 @@ impl ClientSession {
             Some(Purpose::Call(call)) => {
                 self.calls.get(call).is_some_and(|it| it.request.method != Listen::NAME)
             }
-            Some(Purpose::Query(_) | Purpose::Update(_)) => true,
+            Some(Purpose::Query(_) | Purpose::Probe(_) | Purpose::Update(_)) => true,
             Some(Purpose::Subscribe(_)) | None => false,
         }
+    }
+
+    /// Whether the request on `stream` has the answers of a round.
+    pub(crate) fn answers_round(&self, stream: StreamId) -> bool {
+        let Some(Purpose::Call(call)) = self.purpose_of(stream) else { return false };
+        self.calls.get(call).is_some_and(|it| it.answers_round())
+    }
+
+    /// Whether the request on `stream` waits for a task, and so is repeated if it breaks.
+    pub(crate) fn follows_task(&self, stream: StreamId) -> bool {
+        matches!(self.purpose_of(stream), Some(Purpose::Query(_)))
     }
 
     /// The tool that the request on `stream` calls.
@@ -46,6 +57,14 @@ impl ClientSession {
         self.wire.set_time(now);
         self.incoming.cancel_all(&mut self.wire);
         self.run();
+        for call in self.calls.ids() {
+            self.questions.expect_again(self.wire.now, call);
+        }
+    }
+
+    /// The server has not read the answer on `stream`, which will not be sent again.
+    pub(crate) fn take_back_answer(&mut self, stream: StreamId) {
+        self.questions.spare.take_back(stream);
     }
 
     /// Tells a new legacy session what the old one knew.
@@ -63,7 +82,7 @@ impl ClientSession {
     /// A server that asks for a token is not a silent one, so the probe's short timeout is lifted.
     pub(crate) fn extend_handshake(&mut self, now: Now) {
         self.wire.set_time(now);
-        self.negotiation.extend(self.wire.now.after(self.config.timeout));
+        self.negotiation.extend(self.wire.now.after(self.config.call_timeout()));
     }
 
     pub(crate) fn is_signing_in(&self) -> bool {

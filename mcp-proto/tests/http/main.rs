@@ -3,6 +3,7 @@
 mod exchanges;
 mod gate;
 mod mirrors;
+mod patience;
 mod script;
 mod sessions;
 mod sloppy;

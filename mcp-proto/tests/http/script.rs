@@ -195,6 +195,13 @@ impl Script {
         self.end(to, Err("reset".into()));
     }
 
+    pub(crate) fn refuse_connection(&mut self, to: &Sent) {
+        self.open.retain(|id| *id != to.id);
+        let Raw { session, now, .. } = &mut self.client;
+        self.transport.handle_unconnected(session, *now, to.id, "refused".into());
+        self.drive();
+    }
+
     pub(crate) fn is_open(&mut self, sent: &Sent) -> bool {
         self.drive();
         self.open.contains(&sent.id)

@@ -111,9 +111,10 @@ fn a_legacy_result_that_says_little_is_explained_by_the_tasks_status() {
 fn a_task_that_can_no_longer_be_followed_is_cancelled() {
     cases([LEGACY, MODERN], |revision| {
         let (mut client, call, request) = following(revision);
-        client.reply_error(&request, -32603);
+        let code = if revision.is_modern() { -32603 } else { -32600 };
+        client.reply_error(&request, code);
         if revision.is_modern() {
-            for pause in [100, 400, 1600].into_iter().chain([5000; 10]) {
+            for pause in [100, 400, 1600].into_iter().chain([5000; 14]) {
                 client.advance(millis(pause));
                 let poll = client.expect("tasks/get");
                 client.reply_error(&poll, -32603);
@@ -122,7 +123,7 @@ fn a_task_that_can_no_longer_be_followed_is_cancelled() {
             let get = client.expect("tasks/get");
             client.reply(&get, task("working", json!({})));
         }
-        assert_matches!(client.done(call), Err(CallError::Rpc(e)) if e.code.0 == -32603);
+        assert_matches!(client.done(call), Err(CallError::Rpc(e)) if e.code.0 == code);
         client.expect("tasks/cancel");
     });
 }

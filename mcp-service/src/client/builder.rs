@@ -184,8 +184,10 @@ impl ClientBuilder {
         Self { config: self.config.revisions(revisions), ..self }
     }
 
-    /// Sets the timeout of connecting, and of calls that name none: 60 seconds by default. It
+    /// Sets the timeout of connecting, and of calls that name none. It bounds a call's task too, and
     /// takes the place of any `timeout` in a host's configuration file.
+    ///
+    /// The default is 60 seconds, which start anew whenever the server answers a poll of the task.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { config: self.config.timeout(timeout), has_timeout: true, ..self }
     }

@@ -44,8 +44,8 @@ impl<T, E> PendingCall<T, E> {
         Self { call, make: Box::new(make) }
     }
 
-    /// Sets how long the call may take, which may be `Duration::MAX`. The clock stops while a
-    /// question is being answered.
+    /// Sets how long the call may take, with any task that it becomes. It may be `Duration::MAX`.
+    /// The clock stops while a question is being answered.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.call.timeout = Some(timeout);
         self.edit(|request| request.timeout(timeout))

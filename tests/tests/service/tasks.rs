@@ -34,6 +34,19 @@ async fn a_handle_comes_before_the_work_and_gives_its_result_again_and_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_a_chosen_timeout_ends_a_long_task() {
+    for revision in ERAS {
+        let (usual, long) = (link(client(revision), &reference()).await, json!({ "ms": 300_000 }));
+        assert_eq!(usual.call_tool("sleep", &long).with_task().await.unwrap().text(), "slept");
+        assert_eq!(nap(&usual, 300).await.result().await.unwrap().text(), "slept");
+
+        let strict = link(client(revision).timeout(60 * SECOND), &reference()).await;
+        let outcome = strict.call_tool("sleep", &long).with_task().await;
+        assert_eq!(outcome, Err(CallError::Timeout(60 * SECOND)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_modern_server_may_answer_directly() {
     let echo = async |revision| {
         let client = link(client(revision), &reference()).await;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::client::config::Timeout;
+
 /// Adds up the time during which anything holds it.
 #[derive(Debug, Default)]
 pub(super) struct Stopwatch {
@@ -47,8 +49,9 @@ pub(super) struct Pauses {
 pub(super) struct Clock {
     /// Runs on the time that the shared pauses leave, so that an overlap with one counts once.
     paused: Stopwatch,
-    timeout: Duration,
-    overall: Duration,
+    timeout: Timeout,
+    /// With this, progress restarts the timeout too.
+    overall: Option<Duration>,
     start: Duration,
     allowed: Duration,
     /// Whether a question that names no call could be this call's.
@@ -63,23 +66,36 @@ impl Clock {
         now: Duration,
         shared: &Pauses,
         may_ask: bool,
-        timeout: Duration,
+        timeout: Timeout,
         overall: Option<Duration>,
     ) -> Self {
-        let (overall, paused) = (overall.unwrap_or(timeout), Stopwatch::default());
-        let (start, allowed) = (Duration::ZERO, timeout.min(overall));
+        let (paused, start) = (Stopwatch::default(), Duration::ZERO);
+        let allowed = timeout.duration().min(overall.unwrap_or(Duration::MAX));
         let clock = Self { paused, timeout, overall, start, allowed, may_ask };
         Self { start: clock.less_shared(now, shared), ..clock }
     }
 
     pub(super) fn restart(&mut self, now: Duration, shared: &Pauses) {
         self.start = self.time(now, shared);
-        self.extend(now, shared);
+        self.allowed = self.timeout.duration().min(self.overall.unwrap_or(Duration::MAX));
     }
 
-    /// Restarts the timeout, within the overall limit.
-    pub(super) fn extend(&mut self, now: Duration, shared: &Pauses) {
-        self.allowed = self.elapsed(now, shared).saturating_add(self.timeout).min(self.overall);
+    /// Restarts the timeout after `pause`, if there is an overall limit, and within that.
+    pub(super) fn extend(&mut self, now: Duration, shared: &Pauses, pause: Duration) {
+        if let Some(overall) = self.overall {
+            let more = self.timeout.duration().saturating_add(pause);
+            let wanted = self.elapsed(now, shared).saturating_add(more);
+            self.allowed = self.allowed.max(wanted).min(overall);
+        }
+    }
+
+    /// Restarts the default timeout, from when the server is next asked: after `pause`.
+    pub(super) fn renew(&mut self, now: Duration, shared: &Pauses, pause: Duration) {
+        match (self.timeout, self.overall) {
+            (Timeout::Chosen(_), _) => {}
+            (Timeout::Default, Some(_)) => self.extend(now, shared, pause),
+            (Timeout::Default, None) => self.start = self.time(now, shared).saturating_add(pause),
+        }
     }
 
     pub(super) fn pause(&mut self, now: Duration, shared: &Pauses) {

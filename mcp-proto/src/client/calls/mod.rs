@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use self::clock::{Clock, Pauses};
 pub(super) use self::outgoing::{Input, Outgoing};
-use super::{effect::Effects, event::ClientEvent, link::Out, request::Request};
+use super::{config::Timeout, effect::Effects, event::ClientEvent, link::Out, request::Request};
 use crate::{
     CallError, CallId, Now,
     collections::{IdMap, Table, Timers, earliest},
@@ -39,9 +39,9 @@ struct Entry {
 impl Calls {
     /// Queues a call, and starts its clock. `timeout` holds unless the request has its own.
     #[inline]
-    pub(super) fn add(&mut self, now: Now, request: Request, timeout: Duration) -> CallId {
+    pub(super) fn add(&mut self, now: Now, request: Request, timeout: Timeout) -> CallId {
         let (may_ask, timeout) =
-            (Rule::may_ask(&request.method), request.timeout.unwrap_or(timeout));
+            (Rule::may_ask(&request.method), request.timeout.map_or(timeout, Timeout::Chosen));
         let clock = Clock::new(now.mono, &self.pauses, may_ask, timeout, request.overall);
         let deadline = now.after(clock.allowed());
         let call =
@@ -101,7 +101,7 @@ impl Calls {
 
     pub(super) fn report_progress(&mut self, out: &mut Out<'_>, call: CallId, progress: Progress) {
         let Some(Entry { clock, .. }) = self.open.get_mut(call.0) else { return };
-        clock.extend(out.wire.now.mono, &self.pauses);
+        clock.extend(out.wire.now.mono, &self.pauses, Duration::ZERO);
         out.effects.emit_lossy(ClientEvent::Progress { call, progress });
     }
 
@@ -109,6 +109,12 @@ impl Calls {
     pub(super) fn restart_clock(&mut self, now: Now, call: CallId) {
         if let Some(Entry { clock, .. }) = self.open.get_mut(call.0) {
             clock.restart(now.mono, &self.pauses);
+        }
+    }
+
+    pub(super) fn renew_clock(&mut self, now: Now, call: CallId, pause: Duration) {
+        if let Some(Entry { clock, .. }) = self.open.get_mut(call.0) {
+            clock.renew(now.mono, &self.pauses, pause);
         }
     }
 

@@ -6,7 +6,7 @@ use super::pages::Pages;
 use crate::{
     CallError, CallId, Capability, ErrorCode, Json, Method, RpcError, StreamId,
     client::{
-        backoff::{Backoff, MAX_REPEATS},
+        backoff::{Backoff, is_broken, is_busy},
         effect::{Effect, Source},
         freshness::{Freshness, List},
         input_requests,
@@ -41,7 +41,7 @@ enum Stage {
     Queued(Backoff),
     /// It waits for the response to `request`.
     Sent { request: i64, position: Position, backoff: Backoff },
-    /// Its stream broke, and the same request is sent again at `until`.
+    /// It has failed in a way that may pass, and the same request is sent again at `until`.
     BackingOff { until: Duration, position: Position, backoff: Backoff },
     /// It waits for the application to answer the `open` questions of a round.
     Answering { round: Box<Round>, open: usize },
@@ -99,6 +99,10 @@ impl Outgoing {
         self.rule.is_command
     }
 
+    pub(in crate::client) fn answers_round(&self) -> bool {
+        matches!(self.stage, Stage::Sent { position: Position::Round(_), .. })
+    }
+
     pub(super) fn token(&self) -> Option<i64> {
         self.token
     }
@@ -126,6 +130,11 @@ impl Outgoing {
                 self.read_result(out, call, position, result)?
             }
             (Stage::Sent { position, backoff, .. }, Input::Response(Err(error))) => match error {
+                error
+                    if matches!(position, Position::Round(_)) && self.may_answer_again(&error) =>
+                {
+                    wait_out(out, call, position, backoff, error)?
+                }
                 CallError::Rpc(error) => self.read_refusal(out, call, position, backoff, error)?,
                 error => self.back_off(out, position, backoff, error)?,
             },
@@ -312,6 +321,17 @@ impl Outgoing {
         }
     }
 
+    /// A server that replays its handler, as most do, runs it anew for each copy of a round's answers.
+    /// Its state is opaque, so nothing tells it from a server that has parked the call.
+    fn may_answer_again(&self, error: &CallError) -> bool {
+        let was_not_run = is_busy(error) || matches!(error, CallError::Unreachable(_));
+        was_not_run || (self.is_harmless() && is_broken(error))
+    }
+
+    fn is_harmless(&self) -> bool {
+        self.rule.repeatable || self.request.repeatable || self.request.method == Listen::NAME
+    }
+
     /// A request whose stream broke may have been run, so it is repeated only if that is harmless.
     fn back_off(
         &mut self,
@@ -320,10 +340,8 @@ impl Outgoing {
         mut backoff: Backoff,
         error: CallError,
     ) -> Result<Stage, CallError> {
-        let is_harmless =
-            self.rule.repeatable || self.request.repeatable || self.request.method == Listen::NAME;
-        let may_repeat = is_harmless && matches!(error, CallError::Transport(_));
-        let pause = backoff.fail(MAX_REPEATS).filter(|_| may_repeat).ok_or(error)?;
+        let may_repeat = self.is_harmless() && matches!(error, CallError::Transport(_));
+        let pause = backoff.retry_briefly(out.wire.now).filter(|_| may_repeat).ok_or(error)?;
         // Unless the broken stream has cancelled it, the request runs on and keeps its token.
         if out.link.dialect.cancelling == Cancelling::Notice && matches!(position, Position::Start)
         {
@@ -351,6 +369,19 @@ impl Outgoing {
         link.expect(request, Purpose::Call(call));
         Stage::Sent { request, position, backoff }
     }
+}
+
+/// Keeps a round's answers through an outage, so that the person is not asked again.
+fn wait_out(
+    out: &mut Out<'_>,
+    call: CallId,
+    position: Position,
+    mut backoff: Backoff,
+    error: CallError,
+) -> Result<Stage, CallError> {
+    let pause = backoff.retry_in_outage(out.wire.now, &error).ok_or(error)?;
+    out.effects.push(Effect::Renew(call, pause));
+    Ok(Stage::BackingOff { until: out.wire.now.after(pause), position, backoff })
 }
 
 /// The application's parameters but for `_meta`, with those of the session in place of its own.

@@ -31,7 +31,8 @@ impl DetachedTasks {
         token: Option<i64>,
     ) {
         let (limits, task_id) = (&wire.settings.limits, &task.task_id);
-        let ttl = task.ttl.map_or(limits.max_task_ttl, Duration::from);
+        // A task may work for longer than its TTL, and reports progress all the while.
+        let ttl = task.ttl.filter(|_| token.is_none()).map_or(limits.max_task_ttl, Duration::from);
         self.retire_token(task_id);
         self.by_token.extend(token.map(|token| (token, task_id.clone())));
         self.by_id.insert(task_id.clone(), Detached { tool, token });

@@ -1,11 +1,11 @@
 //! Follows one task to its result: by `tasks/result` in 2025-11-25, and by polling in the extension.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, mem, time::Duration};
 
 use crate::{
-    CallError, CallId, ErrorCode, Json, Method, RpcError,
+    CallError, CallId, ErrorCode, Json, Method, Now, RpcError,
     client::{
-        backoff::{Backoff, MAX_REPEATS, MAX_REPEATS_IN_OUTAGE},
+        backoff::{Backoff, is_broken, is_busy, is_internal},
         effect::{Effect, Source},
         event::ClientEvent,
         input_requests,
@@ -116,18 +116,23 @@ impl Follower {
         out: &mut Out<'_>,
         reply: Result<Json, CallError>,
     ) -> Result<Option<Duration>, CallError> {
-        match &reply {
-            Ok(_) => self.backoff = Backoff::default(),
-            Err(error) => {
-                if let Some(pause) = self.backoff.fail(self.mode.max_repeats(error)) {
-                    return Ok(Some(pause));
-                }
-                if !matches!(error, CallError::Rpc(_)) {
-                    return Err(error.clone());
-                }
+        if let Err(error) = &reply {
+            if self.mode.may_pass(error)
+                && let Some(pause) = self.wait_out(out, error)
+            {
+                return Ok(Some(pause));
+            }
+            if !matches!(error, CallError::Rpc(_)) {
+                return Err(error.clone());
             }
         }
 
+        if let Some(error) = self.interruption(&reply)
+            && let Some(pause) = self.wait_out(out, &error)
+        {
+            self.mode = Mode::Querying(TaskQuery::Result);
+            return Ok(Some(pause));
+        }
         match &mut self.mode {
             Mode::Querying(query) => {
                 let is_follow_up = query.method() == GetTask::NAME;
@@ -141,7 +146,10 @@ impl Follower {
                         self.task_has_ended = has_ended;
                         out.effects.finish(self.call, outcome.map(Response::new));
                     }
-                    None => self.send_query(out),
+                    None => {
+                        out.effects.push(Effect::WaitBroke(self.call));
+                        self.send_query(out);
+                    }
                 }
                 Ok(None)
             }
@@ -152,10 +160,16 @@ impl Follower {
                     return Err(CallError::Rpc(refusal));
                 }
                 let task = task?;
+                self.end_outage();
                 self.handle_status(out, &task)?;
                 Ok(Some(poll_interval(out, &task)))
             }
         }
+    }
+
+    /// The server has shown the task, so the next failure starts a new outage.
+    pub(super) fn end_outage(&mut self) {
+        self.backoff = Backoff::default();
     }
 
     /// In the extension a status, whether polled or pushed, has the questions and the outcome too.
@@ -185,10 +199,11 @@ impl Follower {
 
     pub(super) fn handle_updated(
         &mut self,
+        now: Now,
         request: i64,
         error: Option<CallError>,
     ) -> Result<(), CallError> {
-        let may_pass = error.as_ref().is_some_and(|error| self.mode.max_repeats(error) > 0);
+        let may_pass = error.as_ref().is_some_and(|error| self.mode.may_pass(error));
         let Mode::Polling(Polling { updates, refusal, .. }) = &mut self.mode else { return Ok(()) };
         let Some(at) = updates.iter().position(|it| it.request == Some(request)) else {
             return Ok(());
@@ -196,7 +211,7 @@ impl Follower {
         let mut update = updates.remove(at);
         match error {
             None => {}
-            Some(_) if may_pass && update.backoff.fail(MAX_REPEATS_IN_OUTAGE).is_some() => {
+            Some(error) if may_pass && update.backoff.retry_in_outage(now, &error).is_some() => {
                 updates.push(Update { request: None, ..update });
             }
             Some(CallError::Rpc(error)) if error.code == ErrorCode::INVALID_PARAMS => {
@@ -222,6 +237,27 @@ impl Follower {
         }
     }
 
+    fn wait_out(&mut self, out: &mut Out<'_>, error: &CallError) -> Option<Duration> {
+        out.effects.push(Effect::WaitBroke(self.call));
+        self.backoff.retry_in_outage(out.wire.now, error)
+    }
+
+    /// The error that `tasks/result` gave, if `status` follows it up and shows that it was the
+    /// server's, and not the task's own.
+    fn interruption(&mut self, status: &Result<Json, CallError>) -> Option<CallError> {
+        let Mode::Querying(TaskQuery::AfterResult(Err(error))) = &self.mode else { return None };
+        let error = CallError::Rpc(error.clone());
+        let status = read_task(&self.task_id, status.clone()).ok()?.status;
+        let had_ended = mem::replace(&mut self.task_has_ended, status.is_final());
+        let is_servers = match status {
+            TaskStatus::Cancelled => false,
+            // The task may have failed during the outage. Asking once more settles it.
+            TaskStatus::Failed => is_busy(&error) && !had_ended,
+            _ => is_busy(&error) || is_internal(&error),
+        };
+        is_servers.then_some(error)
+    }
+
     fn report(&mut self, out: &mut Out<'_>, task: &Task) {
         let state = Some((task.status, task.status_message.clone()));
         // Notices travel on several streams, so an earlier one may come after the last.
@@ -235,17 +271,15 @@ impl Follower {
 }
 
 impl Mode {
-    /// A request that failed on its way says nothing about the task, so it is repeated. An internal
-    /// error from `tasks/result` is not such a failure: it may be the task's own.
-    fn max_repeats(&self, error: &CallError) -> u32 {
-        match (error, self) {
-            (CallError::Transport(_), _) => MAX_REPEATS,
-            (CallError::Http { status: 500.., .. }, _)
-            | (
-                CallError::Rpc(RpcError { code: ErrorCode::INTERNAL_ERROR, .. }),
-                Self::Polling(_),
-            ) => MAX_REPEATS_IN_OUTAGE,
-            _ => 0,
+    /// Whether `error` says nothing about the task, so that the request is worth repeating.
+    fn may_pass(&self, error: &CallError) -> bool {
+        match (self, error) {
+            (Self::Polling(_), _) => is_broken(error) || is_busy(error) || is_internal(error),
+            // It may be the task's own, which a follow-up will show.
+            (Self::Querying(TaskQuery::Result), CallError::Rpc(_)) => false,
+            // The session that replaced a lost one is lost too, as when replicas restart in turn.
+            (Self::Querying(_), CallError::Http { status: 404, .. }) => true,
+            (Self::Querying(_), _) => is_broken(error) || is_busy(error),
         }
     }
 }

@@ -4,17 +4,19 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
-use self::{detached::DetachedTasks, following::Follower};
-use super::{event::ClientEvent, link::Out};
+use self::{detached::DetachedTasks, following::Follower, probes::Probes};
+use super::{effect::Effect, event::ClientEvent, link::Out};
 use crate::{
     CallError, CallId, Capability, Json, RpcError,
-    collections::{IdMap, Timers},
-    follower::TaskQuery,
+    collections::{IdMap, Timers, earliest},
+    dialect::TaskStyle,
+    follower::{TaskQuery, read_task},
     types::{GetTaskResult, Progress, Task, Tool},
 };
 
 mod detached;
 mod following;
+mod probes;
 
 #[derive(Debug, Default)]
 pub(super) struct Tasks {
@@ -23,13 +25,16 @@ pub(super) struct Tasks {
     by_task: BTreeMap<String, SmallVec<[CallId; 1]>>,
     /// When each follower next asks about its task.
     polls: Timers<CallId>,
+    probes: Probes,
     pub(super) detached: DetachedTasks,
 }
 
 impl Tasks {
     /// Follows the task that `call` has created.
     pub(super) fn follow(&mut self, out: &mut Out<'_>, call: CallId, task: &Task) {
-        self.add(Follower::new(out, call, task.task_id.clone(), true));
+        out.effects.push(Effect::Renew(call, Duration::ZERO));
+        let follower = Follower::new(out, call, task.task_id.clone(), true);
+        self.add(out, follower, Some(task));
         self.step(out, call, |follower, out| Ok(follower.begin(out, task)));
     }
 
@@ -44,7 +49,7 @@ impl Tasks {
         let tool = self.detached.tool(&task_id);
         let mut follower = Follower::new(out, call, task_id, false);
         follower.send_query(out);
-        self.add(follower);
+        self.add(out, follower, None);
         Ok(tool)
     }
 
@@ -75,6 +80,20 @@ impl Tasks {
         self.step(out, call, |follower, out| follower.handle_reply(out, reply));
     }
 
+    pub(super) fn handle_probed(
+        &mut self,
+        out: &mut Out<'_>,
+        call: CallId,
+        reply: Result<Json, CallError>,
+    ) {
+        let Some(follower) = self.by_call.get_mut(&call) else { return };
+        let task = read_task(&follower.task_id, reply);
+        if task.is_ok() {
+            follower.end_outage();
+        }
+        self.probes.handle_reply(out, call, &task);
+    }
+
     /// Takes the reply to the `tasks/update` with the id `request`.
     pub(super) fn handle_updated(
         &mut self,
@@ -83,7 +102,9 @@ impl Tasks {
         request: i64,
         error: Option<CallError>,
     ) {
-        self.step(out, call, |follower, _| follower.handle_updated(request, error).map(|()| None));
+        self.step(out, call, |follower, out| {
+            follower.handle_updated(out.wire.now, request, error).map(|()| None)
+        });
     }
 
     /// Takes a status notification.
@@ -120,6 +141,7 @@ impl Tasks {
     pub(super) fn end_call(&mut self, out: &mut Out<'_>, call: CallId, error: Option<&CallError>) {
         let Some(follower) = self.by_call.remove(&call) else { return };
         self.polls.clear(&call);
+        self.probes.end_call(out, call);
         if let Some(calls) = self.by_task.get_mut(&follower.task_id) {
             calls.retain(|other| *other != call);
             if calls.is_empty() {
@@ -138,10 +160,15 @@ impl Tasks {
                 follower.send_query(out);
             }
         }
+        while let Some(call) = self.probes.due.pop_due(out.wire.now.mono) {
+            if let Some(follower) = self.by_call.get(&call) {
+                self.probes.send(out, call, &follower.task_id);
+            }
+        }
     }
 
     pub(super) fn poll_timeout(&self) -> Option<Duration> {
-        self.polls.next()
+        earliest([self.polls.next(), self.probes.due.next()])
     }
 
     #[cfg(feature = "testing")]
@@ -149,7 +176,10 @@ impl Tasks {
         self.by_call.is_empty() && self.by_task.is_empty()
     }
 
-    fn add(&mut self, follower: Box<Follower>) {
+    fn add(&mut self, out: &mut Out<'_>, follower: Box<Follower>, task: Option<&Task>) {
+        if out.link.dialect.tasks == TaskStyle::Requested {
+            self.probes.schedule(out, follower.call, task);
+        }
         self.by_task.entry(follower.task_id.clone()).or_default().push(follower.call);
         self.by_call.insert(follower.call, follower);
     }
@@ -163,7 +193,10 @@ impl Tasks {
     ) {
         let Some(follower) = self.by_call.get_mut(&call) else { return };
         match act(follower, out) {
-            Ok(Some(pause)) => self.polls.set(call, out.wire.now.after(pause)),
+            Ok(Some(pause)) => {
+                self.polls.set(call, out.wire.now.after(pause));
+                out.effects.push(Effect::Renew(call, pause));
+            }
             Ok(None) => {}
             Err(error) => out.effects.finish(call, Err(error)),
         }

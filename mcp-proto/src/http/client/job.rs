@@ -37,6 +37,8 @@ pub(super) struct Job {
     pub(super) retry: Duration,
     /// How many attempts in a row have brought no stream of events.
     pub(super) failures: u32,
+    /// Whether any attempt has ended without showing that the server did not read it.
+    pub(super) may_have_arrived: bool,
     /// Where this attempt has been sent on to.
     pub(super) redirects: Vec<Uri>,
     /// Whether it has been refused once already, for a session that was lost.
@@ -101,6 +103,7 @@ impl Job {
             last_event_id: None,
             retry: Duration::from_secs(1),
             failures: 0,
+            may_have_arrived: false,
             redirects: Vec::new(),
             has_lost_session: false,
             is_owed: false,

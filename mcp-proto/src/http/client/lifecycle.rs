@@ -103,7 +103,8 @@ impl Lifecycle {
             (Kind::Request, _) if job.is_resumed() && is_from_lost_session => {
                 cx.fail(job.stream, not_resumed("the session has ended"))
             }
-            (Kind::Answer | Kind::Listen, Phase::Lost { .. } | Phase::Renewing) => {}
+            (Kind::Answer, Phase::Lost { .. } | Phase::Renewing) => cx.take_back(&job),
+            (Kind::Listen, Phase::Lost { .. } | Phase::Renewing) => {}
             (Kind::Request | Kind::Notice, phase) if phase != Phase::Open && !self.is_closing() => {
                 // The session bounds its calls, but one that has ended leaves its job here.
                 if self.held.len() >= capacity {
@@ -152,8 +153,11 @@ impl Lifecycle {
         if generation == traffic.endpoint.generation && !self.is_closing() {
             self.await_renewal(traffic, cx);
             traffic.endpoint.generation += 1;
-            traffic
-                .abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized | Kind::Answer));
+            traffic.abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized));
+            // An answer that is on its way is left to show whether it has arrived.
+            for answer in traffic.remove_pausing(Kind::Answer) {
+                cx.take_back(&answer);
+            }
             cx.session.forget_questions(cx.now);
         } else if let Phase::Lost { .. } = self.phase {
             self.await_renewal(traffic, cx);

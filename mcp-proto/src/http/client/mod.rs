@@ -9,7 +9,11 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode, Uri, header::WWW_AUTHENTICATE};
 
 pub use self::traffic::{Action, ExchangeId};
-use self::{job::Kind, lifecycle::Lifecycle, traffic::Traffic};
+use self::{
+    job::{Job, Kind},
+    lifecycle::Lifecycle,
+    traffic::Traffic,
+};
 use crate::{CallError, ClientSession, Now, StreamId, collections::earliest};
 
 mod body;
@@ -134,5 +138,12 @@ struct Cx<'a> {
 impl Cx<'_> {
     fn fail(&mut self, stream: StreamId, error: CallError) {
         self.session.fail_stream(self.now, stream, error);
+    }
+
+    /// `answer` gets no further. If it never arrived, it can serve when its question comes again.
+    fn take_back(&mut self, answer: &Job) {
+        if !answer.may_have_arrived {
+            self.session.take_back_answer(answer.stream);
+        }
     }
 }

@@ -50,9 +50,18 @@ impl Transport {
             Stage::Accepted(response) if response.body.is_stream() => job.failures = 0,
             _ => job.failures += 1,
         }
+        job.may_have_arrived |= match &stage {
+            Stage::Pausing | Stage::Unconnected => false,
+            Stage::Refused(response) => !response.is_unread(&job),
+            Stage::Sent | Stage::Accepted(_) => true,
+        };
         match stage {
+            // In the next session its id means something else.
+            _ if self.traffic.is_stale_answer(&job) => cx.take_back(&job),
             Stage::Pausing => self.lifecycle.submit(&mut self.traffic, cx, job),
-            Stage::Sent => self.unanswered(cx, job, broke.unwrap_or("no response came".into())),
+            Stage::Sent | Stage::Unconnected => {
+                self.unanswered(cx, job, broke.unwrap_or("no response came".into()))
+            }
             Stage::Accepted(response) => self.accepted(cx, job, &response, broke),
             Stage::Refused(response) => self.refused(cx, job, response),
         }
@@ -67,6 +76,9 @@ impl Transport {
                 self.traffic.retry_later(cx.now, job)
             }
             Kind::Probe | Kind::Initialize => self.give_up(cx, job, CallError::Unreachable(why)),
+            Kind::Request if !job.may_have_arrived && cx.session.answers_round(job.stream) => {
+                self.give_up(cx, job, CallError::Unreachable(why))
+            }
             _ => self.give_up(cx, job, CallError::Transport(why)),
         }
     }
@@ -151,7 +163,14 @@ impl Transport {
             }
             Kind::SseStream => self.sse_ended(cx, error),
             Kind::Delete => self.traffic.endpoint.session_id = None,
-            Kind::Answer => self.answer_lost(cx, &job, error),
+            // Waiting for the task again would only bring the same question, and the same refusal.
+            Kind::Answer
+                if job.may_repeat()
+                    && self.asker(&job).is_some_and(|asker| cx.session.follows_task(asker)) =>
+            {
+                self.answer_lost(cx, &job, error)
+            }
+            Kind::Answer => self.answer_lost(cx, &job, not_taken(error)),
             Kind::Notice => {}
         }
     }
@@ -164,18 +183,20 @@ impl Transport {
                 cx.fail(job.stream, error)
             }
             Kind::Request => self.lifecycle.submit(&mut self.traffic, cx, job),
-            Kind::Answer => self.answer_lost(cx, &job, format!("the session has ended: {error}")),
+            Kind::Answer => {
+                self.answer_lost(cx, &job, not_taken(format!("the session has ended: {error}")))
+            }
             _ => {}
         }
     }
 
-    /// The call whose question `answer` is for would wait for its timeout, so it is ended.
-    fn answer_lost(&mut self, cx: &mut Cx<'_>, answer: &Job, error: impl Display) {
+    /// The request that brought the question of `answer` would wait for its timeout, so it fails.
+    fn answer_lost(&mut self, cx: &mut Cx<'_>, answer: &Job, error: CallError) {
+        cx.take_back(answer);
         if let Some(stream) = self.asker(answer).filter(|stream| cx.session.awaits(*stream)) {
             self.traffic.abort_call(stream);
             self.lifecycle.submit(&mut self.traffic, cx, Job::cancellation(answer.stream, stream));
-            let why = format!("our answer to the server's question was not taken: {error}");
-            cx.fail(stream, CallError::Transport(why));
+            cx.fail(stream, error);
         }
     }
 
@@ -214,4 +235,8 @@ impl Transport {
         };
         cx.fail(initialize.stream, error);
     }
+}
+
+fn not_taken(why: impl Display) -> CallError {
+    CallError::Transport(format!("our answer to the server's question was not taken: {why}"))
 }

@@ -134,6 +134,21 @@ impl Transport {
         }
     }
 
+    /// An exchange is over since its connection was refused. Unlike [`Self::handle_end`] this says
+    /// that the server got none of the request, which may make it safe to send again.
+    pub fn handle_unconnected(
+        &mut self,
+        session: &mut ClientSession,
+        now: Now,
+        id: ExchangeId,
+        why: String,
+    ) {
+        if let Some(attempt) = self.traffic.remove(id) {
+            let attempt = Attempt { stage: Stage::Unconnected, ..attempt };
+            self.conclude(&mut Cx { session, now }, attempt, Some(why));
+        }
+    }
+
     /// Sends the same request to `location`, or says why not.
     fn redirect(
         &mut self,
@@ -142,7 +157,8 @@ impl Transport {
         status: StatusCode,
         location: &HeaderValue,
     ) -> Result<(), String> {
-        let Some(attempt) = self.traffic.get(id) else { return Ok(()) };
+        let attempt = self.traffic.get(id).filter(|it| !self.traffic.is_stale_answer(&it.job));
+        let Some(attempt) = attempt else { return Ok(()) };
         let url = self.traffic.endpoint.redirect(&attempt.job, status, location)?;
         if let Some(Attempt { mut job, .. }) = self.traffic.abort(id) {
             job.redirects.push(url);
@@ -156,7 +172,7 @@ impl Transport {
         match &mut self.traffic.get_mut(id)?.stage {
             Stage::Accepted(response) => Some((&mut response.body, false)),
             Stage::Refused(response) => Some((&mut response.body, true)),
-            Stage::Pausing | Stage::Sent => None,
+            Stage::Pausing | Stage::Sent | Stage::Unconnected => None,
         }
     }
 

@@ -44,6 +44,11 @@ impl Refused {
         }
     }
 
+    /// Whether it says that the request was turned away unread, and for no fault of its own.
+    pub(super) fn is_unread(&self, job: &Job) -> bool {
+        matches!(self.status.as_u16(), 429 | 503) || self.denies_session(job)
+    }
+
     /// Whether the same request may well succeed later.
     pub(super) fn is_passing(&self, kind: Kind) -> bool {
         match self.status.as_u16() {

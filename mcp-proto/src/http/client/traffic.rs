@@ -58,6 +58,8 @@ pub(super) enum Stage {
     Pausing,
     /// No response has begun.
     Sent,
+    /// The connection was refused, so none of it was sent.
+    Unconnected,
     Accepted(Accepted),
     Refused(Refused),
 }
@@ -137,6 +139,17 @@ impl Traffic {
         for id in Vec::from_iter(unwanted.map(|(id, _)| *id)) {
             self.abort(id);
         }
+    }
+
+    pub(super) fn remove_pausing(&mut self, kind: Kind) -> Vec<Job> {
+        let pausing = self.attempts.iter().filter(|(_, it)| it.job.kind == kind && it.is_pausing());
+        let ids = Vec::from_iter(pausing.map(|(id, _)| *id));
+        ids.into_iter().filter_map(|id| Some(self.remove(id)?.job)).collect()
+    }
+
+    /// Whether `job` was sent as an answer in a session that has since been lost.
+    pub(super) fn is_stale_answer(&self, job: &Job) -> bool {
+        job.kind == Kind::Answer && job.generation < self.endpoint.generation
     }
 
     /// As [`Self::remove`], for an exchange that the driver still has.

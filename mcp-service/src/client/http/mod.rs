@@ -1,6 +1,7 @@
 //! Carries out what a client's [`Transport`] asks for, on any HTTP stack.
 
 use std::{
+    io, iter,
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
@@ -120,6 +121,9 @@ impl Sender {
             running.remove(&exchange.id);
             match outcome {
                 Ok(()) => transport.handle_end(session, now, exchange.id, Ok(())),
+                Err(Failure::Broken(error)) if is_connection_refused(&error) => {
+                    transport.handle_unconnected(session, now, exchange.id, error.to_string())
+                }
                 Err(Failure::Broken(error)) => {
                     transport.handle_end(session, now, exchange.id, Err(error.to_string()))
                 }
@@ -177,6 +181,13 @@ impl Sender {
         let body = String::from_utf8_lossy(&body).replace(secret, "[token]");
         Ok(Response::from_parts(head, stream::iter([Ok(body.into())]).boxed()))
     }
+}
+
+fn is_connection_refused(error: &Error) -> bool {
+    let error: &(dyn std::error::Error + 'static) = error.as_ref();
+    iter::successors(Some(error), |error| error.source())
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 /// A header's value that `Debug` does not show.
