@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bounds;
+mod budget;
 mod client_tasks;
 mod correlation;
 mod elicitation;

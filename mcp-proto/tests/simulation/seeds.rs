@@ -27,6 +27,8 @@ const LANDMARKS: &[&[&str]] = &[
     &["call: result", "call: error", "call: detached", "call: attached elsewhere"],
     &["call: about a task", "call: not found", "call: task cancelled", "call: task finished"],
     &["call: cancelled", "call: timeout", "call: stream lost", "call: closed", "call: limit"],
+    &["budget: several callers", "budget: call refused", "budget: store refused"],
+    &["budget: fetched result dropped", "budget: parked call dropped"],
     &["call: unanswered", "call: task lost", "call: turned away"],
 ];
 

@@ -29,6 +29,9 @@ impl World<'_> {
         let handler = Handler { work: number, asks: BTreeMap::new(), task: None, progress: 0.0 };
         assert!(server.handlers.insert(call.id(), handler).is_none(), "two calls have one id");
 
+        if let Err(busy) = self.admit(at, call) {
+            return self.respond(at, call.id(), Err(busy.into()));
+        }
         if (call.wants_task() || arguments["task"] == true)
             && let Err(error) = self.start_task(at, call.id())
             && call.wants_task()
@@ -75,6 +78,9 @@ impl World<'_> {
         self.works[number].finished = true;
         let text = format!("work {number}");
         let outcome = match self.works[number].ending {
+            Ending::Result if self.setup.faults.small_budget && number % 2 == 0 => {
+                Ok(CallToolResult::new([text, " ".repeat(6 << 10)].map(Content::text)).into())
+            }
             Ending::Result => Ok(CallToolResult::from(text).into()),
             Ending::ToolError => Ok(CallToolResult::error(text).into()),
             Ending::RpcError => Err(RpcError::new(TOOL_FAILED, text)),

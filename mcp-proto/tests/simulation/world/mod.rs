@@ -15,6 +15,7 @@ use std::{
 use mcp_proto::{Now, Session, testing::START};
 
 use self::{
+    budget::Books,
     choices::Choices,
     clients::Client,
     servers::Server,
@@ -23,6 +24,7 @@ use self::{
     tasks::{Tasks, Work},
 };
 
+mod budget;
 mod callers;
 mod choices;
 mod clients;
@@ -110,6 +112,7 @@ struct World<'a> {
     servers: BTreeMap<usize, Server>,
     servers_started: usize,
     store: Store,
+    books: Books,
     /// Every tool call so far. Its index is its argument, and is named in its result.
     works: Vec<Work>,
     /// For each question so far, the work that asked it. Its index is named in it and its answer.
@@ -122,12 +125,13 @@ impl<'a> World<'a> {
     fn new(setup: Setup, report: &'a mut Report) -> Self {
         report.log(format_args!("{setup:?}"));
         let mut world = Self {
+            store: Store::new(setup.budget),
+            books: Books::default(),
             setup,
             now: START,
             clients: Vec::new(),
             servers: BTreeMap::new(),
             servers_started: 0,
-            store: Store::new(),
             works: Vec::new(),
             questions: Vec::new(),
             tasks: Tasks::default(),
@@ -200,6 +204,7 @@ impl<'a> World<'a> {
         for at in self.servers.keys().copied().collect::<Vec<_>>() {
             self.poll_server(at);
         }
+        self.assert_charges_are_what_is_held();
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use mcp_proto::*;
+use mcp_proto::{store::StoreOp, *};
 use serde_json::Value;
 
-use super::{Choices, World, setup::Transport};
+use super::{Choices, World, servers::Server, setup::Transport};
 
 pub(super) struct Lane {
     server: usize,
@@ -63,8 +63,13 @@ impl World<'_> {
         while let Some(server) = self.servers.get_mut(&at)
             && let Some((stream, text, transmit)) = take_output(&mut server.session)
         {
-            let client = server.client;
+            let Server { client, port, .. } = server;
+            let is_sent =
+                |op: &mut _| matches!(op, StoreOp::Fetched { stream: of, .. } if *of == stream);
+            port.ops.extend(port.receipts.extract_if(.., is_sent));
+            let client = *client;
             for line in text.lines() {
+                self.note_sent(line);
                 self.report.log(format_args!("s{at}/{} sends {line}", stream.0));
                 self.check_sent(at, stream, &serde_json::from_str(line).unwrap());
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcp_proto::{types::*, *};
+use mcp_proto::{store::StoreOp, types::*, *};
 
 use super::{Choices, World, handlers::Handler, ledger::Ledger, store::Port};
 
@@ -41,11 +41,18 @@ impl World<'_> {
             self.on_server_event(at, event);
         }
         let Server { session, port, is_stalled, .. } = self.servers.get_mut(&at).unwrap();
-        port.ops.extend(std::iter::from_fn(|| session.poll_store()));
+        while let Some(op) = session.poll_store() {
+            match op {
+                StoreOp::Fetched { .. } => port.receipts.push(op),
+                op => port.ops.push_back(op),
+            }
+        }
         if *is_stalled {
+            self.charge_session(at);
             return;
         }
         self.send_from_server(at);
+        self.charge_session(at);
 
         // As over HTTP, a session that served one request is dropped as soon as it says it may be.
         let Server { session, port, client, .. } = &self.servers[&at];
@@ -55,7 +62,7 @@ impl World<'_> {
             && !self.has_lane_to(at)
         {
             self.assert_server_at_rest(at);
-            self.servers.remove(&at);
+            self.remove_server(at);
         }
     }
 
@@ -75,7 +82,7 @@ impl World<'_> {
             server.is_reading = false;
         } else {
             self.report.reach("server vanishes");
-            self.servers.remove(&at);
+            self.remove_server(at);
             self.hang_up(client, Some(at));
         }
     }

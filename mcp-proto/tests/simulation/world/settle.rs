@@ -32,6 +32,7 @@ impl World<'_> {
         }
         self.run_out();
         self.assert_at_rest();
+        self.assert_charges_return_to_zero();
     }
 
     /// Runs until no session has a timer.

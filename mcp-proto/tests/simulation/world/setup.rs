@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_proto::{testing::entropy, types::Implementation, *};
+use mcp_proto::{budget::DEFAULT_BYTES, testing::entropy, types::Implementation, *};
 
 use super::{Choices, secs};
 
@@ -20,6 +20,7 @@ pub(super) struct Faults {
     pub(super) outages: bool,
     pub(super) crashes: bool,
     pub(super) small_limits: bool,
+    pub(super) small_budget: bool,
 }
 
 #[derive(Debug)]
@@ -30,6 +31,7 @@ pub(super) struct Setup {
     pub(super) seats: Vec<Seat>,
     /// How many handlers are enough. With few, the races are all about the same records.
     pub(super) crowd: usize,
+    pub(super) budget: usize,
     lease: Option<Duration>,
     limits: Limits,
 }
@@ -52,10 +54,10 @@ pub(super) enum Transport {
 
 impl Setup {
     pub(super) fn new(choices: &mut Choices<'_>) -> Self {
-        let bits = if choices.below(4) == 0 { 0 } else { choices.below(32) };
-        let [impatience, cuts, outages, crashes, small_limits] =
-            [0, 1, 2, 3, 4].map(|bit| bits >> bit & 1 == 1);
-        let faults = Faults { impatience, cuts, outages, crashes, small_limits };
+        let bits = if choices.below(4) == 0 { 0 } else { choices.below(64) };
+        let [impatience, cuts, outages, crashes, small_limits, small_budget] =
+            [0, 1, 2, 3, 4, 5].map(|bit| bits >> bit & 1 == 1);
+        let faults = Faults { impatience, cuts, outages, crashes, small_limits, small_budget };
         let fickle_store = choices.one_in(2);
         let has_lease = fickle_store || crashes || !choices.one_in(2);
 
@@ -87,7 +89,8 @@ impl Setup {
         });
         let (seats, lease) = (seats.collect(), has_lease.then_some(LEASE));
         let crowd = choices.of([16, 1, 2, 4]);
-        Self { faults, fickle_store, seats, crowd, lease, limits }
+        let budget = if small_budget { choices.of([24, 32, 48, 64]) << 10 } else { DEFAULT_BYTES };
+        Self { faults, fickle_store, seats, crowd, budget, lease, limits }
     }
 
     /// Whether every call must get its right result.

@@ -11,7 +11,7 @@ use mcp_proto::store::*;
 use super::{Choices, World};
 
 pub(super) struct Store {
-    memory: MemoryStore<usize>,
+    pub(super) memory: MemoryStore<usize>,
     watches: BTreeSet<(usize, RecordId)>,
     /// What the next operations meet, whoever sends them.
     mishaps: VecDeque<Option<Mishap>>,
@@ -21,7 +21,9 @@ pub(super) struct Store {
 #[derive(Default)]
 pub(super) struct Port {
     pub(super) ops: VecDeque<StoreOp>,
-    events: VecDeque<StoreEvent>,
+    pub(super) events: VecDeque<StoreEvent>,
+    /// Each [`StoreOp::Fetched`], until its stream has been sent.
+    pub(super) receipts: Vec<StoreOp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,12 +38,10 @@ enum Mishap {
 }
 
 impl Store {
-    pub(super) fn new() -> Self {
-        Self {
-            memory: MemoryStore::new(MemoryLimits::default()),
-            watches: BTreeSet::new(),
-            mishaps: VecDeque::new(),
-        }
+    pub(super) fn new(budget: usize) -> Self {
+        let mut memory = MemoryStore::new(MemoryLimits::default());
+        memory.budget().ledger.set_limit(budget);
+        Self { memory, watches: BTreeSet::new(), mishaps: VecDeque::new() }
     }
 
     pub(super) fn heal(&mut self) {
@@ -101,6 +101,7 @@ impl World<'_> {
     }
 
     fn execute(&mut self, at: usize) {
+        let caller = self.caller(at);
         let Self { servers, store, report, .. } = self;
         let port = &mut servers.get_mut(&at).unwrap().port;
         let Some(op) = port.ops.pop_front() else { return };
@@ -125,7 +126,9 @@ impl World<'_> {
             _ => {}
         }
 
-        store.memory.execute(self.now.unix, &at, op, |to, mut event| {
+        let (mut is_stored, sent) = (false, op.clone());
+        store.memory.execute_for(self.now.unix, &caller, &at, op, |to, mut event| {
+            is_stored |= matches!(event, StoreEvent::Stored(_));
             match (&mut event, mishap) {
                 (StoreEvent::Changed(..) | StoreEvent::Signal(..), Some(Mishap::LostNotices)) => {
                     return report.reach("store: lost notice");
@@ -137,6 +140,7 @@ impl World<'_> {
                     report.reach("store: write reported as failed");
                     event = StoreEvent::Failed(*op, "the reply was lost".into());
                 }
+                (StoreEvent::Refused(..), _) => report.reach("budget: store refused"),
                 (StoreEvent::Conflict(_), _) => report.reach("store: two writers"),
                 (StoreEvent::Loaded(_, records), _) if self.setup.fickle_store => {
                     let reread = |record: Record| Record::from_bytes(&record.to_bytes()).unwrap();
@@ -148,5 +152,9 @@ impl World<'_> {
                 server.port.events.push_back(event);
             }
         });
+        if let (StoreOp::Put { record, call_bytes, .. }, true) = (sent, is_stored) {
+            self.note_stored(caller, &record, call_bytes);
+        }
+        self.note_evictions();
     }
 }

@@ -82,6 +82,12 @@ impl Tasks {
         self.by_id.get_mut(id).unwrap().answered.insert(question, self.clock);
     }
 
+    pub(super) fn evicted(&mut self, id: &str) {
+        if let Some(task) = self.by_id.get_mut(id) {
+            task.expires = Duration::ZERO;
+        }
+    }
+
     pub(super) fn work_of(&self, id: &str) -> usize {
         self.by_id[id].work
     }
@@ -238,6 +244,7 @@ impl World<'_> {
             // A request that is given up before it has heard of its task takes the task with it.
             "cancelled" => task.cancel_requested || task.announced.is_none() || work.repeatable,
             "failed" if faults.crashes || faults.outages => true,
+            "failed" if faults.small_budget && work.finished => true,
             _ => work.finished && status == earned,
         };
         assert!(has_cause, "nothing made this task {status}: {work:?}");
