@@ -12,9 +12,10 @@
 
 #[cfg(feature = "process")]
 pub use crate::child::connect_child;
-pub use crate::{stdio::stdio, stream::Stream};
+pub use crate::{descriptors::descriptor_limit, stdio::stdio, stream::Stream};
 
 #[cfg(feature = "process")]
 mod child;
+mod descriptors;
 mod stdio;
 mod stream;

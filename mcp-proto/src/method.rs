@@ -84,6 +84,11 @@ impl Rule {
         rule.is_none_or(|rule| rule.rounds || rule.name == GetTaskResult::NAME)
     }
 
+    /// Whether a modern server may answer `method` with `input_required`.
+    pub(crate) fn has_rounds(method: &str) -> bool {
+        TABLE.iter().any(|rule| rule.name == method && rule.rounds)
+    }
+
     /// The member of the result that holds the list, if `method` is paged.
     pub(crate) fn items_of(method: &str) -> Option<&'static str> {
         TABLE.iter().find(|rule| rule.name == method)?.items

@@ -26,6 +26,21 @@ pub(crate) async fn within<T>(
     or(async { Some(future.await) }, timeout).await
 }
 
+/// Checks `is_done` now and then, for up to `limit`, and returns whether it came true. This is for
+/// a shutdown, so that no request has to pay for announcing its end.
+pub(crate) async fn eventually(
+    runtime: &dyn Runtime,
+    limit: Duration,
+    is_done: impl Fn() -> bool,
+) -> bool {
+    let checking = async {
+        while !is_done() {
+            runtime.sleep(Duration::from_millis(20)).await;
+        }
+    };
+    within(runtime, limit, checking).await.is_some()
+}
+
 /// Runs the application's code. A panic is logged, and harms nothing else.
 pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
     catch(code).inspect_err(|panic| _ = catch(|| tracing::error!("{what} panicked: {panic}"))).ok()

@@ -107,7 +107,7 @@ impl<T> Updates<T> {
 pub(crate) struct Shutdown {
     has_begun: Flag,
     guards: AtomicUsize,
-    guards_gone: Condition,
+    guard_gone: Condition,
 }
 
 impl Shutdown {
@@ -115,10 +115,6 @@ impl Shutdown {
     pub(crate) fn guard(self: &Arc<Self>) -> ShutdownGuard {
         self.guards.fetch_add(1, SeqCst);
         ShutdownGuard(self.clone())
-    }
-
-    pub(crate) fn guard_count(&self) -> usize {
-        self.guards.load(SeqCst)
     }
 
     pub(crate) fn begin(&self) {
@@ -130,7 +126,12 @@ impl Shutdown {
     }
 
     pub(crate) async fn completed(&self) {
-        self.guards_gone.until(|| (self.guard_count() == 0).then_some(())).await;
+        self.until_guards(|count| count == 0).await;
+    }
+
+    /// Waits until few enough guards are left.
+    pub(crate) async fn until_guards(&self, are_few: impl Fn(usize) -> bool) {
+        self.guard_gone.until(|| are_few(self.guards.load(SeqCst)).then_some(())).await;
     }
 }
 
@@ -138,8 +139,7 @@ pub(crate) struct ShutdownGuard(Arc<Shutdown>);
 
 impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        if self.0.guards.fetch_sub(1, SeqCst) == 1 {
-            self.0.guards_gone.notify_all();
-        }
+        self.0.guards.fetch_sub(1, SeqCst);
+        self.0.guard_gone.notify_all();
     }
 }

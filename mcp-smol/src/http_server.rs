@@ -30,7 +30,7 @@ pub fn http_service(server: Server, options: HttpOptions) -> HttpService {
 }
 
 /// Serves `service` at `/mcp`, on the executor that it was made for, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::begin_shutdown`] describes.
+/// Work under way then finishes as [`HttpService::shut_down`] describes.
 pub async fn serve_http_with(
     service: HttpService,
     listener: TcpListener,
@@ -44,14 +44,14 @@ pub async fn serve_http_with(
                     std::task::ready!(listener.poll_readable(cx))?
                 }
                 accepted => {
-                    let (socket, _) = accepted?;
+                    let (socket, peer) = accepted?;
                     let _ = socket.set_nodelay(true);
-                    return Async::new(socket).map(FuturesIo::new).into();
+                    return Ok((FuturesIo::new(Async::new(socket)?), Some(peer.ip()))).into();
                 }
             }
         }
     };
-    adapter::serve_http(service, accept, shutdown).await;
+    adapter::serve_http(service, accept, mcp_service_os::descriptor_limit(), shutdown).await;
 }
 
 impl Spawner {

@@ -59,7 +59,8 @@ mod http_server;
 mod spawner;
 mod stream;
 
-/// Serves on standard input and output, until input has ended and the last reply is written.
+/// Serves on standard input and output, until input has ended and the last reply is written. Calls
+/// and tasks under way then have [`Limits::drain_timeout`] to finish.
 ///
 /// It keeps both streams to itself. From now on, whatever else in the process or its children writes
 /// to standard output reaches standard error, and whatever reads standard input finds its end. That

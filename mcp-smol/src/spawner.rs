@@ -96,7 +96,7 @@ impl Spawner {
 
     /// [`serve_stdio`](crate::serve_stdio) on this executor.
     pub async fn serve_stdio(&self, server: Server) -> io::Result<()> {
-        adapter::serve(&server, self.runtime(), stdio()?).await
+        adapter::serve_and_drain(&server, self.runtime(), stdio()?).await
     }
 
     /// [`serve`](crate::serve) on this executor.

@@ -24,10 +24,10 @@ async fn main() -> Result<(), Error> {
     let address = std::env::args().nth(1).unwrap_or("127.0.0.1:8000".into());
     let listener = tokio::net::TcpListener::bind(address).await?;
     eprintln!("listening on http://{}/mcp", listener.local_addr()?);
-    // axum waits for every response to end, so the streams that only listen must be told to.
+    // axum serves until this ends, so tasks under way still get their polls and answers.
     let shutdown = async move {
         let _ = tokio::signal::ctrl_c().await;
-        mcp.begin_shutdown();
+        mcp.shut_down().await;
     };
     Ok(axum::serve(listener, app).with_graceful_shutdown(shutdown).await?)
 }

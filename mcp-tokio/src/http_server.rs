@@ -30,20 +30,20 @@ pub fn http_service(server: Server, options: HttpOptions) -> HttpService {
     HttpService::new(server, Tokio::current(), options)
 }
 
-/// Serves `service` at `/mcp` until `shutdown` completes, and then lets calls under way finish as
-/// [`HttpService::begin_shutdown`] describes.
+/// Serves `service` at `/mcp` until `shutdown` completes, and then lets work under way finish as
+/// [`HttpService::shut_down`] describes.
 pub async fn serve_http_with(
     service: HttpService,
     listener: TcpListener,
     shutdown: impl Future<Output = ()>,
 ) {
     let accept = move |cx: &mut std::task::Context<'_>| {
-        listener.poll_accept(cx).map_ok(|(socket, _)| {
+        listener.poll_accept(cx).map_ok(|(socket, peer)| {
             let _ = socket.set_nodelay(true);
-            TokioIo::new(socket)
+            (TokioIo::new(socket), Some(peer.ip()))
         })
     };
-    adapter::serve_http(service, accept, shutdown).await;
+    adapter::serve_http(service, accept, mcp_service_os::descriptor_limit(), shutdown).await;
 }
 
 #[cfg(unix)]

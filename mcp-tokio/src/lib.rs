@@ -65,7 +65,8 @@ mod http_server;
 mod runtime;
 mod stream;
 
-/// Serves on standard input and output, until input has ended and the last reply is written.
+/// Serves on standard input and output, until input has ended and the last reply is written. Calls
+/// and tasks under way then have [`Limits::drain_timeout`] to finish.
 ///
 /// It keeps both streams to itself. From now on, whatever else in the process or its children writes
 /// to standard output reaches standard error, and whatever reads standard input finds its end. That
@@ -75,11 +76,11 @@ mod stream;
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
     let (runtime, pipe) = (Tokio::current(), stdio()?);
     if runtime.is_single_threaded() {
-        return adapter::serve(&server, runtime, pipe).await;
+        return adapter::serve_and_drain(&server, runtime, pipe).await;
     }
     // `main` runs outside the pool, and crossing to it and back would double the cost of a call.
     let mut serving = tokio::task::JoinSet::new();
-    serving.spawn(async move { adapter::serve(&server, runtime, pipe).await });
+    serving.spawn(async move { adapter::serve_and_drain(&server, runtime, pipe).await });
     serving.join_next().await.expect("one task was spawned")?
 }
 

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CON
 
 pub use self::{
     client::{Action, ExchangeId, Transport},
-    server::{Exchange, Exchanges, Gate, Head, Refusal, Route, StreamOptions},
+    server::{Exchange, Exchanges, Gate, Head, Purpose, Refusal, Route, StreamOptions},
 };
 pub use crate::mirror::{InvalidMirror, Mirrors};
 use crate::{Limits, Message, message::Frame};

@@ -37,7 +37,6 @@ impl<T: Copy + Ord> ByRequest<T> {
         self.by_stream.on(stream)
     }
 
-    #[cfg(feature = "testing")]
     pub(super) fn is_empty(&self) -> bool {
         self.by_id.is_empty() && self.by_stream.is_empty()
     }
@@ -79,7 +78,6 @@ impl<T: Clone + Ord> ByStream<T> {
         items.filter_map(|(_, item)| item.clone()).collect()
     }
 
-    #[cfg(feature = "testing")]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

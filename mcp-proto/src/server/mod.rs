@@ -98,6 +98,11 @@ impl ServerSession {
         self.own_bytes() + self.incoming.recount() + self.wire.outbox.recount()
     }
 
+    /// Whether [closing](Self::close) would end a call. Tasks and parked calls would go on.
+    pub fn has_direct_calls(&self) -> bool {
+        self.incoming.calls().has_direct()
+    }
+
     /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
     pub fn shrink_to_fit(&mut self) {
         self.wire.outbox.shrink();

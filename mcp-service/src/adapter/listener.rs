@@ -1,121 +1,115 @@
 //! Serves an [`HttpService`] with hyper, on the connections of any runtime's listener.
 
 use std::{
-    convert::Infallible,
-    future::{poll_fn, ready},
+    future::poll_fn,
     io,
-    pin::pin,
-    sync::{Arc, OnceLock},
+    net::IpAddr,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use futures_lite::future::or;
-use futures_util::future::Either;
-use http::{Request, Response, StatusCode};
-use hyper::{
-    body::Incoming,
-    rt::{Read, Write},
-    server::conn::http1,
-    service::service_fn,
+use futures_lite::future::{or, zip};
+use hyper::rt::{Read, Write};
+
+use super::{
+    admission::{Admission, is_shortage},
+    http1::{self, Stop},
+};
+use crate::{
+    HttpService,
+    future::{eventually, within},
 };
 
-use super::{stall::FailsOnStall, timer::RuntimeTimer};
-use crate::{HttpBody, HttpService, future::within, sync::Shutdown};
-
-const PATH: &str = "/mcp";
-const MAX_CONNECTIONS: usize = 32_768;
-/// How long a connection may be idle, or take over a request's head.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a replica that has stopped listening goes on serving what its balancer had already sent.
+const LINGER: Duration = Duration::from_millis(250);
 /// How long clients get to read their last responses, once calls have had their time to finish.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
-/// Serves `service` at `/mcp` on each connection that `accept` gives, until `shutdown` completes.
-/// Calls under way then finish as [`HttpService::begin_shutdown`] and
-/// [`Server::drain`](crate::Server::drain) describe.
+/// Serves `service` at `/mcp` on each connection that `accept` gives with its peer's address, until
+/// `shutdown` completes. Work under way then finishes as [`HttpService::shut_down`] describes.
 ///
 /// Dropping the future drops the connections.
 pub async fn serve_http<Io>(
     service: HttpService,
-    mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<Io>>,
+    accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<(Io, Option<IpAddr>)>>,
+    descriptor_limit: Option<usize>,
     shutdown: impl Future<Output = ()>,
 ) where
     Io: Read + Write + Send + Unpin + 'static,
 {
     let runtime = service.runtime();
-    let connections = StopOnDrop(Arc::default());
-    // How long a connection has to finish once it is told to stop. Until this is set it has no time.
-    let grace = Arc::new(OnceLock::new());
-    let accepting = async {
-        loop {
-            let has_room = connections.0.guard_count() < MAX_CONNECTIONS;
-            // Accepting most likely fails for want of descriptors, until some connection ends.
-            let Some(io) = (if has_room { poll_fn(&mut accept).await.ok() } else { None }) else {
-                runtime.sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            let (service, stop, grace) = (service.clone(), connections.0.clone(), grace.clone());
-            let guard = stop.guard();
-            runtime.spawn(Box::pin(async move {
-                serve_connection(service, io, &stop, &grace).await;
-                drop(guard);
-            }));
+    let AbortOnDrop(stop) = &AbortOnDrop(Arc::default());
+    let needed = async {
+        shutdown.await;
+        if service.needs_requests() {
+            let patience = service.begin_shutdown();
+            eventually(&*runtime, patience, || !service.needs_requests()).await;
         }
     };
-    or(shutdown, accepting).await;
+    // Accepting comes first, since closing the listener resets the connections that wait in it.
+    or(accept_all(&service, accept, Admission::new(descriptor_limit), stop), needed).await;
 
-    drop(accept);
-    let (start, patience) = (runtime.elapsed(), service.begin_shutdown());
-    grace.get_or_init(|| patience.saturating_add(CLOSE_GRACE));
-    connections.0.begin();
-    connections.0.completed().await;
-    service.server().drain_within(patience.saturating_sub(runtime.elapsed() - start)).await;
-}
-
-struct StopOnDrop(Arc<Shutdown>);
-
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        self.0.begin();
+    // A balancer tries another replica if it cannot connect, but not once it has sent a request.
+    stop.no_keep_alive.set();
+    if service.has_stand_ins() {
+        within(&*runtime, LINGER, stop.connections.completed()).await;
     }
-}
-
-async fn serve_connection(
-    service: HttpService,
-    io: impl Read + Write + Unpin + 'static,
-    stop: &Shutdown,
-    grace: &OnceLock<Duration>,
-) {
-    let runtime = service.runtime();
-    let io = FailsOnStall::new(io, runtime.clone());
-    let mut http = http1::Builder::new();
-    http.timer(RuntimeTimer::new(runtime.clone())).header_read_timeout(HEAD_TIMEOUT);
-    let mut connection =
-        pin!(http.serve_connection(io, service_fn(move |request| route(&service, request))));
-
-    let stopped = async {
-        stop.begun().await;
-        grace.get()
+    stop.connections.begin();
+    let grace = service.begin_shutdown().saturating_add(CLOSE_GRACE);
+    let closing = async {
+        within(&*runtime, grace, stop.connections.completed()).await;
+        stop.abort.set();
+        stop.connections.completed().await;
     };
-    if let Some(grace) = or(async { connection.as_mut().await.ok().and(None) }, stopped).await {
-        connection.as_mut().graceful_shutdown();
-        within(&*runtime, *grace, connection).await;
+    zip(service.shut_down(), closing).await;
+}
+
+async fn accept_all<Io>(
+    service: &HttpService,
+    mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<(Io, Option<IpAddr>)>>,
+    mut admission: Admission,
+    stop: &Arc<Stop>,
+) where
+    Io: Read + Write + Send + Unpin + 'static,
+{
+    let runtime = service.runtime();
+    loop {
+        stop.connections.until_guards(|open| !admission.is_overdrawn(open)).await;
+        let (io, address) = match poll_fn(&mut accept).await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // This lets those just accepted send their requests, before any is taken for idle.
+                runtime.sleep(ACCEPT_PAUSE).await;
+                if is_shortage(&error) {
+                    admission.handle_shortage(runtime.elapsed());
+                    runtime.sleep(ACCEPT_PAUSE).await;
+                }
+                continue;
+            }
+        };
+        let connection = service.new_connection(address);
+        let verdict = admission.admit(&connection, runtime.elapsed());
+        let (service, stop, guard) = (service.clone(), stop.clone(), stop.connections.guard());
+        runtime.spawn(match verdict {
+            Ok(()) => Box::pin(async move {
+                http1::serve(service, io, connection, &stop).await;
+                drop(guard);
+            }),
+            Err(refusal) => Box::pin(async move {
+                http1::refuse(&*service.runtime(), io, connection, refusal).await;
+                drop(guard);
+            }),
+        });
     }
 }
 
-fn route(
-    service: &HttpService,
-    request: Request<Incoming>,
-) -> impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<> {
-    let rest = request.uri().path().strip_prefix(PATH);
-    if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
-        return Either::Left(service.respond(request));
+struct AbortOnDrop(Arc<Stop>);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort.set();
+        self.0.connections.begin();
     }
-    if let Some(public) = service.public_response(&request.into_parts().0) {
-        return Either::Right(ready(Ok(public)));
-    }
-    let mut response = Response::new(format!("the MCP endpoint is {PATH}\n").into_bytes().into());
-    *response.status_mut() = StatusCode::NOT_FOUND;
-    Either::Right(ready(Ok(response)))
 }

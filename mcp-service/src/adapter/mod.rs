@@ -12,7 +12,7 @@ pub use crate::{
     process::{Child, Process},
     pump::Pipe,
     runtime::Runtime,
-    server::connection::serve,
+    server::connection::{serve, serve_and_drain},
 };
 
 #[cfg(feature = "http")]
@@ -21,6 +21,10 @@ pub use crate::{
     web::{HttpSettings, HttpStack},
 };
 
+#[cfg(feature = "hyper")]
+mod admission;
+#[cfg(feature = "hyper")]
+mod http1;
 #[cfg(feature = "hyper")]
 mod listener;
 #[cfg(feature = "hyper")]

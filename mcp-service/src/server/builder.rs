@@ -261,6 +261,7 @@ impl ServerBuilder {
                 replica: self.store.map(|store| Replica::new(store, self.limits, budget.clone())),
                 budget,
             },
+            entrances: Default::default(),
             sessions: Mutex::default(),
         })))
     }

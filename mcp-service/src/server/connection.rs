@@ -1,45 +1,90 @@
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use mcp_proto::{Session, StreamId};
 
-use super::{Server, Serving};
+use super::{Server, Serving, entrances::Entrance};
 use crate::{
+    future::eventually,
     hub::Hub,
     pump::{Pipe, Pump, Stop},
-    runtime::Runtime,
+    runtime::{Runtime, SharedRuntime},
 };
 
 /// Serves one connection until its input has ended and every reply has been written.
 ///
 /// Dropping the future stops the connection's calls. Its tasks go on, for a later connection.
 pub async fn serve(server: &Server, runtime: Arc<dyn Runtime>, pipe: Pipe) -> io::Result<()> {
-    server.start(&runtime);
-    let session = CloseOnDrop(Serving::start(server, runtime));
-    Serving::enrol(&session.0);
-    let mut pump = Pump::new(session.0.clone(), pipe);
-    let mut outcome = Ok(());
-    loop {
-        match pump.run().await {
-            Stop::InputEnded(how) => {
-                outcome = how;
-                session.0.receive(|serving, now| {
-                    serving.session.handle_stream_closed(now, StreamId::MAIN)
-                });
-            }
-            // A client that has gone away has ended the session, and that is no fault.
-            Stop::OutputFailed(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-            Stop::OutputFailed(error) => return Err(error),
-            Stop::Drained => break,
-        }
+    Connection::open(server, runtime).run(pipe).await
+}
+
+/// Like [`serve`], for the connection that a process lives for. Unless the server is also being
+/// served elsewhere, its tasks then get the same time to finish as its calls.
+pub async fn serve_and_drain(
+    server: &Server,
+    runtime: Arc<dyn Runtime>,
+    pipe: Pipe,
+) -> io::Result<()> {
+    let mut connection = Connection::open(server, runtime.clone());
+    let outcome = connection.run(pipe).await;
+    let spent = connection.input_ended.map_or(Duration::ZERO, |at| runtime.elapsed() - at);
+    let (session, patience) =
+        (connection.session.clone(), server.0.drain_timeout.saturating_sub(spent));
+    drop(connection);
+
+    if !server.0.entrances.are_closed() {
+        return outcome;
     }
-    pump.close_output().await;
+    if server.replica().is_some() {
+        server.drain_within(patience).await;
+    } else {
+        // No answer can come any more, so a handler that waits for one is not waited for.
+        eventually(&*runtime, patience, || session.peek(|serving| serving.only_asks())).await;
+    }
     outcome
 }
 
-struct CloseOnDrop(Arc<Hub<Serving>>);
+/// Dropping it closes the session.
+struct Connection {
+    session: Arc<Hub<Serving>>,
+    input_ended: Option<Duration>,
+    _entrance: Entrance,
+}
 
-impl Drop for CloseOnDrop {
+impl Connection {
+    fn open(server: &Server, runtime: SharedRuntime) -> Self {
+        let _entrance = server.start(&runtime);
+        let session = Serving::start(server, runtime);
+        Serving::enrol(&session);
+        Self { session, input_ended: None, _entrance }
+    }
+
+    async fn run(&mut self, pipe: Pipe) -> io::Result<()> {
+        let mut pump = Pump::new(self.session.clone(), pipe);
+        let mut outcome = Ok(());
+        loop {
+            match pump.run().await {
+                Stop::InputEnded(how) => {
+                    outcome = how;
+                    self.input_ended = Some(self.session.runtime.elapsed());
+                    self.session.receive(|serving, now| {
+                        serving.session.handle_stream_closed(now, StreamId::MAIN)
+                    });
+                }
+                // A client that has gone away has ended the session, and that is no fault.
+                Stop::OutputFailed(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    return Ok(());
+                }
+                Stop::OutputFailed(error) => return Err(error),
+                Stop::Drained => break,
+            }
+        }
+        pump.close_output().await;
+        outcome
+    }
+}
+
+impl Drop for Connection {
     fn drop(&mut self) {
-        self.0.with(|serving, now| serving.session.close(now));
+        self.session.with(|serving, now| serving.session.close(now));
     }
 }

@@ -7,7 +7,8 @@ use std::{
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Change, Notification, Reply, ServerConfig, budget::Usage,
+    Capabilities, Capability, Change, Notification, Reply, ServerConfig,
+    budget::{Kind, Usage},
     types::Implementation,
 };
 
@@ -23,12 +24,14 @@ pub use self::{
 use self::{
     catalog::Catalog,
     dispatch::Handlers,
+    entrances::{Entrance, Entrances},
     replica::{Notice, Replica},
     storage::Storage,
     tool::ToolSettings,
 };
 use crate::{
     BoxFuture, BuildError, Error,
+    future::eventually,
     hub::Hub,
     runtime::SharedRuntime,
     sync::{IdMap, lock},
@@ -41,6 +44,7 @@ mod catalog;
 pub(crate) mod connection;
 pub(crate) mod context;
 mod dispatch;
+mod entrances;
 mod handler;
 #[cfg(feature = "http")]
 pub(crate) mod http;
@@ -48,6 +52,8 @@ mod prompt;
 mod replica;
 mod resource;
 mod serving;
+#[cfg(feature = "http")]
+pub(crate) mod shares;
 mod storage;
 mod tool;
 
@@ -90,6 +96,7 @@ struct Shared {
     tool_settings: ToolSettings,
     storage: Storage,
     drain_timeout: Duration,
+    entrances: Entrances,
     /// The sessions that may have subscribers, by their address.
     sessions: Mutex<IdMap<usize, Weak<Hub<Serving>>>>,
 }
@@ -172,11 +179,12 @@ impl Server {
         self.0.storage.budget.usage()
     }
 
-    /// Prepares a replica to exit. Its tasks and parked calls get
-    /// [`Limits::drain_timeout`](crate::Limits) to finish, and the rest are stored as failed. Without
-    /// a [shared store](ServerBuilder::store) there is nothing to do.
+    /// Prepares the server to exit. Its tasks and parked calls get
+    /// [`Limits::drain_timeout`](crate::Limits) to finish. With a
+    /// [shared store](ServerBuilder::store) the rest are then stored as failed.
     ///
-    /// `serve_http` does this by itself. Elsewhere, call it once no more requests come in.
+    /// `serve_stdio`, `serve_http` and `HttpService::shut_down` do this by themselves. Elsewhere,
+    /// call it once no more requests come in.
     pub async fn drain(&self) {
         self.drain_within(self.0.drain_timeout).await;
     }
@@ -184,14 +192,31 @@ impl Server {
     pub(crate) async fn drain_within(&self, patience: Duration) {
         if let Some(replica) = self.replica() {
             replica.drain(patience).await;
+        } else if let Some(runtime) = self.0.entrances.runtime() {
+            eventually(&*runtime, patience, || !self.holds(&[Kind::Task, Kind::Parked])).await;
         }
     }
 
+    /// Whether exiting would lose a task, a parked call, or a result that nobody has fetched.
+    #[cfg(feature = "http")]
+    fn has_work(&self) -> bool {
+        match self.replica() {
+            Some(_) => self.holds(&[Kind::Task, Kind::Parked]),
+            None => self.holds(&[Kind::Task, Kind::Parked, Kind::Unfetched]),
+        }
+    }
+
+    fn holds(&self, kinds: &[Kind]) -> bool {
+        let held = self.usage().held;
+        kinds.iter().any(|kind| held[*kind] > 0)
+    }
+
     /// Starts the background work, which has had no runtime until the server is first served.
-    fn start(&self, runtime: &SharedRuntime) {
+    fn start(&self, runtime: &SharedRuntime) -> Entrance {
         if let Some(replica) = self.replica() {
             replica.start(self, runtime);
         }
+        self.0.entrances.open(runtime)
     }
 
     fn replica(&self) -> Option<&Arc<Replica>> {

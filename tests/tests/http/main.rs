@@ -1,7 +1,10 @@
 //! Streamable HTTP: the tower service on tokio's paused clock, and both sides over loopback.
 
+mod connections;
 mod proxy;
 mod service;
+mod sessions;
+mod shutdown;
 mod sloppy;
 mod sockets;
 mod stacks;

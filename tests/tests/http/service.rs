@@ -3,6 +3,7 @@
 use std::{
     future::pending,
     io,
+    net::IpAddr,
     pin::Pin,
     task::{self, Poll},
 };
@@ -23,8 +24,7 @@ use mcp_tokio::{
 };
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, duplex},
-    runtime::Handle,
+    io::{AsyncWriteExt, duplex},
     time::{Instant, sleep},
 };
 
@@ -32,30 +32,32 @@ use crate::support::*;
 
 /// A client played by hand.
 #[derive(Clone)]
-struct Caller {
-    service: HttpService,
+pub(crate) struct Caller {
+    pub(crate) service: HttpService,
     /// A caller without one is modern.
-    session: Option<String>,
-    principal: Option<&'static str>,
-    accept: &'static str,
+    pub(crate) session: Option<String>,
+    pub(crate) principal: Option<&'static str>,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) accept: &'static str,
 }
 
 impl Caller {
-    fn new(server: Server, options: HttpOptions) -> Self {
+    pub(crate) fn new(server: Server, options: HttpOptions) -> Self {
         Self {
             service: http_service(server, options),
             session: None,
             principal: None,
+            address: None,
             accept: "*/*",
         }
     }
 
-    async fn in_era(&self, revision: Revision) -> Self {
+    pub(crate) async fn in_era(&self, revision: Revision) -> Self {
         if revision.is_modern() { self.clone() } else { self.open().await.unwrap() }
     }
 
     /// Opens a legacy session, a moment later than any other.
-    async fn open(&self) -> Result<Self, u16> {
+    pub(crate) async fn open(&self) -> Result<Self, u16> {
         settle().await;
         let info = json!({ "name": "raw", "version": "1" });
         let capabilities = json!({ "elicitation": {} });
@@ -67,14 +69,15 @@ impl Caller {
         Ok(Self { session: Some(id.to_str().unwrap().into()), ..self.clone() })
     }
 
-    fn head(&self, verb: &str) -> Builder {
+    pub(crate) fn head(&self, verb: &str) -> Builder {
         let head = Request::builder().method(verb).header("host", "localhost");
         let head = head.header("content-type", "application/json").header("accept", self.accept);
         let head = self.session.iter().fold(head, |head, id| head.header("mcp-session-id", id));
+        let head = self.address.into_iter().fold(head, Builder::extension);
         self.principal.into_iter().map(Principal::new).fold(head, Builder::extension)
     }
 
-    async fn send(
+    pub(crate) async fn send(
         &self,
         head: Builder,
         body: impl Body<Data: Send> + Send + 'static,
@@ -82,16 +85,16 @@ impl Caller {
         TowerToHyperService::new(self.service.clone()).call(head.body(body).unwrap()).await.unwrap()
     }
 
-    async fn bare(&self, verb: &str) -> Response<HttpBody> {
+    pub(crate) async fn bare(&self, verb: &str) -> Response<HttpBody> {
         self.send(self.head(verb), String::new()).await
     }
 
-    async fn post(&self, mut message: Value) -> Response<HttpBody> {
+    pub(crate) async fn post(&self, mut message: Value) -> Response<HttpBody> {
         message["jsonrpc"] = "2.0".into();
         self.send(self.head("POST"), message.to_string()).await
     }
 
-    async fn request(&self, method: &str, mut params: Value) -> Response<HttpBody> {
+    pub(crate) async fn request(&self, method: &str, mut params: Value) -> Response<HttpBody> {
         let mut head = self.head("POST");
         if self.session.is_none() {
             let tasks = json!({ "io.modelcontextprotocol/tasks": {} });
@@ -108,28 +111,28 @@ impl Caller {
         self.send(head, message.to_string()).await
     }
 
-    async fn rpc(&self, method: &str, params: Value) -> Value {
+    pub(crate) async fn rpc(&self, method: &str, params: Value) -> Value {
         messages(self.request(method, params).await).await.pop().unwrap()
     }
 
-    async fn status(&self) -> u16 {
+    pub(crate) async fn status(&self) -> u16 {
         self.request("tools/list", json!({})).await.status().as_u16()
     }
 
-    async fn sleep(&self, seconds: u64) -> Response<HttpBody> {
+    pub(crate) async fn sleep(&self, seconds: u64) -> Response<HttpBody> {
         let params = json!({ "name": "sleep", "arguments": { "ms": seconds * 1000 } });
         self.request("tools/call", params).await
     }
 
     /// Starts a task that sleeps, and returns the parameters that name it.
-    async fn task(&self, seconds: u64) -> Value {
+    pub(crate) async fn task(&self, seconds: u64) -> Value {
         let params = json!({ "name": "sleep", "arguments": { "ms": seconds * 1000 }, "task": {} });
         let result = &self.rpc("tools/call", params).await["result"];
         json!({ "taskId": result.get("task").unwrap_or(result)["taskId"].as_str().unwrap() })
     }
 
     /// Opens the stream on which changes come.
-    async fn listen(&self) -> Response<HttpBody> {
+    pub(crate) async fn listen(&self) -> Response<HttpBody> {
         let filter = json!({ "notifications": { "toolsListChanged": true } });
         match self.session {
             Some(_) => self.bare("GET").await,
@@ -139,7 +142,7 @@ impl Caller {
 }
 
 /// Reads a response to its end.
-async fn messages(response: Response<HttpBody>) -> Vec<Value> {
+pub(crate) async fn messages(response: Response<HttpBody>) -> Vec<Value> {
     let is_json = response.headers()["content-type"] == "application/json";
     let body = response.collect().await.unwrap().to_bytes();
     if is_json {
@@ -150,34 +153,13 @@ async fn messages(response: Response<HttpBody>) -> Vec<Value> {
     events.map(|event| serde_json::from_slice(&event.data).unwrap()).collect()
 }
 
-async fn frame(response: &mut Response<HttpBody>) -> String {
+pub(crate) async fn frame(response: &mut Response<HttpBody>) -> String {
     let data = response.frame().await.unwrap().unwrap().into_data().unwrap();
     String::from_utf8(data.into()).unwrap()
 }
 
-fn text(reply: &Value) -> &Value {
+pub(crate) fn text(reply: &Value) -> &Value {
     &reply["result"]["content"][0]["text"]
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_new_session_evicts_the_longest_idle_or_is_refused() {
-    let modern = Caller::new(reference(), HttpOptions::new().max_sessions(2));
-    let (first, second) = (modern.open().await.unwrap(), modern.open().await.unwrap());
-    settle().await;
-    first.status().await;
-    let third = modern.open().await.unwrap();
-    assert_eq!(
-        [first.status().await, second.status().await, third.status().await],
-        [200, 404, 200]
-    );
-
-    let _busy = (first.listen().await, third.task(60).await);
-    assert_eq!(modern.open().await.err(), Some(503));
-    assert_eq!((modern.status().await, modern.service.session_count()), (200, 2));
-
-    assert_eq!(first.bare("DELETE").await.status(), 200);
-    assert_eq!(first.bare("DELETE").await.status(), 404);
-    assert!(modern.open().await.is_ok());
 }
 
 #[tokio::test(start_paused = true)]
@@ -274,10 +256,10 @@ async fn a_reply_that_is_not_read_counts_until_its_connection_is_closed() {
     let caller = Caller::new(server.clone(), HttpOptions::new());
     let legacy = caller.in_era(LEGACY).await;
     let (mut near, far) = duplex(1024);
-    let mut far = Some(TokioIo::new(far));
+    let mut far = Some((TokioIo::new(far), None));
     let accept =
         move |_: &mut task::Context<'_>| far.take().map_or(Poll::Pending, |io| Ok(io).into());
-    tokio::spawn(adapter::serve_http(caller.service.clone(), accept, pending()));
+    tokio::spawn(adapter::serve_http(caller.service.clone(), accept, None, pending()));
 
     let body = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"large"}}"#;
     let request = format!(
@@ -343,25 +325,6 @@ async fn a_second_request_with_an_id_in_flight_leaves_the_first_its_reply() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn closing_ends_streams_and_gives_calls_time_to_finish() {
-    for revision in ERAS {
-        let caller = Caller::new(reference(), HttpOptions::new()).in_era(revision).await;
-        let (stream, slow) = (caller.listen().await, caller.sleep(600).await);
-        let (quick, start) = (caller.sleep(4).await, Instant::now());
-        assert_eq!(caller.service.begin_shutdown(), 5 * SECOND);
-        assert_eq!((caller.status().await, caller.open().await.err()), (503, Some(503)));
-
-        messages(stream).await;
-        assert_eq!(start.elapsed().as_secs(), 0);
-        assert_eq!(text(&messages(quick).await[0]), "slept");
-        assert_eq!(messages(slow).await[0]["error"]["code"], -32603);
-        assert_eq!(start.elapsed().as_secs(), 5);
-        settle().await;
-        assert_eq!(Handle::current().metrics().num_alive_tasks(), 0, "{revision}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_retry_finds_its_parked_call_and_gets_its_progress_or_cancels_it() {
     for is_dropped in [false, true] {
         let notes = Notes::new();
@@ -399,45 +362,6 @@ async fn a_retry_finds_its_parked_call_and_gets_its_progress_or_cancels_it() {
         settle().await;
         assert_eq!(notes.take(), ["stopped"]);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_listener_caps_its_connections_and_closes_those_that_say_nothing() {
-    let peers = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
-    let accepted = peers.clone();
-    let accept = move |_: &mut task::Context<'_>| {
-        let (near, far) = duplex(16);
-        accepted.lock().unwrap().push(near);
-        Poll::Ready(Ok(TokioIo::new(far)))
-    };
-    let service = http_service(reference(), HttpOptions::new());
-    tokio::spawn(adapter::serve_http(service, accept, pending()));
-    sleep(119 * SECOND).await;
-    assert_eq!(peers.lock().unwrap().len(), 32_768);
-    let mut first = peers.lock().unwrap().swap_remove(0);
-    assert!(first.write_all(b"P").await.is_ok());
-    sleep(SECOND + SECOND / 100).await;
-    assert!(first.write_all(b"O").await.is_err());
-}
-
-#[tokio::test(start_paused = true)]
-async fn each_request_puts_off_the_closing_of_its_connection() {
-    let (mut near, far) = duplex(4096);
-    let mut far = Some(TokioIo::new(far));
-    let accept =
-        move |_: &mut task::Context<'_>| far.take().map_or(Poll::Pending, |io| Poll::Ready(Ok(io)));
-    let service = http_service(reference(), HttpOptions::new());
-    tokio::spawn(adapter::serve_http(service, accept, pending()));
-
-    let mut response = [0; 4096];
-    for _ in 0..3 {
-        sleep(100 * SECOND).await;
-        near.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
-        assert!(near.read(&mut response).await.unwrap() > 0);
-    }
-    let last = Instant::now();
-    assert_eq!(near.read(&mut response).await.unwrap(), 0);
-    assert_eq!(last.elapsed().as_secs(), 120);
 }
 
 #[tokio::test(start_paused = true)]

@@ -341,6 +341,12 @@ impl Exchanges {
         self.history = History::default();
     }
 
+    /// Whether a request's reply is still to come, or waits for its stream to be read or resumed.
+    pub fn has_undelivered(&self, session: &ServerSession) -> bool {
+        let mut of_requests = self.streams.iter().filter(|(id, _)| **id != StreamId::MAIN);
+        of_requests.any(|(id, stream)| session.is_sending(*id) || !stream.lines.is_empty())
+    }
+
     /// Whether the session would serve another modern request just as a new one would. Using it
     /// again saves setting up its tables, and parsing the same client's capabilities.
     pub fn is_reusable(&self, session: &ServerSession) -> bool {

@@ -2,7 +2,7 @@ pub use self::{
     exchanges::{Exchange, Exchanges, Head, StreamOptions},
     gate::Gate,
     refusal::Refusal,
-    route::Route,
+    route::{Purpose, Route},
 };
 
 mod accept;

@@ -1,11 +1,7 @@
 use std::borrow::Cow;
 
-use crate::{
-    Message, Method, Notify,
-    message::Frame,
-    rpc::Key,
-    types::{CallTool, Cancelled, Listen},
-};
+use super::history::EventId;
+use crate::{Message, Method, StreamId, message::Frame, method::Rule, rpc::Key, types::*};
 
 /// Where a request goes.
 #[derive(Debug)]
@@ -40,16 +36,46 @@ pub enum Route {
     },
 }
 
+/// What a request is for, which decides whether a server that is full or shutting down takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// It gets its response at once, and starts nothing: a poll, an answer, a cancellation, a ping.
+    Brief,
+    /// It waits for work that goes on without it: `tasks/result`, or a stream that is resumed.
+    Await,
+    /// It waits for changes.
+    Listen,
+    /// It brings a call its next round, and waits for that call.
+    Retry,
+    /// It starts a call or a session.
+    Start,
+}
+
+impl Purpose {
+    /// Whether no work under way needs it, so that a server that is shutting down refuses it.
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::Listen | Self::Start)
+    }
+}
+
 impl Route {
+    /// What it is for. A batch counts as its most demanding message.
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Self::Get { last_event_id, .. } => {
+                match last_event_id.as_deref().and_then(EventId::parse) {
+                    Some(last) if last.stream != StreamId::MAIN => Purpose::Await,
+                    _ => Purpose::Listen,
+                }
+            }
+            _ => self.frames().iter().map(|it| self.purpose_of(it)).max().unwrap_or(Purpose::Brief),
+        }
+    }
+
     /// Whether calls under way may be waiting for this to end, so that a busy server must take it.
     pub fn ends_work(&self) -> bool {
-        match self {
-            Self::Post { message, .. } => match &message.frame {
-                Frame::Notification { method, .. } => method == Cancelled::NAME,
-                frame => matches!(frame, Frame::Response { .. }),
-            },
-            route => matches!(route, Self::Delete { .. }),
-        }
+        self.purpose() == Purpose::Brief
     }
 
     /// Whether the session must be told of [changes](crate::Change), though it is not kept.
@@ -59,7 +85,16 @@ impl Route {
 
     /// The names of the tools that this calls. A batch may call several.
     pub fn tools(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let frames = match self {
+        self.frames().iter().filter_map(|frame| match frame {
+            Frame::Request { method, params, .. } if method == CallTool::NAME => {
+                params.text(Key::Name)
+            }
+            _ => None,
+        })
+    }
+
+    fn frames(&self) -> &[Frame] {
+        match self {
             Self::Stateless(message) | Self::Open(message) | Self::Post { message, .. } => {
                 match &message.frame {
                     Frame::Batch(frames) => frames,
@@ -67,12 +102,25 @@ impl Route {
                 }
             }
             Self::Get { .. } | Self::Delete { .. } => &[],
-        };
-        frames.iter().filter_map(|frame| match frame {
-            Frame::Request { method, params, .. } if method == CallTool::NAME => {
-                params.text(Key::Name)
+        }
+    }
+
+    fn purpose_of(&self, frame: &Frame) -> Purpose {
+        let Frame::Request { method, params, .. } = frame else { return Purpose::Brief };
+        match &**method {
+            GetTask::NAME | UpdateTask::NAME | CancelTask::NAME | ListTasks::NAME | Ping::NAME => {
+                Purpose::Brief
             }
-            _ => None,
-        })
+            GetTaskResult::NAME => Purpose::Await,
+            Listen::NAME => Purpose::Listen,
+            // Anywhere else a `requestState` is ignored, and the request starts a call.
+            _ if params.has(Key::RequestState)
+                && matches!(self, Self::Stateless(_))
+                && Rule::has_rounds(method) =>
+            {
+                Purpose::Retry
+            }
+            _ => Purpose::Start,
+        }
     }
 }

@@ -51,6 +51,11 @@ impl Calls {
         self.table.get(call.0).is_some()
     }
 
+    /// Whether any call has no record.
+    pub(crate) fn has_direct(&self) -> bool {
+        !self.by_request.is_empty()
+    }
+
     pub(crate) fn task_id(&self, call: CallId) -> Option<RecordId> {
         self.table.get(call.0)?.task()
     }

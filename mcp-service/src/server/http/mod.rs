@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     fmt,
+    net::IpAddr,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -12,18 +13,22 @@ use http_body::Body;
 use mcp_proto::{
     Message, Principal, Session, StreamId,
     budget::Caller,
-    http::{Exchange, Exchanges, Gate, Refusal, Route},
+    http::{Exchange, Exchanges, Gate, Purpose, Refusal, Route},
     store::RecordId,
 };
 
+pub(crate) use self::connection::Connection;
+#[cfg(feature = "hyper")]
+pub(crate) use self::connection::Connections;
 pub use self::{guard::Guard, options::HttpOptions, response::HttpBody};
 use self::{
     permit::Permit,
     response::{Kept, Responding},
-    sessions::Sessions,
+    sessions::{Sessions, shutting_down},
+    shutdown::Shutdown,
     stateless::Stateless,
 };
-use super::{Server, Serving, budget::Budget, serving::HttpSide};
+use super::{Entrance, Server, Serving, budget::Budget, serving::HttpSide};
 use crate::{
     BoxFuture,
     future::{guarded, within},
@@ -31,11 +36,13 @@ use crate::{
     runtime::{Runtime, SharedRuntime},
 };
 
+mod connection;
 mod guard;
 mod options;
 mod permit;
 mod response;
 mod sessions;
+mod shutdown;
 mod stateless;
 mod unsent;
 
@@ -44,6 +51,9 @@ mod unsent;
 /// It answers whatever path it is mounted on. A [`Principal`] in a request's extensions, put there
 /// by a [`Guard`] or a layer in front, owns that caller's sessions and tasks. Handlers see the
 /// request through [`Context::http_request`](crate::Context::http_request).
+///
+/// What the server has is shared out among callers. A request without a principal is told from
+/// others by the [`IpAddr`] in its extensions, or else by the address that the built-in listener saw.
 #[derive(Clone)]
 pub struct HttpService(Arc<Endpoint>);
 
@@ -54,33 +64,52 @@ struct Endpoint {
     options: HttpOptions,
     sessions: Arc<Sessions>,
     stateless: Stateless,
+    shutdown: Shutdown,
+    _entrance: Entrance,
 }
 
 impl HttpService {
     /// A service on `runtime`. A runtime crate has a function that supplies that.
     pub fn new(server: Server, runtime: Arc<dyn Runtime>, options: HttpOptions) -> Self {
-        server.start(&runtime);
+        let _entrance = server.start(&runtime);
         let gate = options.gate(&server.0.config);
         if let Some(bytes) = options.max_held_bytes {
             server.0.storage.budget.ledger(|ledger| ledger.set_limit(bytes));
         }
-        let sessions = Sessions::new(runtime.clone(), options.session_timeout);
-        let stateless = Stateless::default();
-        Self(Arc::new(Endpoint { server, runtime, gate, options, sessions, stateless }))
+        let sessions = Sessions::new(server.0.storage.budget.clone(), runtime.clone(), &options);
+        let (stateless, shutdown) = Default::default();
+        Self(Arc::new(Endpoint {
+            server,
+            runtime,
+            gate,
+            options,
+            sessions,
+            stateless,
+            shutdown,
+            _entrance,
+        }))
     }
 
-    /// Begins a graceful shutdown. New requests get 503, and streams that only listen end. Calls
-    /// under way have [`Limits::drain_timeout`](crate::Limits) to finish, and then get an error.
-    /// Returns that time. With a shared store, go on to [`Server::drain`].
+    /// Shuts down gracefully. Keep passing requests in until this returns.
+    ///
+    /// New work gets 503, and streams that only listen end. Calls and tasks under way have
+    /// [`Limits::drain_timeout`](crate::Limits) to finish and have their results fetched, and
+    /// meanwhile polls, retries, answers and cancellations are still served. It ends with
+    /// [`Server::drain`], and returns at once if nothing is under way.
+    pub async fn shut_down(&self) {
+        self.0.shut_down().await;
+    }
+
+    /// Begins [`Self::shut_down`] without waiting, and returns the time that is left for the work
+    /// under way. Before exiting, await that or [`Server::drain`].
     pub fn begin_shutdown(&self) -> std::time::Duration {
-        self.0.sessions.close().iter().for_each(end_input);
-        self.0.stateless.waiting().iter().for_each(end_input);
-        self.0.gate.limits().drain_timeout
+        self.0.begin_shutdown()
     }
 
     pub(crate) fn respond<B: Body>(
         &self,
         request: Request<B>,
+        connection: Option<Arc<Connection>>,
     ) -> impl Future<Output = Result<Response<HttpBody>, Infallible>> + use<B> {
         let (head, body) = request.into_parts();
         let (endpoint, head) = (self.0.clone(), Arc::new(head));
@@ -89,10 +118,11 @@ impl HttpService {
                 return Ok(public);
             }
             let origin = head.headers.get(ORIGIN).cloned();
-            let mut response = endpoint.respond(head, body).await.unwrap_or_else(|refusal| {
-                tracing::debug!("a request was refused: {refusal}");
-                refusal.into_response().map(HttpBody::from)
-            });
+            let mut response =
+                endpoint.respond(head, body, connection).await.unwrap_or_else(|refusal| {
+                    tracing::debug!("a request was refused: {refusal}");
+                    refusal.into_response().map(HttpBody::from)
+                });
             if let Some(origin) = origin {
                 endpoint.gate.share(&origin, response.headers_mut());
             }
@@ -107,8 +137,18 @@ impl HttpService {
     }
 
     #[cfg(feature = "hyper")]
-    pub(crate) fn server(&self) -> &Server {
-        &self.0.server
+    pub(crate) fn new_connection(&self, address: Option<IpAddr>) -> Arc<Connection> {
+        Connection::new(address, self.0.budget().clone(), self.runtime())
+    }
+
+    #[cfg(feature = "hyper")]
+    pub(crate) fn needs_requests(&self) -> bool {
+        self.0.needs_requests()
+    }
+
+    #[cfg(feature = "hyper")]
+    pub(crate) fn has_stand_ins(&self) -> bool {
+        self.0.has_stand_ins()
     }
 
     #[cfg(feature = "hyper")]
@@ -132,7 +172,7 @@ impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> fo
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(self.respond(request))
+        Box::pin(self.respond(request, None))
     }
 }
 
@@ -145,6 +185,7 @@ impl Endpoint {
         self: &Arc<Self>,
         mut head: Arc<Parts>,
         body: impl Body,
+        connection: Option<Arc<Connection>>,
     ) -> Result<Response<HttpBody>, Refusal> {
         if let Some(response) = self.gate.screen(&head) {
             return Ok(response.map(HttpBody::from));
@@ -159,12 +200,17 @@ impl Endpoint {
             let verdict = Box::pin(within(&*self.runtime, timeout, admitting)).await.flatten();
             verdict.ok_or_else(|| Refusal::unavailable("the caller could not be verified"))??;
         }
-        let caller = head.extensions.get().cloned().map_or(Caller::Anonymous, Caller::Principal);
+        let caller = caller_of(&head, connection.as_deref());
+        if let Some(connection) = &connection {
+            connection.handle_head(&caller);
+        }
         let mut permit = Permit::new(self.budget(), &*self.runtime, caller)?;
-        let reading = permit.read(&*self.runtime, body, self.gate.limits().max_message_size);
+        let on_progress = || connection.iter().for_each(Connection::handle_progress);
+        let limit = self.gate.limits().max_message_size;
+        let reading = permit.read(&*self.runtime, body, limit, on_progress);
         let body = within(&*self.runtime, timeout, reading).await;
         let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
-        match self.dispatch(head, body, permit)? {
+        match self.dispatch(head, body, permit, connection.as_deref())? {
             Some(responding) => Ok(responding.respond().await),
             None => Ok(Response::new(Vec::new().into())),
         }
@@ -176,12 +222,18 @@ impl Endpoint {
         mut head: Arc<Parts>,
         body: Vec<u8>,
         mut permit: Permit,
+        connection: Option<&Connection>,
     ) -> Result<Option<Responding>, Refusal> {
         let mirrors = |tool: &str| Some(self.server.catalog().tools.get(tool)?.mirrors.clone());
         let route = self.gate.route(&head, &body, mirrors)?;
         let length = body.len();
         drop(body);
         self.check_scopes(&head, &route)?;
+        let purpose = route.purpose();
+        self.check_open(&route, purpose, head.extensions.get())?;
+        if let Some(connection) = connection {
+            connection.begin_request(purpose)?;
+        }
         permit.admit(&*self.runtime, &route, length)?;
         permit.detach(&mut head);
 
@@ -200,7 +252,11 @@ impl Endpoint {
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
                 let exchange = post(&hub, message, head)?;
                 let kept = if hub.peek(|serving| serving.session.is_initialized()) {
-                    Kept::Opened(self.sessions.insert(hub.clone(), principal, &self.options)?)
+                    Kept::Opened(self.sessions.insert(
+                        hub.clone(),
+                        &permit.caller,
+                        &self.options,
+                    )?)
                 } else {
                     Kept::Nowhere
                 };
@@ -208,7 +264,11 @@ impl Endpoint {
             }
             Route::Post { session: id, message, .. } => {
                 let hub = self.sessions.find(&id, principal.as_ref())?;
-                (post(&hub, message, head)?, hub, Kept::Legacy(id))
+                let exchange = match purpose {
+                    Purpose::Start => self.sessions.start_work(&hub, || post(&hub, message, head)),
+                    _ => post(&hub, message, head),
+                };
+                (exchange?, hub, Kept::Legacy(id))
             }
             Route::Get { session: id, last_event_id, .. } => {
                 let hub = self.sessions.find(&id, principal.as_ref())?;
@@ -259,6 +319,14 @@ impl Endpoint {
     }
 }
 
+fn caller_of(head: &Parts, connection: Option<&Connection>) -> Caller {
+    if let Some(principal) = head.extensions.get::<Principal>() {
+        return Caller::Principal(principal.clone());
+    }
+    let forwarded = head.extensions.get::<IpAddr>().copied().map(Caller::address);
+    forwarded.or_else(|| connection.map(Connection::caller)).unwrap_or_default()
+}
+
 fn post(
     hub: &Arc<Hub<Serving>>,
     mut message: Message,
@@ -276,10 +344,6 @@ fn post(
 /// The session then gives its calls their time to finish, and ends.
 fn end_input(hub: &Arc<Hub<Serving>>) {
     hub.with(|serving, now| serving.session.handle_stream_closed(now, StreamId::MAIN));
-}
-
-fn shutting_down() -> Refusal {
-    Refusal::unavailable("the server is shutting down")
 }
 
 impl fmt::Debug for HttpService {

@@ -67,14 +67,17 @@ impl HttpOptions {
         self.allow(Access::AnyOrigin)
     }
 
-    /// Starts each legacy session's id with this name and a dot, so that a load balancer can send
-    /// its requests back here. A character that is not visible ASCII becomes `_`.
+    /// Says that this is one of several replicas behind a load balancer. When it shuts down, it then
+    /// stops listening as soon as the others can take its requests.
+    ///
+    /// Each legacy session's id starts with this name and a dot, so that the balancer can send its
+    /// requests back here. A character that is not visible ASCII becomes `_`.
     pub fn replica(self, name: &str) -> Self {
         Self { session_prefix: name.replace(|c: char| !c.is_ascii_graphic(), "_") + ".", ..self }
     }
 
     /// Sets how many legacy sessions are kept: 10,000 by default. A new one then takes the place of
-    /// the longest idle, or gets 503 if none is idle.
+    /// an idle one, from the caller who holds the most, or gets 503 if no room can be made.
     pub fn max_sessions(self, max_sessions: usize) -> Self {
         Self { max_sessions, ..self }
     }
@@ -112,6 +115,10 @@ impl HttpOptions {
     pub fn resumption(mut self, window: Duration, max_bytes: usize) -> Self {
         (self.streams.resume_window, self.streams.max_resume_bytes) = (window, max_bytes);
         self
+    }
+
+    pub(super) fn is_replica(&self) -> bool {
+        !self.session_prefix.is_empty()
     }
 
     pub(super) fn gate(&self, config: &ServerConfig) -> Gate {

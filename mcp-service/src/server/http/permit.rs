@@ -53,6 +53,7 @@ impl Permit {
         runtime: &dyn Runtime,
         body: impl Body,
         limit: usize,
+        on_progress: impl Fn(),
     ) -> Result<Vec<u8>, Refusal> {
         if body.size_hint().lower() > limit as u64 {
             return Err(Refusal::body_too_large(limit));
@@ -80,6 +81,7 @@ impl Permit {
             if length > FREE && 2 * length > self.for_body {
                 self.for_body =
                     (2 * length).next_multiple_of(length.next_power_of_two().min(SMALL));
+                on_progress();
                 let need = if length > SMALL { Need::Transfer } else { Need::Finish };
                 if let Err(busy) = self.claim(runtime, need) {
                     self.charge.set(PREPAID);

@@ -121,7 +121,7 @@ impl Responding {
             self.kept = Kept::Waiting;
             self.endpoint.stateless.add_waiting(&self.hub);
             // A shutdown that began before that has missed it.
-            if self.endpoint.sessions.is_closed() {
+            if self.endpoint.shutdown.has_begun() {
                 end_input(&self.hub);
             }
         }

@@ -9,35 +9,57 @@ use std::{
 
 use futures_lite::future::or;
 use hashlink::LinkedHashMap;
-use mcp_proto::{Principal, http::Refusal};
+use mcp_proto::{
+    Now, Principal,
+    budget::{Caller, Kind},
+    http::Refusal,
+};
 
-use super::{HttpOptions, shutting_down};
+use super::HttpOptions;
 use crate::{
     hub::Hub,
     random::random_id,
     runtime::SharedRuntime,
-    server::Serving,
+    server::{
+        Serving,
+        budget::Budget,
+        shares::{self, Activity, Shares, Standing},
+    },
     sync::{Flag, lock},
 };
 
-/// How many of the least recently used are looked at for one that is idle.
-const EVICTION_TRIES: usize = 64;
 /// How many keep their buffers between requests.
 const MAX_WARM: usize = 32;
 
 type Session = Arc<Hub<Serving>>;
+type Place = shares::Place<Arc<str>>;
 
 pub(super) struct Sessions {
     table: Mutex<Table>,
+    /// Each place holds its session's id, and is kept by that session.
+    shares: Arc<Shares<Arc<str>>>,
+    budget: Arc<Budget>,
     runtime: SharedRuntime,
     timeout: Duration,
     closed: Arc<Flag>,
 }
 
 impl Sessions {
-    pub(super) fn new(runtime: SharedRuntime, timeout: Duration) -> Arc<Self> {
-        let timeout = timeout.max(Duration::from_millis(1));
-        Arc::new(Self { table: Mutex::default(), runtime, timeout, closed: Arc::default() })
+    pub(super) fn new(
+        budget: Arc<Budget>,
+        runtime: SharedRuntime,
+        options: &HttpOptions,
+    ) -> Arc<Self> {
+        let timeout = options.session_timeout.max(Duration::from_millis(1));
+        let shares = Shares::new(options.max_sessions);
+        Arc::new(Self {
+            table: Mutex::default(),
+            shares,
+            budget,
+            runtime,
+            timeout,
+            closed: Arc::default(),
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -52,28 +74,31 @@ impl Sessions {
     pub(super) fn insert(
         self: &Arc<Self>,
         session: Session,
-        owner: Option<Principal>,
+        caller: &Caller,
         options: &HttpOptions,
     ) -> Result<String, Refusal> {
         let id = options.session_prefix.clone() + &random_id();
         Serving::enrol(&session);
-        let (mut table, now) = (lock(&self.table), self.runtime.elapsed());
+        let (mut table, now) = (lock(&self.table), self.runtime.now());
         if self.is_closed() {
             return Err(shutting_down());
         }
-        let mut evicted = None;
-        if table.entries.len() >= options.max_sessions {
-            evicted = (0..EVICTION_TRIES).find_map(|_| table.take_oldest_if_idle(now));
-            if evicted.is_none() {
-                return Err(Refusal::unavailable("the server has too many sessions"));
-            }
-        }
-        let entry = Entry { session, owner, last_used: now, is_warm: false };
-        table.entries.insert(id.as_str().into(), entry);
+        let (key, mut evicted) = (Arc::<str>::from(id.as_str()), Vec::new());
+        let place = self.shares.admit(caller.clone(), key.clone(), now.mono, |victim, chosen| {
+            evicted.extend(table.evict(&victim, chosen, now));
+        });
+        let Some(place) = place else { return Err(self.refuse("the server has")) };
+        set_place(&session, Some(place));
+        let owner = match caller {
+            Caller::Principal(principal) => Some(principal.clone()),
+            _ => None,
+        };
+        table.entries.insert(key, Entry { session, owner, last_used: now.mono, is_warm: false });
         let has_sweeper = mem::replace(&mut table.has_sweeper, true);
         drop(table);
 
-        if let Some(session) = evicted {
+        for session in evicted {
+            self.budget.ledger(|ledger| ledger.count_dropped(Kind::Session));
             end(session);
         }
         if !has_sweeper {
@@ -94,6 +119,28 @@ impl Sessions {
         Ok(session)
     }
 
+    /// Starts calls in a session. Running work is never dropped, so a caller who holds many sessions
+    /// cannot fill the last sixteenth with it.
+    pub(super) fn start_work<T>(
+        &self,
+        session: &Session,
+        start: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let would_crowd = |place: &mut Place| place.would_crowd(Standing::Working, 16);
+        if session.peek(|serving| place_of(serving).is_some_and(would_crowd)) {
+            return Err(self.refuse("this caller runs calls in"));
+        }
+        let started = start();
+        session.peek(|serving| {
+            if serving.session.has_direct_calls()
+                && let Some(place) = place_of(serving)
+            {
+                place.update(Activity { standing: Standing::Working, ..place.activity() });
+            }
+        });
+        started
+    }
+
     /// A session's idle time counts from the end of its last response.
     pub(super) fn responded(&self, id: &str) {
         let cooled = lock(&self.table).keep_warm(id, self.runtime.elapsed());
@@ -104,15 +151,25 @@ impl Sessions {
 
     pub(super) fn delete(&self, id: &str, caller: Option<&Principal>) -> Result<(), Refusal> {
         let session = self.find(id, caller)?;
-        lock(&self.table).entries.remove(id);
+        lock(&self.table).entries.remove(id).map(Entry::leave);
         end(session);
         Ok(())
+    }
+
+    pub(super) fn all(&self) -> Vec<Session> {
+        lock(&self.table).entries.values().map(|entry| entry.session.clone()).collect()
     }
 
     /// Takes no more, and returns those that there were.
     pub(super) fn close(&self) -> Vec<Session> {
         self.closed.set();
-        lock(&self.table).entries.drain().map(|(_, entry)| entry.session).collect()
+        let mut table = lock(&self.table);
+        table.entries.drain().map(|(_, entry)| entry.leave()).collect()
+    }
+
+    fn refuse(&self, who: &str) -> Refusal {
+        self.budget.ledger(|ledger| ledger.count_refused(Kind::Session));
+        Refusal::unavailable(&format!("{who} too many sessions (`max_sessions`)"))
     }
 
     async fn sweep(sessions: Weak<Self>) {
@@ -149,7 +206,7 @@ impl Drop for Sessions {
 #[derive(Default)]
 struct Table {
     /// By id, the least recently used first.
-    entries: LinkedHashMap<Box<str>, Entry>,
+    entries: LinkedHashMap<Arc<str>, Entry>,
     /// The ids of those that may hold buffers, the one that has done so longest first.
     warm: VecDeque<Box<str>>,
     /// Whether the task that expires sessions is running.
@@ -161,6 +218,14 @@ struct Entry {
     owner: Option<Principal>,
     last_used: Duration,
     is_warm: bool,
+}
+
+impl Entry {
+    /// Gives up the session's place. Do this while the table is locked, so that each place's id is in it.
+    fn leave(self) -> Session {
+        set_place(&self.session, None);
+        self.session
+    }
 }
 
 impl Table {
@@ -181,11 +246,28 @@ impl Table {
         Some(cooled.session.clone())
     }
 
+    /// Takes a session out, unless it has been more active than was known when it was chosen.
+    fn evict(&mut self, id: &str, chosen: Activity, now: Now) -> Option<Session> {
+        let entry = self.entries.get(id)?;
+        entry.session.peek(|serving| {
+            let standing = serving.http.as_ref()?.standing(&serving.session);
+            let activity = Activity { standing, last_used: entry.last_used };
+            if activity > chosen {
+                place_of(serving)?.update(activity);
+                return None;
+            }
+            // Under the same lock, so that a request that has found it already cannot start a call.
+            serving.session.close(now);
+            Some(())
+        })?;
+        self.entries.remove(id).map(Entry::leave)
+    }
+
     /// If the least recently used is busy, it counts as used now.
     fn take_oldest_if_idle(&mut self, now: Duration) -> Option<Session> {
         let (id, entry) = self.entries.pop_front()?;
         if entry.session.peek(|serving| serving.is_idle()) {
-            return Some(entry.session);
+            return Some(entry.leave());
         }
         self.entries.insert(id, Entry { last_used: now, ..entry });
         None
@@ -194,4 +276,20 @@ impl Table {
 
 fn end(session: Session) {
     session.with(|serving, now| serving.session.close(now));
+}
+
+fn place_of(serving: &mut Serving) -> Option<&mut Place> {
+    serving.http.as_mut()?.place.as_mut()
+}
+
+fn set_place(session: &Session, place: Option<Place>) {
+    session.peek(|serving| {
+        if let Some(http) = &mut serving.http {
+            http.place = place;
+        }
+    });
+}
+
+pub(super) fn shutting_down() -> Refusal {
+    Refusal::unavailable("the server is shutting down")
 }

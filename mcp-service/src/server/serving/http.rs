@@ -3,16 +3,21 @@
 use std::sync::{Arc, Weak};
 
 use mcp_proto::{
-    Now, StreamId,
+    Now, ServerSession, StreamId,
     budget::{Caller, Kind},
     http::Exchanges,
     store::RecordId,
 };
 
-use crate::server::budget::{Budget, Charge, Holder};
+use crate::server::{
+    budget::{Budget, Charge, Holder},
+    shares::{Activity, Place, Standing},
+};
 
 pub(crate) struct HttpSide {
     pub(crate) exchanges: Exchanges,
+    /// Its place among an endpoint's legacy sessions, which holds its id.
+    pub(crate) place: Option<Place<Arc<str>>>,
     /// The records whose outcomes are in a response that is under way.
     receipts: Vec<(StreamId, RecordId)>,
     /// The charge for the events that are kept for resuming, and their bytes.
@@ -21,7 +26,30 @@ pub(crate) struct HttpSide {
 
 impl HttpSide {
     pub(crate) fn new(exchanges: Exchanges) -> Box<Self> {
-        Box::new(Self { exchanges, receipts: Vec::new(), history: None })
+        Box::new(Self { exchanges, place: None, receipts: Vec::new(), history: None })
+    }
+
+    /// Tasks do not count, since they outlive the session.
+    pub(crate) fn standing(&self, session: &ServerSession) -> Standing {
+        if session.has_direct_calls() {
+            Standing::Working
+        } else if self.exchanges.has_connections() {
+            Standing::Waiting
+        } else {
+            Standing::Idle
+        }
+    }
+
+    /// A place that is listed as busy is not looked at again, so it has to say when that changes.
+    #[inline]
+    pub(super) fn update_busy_place(&mut self, session: &ServerSession, now: Now) {
+        let listed = self.place.as_ref().map(|place| place.activity().standing);
+        if listed > Some(Standing::Idle)
+            && let standing = self.standing(session)
+            && let Some(place) = self.place.as_mut().filter(|_| listed != Some(standing))
+        {
+            place.update(Activity { standing, last_used: now.mono });
+        }
     }
 
     /// If no response carries the stream, the outcome may never arrive, and so stays unfetched.

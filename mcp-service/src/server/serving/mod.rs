@@ -98,6 +98,11 @@ impl Serving {
         });
     }
 
+    /// Whether each handler that is still under way waits for an answer.
+    pub(super) fn only_asks(&self) -> bool {
+        self.waiting.values().all(|call| !call.asks.is_empty())
+    }
+
     fn respond(hub: &Arc<Hub<Self>>, outcomes: impl IntoIterator<Item = (CallId, Outcome)>) {
         let mut ended = SmallVec::<[Waiting; 1]>::new();
         hub.with(|serving, now| {
@@ -234,6 +239,7 @@ impl Role for Serving {
         #[cfg(feature = "http")]
         if let Some(http) = &mut self.http {
             http.charge_history((budget, &self.account.caller), now, || Arc::downgrade(hub) as _);
+            http.update_busy_place(&self.session, now);
         }
         if budget.has_evicted() {
             let budget = budget.clone();
