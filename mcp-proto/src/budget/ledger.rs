@@ -125,7 +125,14 @@ impl Ledger {
         let held = self.accounts.held_by(account).saturating_add(more);
         let total = self.total.saturating_add(more);
         let wish = Wish { charge: id.0, account, need, held, total, limit: self.limit };
-        if wish.fits() { Ok(()) } else { self.evict_for(now, kind, wish) }
+        // The last of the budget is used only if nothing can be dropped instead.
+        let is_met = (need == Need::Finish && self.meet(now, Wish { need: Need::Small, ..wish }))
+            || self.meet(now, wish);
+        if !is_met {
+            self.count_refused(kind);
+            return Err(Busy::Budget { limit: self.limit });
+        }
+        Ok(())
     }
 
     /// A charge that has been evicted. It now stands at no bytes, and its holder must free them.
@@ -201,16 +208,16 @@ impl Ledger {
         }
     }
 
-    #[cold]
-    fn evict_for(&mut self, now: Duration, kind: Kind, wish: Wish) -> Result<(), Busy> {
-        let Some(chosen) = self.offers.choose(now, wish, |it| self.accounts.held_by(it)) else {
-            self.count_refused(kind);
-            return Err(Busy::Budget { limit: self.limit });
-        };
-        for slot in chosen {
-            self.evict(ChargeId(slot));
+    /// Returns whether `wish` fits, after evicting what it takes.
+    fn meet(&mut self, now: Duration, wish: Wish) -> bool {
+        if wish.fits() {
+            return true;
         }
-        Ok(())
+        let Some(chosen) = self.offers.choose(now, wish, |it| self.accounts.held_by(it)) else {
+            return false;
+        };
+        chosen.into_iter().for_each(|slot| self.evict(ChargeId(slot)));
+        true
     }
 
     fn evict(&mut self, id: ChargeId) {

@@ -19,7 +19,7 @@ pub enum Need {
     Transfer,
     /// A small call, or a round of questions. It leaves 1/8 free.
     Small,
-    /// A poll, an answer or a cancellation: what ends work. It leaves 1/32 free.
+    /// A poll, an answer or a cancellation: what ends work. It leaves 1/16 free.
     Finish,
 }
 
@@ -33,14 +33,14 @@ impl Need {
     #[inline]
     pub(super) fn allows(self, held: usize, total: usize, limit: usize) -> bool {
         let Some(free) = limit.checked_sub(total) else { return false };
-        let thirty_seconds = match self {
-            Self::Work => 16,
-            Self::Result => 10,
-            Self::Transfer => 6,
-            Self::Small => 4,
+        let sixteenths = match self {
+            Self::Work => 8,
+            Self::Result => 5,
+            Self::Transfer => 3,
+            Self::Small => 2,
             Self::Finish => 1,
         };
-        free >= limit / 32 * thirty_seconds || held <= share(free, limit)
+        free >= limit / 16 * sixteenths || held <= share(free, limit)
     }
 }
 
@@ -96,7 +96,7 @@ mod tests {
     fn each_need_has_room_beyond_the_one_before() {
         use Need::*;
         let ceilings = [Work, Result, Transfer, Small, Finish].map(|need| take(need, 0) / MIB);
-        assert_eq!(ceilings, [149, 176, 208, 224, 248]);
+        assert_eq!(ceilings, [149, 176, 208, 224, 240]);
     }
 
     #[test]

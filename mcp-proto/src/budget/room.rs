@@ -159,11 +159,11 @@ impl Wish {
         self.fits()
     }
 
-    /// A caller who is within its share loses nothing, except to one who has next to nothing. That
-    /// happens only when very many callers have filled the budget between them.
+    /// A caller loses something only if it is beyond its share, and then only to one who holds less.
+    /// But if very many have filled the budget between them, any gives way to one who has little.
     fn may_take_from(&self, account: Slot, held: usize) -> bool {
         account == self.account
-            || held > share(self.limit.saturating_sub(self.total), self.limit)
+            || held > self.held.max(share(self.limit.saturating_sub(self.total), self.limit))
             || self.held <= self.limit / 1024
     }
 }

@@ -71,11 +71,27 @@ fn a_response_that_is_being_read_is_not_dropped() {
 }
 
 #[test]
-fn a_caller_within_its_share_loses_nothing_to_a_larger_one() {
+fn a_caller_loses_nothing_to_a_larger_one() {
     let mut ledger = Ledger::new(256 * MIB);
     hold(&mut ledger, "hog", Kind::Task, 140);
     spare(&mut ledger, "ada", Kind::Parked, 10, 0);
     assert_eq!(ask(&mut ledger, "hog", 5), None);
+
+    // Nor when the larger one has left so little that it is beyond its share too.
+    let hog = hold(&mut ledger, "hog", Kind::Session, 90);
+    assert!(ledger.make_room(secs(100), hog, MIB, Need::Finish).is_err());
+    assert_eq!(ledger.poll_evicted(), None);
+}
+
+#[test]
+fn the_last_of_the_budget_is_used_only_if_nothing_can_be_dropped() {
+    let mut ledger = Ledger::new(256 * MIB);
+    let hog = hold(&mut ledger, "hog", Kind::Session, 220);
+    let idle = spare(&mut ledger, "hog", Kind::Connection, 4, 0);
+    for (mib, evicted) in [(1, Some(idle)), (10, None)] {
+        assert_eq!(ledger.make_room(secs(100), hog, mib * MIB, Need::Finish), Ok(()));
+        assert_eq!(ledger.poll_evicted(), evicted);
+    }
 }
 
 #[test]

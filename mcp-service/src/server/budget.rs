@@ -12,7 +12,7 @@ use std::{
 };
 
 use mcp_proto::{
-    budget::{Busy, Caller, ChargeId, Kind, Ledger, Need, Usage},
+    budget::{Busy, Caller, ChargeId, Kind, Ledger, Need},
     store::{self, MemoryLimits, MemoryStore, Record, StoreEvent, StoreOp},
 };
 
@@ -70,11 +70,6 @@ impl Budget {
     /// Acts on the ledger, in a way that evicts nothing.
     pub(crate) fn ledger<T>(&self, act: impl FnOnce(&mut Ledger) -> T) -> T {
         act(&mut lock(&self.books).records.budget().ledger)
-    }
-
-    /// Its `held` also shows whether any task or parked call runs, or any result is unfetched.
-    pub(crate) fn usage(&self) -> Usage {
-        self.ledger(|ledger| ledger.usage())
     }
 
     /// Acts on the charges at the Unix time `now`. [`Self::evict`] must follow.

@@ -176,7 +176,12 @@ impl Server {
     /// What the [budget](ServerBuilder::budget) holds and for whom, and what it has refused or
     /// dropped.
     pub fn usage(&self) -> Usage {
-        self.0.storage.budget.usage()
+        let budget = &self.0.storage.budget;
+        // Records are otherwise found to have expired only when the budget is next used.
+        if let Some(runtime) = self.0.entrances.runtime() {
+            budget.with(runtime.now().unix, |_| {});
+        }
+        budget.ledger(|ledger| ledger.usage())
     }
 
     /// Prepares the server to exit. Its tasks and parked calls get

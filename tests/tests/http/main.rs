@@ -1,5 +1,6 @@
 //! Streamable HTTP: the tower service on tokio's paused clock, and both sides over loopback.
 
+mod budget;
 mod connections;
 mod proxy;
 mod service;

@@ -336,9 +336,12 @@ impl Exchanges {
         self.history.held_bytes()
     }
 
-    /// Drops those events, to make room. A client that has missed any cannot resume its stream.
+    /// Drops those events, to make room. A client that has missed any cannot resume its stream, so
+    /// those of streams that have broken off go only if there are no others.
     pub fn drop_history(&mut self) {
-        self.history = History::default();
+        if !self.history.retain(|stream| self.interrupted.contains(&stream)) {
+            self.history = History::default();
+        }
     }
 
     /// Whether a request's reply is still to come, or waits for its stream to be read or resumed.

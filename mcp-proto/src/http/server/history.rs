@@ -37,6 +37,14 @@ impl History {
         (latest.checked_sub(last.number) == Some(missed.len() as u64)).then(|| missed.concat())
     }
 
+    /// Keeps the events of some streams. Returns whether it has dropped any.
+    pub(super) fn retain(&mut self, keep: impl Fn(StreamId) -> bool) -> bool {
+        let count = self.events.len();
+        self.events.retain(|sent| keep(sent.id.stream));
+        self.bytes = self.events.iter().map(|sent| sent.encoded.len()).sum();
+        self.events.len() < count
+    }
+
     pub(super) fn held_bytes(&self) -> usize {
         self.bytes + self.events.len() * 2 * size_of::<Sent>()
     }

@@ -1,7 +1,14 @@
 use std::borrow::Cow;
 
 use super::history::EventId;
-use crate::{Message, Method, StreamId, message::Frame, method::Rule, rpc::Key, types::*};
+use crate::{
+    Message, Method, StreamId,
+    budget::{Need, SMALL},
+    message::Frame,
+    method::Rule,
+    rpc::Key,
+    types::*,
+};
 
 /// Where a request goes.
 #[derive(Debug)]
@@ -57,6 +64,16 @@ impl Purpose {
     pub fn is_new(self) -> bool {
         matches!(self, Self::Listen | Self::Start)
     }
+
+    /// What a [budget](crate::budget) must have room for, if the request's body has this `length`.
+    pub fn need(self, length: usize) -> Need {
+        match self {
+            Self::Listen | Self::Start => Need::of_call(length),
+            _ if length > SMALL => Need::Transfer,
+            Self::Await => Need::Small,
+            Self::Brief | Self::Retry => Need::Finish,
+        }
+    }
 }
 
 impl Route {
@@ -71,11 +88,6 @@ impl Route {
             }
             _ => self.frames().iter().map(|it| self.purpose_of(it)).max().unwrap_or(Purpose::Brief),
         }
-    }
-
-    /// Whether calls under way may be waiting for this to end, so that a busy server must take it.
-    pub fn ends_work(&self) -> bool {
-        self.purpose() == Purpose::Brief
     }
 
     /// Whether the session must be told of [changes](crate::Change), though it is not kept.

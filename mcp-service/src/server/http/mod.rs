@@ -204,13 +204,12 @@ impl Endpoint {
         if let Some(connection) = &connection {
             connection.handle_head(&caller);
         }
-        let mut permit = Permit::new(self.budget(), &*self.runtime, caller)?;
-        let on_progress = || connection.iter().for_each(Connection::handle_progress);
+        let mut permit = Permit::new(self.budget(), &*self.runtime, caller, connection)?;
         let limit = self.gate.limits().max_message_size;
-        let reading = permit.read(&*self.runtime, body, limit, on_progress);
+        let reading = permit.read(&*self.runtime, body, limit);
         let body = within(&*self.runtime, timeout, reading).await;
         let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
-        match self.dispatch(head, body, permit, connection.as_deref())? {
+        match self.dispatch(head, body, permit)? {
             Some(responding) => Ok(responding.respond().await),
             None => Ok(Response::new(Vec::new().into())),
         }
@@ -222,7 +221,6 @@ impl Endpoint {
         mut head: Arc<Parts>,
         body: Vec<u8>,
         mut permit: Permit,
-        connection: Option<&Connection>,
     ) -> Result<Option<Responding>, Refusal> {
         let mirrors = |tool: &str| Some(self.server.catalog().tools.get(tool)?.mirrors.clone());
         let route = self.gate.route(&head, &body, mirrors)?;
@@ -231,10 +229,10 @@ impl Endpoint {
         self.check_scopes(&head, &route)?;
         let purpose = route.purpose();
         self.check_open(&route, purpose, head.extensions.get())?;
-        if let Some(connection) = connection {
+        if let Some(connection) = &permit.connection {
             connection.begin_request(purpose)?;
         }
-        permit.admit(&*self.runtime, &route, length)?;
+        permit.admit(&*self.runtime, purpose.need(length))?;
         permit.detach(&mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());

@@ -13,9 +13,10 @@ use http::{HeaderValue, Uri, request::Parts};
 use http_body::Body;
 use mcp_proto::{
     budget::{Busy, Caller, Kind, Need, SMALL},
-    http::{Refusal, Route},
+    http::{Purpose, Refusal},
 };
 
+use super::connection::Connection;
 use crate::{
     runtime::Runtime,
     server::{
@@ -30,6 +31,7 @@ pub(super) const FREE: usize = 4 << 10;
 
 pub(super) struct Permit {
     pub(super) caller: Caller,
+    pub(super) connection: Option<Arc<Connection>>,
     charge: Charge,
     /// What the charge has for the body: twice its size, since it is copied when it is parsed.
     for_body: usize,
@@ -41,10 +43,11 @@ impl Permit {
         budget: &Arc<Budget>,
         runtime: &dyn Runtime,
         caller: Caller,
+        connection: Option<Arc<Connection>>,
     ) -> Result<Self, Refusal> {
         let mut charge = budget.charge(&caller, Kind::Request);
         let fill = charge.claim(runtime, PREPAID, Need::Finish).map_err(Refusal::busy)?;
-        Ok(Self { caller, charge, for_body: 0, fill })
+        Ok(Self { caller, connection, charge, for_body: 0, fill })
     }
 
     /// Reads a body of up to `limit` bytes. One that stalls may be evicted.
@@ -53,7 +56,6 @@ impl Permit {
         runtime: &dyn Runtime,
         body: impl Body,
         limit: usize,
-        on_progress: impl Fn(),
     ) -> Result<Vec<u8>, Refusal> {
         if body.size_hint().lower() > limit as u64 {
             return Err(Refusal::body_too_large(limit));
@@ -81,8 +83,8 @@ impl Permit {
             if length > FREE && 2 * length > self.for_body {
                 self.for_body =
                     (2 * length).next_multiple_of(length.next_power_of_two().min(SMALL));
-                on_progress();
-                let need = if length > SMALL { Need::Transfer } else { Need::Finish };
+                self.connection.iter().for_each(Connection::handle_progress);
+                let need = Purpose::Brief.need(length);
                 if let Err(busy) = self.claim(runtime, need) {
                     self.charge.set(PREPAID);
                     drop((bytes, data));
@@ -96,14 +98,9 @@ impl Permit {
     }
 
     /// Whether there is room for what the request asks. Its session charges for it from here on.
-    pub(super) fn admit(
-        &mut self,
-        runtime: &dyn Runtime,
-        route: &Route,
-        length: usize,
-    ) -> Result<(), Refusal> {
-        if self.fill == Fill::Tight && !route.ends_work() {
-            self.claim(runtime, Need::of_call(length)).map_err(Refusal::busy)?;
+    pub(super) fn admit(&mut self, runtime: &dyn Runtime, need: Need) -> Result<(), Refusal> {
+        if self.fill == Fill::Tight {
+            self.claim(runtime, need).map_err(Refusal::busy)?;
         }
         if self.for_body > 0 {
             self.charge.set(PREPAID);

@@ -101,7 +101,7 @@ impl Responding {
     }
 
     fn unsent(&self, bytes: Vec<u8>, receipts: Vec<RecordId>) -> Unsent {
-        Unsent::new(&self.endpoint, &self.permit.caller, bytes, receipts)
+        Unsent::new(&self.endpoint, &self.permit, bytes, receipts)
     }
 
     /// `poll` also says whether it has taken the stream's output. If so, this gives the records whose

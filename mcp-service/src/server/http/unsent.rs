@@ -8,7 +8,11 @@ use mcp_proto::{
     store::RecordId,
 };
 
-use super::{Endpoint, permit::FREE};
+use super::{
+    Endpoint,
+    connection::Connection,
+    permit::{FREE, Permit},
+};
 use crate::{
     server::budget::{Charge, Holder},
     sync::lock,
@@ -27,7 +31,7 @@ pub(super) enum Unsent {
 pub(super) struct Large {
     endpoint: Arc<Endpoint>,
     caller: Caller,
-    bytes: Arc<Evictable>,
+    rest: Arc<Evictable>,
     sent: usize,
     length: usize,
     charge: Charge,
@@ -41,7 +45,7 @@ impl Unsent {
     /// The `receipts` count as fetched once all of `bytes` has been taken.
     pub(super) fn new(
         endpoint: &Arc<Endpoint>,
-        caller: &Caller,
+        Permit { caller, connection, .. }: &Permit,
         bytes: Vec<u8>,
         receipts: Vec<RecordId>,
     ) -> Self {
@@ -54,7 +58,7 @@ impl Unsent {
             charge: endpoint.budget().charge(caller, Kind::Response),
             endpoint: endpoint.clone(),
             caller: caller.clone(),
-            bytes: Evictable(Some(bytes).into()).into(),
+            rest: Evictable { bytes: Some(bytes).into(), connection: connection.clone() }.into(),
             sent: 0,
             length,
             receipts,
@@ -99,21 +103,27 @@ impl From<Bytes> for Unsent {
 impl Large {
     fn next_piece(&mut self) -> Option<Bytes> {
         let end = self.length.min(self.sent + SMALL);
-        let piece = lock(&self.bytes.0).as_ref()?[self.sent..end].to_vec();
+        let piece = lock(&self.rest.bytes).as_ref()?[self.sent..end].to_vec();
         self.sent = end;
         Some(hold(&self.endpoint, &self.caller, piece))
     }
 
     fn offer(&mut self) {
-        self.charge.offer(self.endpoint.runtime.now().unix, Arc::downgrade(&self.bytes) as _);
+        self.charge.offer(self.endpoint.runtime.now().unix, Arc::downgrade(&self.rest) as _);
     }
 }
 
-struct Evictable(Mutex<Option<Vec<u8>>>);
+struct Evictable {
+    bytes: Mutex<Option<Vec<u8>>>,
+    connection: Option<Arc<Connection>>,
+}
 
 impl Holder for Evictable {
     fn evict(self: Arc<Self>) {
-        *lock(&self.0) = None;
+        *lock(&self.bytes) = None;
+        if let Some(connection) = &self.connection {
+            connection.close();
+        }
     }
 }
 

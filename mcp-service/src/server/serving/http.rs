@@ -1,6 +1,9 @@
 //! What a session has beside it when it is served over HTTP.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use mcp_proto::{
     Now, ServerSession, StreamId,
@@ -20,8 +23,15 @@ pub(crate) struct HttpSide {
     pub(crate) place: Option<Place<Arc<str>>>,
     /// The records whose outcomes are in a response that is under way.
     receipts: Vec<(StreamId, RecordId)>,
-    /// The charge for the events that are kept for resuming, and their bytes.
-    history: Option<(Charge, usize)>,
+    history: Option<Box<History>>,
+}
+
+/// The charge for the events that are kept for resuming.
+struct History {
+    charge: Charge,
+    bytes: usize,
+    /// Since when there have been any. New events must not keep the old ones from being evicted.
+    since: Duration,
 }
 
 impl HttpSide {
@@ -76,11 +86,13 @@ impl HttpSide {
             self.history = None;
             return;
         }
-        let (charge, charged) =
-            self.history.get_or_insert_with(|| (budget.charge(caller, Kind::Response), 0));
-        if std::mem::replace(charged, bytes) != bytes {
-            charge.set(bytes);
-            charge.offer(now.unix, holder());
+        let history = self.history.get_or_insert_with(|| {
+            History { charge: budget.charge(caller, Kind::Response), bytes: 0, since: now.unix }
+                .into()
+        });
+        if std::mem::replace(&mut history.bytes, bytes) != bytes {
+            history.charge.set(bytes);
+            history.charge.offer(history.since, holder());
         }
     }
 }
