@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Capabilities, Entropy, Json, Limits, Revisions,
+    store::ReplicaId,
     types::{CacheScope, Implementation, Millis},
 };
 
@@ -20,6 +21,7 @@ pub(crate) struct Settings {
     pub(crate) list_cache: (Millis, CacheScope),
     pub(crate) external_store: bool,
     pub(crate) lease: Option<Duration>,
+    pub(crate) replica: Option<ReplicaId>,
     #[cfg(feature = "replay")]
     pub(crate) replay_keys: Option<crate::ReplayKeys>,
 }
@@ -37,6 +39,7 @@ impl Settings {
             list_cache: (Millis(0), CacheScope::Private),
             external_store: false,
             lease: None,
+            replica: None,
             #[cfg(feature = "replay")]
             replay_keys: None,
         }

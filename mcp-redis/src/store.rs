@@ -19,15 +19,17 @@ use crate::connection::Redis;
 /// Replicas' clocks differ, and a record must not go before the slowest thinks it should.
 const MARGIN: Duration = Duration::from_secs(30);
 
-/// Keys: the record. Arguments: its revision, its bytes, its time to live. If it is sent again
-/// since its reply was lost, it gives the same reply.
+/// Keys: the record. Arguments: its revision, its bytes, its time to live, its expiry. Returns 0 for
+/// a conflict, and [`MOVED`] if the expiry may have changed. It may be sent again if its reply is lost.
 const PUT: &str = "
-if tonumber(redis.call('HGET', KEYS[1], 'revision') or 0) + 1 ~= tonumber(ARGV[1]) then
-  return redis.call('HGET', KEYS[1], 'record') == ARGV[2] and 1 or 0
+local stored = redis.call('HMGET', KEYS[1], 'revision', 'expires')
+if tonumber(stored[1] or 0) + 1 ~= tonumber(ARGV[1]) then
+  return redis.call('HGET', KEYS[1], 'record') == ARGV[2] and 2 or 0
 end
-redis.call('HSET', KEYS[1], 'revision', ARGV[1], 'record', ARGV[2])
+redis.call('HSET', KEYS[1], 'revision', ARGV[1], 'record', ARGV[2], 'expires', ARGV[4])
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
-return 1";
+return stored[2] == ARGV[4] and 1 or 2";
+const MOVED: u8 = 2;
 
 /// Keys: the owner's ids by name, and by expiry. Arguments: an id, its time to live, the time.
 const INDEX: &str = "
@@ -92,6 +94,14 @@ impl RedisStore {
         Ok(bytes.as_deref().map(Record::from_bytes).transpose()?)
     }
 
+    /// Has the record's owner, if it is listed for one, keep its id for `ttl` milliseconds.
+    async fn index(&self, record: &Record, ttl: u64, now: Duration) -> Result<(), Error> {
+        let Some(owner) = record.listed_for() else { return Ok(()) };
+        let keys = ["id", "expiry"].map(|order| self.index_key(owner, order));
+        let arguments = (record.id().to_string(), ttl, millis(now));
+        self.redis.query(cmd("EVAL").arg(INDEX).arg(2).arg(&keys).arg(arguments)).await
+    }
+
     fn record_key(&self, id: RecordId) -> String {
         format!("{}:record:{id}", self.prefix)
     }
@@ -122,16 +132,20 @@ impl Store for RedisStore {
             let now = SystemTime::UNIX_EPOCH.elapsed()?;
             let ttl = millis(record.expires_at().saturating_add(MARGIN).saturating_sub(now));
             // First, since an id without a record is harmless, and the reverse is not.
-            if let Some(owner) = record.listed_for().filter(|_| record.revision() == 1 && ttl > 0) {
-                let keys = ["id", "expiry"].map(|order| self.index_key(owner, order));
-                let arguments = (record.id().to_string(), ttl, millis(now));
-                self.redis
-                    .query::<()>(cmd("EVAL").arg(INDEX).arg(2).arg(&keys).arg(arguments))
-                    .await?;
+            if record.revision() == 1 && ttl > 0 {
+                self.index(record, ttl, now).await?;
             }
-            let (key, arguments) =
-                (self.record_key(record.id()), (record.revision(), record.to_bytes(), ttl));
-            self.redis.query(cmd("EVAL").arg(PUT).arg(1).arg(key).arg(arguments)).await
+            let key = self.record_key(record.id());
+            let arguments =
+                (record.revision(), record.to_bytes(), ttl, millis(record.expires_at()));
+            let reply: u8 =
+                self.redis.query(cmd("EVAL").arg(PUT).arg(1).arg(key).arg(arguments)).await?;
+            // Afterwards, since a put that meets a conflict must not cut the id's time short. A task
+            // that runs has hours to spare, so its id outlasts a failure here.
+            if record.revision() > 1 && reply == MOVED {
+                self.index(record, ttl, now).await?;
+            }
+            Ok(reply > 0)
         })
     }
 

@@ -41,6 +41,21 @@ pub(crate) async fn eventually(
     within(runtime, limit, checking).await.is_some()
 }
 
+/// Runs a few futures at once, and gives their outputs in order.
+pub(crate) async fn join_all<F: Future>(futures: impl Iterator<Item = F>) -> Vec<F::Output> {
+    let mut all = Vec::from_iter(futures.map(|future| (Box::pin(future), None)));
+    poll_fn(|cx| {
+        for (future, output) in all.iter_mut().filter(|(_, output)| output.is_none()) {
+            if let Poll::Ready(ready) = future.as_mut().poll(cx) {
+                *output = Some(ready);
+            }
+        }
+        if all.iter().any(|(_, output)| output.is_none()) { Poll::Pending } else { Poll::Ready(()) }
+    })
+    .await;
+    all.into_iter().filter_map(|(_, output)| output).collect()
+}
+
 /// Runs the application's code. A panic is logged, and harms nothing else.
 pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
     catch(code).inspect_err(|panic| _ = catch(|| tracing::error!("{what} panicked: {panic}"))).ok()

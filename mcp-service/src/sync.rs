@@ -68,6 +68,24 @@ impl Flag {
     }
 }
 
+/// Calls one background future to its work. Rings that come before it next waits count as one.
+#[derive(Debug, Default)]
+pub(crate) struct Bell {
+    has_rung: AtomicBool,
+    changed: Condition,
+}
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        self.has_rung.store(true, SeqCst);
+        self.changed.notify_all();
+    }
+
+    pub(crate) async fn wait(&self) {
+        self.changed.until(|| self.has_rung.swap(false, SeqCst).then_some(())).await;
+    }
+}
+
 /// A bounded queue for one reader. When it is full the oldest update is dropped, where a channel
 /// would refuse the newest.
 pub(crate) struct Updates<T>(Mutex<(VecDeque<T>, Option<Waker>)>);

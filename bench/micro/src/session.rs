@@ -12,11 +12,9 @@ struct Text {
     text: String,
 }
 
-/// It has `echo` and `ask`, and makes a task that never ends of any other call.
+/// It has `echo`, `ask` and the task `brief`, and makes a task that never ends of any other call.
 pub struct Bare {
     pub now: Now,
-    /// How many calls have expired.
-    pub expired: usize,
     session: ServerSession,
     form: Form,
     asking: BTreeMap<CallId, String>,
@@ -29,7 +27,6 @@ impl Bare {
         let config = testing::server_config().capabilities(offered.into_iter().collect());
         Self {
             now: testing::START,
-            expired: 0,
             session: ServerSession::new(config.limits(limits)),
             form: Form::builder().required("confirm", Field::boolean()).build().expect("flat"),
             asking: BTreeMap::new(),
@@ -50,7 +47,6 @@ impl Bare {
                     let text = self.asking.remove(&call).filter(|_| is_confirmed);
                     self.respond(call, text.unwrap_or_default());
                 }
-                ServerEvent::Ended { reason: EndReason::Expired, .. } => self.expired += 1,
                 _ => {}
             }
         }
@@ -66,6 +62,10 @@ impl Bare {
             Some("ask") => {
                 self.session.ask(self.now, call.id(), Elicit::form(&text, self.form.clone()));
                 self.asking.insert(call.id(), text);
+            }
+            Some("brief") => {
+                self.session.start_task(self.now, call.id())?;
+                self.respond(call.id(), text);
             }
             _ => drop(self.session.start_task(self.now, call.id())?),
         }

@@ -23,7 +23,7 @@ pub fn leave_waiting(options: &Options, meter: &mut Meter) -> Result {
 }
 
 pub fn poll(options: &Options, meter: &mut Meter) -> Result {
-    let (mut tasks, ids) = Tasks::fill(options)?;
+    let (mut tasks, ids) = Tasks::fill(options, "endless")?;
     for turn in 0..options.calls {
         // A prime stride, so that a poll does not find its neighbour's memory in the cache.
         tasks.poll(&ids[turn * 7919 % ids.len()], "working", meter)?;
@@ -32,15 +32,17 @@ pub fn poll(options: &Options, meter: &mut Meter) -> Result {
     Ok(())
 }
 
-/// A new task takes the place of each that expires, so that as many stay live.
+/// A new task takes the place of each that expires, so that as many are kept. It takes a poll to find
+/// that one has expired.
 pub fn expire(options: &Options, meter: &mut Meter) -> Result {
-    let (mut tasks, _) = Tasks::fill(options)?;
+    let (mut tasks, mut ids) = Tasks::fill(options, "brief")?;
     while meter.calls < options.calls {
         tasks.server.now = tasks.server.now + STEP;
-        tasks.server.exchange(meter, b"", 0)?;
+        let oldest = &mut ids[meter.calls % options.live];
+        let reply = tasks.request("tasks/get", &format!(r#""taskId":"{oldest}""#), meter)?;
+        check(&reply, |reply| (reply["error"]["code"] == -32602).then_some(()))?;
         meter.calls += 1;
-        assert_eq!(tasks.server.expired, meter.calls);
-        tasks.start("endless", &mut Meter::default())?;
+        *oldest = tasks.start("brief", &mut Meter::default())?;
     }
     Ok(())
 }
@@ -51,15 +53,15 @@ struct Tasks<S> {
 }
 
 impl Tasks<Bare> {
-    /// Starts tasks, of which the first expires at the next step.
-    fn fill(options: &Options) -> Result<(Self, Vec<String>)> {
+    /// Starts tasks. If they end at once, the first expires at the next step.
+    fn fill(options: &Options, tool: &str) -> Result<(Self, Vec<String>)> {
         let mut limits = Limits::default();
         (limits.max_waiting, limits.max_held_bytes) = (options.live, 1 << 30);
         limits.default_task_ttl = STEP * options.live.try_into()?;
         let mut tasks = Self::open(Bare::new(limits), options.era)?;
         let start = |_| {
             tasks.server.now = tasks.server.now + STEP;
-            tasks.start("endless", &mut Meter::default())
+            tasks.start(tool, &mut Meter::default())
         };
         let ids = (0..options.live).map(start).collect::<Result<_>>()?;
         Ok((tasks, ids))

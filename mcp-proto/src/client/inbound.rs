@@ -409,6 +409,7 @@ impl ClientSession {
         let (peer, origin) = (server.clone(), Origin::default());
         let request = Inbound {
             peer_bytes: 0,
+            is_resumed: false,
             address,
             method,
             rule,

@@ -103,6 +103,11 @@ impl Call {
         self.request.wants_task
     }
 
+    /// Whether it is a task whose handler has run before, on a replica that has stopped.
+    pub fn is_resumed(&self) -> bool {
+        self.request.is_resumed
+    }
+
     /// How to respond if the handler has failed. A tool's failure is a result, for the model to read.
     pub fn failure(&self, message: impl Into<String>) -> Result<Reply, RpcError> {
         if self.method() == CallTool::NAME {

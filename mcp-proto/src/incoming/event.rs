@@ -28,6 +28,12 @@ pub enum ServerEvent {
         /// The call.
         call: CallId,
     },
+    /// Every [step](crate::ServerSession::store_step) of a call has been stored, so it may go on.
+    #[non_exhaustive]
+    StepsStored {
+        /// The call.
+        call: CallId,
+    },
     /// A call is over without a response, and its questions with it. Stop working on it.
     #[non_exhaustive]
     Ended {
@@ -60,6 +66,8 @@ pub enum EndReason {
     StoreFailed,
     /// It is replayed, and its questions have gone out. The answers will come as a new call.
     Replaying,
+    /// It is a resumable task, and another replica has taken it over.
+    Moved,
 }
 
 #[derive(Debug, Default)]

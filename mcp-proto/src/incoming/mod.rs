@@ -24,7 +24,7 @@ use crate::{
     collections::{Shrink, earliest},
     dialect::TaskStyle,
     rpc::Body,
-    store::{RecordId, StoreEvent, StoreOp},
+    store::{Record, RecordId, StoreEvent, StoreOp},
     wire::Wire,
 };
 
@@ -78,6 +78,18 @@ impl Incoming {
         if let Err(error) = accepted {
             wire.outbox.reply_error(&request.address, &error);
         }
+    }
+
+    /// Starts the call of a task that has moved here, unless it runs here already.
+    pub(crate) fn resume(&mut self, wire: &mut Wire, request: Arc<Inbound>, task: Record) -> bool {
+        if self.receiver.is_home(task.id()) {
+            return false;
+        }
+        let call = self.calls.resume(request, &task);
+        self.receiver.resume(wire, &call, task);
+        // It is under way, so it neither queues nor is refused as busy.
+        self.push_event(ServerEvent::Call(call));
+        true
     }
 
     /// Takes the response to one of our questions.
@@ -151,9 +163,10 @@ impl Incoming {
         self.receiver.refuse_all(wire, error);
     }
 
-    /// Who hears what a call says, and on which stream. Nobody hears a task of the extension.
+    /// Who hears what a call says, and on which stream. Nobody hears a task of the extension,
+    /// or one that has moved here.
     pub(crate) fn audience(&self, call: CallId) -> Option<(&Peer, StreamId)> {
-        let (request, record) = self.calls.request(call)?;
+        let (request, record) = self.calls.request(call).filter(|(it, _)| !it.is_resumed)?;
         let stream = match record {
             None => request.address.stream,
             Some(id) if self.calls.task_id(call).is_none() => self.receiver.stream_of_retry(id)?,

@@ -29,6 +29,8 @@ pub(crate) struct Inbound {
     pub(crate) wants_task: bool,
     /// What `peer` holds, if it was made for this request.
     pub(crate) peer_bytes: u32,
+    /// It comes from the record of a task that began on another replica.
+    pub(crate) is_resumed: bool,
 }
 
 impl Inbound {

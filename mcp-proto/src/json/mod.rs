@@ -6,10 +6,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Value, value::RawValue};
 
 pub(crate) use self::{
+    canonical::canonical,
     scan::{Malformed, Scanner, Span},
     write::Object,
 };
 
+mod canonical;
 pub(crate) mod lenient;
 mod scan;
 mod write;

@@ -3,6 +3,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Capabilities, Entropy, Limits, Revisions,
     settings::Settings,
+    store::ReplicaId,
     types::{CacheScope, Implementation},
 };
 
@@ -49,9 +50,17 @@ impl ServerConfig {
     /// Keeps tasks and parked calls in a [store](crate::store) that the driver provides.
     ///
     /// Give a `lease` if sessions can vanish, or the store can lose notices. The session that runs
-    /// a handler renews it, and a reader that finds it lapsed fails the task.
+    /// a handler renews it in the record, and a reader that finds it lapsed fails the task. That
+    /// suits a few small records; for more, use [`Self::replica`].
     pub fn external_store(self, lease: Option<Duration>) -> Self {
-        self.edit(|settings| (settings.external_store, settings.lease) = (true, lease))
+        self.edit(|it| (it.external_store, it.lease, it.replica) = (true, lease, None))
+    }
+
+    /// Like [`Self::external_store`], for the sessions of one replica. They share its lease, and
+    /// leave idle records alone. Its driver keeps a [`Roster`](crate::store::Roster), and if a
+    /// notice may have been lost it reports every watched record as changed, to revision `u64::MAX`.
+    pub fn replica(self, id: ReplicaId) -> Self {
+        self.edit(|it| (it.external_store, it.lease, it.replica) = (true, None, Some(id)))
     }
 
     /// Lets calls be [replayed](crate::ServerSession::replay), with their state under these keys.

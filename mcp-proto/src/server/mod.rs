@@ -27,6 +27,7 @@ mod config;
 mod negotiation;
 #[cfg(feature = "replay")]
 mod replay;
+mod resuming;
 mod subscriptions;
 
 /// A server stops reading while this many events wait to be taken.
@@ -207,6 +208,8 @@ impl ServerSession {
         notification: &Notification,
     ) -> Result<(), CallError> {
         let (peer, stream) = match (call, self.negotiation.legacy_client()) {
+            // It would have gone through had the task not moved, and the handler is not to fail.
+            (Some(call), _) if self.incoming.calls().is_resumed(call) => return Ok(()),
             (Some(call), _) => self.incoming.audience(call).ok_or(CallError::Cancelled)?,
             (None, Some(peer)) => (peer, StreamId::MAIN),
             (None, None) => {
@@ -256,7 +259,7 @@ impl ServerSession {
         self.incoming.close(&mut self.wire, &shutting_down());
     }
 
-    /// Like [`Self::close`], and also fails the tasks and parked calls that run here.
+    /// Like [`Self::close`], and also [abandons](Self::abandon) the tasks and parked calls that run here.
     pub fn shut_down(&mut self, now: Now) {
         self.close(now);
         self.act(now, |calls, turn| calls.abandon_all(turn, &shutting_down()));

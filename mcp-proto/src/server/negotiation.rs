@@ -85,6 +85,7 @@ impl Negotiation {
             log_level,
             wants_task,
             peer_bytes,
+            is_resumed: false,
         }))
     }
 

@@ -7,13 +7,19 @@
 //! [`StoreOp`] to the store, in order, and brings back [`StoreEvent`]s.
 //!
 //! A store may be slow, may fail, and may lose notices. It needs no knowledge of the protocol.
+//!
+//! The sessions of one process may share one lease, as a [replica](crate::ServerConfig::replica).
+//! Its driver then keeps a [`Roster`].
 
-pub(crate) use self::record::{Access, Asked, Op, OriginalRequest, Outcome, Rejection};
+pub(crate) use self::record::{
+    Access, Asked, Fingerprint, Op, OriginalRequest, Outcome, Rejection, Resumption, Stage,
+};
 pub use self::{
     budget::Budget,
     limits::MemoryLimits,
     memory::MemoryStore,
-    record::{InvalidRecord, Record, RecordId},
+    record::{InvalidRecord, Lease, Note, Record, RecordId, ReplicaId},
+    roster::{Rescue, Roster},
     watchers::Watchers,
 };
 use crate::{Json, Principal, StreamId, budget::Busy};
@@ -22,6 +28,7 @@ mod budget;
 mod limits;
 mod memory;
 mod record;
+mod roster;
 mod watchers;
 
 /// What a session asks of its store.

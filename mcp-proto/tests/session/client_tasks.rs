@@ -109,15 +109,15 @@ fn a_refusal_fails_the_task_and_is_its_result() {
 }
 
 #[test]
-fn a_clients_task_outlives_its_call_until_it_expires() {
+fn a_clients_task_outlives_its_call_and_is_kept_for_its_ttl_once_answered() {
     each_with(runner(), server(), in_legacy, |w| {
         let (call, job) = w.start();
         let (id, input) = create(w, job, sample_as_task());
         w.complete(call, job);
-        w.advance(secs(29));
+        w.advance(secs(60));
         assert_eq!(w.heard(pick::withdrawn), []);
-        w.advance(secs(1));
-        assert_eq!(w.withdrawn(), input);
+        w.answer(input, CreateMessageResult::from("Hi")).unwrap();
+        w.advance(secs(30));
 
         let (call, job) = w.start();
         assert_matches!(refusal(w, job, "tasks/get", &id), (-32602, CallError::TaskNotFound(_)));

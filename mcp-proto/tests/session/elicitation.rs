@@ -281,24 +281,26 @@ fn a_question_that_is_withdrawn_or_times_out_leaves_its_call_running() {
 }
 
 #[test]
-fn a_question_that_nobody_answers_expires() {
+fn a_plain_call_s_question_that_nobody_answers_expires() {
     let server = server().limits(limits(|limits| limits.poll_interval = secs(30)));
-    each_with(client(), server, elicits, |w| {
-        let (call, job) = w.start();
-        let ask = w.ask(job, confirm());
-        w.advance(secs(60));
-        let (input, _) = w.input();
-        w.advance(secs(if w.shape.task { 3540 } else { 840 }));
-        assert_eq!(w.withdrawn(), input);
-        if w.shape.task {
-            assert_matches!(w.done(call), Err(CallError::TaskNotFound(_)));
-            assert_eq!(w.ended(job), EndReason::Expired);
-        } else if w.shape.modern() {
-            assert_matches!(w.done(call), Err(CallError::Unanswered(_)));
-            assert_eq!(w.ended(job), EndReason::Expired);
-        } else {
-            assert_eq!(w.answered(ask), Err(CallError::Timeout(secs(900))));
-            w.complete(call, job);
-        }
-    });
+    each_with(
+        client(),
+        server,
+        |shape| elicits(shape) && plain(shape),
+        |w| {
+            let (call, job) = w.start();
+            let ask = w.ask(job, confirm());
+            w.advance(secs(60));
+            let (input, _) = w.input();
+            w.advance(secs(840));
+            assert_eq!(w.withdrawn(), input);
+            if w.shape.modern() {
+                assert_matches!(w.done(call), Err(CallError::Unanswered(_)));
+                assert_eq!(w.ended(job), EndReason::Expired);
+            } else {
+                assert_eq!(w.answered(ask), Err(CallError::Timeout(secs(900))));
+                w.complete(call, job);
+            }
+        },
+    );
 }

@@ -21,4 +21,5 @@ mod subscriptions;
 mod support;
 mod tasks;
 mod tools;
+mod ttl;
 mod visits;

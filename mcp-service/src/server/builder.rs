@@ -16,9 +16,11 @@ use super::{
     Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
     budget::Budget,
     dispatch::{Handlers, MethodHandler},
-    replica::{GRACE, Replica},
+    replica::Replica,
 };
 use crate::{BuildError, Context, Error, random::system_entropy, store::Store};
+
+const MIN_LEASE: Duration = Duration::from_secs(4);
 
 /// Builds a [`Server`], whose capabilities follow from what is added.
 #[must_use]
@@ -107,7 +109,8 @@ impl ServerBuilder {
     ///
     /// A hook runs once for a call, however many rounds or polls it takes, and before it becomes a
     /// task. It does not see what the session answers by itself: the handshake, pings,
-    /// subscriptions and `tasks/*`.
+    /// subscriptions and `tasks/*`. It runs again wherever a handler does, as for a task that
+    /// [is resumed](Context::is_resumed).
     ///
     /// ```
     /// use mcp_service::{RpcError, Server};
@@ -195,10 +198,10 @@ impl ServerBuilder {
         Self { store: Some(Box::new(store)), ..self }
     }
 
-    /// Sets how soon the tasks of a replica that has died count as failed: 15 seconds by default, and
-    /// at least 4. Each unfinished one is written to the [store](Self::store) several times in that time.
+    /// Sets how soon the other replicas notice that this one has died, and fail or
+    /// [resume](Tool::resumable) its tasks: 15 seconds by default, and at least 4.
     pub fn lease(self, lease: Duration) -> Self {
-        Self { lease: lease.max(2 * GRACE), ..self }
+        Self { lease: lease.max(MIN_LEASE), ..self }
     }
 
     /// Sets the keys for the tools that are [replayed](Tool::replay). Needs the `replay` feature.
@@ -251,16 +254,18 @@ impl ServerBuilder {
         let config =
             self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
         let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
+        let replica =
+            self.store.map(|store| Replica::new(store, &self.limits, self.lease, budget.clone()));
         Ok(Server(Arc::new(Shared {
-            config: config.external_store(self.store.as_ref().and(Some(self.lease - GRACE))),
+            config: match &replica {
+                Some(replica) => config.replica(replica.id),
+                None => config.external_store(None),
+            },
             drain_timeout: self.limits.drain_timeout,
             capabilities: self.capabilities,
             handlers: self.handlers,
             tool_settings: self.tool_settings,
-            storage: Storage {
-                replica: self.store.map(|store| Replica::new(store, self.limits, budget.clone())),
-                budget,
-            },
+            storage: Storage { replica, budget },
             entrances: Default::default(),
             sessions: Mutex::default(),
         })))

@@ -186,7 +186,8 @@ impl Server {
 
     /// Prepares the server to exit. Its tasks and parked calls get
     /// [`Limits::drain_timeout`](crate::Limits) to finish. With a
-    /// [shared store](ServerBuilder::store) the rest are then stored as failed.
+    /// [shared store](ServerBuilder::store) the rest are then [handed over](Tool::resumable), or
+    /// stored as failed.
     ///
     /// `serve_stdio`, `serve_http` and `HttpService::shut_down` do this by themselves. Elsewhere,
     /// call it once no more requests come in.

@@ -1,4 +1,4 @@
-use std::{fmt::Display, future::ready, sync::Arc};
+use std::{fmt::Display, future::ready, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, Capability, JsonObject, RpcError, ToolRules,
@@ -122,6 +122,41 @@ impl Tool {
         self.task_support(TaskSupport::Optional, true)
     }
 
+    /// Sets how long its tasks are kept once they have ended, in place of
+    /// [`Limits::default_task_ttl`](crate::Limits). A 2025-11-25 caller may ask for another time.
+    pub fn task_ttl(mut self, ttl: Duration) -> Self {
+        self.rules.task_ttl = Some(ttl);
+        self
+    }
+
+    /// Lets its tasks outlive their replica, given a [shared store](crate::ServerBuilder::store).
+    /// It runs as a task from the start whenever the caller can follow one.
+    ///
+    /// **When its replica stops or dies, another runs the handler again from the top.** Earlier
+    /// questions get their answers at once, and each [`Context::memo`] that had finished gives its
+    /// result. The memo that was under way runs again, and so does all code outside a memo.
+    ///
+    /// ```
+    /// # use mcp_service::{Context, Error, Tool};
+    /// # async fn convert(page: u32) -> Result<String, Error> { Ok(String::new()) }
+    /// async fn book(cx: Context, (): ()) -> Result<String, Error> {
+    ///     let mut text = String::new();
+    ///     for page in 1..=500 {
+    ///         text += &cx.memo("page", convert(page)).await?;
+    ///     }
+    ///     Ok(text)
+    /// }
+    ///
+    /// let tool = Tool::new("book", book).resumable();
+    /// ```
+    pub fn resumable(mut self) -> Self {
+        self.rules.resumable = true;
+        if *self.definition.task_support() == TaskSupport::Forbidden {
+            return self.task_optional();
+        }
+        self
+    }
+
     /// Keeps nothing on the server while a modern caller answers a question, so that its retry may
     /// reach any replica that has the [keys](crate::ServerBuilder::replay_keys). Needs the `replay`
     /// feature.
@@ -203,6 +238,10 @@ impl ReadyTool {
     #[cfg(feature = "http")]
     pub(super) fn scopes(&self) -> &[String] {
         &self.tool.scopes
+    }
+
+    pub(super) fn is_resumable(&self) -> bool {
+        self.tool.rules.resumable
     }
 
     pub(super) fn needs_of_server(&self) -> Vec<Capability> {

@@ -26,7 +26,8 @@ pub trait Store: Send + Sync + 'static {
     /// Atomically stores `record` if the stored [`Record::revision`] is one less than its own,
     /// counting a missing record as 0. Returns whether it did.
     ///
-    /// It must be kept until [`Record::expires_at`], and be gone within a minute of that.
+    /// It must be kept until [`Record::expires_at`], and be gone within a minute of that. Each
+    /// revision may have an expiry of its own, and one that has passed deletes the record.
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>>;
 
     /// The first `limit` records beyond `after`, in order of id, whose [`Record::listed_for`] is

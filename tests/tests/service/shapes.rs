@@ -89,7 +89,8 @@ fn expected(shape: Shape, kind: Kind, reaction: Reaction) -> (Option<&'static st
         (DropTheCall, ..) => (None, "dropped"),
         (AnswerTooLate, _, Request) => (Some("timeout"), "isError"),
         (AnswerTooLate, _, Rounds) => (None, "error -32602"),
-        (AnswerTooLate, ..) => (None, "task not found"),
+        // A task waits for as long as its client follows it.
+        (AnswerTooLate, ..) => expected(shape, kind, Accept),
     }
 }
 
@@ -115,7 +116,7 @@ async fn one_handler_serves_every_shape_and_revision() {
 
                 // Nothing can tell a client that a round has expired.
                 let withdrawn =
-                    reaction == DropTheCall || (reaction == AnswerTooLate && shape != Rounds);
+                    reaction == DropTheCall || (reaction == AnswerTooLate && shape == Request);
                 let end = if withdrawn { "withdrawn" } else { "answered" };
                 assert_eq!(run.callback, ["asked", end], "{case}");
             }

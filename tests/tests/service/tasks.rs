@@ -60,19 +60,24 @@ async fn a_modern_server_may_answer_directly() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_task_is_kept_for_its_ttl() {
-    for (revision, ttl) in [(LEGACY, 5 * SECOND), (MODERN, Limits::default().default_task_ttl)] {
-        let handler = Notes::new();
-        let client = link(client(revision), &serving(endless(&handler).task_optional())).await;
-        let handle = client.call_tool_as_task("endless", ()).task_ttl(5 * SECOND).await.unwrap();
+async fn a_task_is_kept_for_its_ttl_from_its_end() {
+    let slow = || {
+        Tool::new("slow", |cx: Context, ()| async move {
+            cx.sleep(100 * SECOND).await;
+            Ok("done")
+        })
+    };
+    for (revision, ttl) in [(LEGACY, 5 * SECOND), (MODERN, 9 * SECOND)] {
+        let server = serving(slow().task_optional().task_ttl(9 * SECOND));
+        let client = link(client(revision), &server).await;
+        let handle = client.call_tool_as_task("slow", ()).task_ttl(5 * SECOND).await.unwrap();
         assert_eq!(handle.task().unwrap().ttl, Some(ttl.into()));
         let id = handle.id().unwrap().to_owned();
         drop(handle);
 
-        sleep(ttl - SECOND).await;
-        assert_eq!(handler.take(), ["started"]);
+        sleep(99 * SECOND + ttl).await;
+        assert_eq!(client.get_task_result(&id).await.unwrap().text(), "done");
         sleep(2 * SECOND).await;
-        assert_eq!(handler.take(), ["stopped"]);
         assert_eq!(client.get_task(&id).await, Err(CallError::TaskNotFound(id)));
     }
 }

@@ -118,7 +118,7 @@ impl Admission {
     }
 
     #[inline]
-    fn add(&mut self, request: &Inbound, place: Place) {
+    pub(super) fn add(&mut self, request: &Inbound, place: Place) {
         self.counts[place as usize] += 1;
         self.weights[place as usize] += request.weight();
         self.held_bytes += place.held_bytes(request);

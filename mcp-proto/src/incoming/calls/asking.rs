@@ -1,12 +1,15 @@
 //! A question's life: asked, then answered, withdrawn or timed out.
 
-use super::{Calls, running::OpenQuestion};
+use super::{
+    Calls,
+    running::{OpenQuestion, Via},
+};
 use crate::{
     Answer, Ask, AskId, CallError, CallId, Json, Question,
     follower::TaskQuery,
-    incoming::Turn,
+    incoming::{Turn, effect::Effect},
     rpc::{Body, Key},
-    store::Record,
+    store::{Fingerprint, Op, Record},
     wire::Wire,
 };
 
@@ -47,8 +50,12 @@ impl Calls {
 
     pub(in crate::incoming) fn handle_timeout(&mut self, turn: &mut Turn<'_>) {
         while let Some(id) = self.questions.timers.pop_due(turn.wire.now.mono) {
-            let timeout =
-                self.open_questions(id.call).find(|it| it.id == id).and_then(|it| it.timeout);
+            let open = self.open_questions(id.call).find(|it| it.id == id);
+            let task = self.table.get(id.call.0).and_then(|it| it.resumable_task());
+            if let (Some(task), Some(Via::Key(key))) = (task, open.map(|it| &it.via)) {
+                turn.push(Effect::Change(task, Op::TimeOut(key.clone())));
+            }
+            let timeout = open.and_then(|it| it.timeout.or(it.patience));
             let timeout = timeout.unwrap_or(turn.wire.settings.limits.question_timeout);
             self.settle(turn, id, Err(CallError::Timeout(timeout)));
             self.questions.reopen_round(id.call);
@@ -102,6 +109,8 @@ impl Calls {
         mut ask: Ask,
     ) -> Result<Option<Answer>, CallError> {
         let Some(running) = self.table.get(id.call.0) else { return Ok(None) };
+        // This comes first, since preparing may give the question a random id.
+        let fingerprint = running.resumable.is_some().then(|| Fingerprint::of(&ask));
         running.prepare(&mut ask.question, &turn.wire.settings)?;
         // A call that asks in any other way gets a record, which the budget bounds.
         let bytes = if running.asks_by_request() { running.request.weight() } else { 0 };
@@ -113,8 +122,10 @@ impl Calls {
         if let Some(elicitation) = ask.question.elicitation_id() {
             self.elicitations.note(turn.wire, elicitation, self.task_id(id.call));
         }
-        self.update(id.call, |running, questions| questions.open(turn.wire, running, id, ask))
-            .unwrap_or(Ok(None))
+        self.update(id.call, |running, questions| {
+            questions.open(turn, running, id, ask, fingerprint)
+        })
+        .unwrap_or(Ok(None))
     }
 
     fn settle(&mut self, turn: &mut Turn<'_>, id: AskId, result: Result<Json, CallError>) {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use self::{
-    admission::Admission,
+    admission::{Admission, Place},
     questions::Questions,
     running::{Route, Running},
 };
@@ -11,7 +11,7 @@ use super::{
     call::{Call, CallId},
     effect::{Effect, Turn},
     elicitations::Elicitations,
-    event::EndReason,
+    event::{EndReason, ServerEvent},
     index::ByRequest,
     reply::Reply,
     report::Report,
@@ -34,6 +34,7 @@ mod asking;
 mod questions;
 #[cfg(feature = "replay")]
 mod replay;
+mod resumable;
 mod running;
 
 #[derive(Debug, Default)]
@@ -76,6 +77,17 @@ impl Calls {
         #[cfg(feature = "replay")]
         self.update(call, |running, _| running.journal = journal);
         Ok(())
+    }
+
+    /// Starts the call of a task that has moved here.
+    pub(super) fn resume(&mut self, request: Arc<Inbound>, task: &Record) -> Call {
+        self.admission.add(&request, Place::Recorded);
+        let id = CallId(self.table.insert(Running::resumed(request.clone(), task)));
+        Call { id, request }
+    }
+
+    pub(crate) fn is_resumed(&self, call: CallId) -> bool {
+        self.request(call).is_some_and(|(request, _)| request.is_resumed)
     }
 
     pub(super) fn has_queue(&self) -> bool {
@@ -150,6 +162,7 @@ impl Calls {
         if rules.replays {
             self.replay(turn.wire, call);
         }
+        self.update(call, |running, _| running.follow_rules(turn, rules));
         let Some(support) = support else { return Ok(ToolStart::Now) };
         self.apply_task_support(turn, call, support)?;
         self.update(call, |running, _| running.wait_for_store()).ok_or_else(ended)
@@ -199,6 +212,28 @@ impl Calls {
         if let Some(id) = self.task_id(call) {
             turn.push(Effect::Change(id, Op::Message(message)));
         }
+    }
+
+    pub(crate) fn recall_step(&self, call: CallId, key: &str) -> Option<Json> {
+        self.table.get(call.0)?.resumable.as_ref()?.record()?.step(key).cloned()
+    }
+
+    /// Returns whether the call has to wait for the store.
+    pub(crate) fn store_step(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        key: &str,
+        result: &Json,
+    ) -> Result<bool, CallError> {
+        let running = self.table.get_mut(call.0).ok_or(CallError::Cancelled)?;
+        let (Some(id), Some(resumable)) = (running.task(), &mut running.resumable) else {
+            return Ok(false);
+        };
+        let key = key.into();
+        resumable.add_step(&key, result, &turn.wire.settings.limits)?;
+        turn.push(Effect::Change(id, Op::Step(key, result.clone())));
+        Ok(true)
     }
 
     /// Drops progress that does not rise. `stream` is where the call is heard, if anywhere.
@@ -279,7 +314,13 @@ impl Calls {
         match record.outcome() {
             None => {
                 if record.is_task() {
-                    self.update(call, |running, _| running.task_stored(turn, call));
+                    self.update(call, |running, questions| {
+                        running.task_stored(turn, call);
+                        questions.expect_attendance(turn.wire, running, record);
+                        if running.resumable.as_mut().is_some_and(|it| it.observe(record)) {
+                            turn.push(Effect::Event(ServerEvent::StepsStored { call }.into()));
+                        }
+                    });
                 }
                 self.take_answers(turn, call, record);
             }
@@ -321,11 +362,21 @@ impl Calls {
         }
     }
 
-    /// Fails every task and parked call that runs here.
+    /// Releases a resumable task that its caller has been told of. Any other call fails with `error`.
+    pub(crate) fn abandon(&mut self, turn: &mut Turn<'_>, call: CallId, error: &RpcError) {
+        let Some(running) = self.table.get(call.0) else { return };
+        if let (Route::Task(id), Some(_)) = (running.route(), &running.resumable) {
+            turn.push(Effect::Change(*id, Op::Release));
+            return self.end(turn, call, EndReason::Closed, None);
+        }
+        self.respond(turn, call, Err(error.clone()));
+        turn.ended(call, EndReason::Closed);
+    }
+
+    /// [Abandons](Self::abandon) every task and parked call that runs here.
     pub(crate) fn abandon_all(&mut self, turn: &mut Turn<'_>, error: &RpcError) {
         for call in self.find(|running| !running.is_direct()) {
-            self.respond(turn, call, Err(error.clone()));
-            turn.ended(call, EndReason::Closed);
+            self.abandon(turn, call, error);
         }
     }
 

@@ -8,8 +8,8 @@ use super::running::{OpenQuestion, Running, Via};
 use crate::{
     Answer, Ask, AskId, CallError, CallId,
     collections::{Shrink, Timers},
-    incoming::sent::Sent,
-    store::Asked,
+    incoming::{Turn, effect::Effect, sent::Sent},
+    store::{Asked, Fingerprint, Record, Stage},
     wire::Wire,
 };
 
@@ -32,12 +32,15 @@ impl Questions {
     /// Asks a question that has been checked. Returns the answer if the call has it already.
     pub(super) fn open(
         &mut self,
-        wire: &mut Wire,
+        turn: &mut Turn<'_>,
         running: &mut Running,
         id: AskId,
         Ask { question, key: name, mut timeout }: Ask,
+        fingerprint: Option<Fingerprint>,
     ) -> Result<Option<Answer>, CallError> {
-        let asked = Arc::new(Asked::new(question));
+        let mut asked = Asked::new(question);
+        asked.fingerprint = fingerprint;
+        let (asked, wire) = (Arc::new(asked), &mut *turn.wire);
         let default_timeout = wire.settings.limits.question_timeout;
         let via = if running.asks_by_request() {
             let stream = wire.stream_for_questions(running.request.address.stream);
@@ -47,6 +50,14 @@ impl Questions {
             timeout.get_or_insert(default_timeout);
             let to = (&*running.request.peer, stream);
             Via::Request(self.sent.send(wire, to, asked.clone(), None, id))
+        } else if let Some((key, stage)) = running.inherit(&asked) {
+            if matches!(stage, Stage::TimedOut) {
+                return Err(CallError::Timeout(timeout.unwrap_or(default_timeout)));
+            }
+            // Its answer may be in the record already.
+            let record = running.resumable.as_ref().and_then(|it| it.record().cloned());
+            turn.effects.extend(record.map(|record| Effect::Observed(id.call, record)));
+            Via::Key(key)
         } else {
             let key = running.claim_key(name.as_deref());
             let name = name.as_deref();
@@ -81,8 +92,21 @@ impl Questions {
         if let Some(timeout) = timeout {
             self.timers.set(id, wire.now.after(timeout));
         }
-        running.questions.push(OpenQuestion { id, asked, timeout, via, follow_up: None }.into());
+        let open = OpenQuestion { id, asked, timeout, patience: None, via, follow_up: None };
+        running.questions.push(open.into());
         Ok(None)
+    }
+
+    /// Has a task's open questions time out if no client goes on looking at them.
+    pub(super) fn expect_attendance(&mut self, wire: &Wire, running: &mut Running, task: &Record) {
+        let Some((attended, patience)) = task.attendance(&wire.settings.limits) else { return };
+        let left = attended.saturating_add(patience).saturating_sub(wire.now.unix);
+        for open in running.questions.iter_mut().filter(|open| open.timeout.is_none()) {
+            if matches!(&open.via, Via::Key(key) if task.question(key).is_some()) {
+                open.patience = Some(patience);
+                self.timers.set(open.id, wire.now.after(left));
+            }
+        }
     }
 
     /// Stops a question's timer, and withdraws its request if that is still open.

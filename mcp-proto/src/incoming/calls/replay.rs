@@ -6,7 +6,8 @@ use super::Calls;
 use crate::{
     CallId, EndReason, Json, RpcError,
     incoming::{Inbound, Turn},
-    replay::{Journal, canonical},
+    json::canonical,
+    replay::Journal,
     rpc::Key,
     store::OriginalRequest,
     wire::Wire,

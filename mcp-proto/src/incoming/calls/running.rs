@@ -4,17 +4,18 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
-use super::admission::Place;
+use super::{admission::Place, resumable::Resumable};
 use crate::{
-    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, ServerEvent, ToolStart,
+    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, ServerEvent, ToolRules,
+    ToolStart,
     dialect::{Asking, TaskStyle},
     follower::TaskQuery,
     incoming::{Inbound, Turn, effect::Effect, report::Report},
     rpc::Key,
     settings::Settings,
-    store::{Asked, Op, Record, RecordId},
+    store::{Asked, Op, Record, RecordId, Stage},
     task_support::Terms,
-    types::{Progress, TaskParams},
+    types::{Millis, Progress, TaskParams},
 };
 
 #[derive(Debug)]
@@ -30,6 +31,10 @@ pub(super) struct Running {
     /// What its earlier rounds learnt, if it has been replayed.
     #[cfg(feature = "replay")]
     pub(super) journal: Option<Box<crate::replay::Journal>>,
+    /// Its tool's own TTL.
+    task_ttl: Option<Millis>,
+    /// Set if it is to be resumable, should it become a task.
+    pub(super) resumable: Option<Box<Resumable>>,
     pub(super) progress: f64,
     pub(super) dropped_logs: u64,
 }
@@ -67,6 +72,8 @@ pub(super) struct OpenQuestion {
     pub(super) id: AskId,
     pub(super) asked: Arc<Asked>,
     pub(super) timeout: Option<Duration>,
+    /// Without a timeout of its own, how long it waits for a task's client to look at it.
+    pub(super) patience: Option<Duration>,
     pub(super) via: Via,
     /// Set if it asks how the client's task stands, to explain the reply to an earlier question.
     pub(super) follow_up: Option<Box<TaskQuery>>,
@@ -91,9 +98,17 @@ impl Running {
             keys: BTreeSet::new(),
             #[cfg(feature = "replay")]
             journal: None,
+            task_ttl: None,
+            resumable: None,
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }
+    }
+
+    /// The call of a task that has moved here.
+    pub(super) fn resumed(request: Arc<Inbound>, task: &Record) -> Self {
+        let resumable = Some(Resumable::of(task).into());
+        Self { route: Route::Task(task.id()), resumable, ..Self::new(request) }
     }
 
     pub(super) fn route(&self) -> &Route {
@@ -165,13 +180,14 @@ impl Running {
         let (settings, now) = (&turn.wire.settings, turn.wire.now.unix);
         let patience = self.patience(settings);
         let open = self.keyed().map(|(key, open)| (key.clone(), open.asked.clone())).collect();
-        let op = Op::Ask { open, nonce: settings.entropy.next() as u64, patience };
+        let kept = self.resumable.as_ref().map(|it| it.inherited().into()).unwrap_or_default();
+        let op = Op::Ask { open, kept, nonce: settings.entropy.next() as u64, patience };
         if let Some(id) = self.record() {
             return turn.push(Effect::Change(id, op));
         }
 
         let (id, request) = (RecordId(settings.entropy.next()), self.request.clone());
-        let mut record = Record::new(id, request.access(), Some(request.original()), now, patience);
+        let mut record = Record::new(id, request.access(), Some(request.original()), now);
         let _ = record.apply(&op, now, &settings.limits);
         self.route = Route::Parked { record: id, unheard: None };
         turn.push(Effect::Create { call, request, record });
@@ -193,20 +209,34 @@ impl Running {
         ToolStart::OnceStored
     }
 
+    /// Takes on what its tool says of its tasks. It may be one already, if a hook has asked.
+    pub(super) fn follow_rules(&mut self, turn: &mut Turn<'_>, rules: &ToolRules) {
+        let settings = &turn.wire.settings;
+        let is_resumable =
+            rules.resumable && settings.replica.is_some() && self.may_become_task(settings).is_ok();
+        if self.request.is_resumed || (!is_resumable && rules.task_ttl.is_none()) {
+            return;
+        }
+        self.task_ttl = rules.task_ttl.map(Millis::from);
+        if is_resumable {
+            self.resumable.get_or_insert_default();
+        }
+        if let Some(id) = self.task() {
+            turn.push(Effect::Change(id, self.promotion(settings)));
+        }
+    }
+
     /// For a call that [may](Self::may_become_task), and is not one yet.
     pub(super) fn become_task(&mut self, turn: &mut Turn<'_>, call: CallId) -> RecordId {
-        let (settings, request) = (&turn.wire.settings, self.request.clone());
-        let params = request.params.parse::<TaskParams>(Key::Task).ok().flatten();
-        let asked = params.filter(|_| request.wants_task).and_then(|params| params.ttl);
-        let ttl = asked.map_or(settings.limits.default_task_ttl, Duration::from);
-        let ttl = ttl.min(settings.limits.max_task_ttl);
-
+        let (settings, now) = (&turn.wire.settings, turn.wire.now.unix);
         let id = self.record().unwrap_or_else(|| RecordId(settings.entropy.next()));
+        let op = self.promotion(settings);
         if self.is_direct() {
-            let record = Record::new(id, request.access(), None, turn.wire.now.unix, ttl);
-            turn.push(Effect::Create { call, request, record });
+            let mut record = Record::new(id, self.request.access(), None, now);
+            let _ = record.apply(&op, now, &settings.limits);
+            turn.push(Effect::Create { call, request: self.request.clone(), record });
         } else {
-            turn.push(Effect::Change(id, Op::Promote { ttl }));
+            turn.push(Effect::Change(id, op));
         }
         self.route = Route::NewTask { record: id, is_awaited: false };
         id
@@ -271,11 +301,26 @@ impl Running {
             None => format!("input-{}", self.keys.len() + 1).into(),
         };
         let (mut key, mut repeat) = (stem.clone(), 1);
-        while !self.keys.insert(key.clone()) {
+        let earlier = self.resumable.as_ref().and_then(|it| it.record());
+        while earlier.is_some_and(|it| it.question(&key).is_some())
+            || !self.keys.insert(key.clone())
+        {
             repeat += 1;
             key = format!("{stem}-{repeat}").into();
         }
         key
+    }
+
+    /// If an earlier run of the handler asked the same question: its key, and how it stands.
+    pub(super) fn inherit(&mut self, asked: &Asked) -> Option<(Arc<str>, Stage)> {
+        let (key, stage) = self.resumable.as_mut()?.inherit(asked.fingerprint?)?;
+        self.keys.insert(key.clone());
+        Some((key, stage))
+    }
+
+    /// Its task, if that has been told to keep what another replica would need.
+    pub(super) fn resumable_task(&self) -> Option<RecordId> {
+        self.task().filter(|_| self.resumable.is_some())
     }
 
     /// Whether closing a round would have anything to say.
@@ -320,6 +365,17 @@ impl Running {
         {
             turn.push(Effect::Report(*record, Json::encode(&Report::Progress(*progress))));
         }
+    }
+
+    /// What makes its record a task. A caller may ask for a TTL up to the limit, or the tool's own.
+    fn promotion(&self, Settings { limits, .. }: &Settings) -> Op {
+        let params = self.request.params.parse::<TaskParams>(Key::Task).ok().flatten();
+        let asked = params.filter(|_| self.request.wants_task).and_then(|params| params.ttl);
+        let ttl = asked.or(self.task_ttl).map_or(limits.default_task_ttl, Duration::from);
+        let longest = limits.max_task_ttl.max(self.task_ttl.unwrap_or_default().into());
+        let resumption =
+            self.resumable.is_some().then(|| Resumable::resumption(&self.request, self.client()));
+        Op::Promote { ttl: ttl.min(longest), resumption }
     }
 
     fn client(&self) -> &Peer {

@@ -12,12 +12,15 @@ use super::waiters::WaiterId;
 use crate::{
     CallId, RpcError,
     budget::Busy,
+    collections::earliest,
     store::{Op, Outcome, Record, Rejection},
     types::TaskStatus,
     wire::Wire,
 };
 
 const MAX_CONFLICTS: u32 = 64;
+/// How soon to look again at a lease that has run out, and that the roster does not yet hold lapsed.
+const DOUBT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Entry {
@@ -28,6 +31,8 @@ pub(super) struct Entry {
     latest: Option<Record>,
     /// The highest revision that a notice has named since the last cycle began.
     noticed: u64,
+    /// The [run](Record::run) of the handler that this session has or had.
+    run: u32,
     /// Set while the store is to tell us of changes.
     pub(super) watch: Option<Watch>,
 }
@@ -189,24 +194,40 @@ impl Entry {
         }
     }
 
+    /// Starts from a task that has just been taken over for this session.
+    pub(super) fn resume(&mut self, task: Record) {
+        (self.run, self.latest) = (task.run(), Some(task));
+    }
+
+    /// Whether the task has left the handler that this session has or had.
+    pub(super) fn has_moved(&self, record: &Record) -> bool {
+        record.run() != self.run
+    }
+
     /// Notes that the record has reached this revision, or may have.
     pub(super) fn notice(&mut self, revision: u64) {
         self.noticed = self.noticed.max(revision);
     }
 
-    /// How long until a watched record is to be read again. That finds a notice that was lost, an
-    /// expiry or a lapsed lease, and at the home renews the lease.
+    /// How long until a watched record is to be read again. That finds an expiry or a lapsed lease,
+    /// and makes any write that is due. A session with a lease of its own also finds lost notices.
     pub(super) fn time_to_refresh(&self, wire: &Wire, record: &Record) -> Duration {
-        let lapse = record.lapses_at().filter(|_| !self.is_home()).unwrap_or(Duration::MAX);
-        let left = record.expires_at().min(lapse).saturating_sub(wire.now.unix);
-        let wait = wire.settings.lease.map_or(left, |lease| left.min(lease / 3));
+        let (now, settings) = (wire.now.unix, &wire.settings);
+        let upkeep = if self.is_home() {
+            record.extension_due()
+        } else {
+            record.lapses_at().map(|at| if at > now { at } else { now + DOUBT })
+        };
+        let attendance = record.attendance_due(&settings.limits).filter(|_| self.has_waiters());
+        let expiry = record.expires_at();
+        let left = earliest([upkeep, attendance]).map_or(expiry, |at| at.min(expiry));
+        let left = left.saturating_sub(now);
+        let wait = settings.lease.map_or(left, |lease| left.min(lease / 3));
         wait.max(Duration::from_millis(1))
     }
 
     fn create(&mut self, wire: &Wire, mut record: Record, waiter: WaiterId) -> Next {
-        if let Some(lease) = wire.settings.lease {
-            record.renew(wire.now.unix, lease);
-        }
+        record.set_home(wire.now.unix, wire.settings.replica, wire.settings.lease);
         let jobs = vec![Job::new(None, Some(waiter))];
         self.put(Attempt { jobs, conflicts: 0 }, record)
     }
@@ -225,7 +246,8 @@ impl Entry {
 
         self.noticed = 0;
         // A store that needs a lease may also lose a write, and then use its revision again.
-        let is_current = !is_stale && kept.is_none() && wire.settings.lease.is_none();
+        let is_reliable = wire.settings.lease.is_none() && wire.settings.replica.is_none();
+        let is_current = !is_stale && kept.is_none() && is_reliable;
         let known = self.latest.clone().filter(|_| is_current);
         let mut attempt = Attempt { jobs: mem::take(&mut self.queue), conflicts: 0 };
         attempt.jobs.splice(..0, kept.into_iter().flatten());
@@ -257,22 +279,29 @@ impl Entry {
     /// Gives each job its verdict, and returns whether the record has changed.
     fn apply(&self, wire: &Wire, jobs: &mut [Job], record: &mut Record) -> bool {
         let (now, limits) = (wire.now.unix, &wire.settings.limits);
-        let fault = if self.is_home() {
+        let fault = if self.is_home() && record.run() <= self.run {
             // A question or an answer may be among what was lost, and both sides would wait for it.
             (record.revision() < self.revision()).then_some("the store has lost part of this")
         } else {
-            record.has_lapsed(now).then_some("the server that ran this has stopped")
+            is_orphan(wire, record).then_some("the server that ran this has stopped")
         };
         let mut changed = fault.is_some_and(|fault| {
             let error = RpcError::internal(format!("{fault}; call it again"));
             record.apply(&Op::Finish(Outcome::Error(error)), now, limits).is_ok()
         });
+        let mut is_attended = self.has_waiters();
         for job in jobs {
-            let Some(op) = &job.op else { continue };
+            let is_allowed = |op: &&Op| !(op.is_for_home() && self.has_moved(record));
+            let Some(op) = job.op.as_ref().filter(is_allowed) else { continue };
             job.verdict = record.apply(op, now, limits).map(|change| changed |= change);
+            is_attended |= job.waiter.is_some() && job.verdict.is_ok();
         }
-        if let Some(lease) = wire.settings.lease.filter(|_| self.is_home()) {
-            changed |= record.renew(now, lease);
+        if is_attended {
+            changed |= record.attend(now, limits);
+        }
+        if self.is_home() && !self.has_moved(record) {
+            changed |= record.extend(now);
+            changed |= wire.settings.lease.is_some_and(|lease| record.renew(now, lease));
         }
         changed
     }
@@ -319,7 +348,16 @@ impl Entry {
         self.home().is_some()
     }
 
+    fn has_waiters(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| !watch.waiters.is_empty())
+    }
+
     fn revision(&self) -> u64 {
         self.latest.as_ref().map_or(0, Record::revision)
     }
+}
+
+/// Whether a record's handler is lost for good. In a replica that is for the roster to say.
+pub(super) fn is_orphan(wire: &Wire, record: &Record) -> bool {
+    record.is_orphan() || (wire.settings.replica.is_none() && record.has_lapsed(wire.now.unix))
 }

@@ -34,6 +34,13 @@ impl KnownTasks {
         }
     }
 
+    /// A task's expiry moves while it runs, and once more when it ends.
+    pub(super) fn update(&mut self, task: &Record) {
+        if self.ids.contains(&task.id()) {
+            self.expiry.set(task.id(), task.expires_at());
+        }
+    }
+
     /// A page, and its last id if there is another.
     pub(super) fn page(
         &mut self,

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::waiters::WaiterId;
 use self::{
-    entry::Home,
+    entry::{Home, is_orphan},
     listing::{KnownTasks, PAGE_SIZE},
     port::Purpose,
     records::{RecordEvent, Records},
@@ -19,7 +19,7 @@ use self::{
     waiters::{Stage, Waiter, Waiters, Wants},
 };
 use super::{
-    call::CallId,
+    call::{Call, CallId},
     effect::{Effect, Turn},
     event::EndReason,
     report::Report,
@@ -95,6 +95,18 @@ impl Receiver {
         watch.home = Some(home);
         watch.waiters.extend(wants.watches().then_some(waiter));
         self.records.create(wire, record, waiter);
+    }
+
+    /// Becomes the home of a task that has moved here.
+    pub(super) fn resume(&mut self, wire: &Wire, call: &Call, task: Record) {
+        let home =
+            Home { call: call.id, announced: task.status(), bytes: call.request.footprint() };
+        self.records.start_watch(task.id()).home = Some(home);
+        self.records.resume(wire, task);
+    }
+
+    pub(super) fn is_home(&self, id: RecordId) -> bool {
+        self.records.watch(id).is_some_and(|watch| watch.home.is_some())
     }
 
     pub(super) fn change(&mut self, wire: &Wire, id: RecordId, op: Op) {
@@ -283,8 +295,11 @@ impl Receiver {
         let (by, now) = (request.access(), wire.now.unix);
         tasks.retain(|task| task.is_task_of(&by) && !task.has_expired(now));
         // Reading is what fails the task of a server that has stopped.
-        for lapsed in tasks.iter().filter(|task| task.has_lapsed(now)) {
-            self.change(wire, lapsed.id(), Op::Read(by.clone()));
+        for task in &tasks {
+            self.known.update(task);
+            if is_orphan(wire, task) {
+                self.change(wire, task.id(), Op::Read(by.clone()));
+            }
         }
         replies::send_list(wire, &request, &tasks, next);
     }
@@ -338,6 +353,7 @@ impl Receiver {
 
     fn observe(&mut self, turn: &mut Turn<'_>, record: &Record) {
         self.tell_home(turn, record);
+        self.known.update(record);
         let watching = self.watching(record.id());
         let holder = watching.iter().rev().find_map(|&id| {
             let waiter = self.waiters.get(id).filter(|waiter| waiter.wants == Wants::Outcome)?;
@@ -366,12 +382,17 @@ impl Receiver {
     /// If the record's call runs here, tells the call how it stands, and its caller too.
     fn tell_home(&mut self, turn: &mut Turn<'_>, record: &Record) {
         let (id, status) = (record.id(), record.status());
+        let has_moved = self.records.has_moved(record);
         let Some(watch) = self.records.watch_mut(id) else { return };
         let Some(home @ Home { call, announced, .. }) = watch.home else { return };
+        if has_moved {
+            watch.home = None;
+            return turn.push(Effect::Lost(call, EndReason::Moved));
+        }
         watch.home = (!status.is_final()).then_some(Home { announced: status, ..home });
         turn.push(Effect::Observed(call, record.clone()));
 
-        let Wire { settings, outbox, input_ended, .. } = &mut *turn.wire;
+        let Wire { settings, now, outbox, input_ended, .. } = &mut *turn.wire;
         if status != announced && record.style() == TaskStyle::Requested && !*input_ended {
             let stream = self.stream_of_task(id);
             outbox.notify_latest(
@@ -379,7 +400,7 @@ impl Receiver {
                 || format!("task {id}"),
                 TaskStatusChanged::NAME,
                 |out| {
-                    record.write_task(out, &settings.limits);
+                    record.write_task(out, now.unix, &settings.limits);
                 },
             );
         }

@@ -45,6 +45,17 @@ impl Records {
         self.drive(wire, record.id(), Input::Create(record, waiter));
     }
 
+    /// For a task that is watched. It may have changed before the watch began.
+    pub(super) fn resume(&mut self, wire: &Wire, task: Record) {
+        let id = task.id();
+        self.entries.entry(id).or_default().resume(task);
+        self.refresh(wire, id);
+    }
+
+    pub(super) fn has_moved(&self, record: &Record) -> bool {
+        self.entries.get(&record.id()).is_some_and(|entry| entry.has_moved(record))
+    }
+
     pub(super) fn submit(&mut self, wire: &Wire, id: RecordId, op: Op, waiter: Option<WaiterId>) {
         self.entries.entry(id).or_default().submit(op, waiter);
         self.drive(wire, id, Input::Wake);

@@ -1,5 +1,7 @@
 //! How a record is shown to the request that waits on it.
 
+use std::time::Duration;
+
 use super::waiters::{Waiter, Wants};
 use crate::{
     CallError, Notify, Reply, RpcError,
@@ -62,14 +64,16 @@ pub(super) fn announce(wire: &mut Wire, request: &Inbound, task: &Record) {
     if let Err(error) = request.require_tasks() {
         return request.reply(wire, Err(error), None);
     }
+    let now = wire.now.unix;
     request.reply_with(wire, "task", |out, Stamp { settings, .. }| match request.dialect.tasks {
-        TaskStyle::Requested => out.nest("task", |out| task.write_task(out, &settings.limits)),
-        TaskStyle::Extension => task.write_task(out, &settings.limits),
+        TaskStyle::Requested => out.nest("task", |out| task.write_task(out, now, &settings.limits)),
+        TaskStyle::Extension => task.write_task(out, now, &settings.limits),
     });
 }
 
 pub(super) fn send_status(wire: &mut Wire, request: &Inbound, task: &Record) {
-    request.reply_with(wire, "complete", |out, stamp| write_detailed_task(out, task, stamp));
+    let now = wire.now.unix;
+    request.reply_with(wire, "complete", |out, stamp| write_detailed_task(out, task, now, stamp));
 }
 
 pub(super) fn acknowledge(wire: &mut Wire, request: &Inbound) {
@@ -82,8 +86,9 @@ pub(super) fn send_list(
     tasks: &[Record],
     next: Option<RecordId>,
 ) {
+    let now = wire.now.unix;
     request.reply_with(wire, "complete", |out, Stamp { settings, .. }| {
-        out.list("tasks", tasks, |task, out| task.write_task(out, &settings.limits));
+        out.list("tasks", tasks, |task, out| task.write_task(out, now, &settings.limits));
         out.put_some("nextCursor", next.map(RecordId::to_cursor));
     });
 }
@@ -133,7 +138,7 @@ fn push_change(wire: &mut Wire, listen: &Inbound, task: &Record) {
     let to = &listen.address;
     let topic = || format!("task {} {}", task.id(), to.id);
     wire.outbox.notify_latest(to.stream, topic, TaskChanged::NAME, |out| {
-        write_detailed_task(out, task, stamp);
+        write_detailed_task(out, task, wire.now.unix, stamp);
         out.nest(Key::Meta.name(), |meta| meta.put(Key::SubscriptionId.name(), &to.id));
     });
 }
@@ -142,8 +147,8 @@ fn push_change(wire: &mut Wire, listen: &Inbound, task: &Record) {
 ///
 /// The extension demands all open questions, so they are not held to what the poll itself declares.
 /// Each was held to the call's capabilities when it was asked.
-fn write_detailed_task(out: &mut Object<'_>, task: &Record, stamp: Stamp<'_>) {
-    task.write_task(out, &stamp.settings.limits);
+fn write_detailed_task(out: &mut Object<'_>, task: &Record, now: Duration, stamp: Stamp<'_>) {
+    task.write_task(out, now, &stamp.settings.limits);
     match task.outcome() {
         _ if task.style() == TaskStyle::Requested => {}
         Some(Outcome::Result { result, .. }) => {

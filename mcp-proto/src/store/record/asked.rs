@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 
+use super::Fingerprint;
 use crate::{Answer, CallError, Capability, Json, Peer, Question};
 
 /// A question as it goes on the wire.
@@ -11,6 +12,9 @@ pub(crate) struct Asked {
     /// the answer. Other questions are cheap to parse, and may be too large to hold twice.
     #[serde(skip)]
     parsed: Option<Question>,
+    /// Set if a resumable task asks it. A record keeps this in the question's slot.
+    #[serde(skip)]
+    pub(crate) fingerprint: Option<Fingerprint>,
 }
 
 impl Asked {
@@ -19,6 +23,7 @@ impl Asked {
             method: question.method().into(),
             params: question.params(),
             parsed: matches!(question, Question::Elicit(_)).then_some(question),
+            fingerprint: None,
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a session shows of a record.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use super::{Asked, Outcome, Record, Slot, Stage};
+use super::{Access, Asked, Outcome, Record, Resumption, Slot, Stage};
 use crate::{
     Json, Limits, Principal, RpcError,
     collections::digest,
@@ -18,6 +18,23 @@ impl Record {
 
     pub(crate) fn owner(&self) -> Option<&Principal> {
         self.0.owner.as_ref()
+    }
+
+    /// Who made it.
+    pub(crate) fn access(&self) -> Access {
+        Access { principal: self.0.owner.clone(), revision: self.0.protocol }
+    }
+
+    pub(crate) fn run(&self) -> u32 {
+        self.0.run
+    }
+
+    pub(crate) fn resumption(&self) -> Option<&Resumption> {
+        self.0.resumption.as_deref()
+    }
+
+    pub(crate) fn step(&self, key: &str) -> Option<&Json> {
+        self.resumption()?.steps.get(key)
     }
 
     pub(crate) fn style(&self) -> TaskStyle {
@@ -56,6 +73,27 @@ impl Record {
         })
     }
 
+    pub(crate) fn question_keys(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.0.questions.iter().map(|slot| &slot.key)
+    }
+
+    pub(crate) fn question(&self, key: &str) -> Option<&Slot> {
+        self.0.questions.iter().find(|slot| *slot.key == *key)
+    }
+
+    /// For a task with open questions: when a client last looked at them, and how long after that
+    /// they time out. A task that everyone has left would otherwise wait for ever.
+    pub(crate) fn attendance(&self, limits: &Limits) -> Option<(Duration, Duration)> {
+        let (attended, ttl) = self.0.attended.zip(self.0.ttl)?;
+        let patience = limits.question_timeout.max(ttl.into());
+        self.0.questions.iter().any(Slot::is_open).then_some((attended.into(), patience))
+    }
+
+    /// From when a client's look is worth a write.
+    pub(crate) fn attendance_due(&self, limits: &Limits) -> Option<Duration> {
+        self.attendance(limits).map(|(attended, patience)| attended.saturating_add(patience / 4))
+    }
+
     pub(crate) fn answers(&self) -> impl Iterator<Item = (&Arc<str>, &Result<Json, RpcError>)> {
         self.0.questions.iter().filter_map(|slot| match &slot.state {
             Stage::Answered(result) => Some((&slot.key, result)),
@@ -83,8 +121,8 @@ impl Record {
         digest((self.0.updated.0, &self.0.message, questions, self.0.outcome.is_some()))
     }
 
-    /// Writes the members of a task, in its own dialect.
-    pub(crate) fn write_task(&self, task: &mut Object<'_>, limits: &Limits) {
+    /// Writes the members of a task, in its own dialect, at the Unix time `now`.
+    pub(crate) fn write_task(&self, task: &mut Object<'_>, now: Duration, limits: &Limits) {
         let (ttl, poll_interval) = match self.style() {
             TaskStyle::Extension => ("ttlMs", "pollIntervalMs"),
             TaskStyle::Requested => ("ttl", "pollInterval"),
@@ -94,8 +132,19 @@ impl Record {
         task.put_some("statusMessage", self.0.message.as_ref());
         task.put("createdAt", &timestamp(self.0.created));
         task.put("lastUpdatedAt", &timestamp(self.0.updated));
-        task.put(ttl, &self.0.expires.0.saturating_sub(self.0.created.0));
+        task.put(ttl, &self.retention(now));
         task.put(poll_interval, &Millis::from(limits.poll_interval));
+    }
+
+    /// How long it is sure to be kept. On the wire that counts from its creation, so it grows while
+    /// the task runs. It does so in steps, so that a new task shows the TTL that it was asked for.
+    fn retention(&self, now: Duration) -> u64 {
+        let stored = self.0.expires.0.saturating_sub(self.0.created.0);
+        let Some(Millis(ttl)) = self.0.ttl.filter(|_| self.0.outcome.is_none()) else {
+            return stored;
+        };
+        let age = Millis::from(now).0.saturating_sub(self.0.created.0);
+        stored.min(ttl.saturating_add(age - age % (ttl / 2).clamp(1, 1000)))
     }
 }
 

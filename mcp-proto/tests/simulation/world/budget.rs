@@ -168,7 +168,7 @@ impl World<'_> {
         for at in Vec::from_iter(self.servers.keys().copied()) {
             self.remove_server(at);
         }
-        self.now = self.now + secs(365 * 24 * 3600);
+        self.now = self.now + secs(2 * 365 * 24 * 3600);
         self.assert_charges_are_what_is_held();
         assert_eq!(self.store.memory.budget().ledger.total(), 0, "something is still charged for");
     }

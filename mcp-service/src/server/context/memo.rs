@@ -1,4 +1,4 @@
-//! Steps that must not run again when their call is replayed.
+//! Steps that must not run again when their call is replayed or resumed.
 
 use std::{cell::Cell, future::poll_fn, pin::pin};
 
@@ -11,12 +11,14 @@ use crate::{Error, server::Live, sync::lock};
 thread_local!(static IS_IN_STEP: Cell<bool> = const { Cell::new(false) });
 
 impl Context {
-    /// Runs a step of a [replayed](crate::Tool::replay) handler once, and gives its result again in
-    /// later rounds. In any other call it just runs the step. Needs the `replay` feature.
+    /// Runs a step once, and gives its result again whenever the handler runs again: in a
+    /// [resumable](crate::Tool::resumable) task, or in a later round of a call that is replayed. In
+    /// any other call it just runs the step.
     ///
-    /// The result travels with the client, encrypted; of an error, only its text and whether the
-    /// caller may read it. A key that is used several times, as in a loop, gives its results in
-    /// order. A step cannot ask a question, since the round would have to end in the middle of it.
+    /// A task stores the result before this returns. A replayed call's travels with the client,
+    /// encrypted. Of an error, only its text and whether the caller may read it are kept. A key that
+    /// is used several times, as in a loop, gives its results in order. A step cannot ask a question,
+    /// since a round would have to end in the middle of it.
     ///
     /// ```
     /// # use mcp_service::{Context, Error};
@@ -35,17 +37,12 @@ impl Context {
         // A step within a step is covered by the outer one.
         let Some(live) = self.as_live().filter(|_| !IS_IN_STEP.get()) else { return step.await };
         let earlier = *lock(&live.memos).entry(key.into()).and_modify(|n| *n += 1).or_default();
-        let (call, numbered) = (live.call.id(), format!("{earlier} {key}"));
+        let numbered = format!("{earlier} {key}");
         // An error that the caller may read has this key beside it. A step's key starts with a digit.
         let mark = format!("public {numbered}");
-        let recalled = live.with(|session, _| {
-            session.hold_round(call);
-            let is_open = session.is_open(call);
-            is_open
-                .then(|| (session.recall(call, &numbered), session.recall(call, &mark).is_some()))
-        });
-        let _hold = Hold(live);
-        if let (Some(outcome), is_public) = recalled.ok_or(CallError::Cancelled)? {
+        let journal = Journal::open(live);
+        if let Some(outcome) = journal.recall(&numbered)? {
+            let is_public = journal.recall(&mark)?.is_some();
             let changed =
                 |error| Error::private(format!("the memo {key:?} has changed its type: {error}"));
             let outcome = outcome.parse::<Result<T, String>>().map_err(changed)?;
@@ -58,21 +55,19 @@ impl Context {
             step.as_mut().poll(task)
         })
         .await;
-        // A failure is remembered too. Otherwise a replay could succeed, and take another path.
+        // A failure is remembered too. Otherwise a later run could succeed, and take another path.
         let public = outcome.as_ref().err().and_then(|it| live.disclosure.message(&live.call, it));
         let text = |error: &Error| public.clone().unwrap_or_else(|| error.to_string());
         let json = Json::new(&outcome.as_ref().map_err(text))?;
-        live.with(|session, _| {
-            session.remember(call, &numbered, &json);
-            if public.is_some() {
-                session.remember(call, &mark, &Json::default());
-            }
-        });
+        if public.is_some() {
+            journal.remember(&mark, &Json::default()).await?;
+        }
+        journal.remember(&numbered, &json).await?;
         outcome
     }
 }
 
-/// This applies even to a call that is not replayed, so that a handler works alike for all callers.
+/// This applies even to a call that runs only once, so that a handler works alike for all callers.
 pub(super) fn check_outside_step() -> Result<(), CallError> {
     let why = "a question cannot be asked inside `memo`; ask before it or after it";
     if IS_IN_STEP.get() { Err(CallError::InvalidRequest(why.into())) } else { Ok(()) }
@@ -93,10 +88,36 @@ impl Drop for InStep {
     }
 }
 
-/// Keeps the round open while a step runs, so that its result gets into the round's state.
-struct Hold<'a>(&'a Live);
+/// Where a call keeps its steps. While one is open, a replayed call's round waits for its step.
+struct Journal<'a>(&'a Live);
 
-impl Drop for Hold<'_> {
+impl<'a> Journal<'a> {
+    fn open(live: &'a Live) -> Self {
+        #[cfg(feature = "replay")]
+        live.with(|session, _| session.hold_round(live.call.id()));
+        Self(live)
+    }
+
+    /// Fails if the call has ended, since it then recalls nothing, and the step would run again.
+    fn recall(&self, key: &str) -> Result<Option<Json>, CallError> {
+        let call = self.0.call.id();
+        self.0.with(|session, _| {
+            let result = session.recall_step(call, key);
+            #[cfg(feature = "replay")]
+            let result = result.or_else(|| session.recall(call, key));
+            session.is_open(call).then_some(result).ok_or(CallError::Cancelled)
+        })
+    }
+
+    async fn remember(&self, key: &str, result: &Json) -> Result<(), CallError> {
+        #[cfg(feature = "replay")]
+        self.0.with(|session, _| session.remember(self.0.call.id(), key, result));
+        self.0.store_step(key, result).await
+    }
+}
+
+#[cfg(feature = "replay")]
+impl Drop for Journal<'_> {
     fn drop(&mut self) {
         self.0.with(|session, _| session.release_round(self.0.call.id()));
     }

@@ -25,14 +25,13 @@ use crate::{Server, runtime::SharedRuntime, schema, server::Live, sync::lock};
 
 mod asking;
 mod channel;
-#[cfg(feature = "replay")]
 mod memo;
 mod requester;
 
 /// A handler's link to its call and its caller. It is cheap to clone.
 ///
 /// A question is simply awaited. Whether it travels as a request, a round or part of a task is not
-/// the handler's concern, and the code before it runs once, unless the tool opts for replay.
+/// the handler's concern, and the code before it runs once, unless the tool is replayed or resumed.
 /// Questions that are awaited together, as with `join!`, are asked together. If the call is
 /// cancelled, the handler's future is dropped.
 ///
@@ -157,6 +156,12 @@ impl Context {
     pub fn task_id(&self) -> Option<String> {
         let live = self.as_live()?;
         live.hub.peek(|serving| serving.session.task_id(live.call.id()))
+    }
+
+    /// Whether the call is a [resumable](crate::Tool::resumable) task that began on another replica.
+    /// It then has its principal, its arguments and its caller's capabilities, but no HTTP request.
+    pub fn is_resumed(&self) -> bool {
+        self.call().is_some_and(Call::is_resumed)
     }
 
     /// Sets the status message of the call's task, if it has one.

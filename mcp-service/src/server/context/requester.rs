@@ -73,7 +73,6 @@ macro_rules! requester {
 }
 
 async fn ask_caller(live: &Live, ask: Ask) -> Result<Answer, CallError> {
-    #[cfg(feature = "replay")]
     live.disclosure.allow(super::memo::check_outside_step())?;
     live.ask(ask).await
 }

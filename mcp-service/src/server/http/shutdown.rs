@@ -32,6 +32,9 @@ impl Endpoint {
     pub(super) fn begin_shutdown(self: &Arc<Self>) -> Duration {
         let (now, patience) = (self.runtime.elapsed(), self.gate.limits().drain_timeout);
         if self.shutdown.deadline.set(now.saturating_add(patience)).is_ok() {
+            if let Some(replica) = self.server.replica() {
+                replica.begin_drain();
+            }
             self.stateless.waiting().iter().for_each(end_input);
             // A client that hears its questions on the GET stream still needs that.
             if !self.options.streams.questions_on_get {

@@ -1,52 +1,68 @@
 //! A server's link to a store that it shares with its replicas.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
+use futures_lite::future::or;
 use mcp_proto::{
     Limits,
-    store::{Record, RecordId, StoreEvent, StoreOp, Watchers},
+    store::{Record, RecordId, ReplicaId, Roster, StoreEvent, StoreOp, Watchers},
 };
 
 pub(super) use self::notice::Notice;
-use self::{channel::Outbox, homes::Homes};
-use super::{Serving, budget::Budget};
+use self::{
+    channel::Outbox, doubts::Doubts, drain::Drain, gate::Gate, homes::Homes, task_list::TaskList,
+};
+use super::{Server, Serving, Shared, budget::Budget};
 use crate::{
     Error,
     error::withhold,
     future::{guarded, within},
     hub::Hub,
-    random::random_id,
+    random::system_entropy,
     runtime::SharedRuntime,
     store::Store,
-    sync::{Condition, lock},
+    sync::{Bell, Condition, lock},
 };
 
+mod catch_up;
 mod channel;
+mod doubts;
+mod drain;
+mod gate;
 mod homes;
+mod lease;
 mod notice;
+mod own_note;
+mod rescue;
+mod task_list;
 
-/// After an outage of the store every lease looks lapsed, and a session would fail the record. So a
-/// load that finds one waits this long for the home to renew it, and then loads again.
-pub(super) const GRACE: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 type Session = Arc<Hub<Serving>>;
 
 pub(crate) struct Replica {
+    pub(super) id: ReplicaId,
     store: Box<dyn Store>,
-    /// Tells its own messages on the channel from the others'.
-    name: String,
     store_timeout: Duration,
     budget: Arc<Budget>,
+    gate: Gate,
     /// A session is kept alive while it watches, since it may have an outcome yet to store.
     watchers: Mutex<Watchers<Session>>,
     homes: Mutex<Homes>,
+    roster: Mutex<Roster>,
+    tasks: TaskList,
+    doubts: Doubts,
+    drain: Drain,
     outbox: Mutex<Outbox>,
     /// Notified when the last home goes, and when the outbox changes.
     changed: Condition,
-    /// Present while the channel's task runs.
+    renew_now: Bell,
+    renewed: Bell,
+    catch_up: Bell,
+    /// Present while the background task runs.
     runtime: Mutex<Option<SharedRuntime>>,
 }
 
@@ -57,19 +73,31 @@ pub(crate) enum Deferred {
 }
 
 impl Replica {
-    pub(super) fn new(store: Box<dyn Store>, limits: Limits, budget: Arc<Budget>) -> Arc<Self> {
-        let (watchers, homes, outbox, changed, runtime) = Default::default();
-        let (name, store_timeout) = (random_id(), limits.store_timeout);
+    pub(super) fn new(
+        store: Box<dyn Store>,
+        limits: &Limits,
+        lease: Duration,
+        budget: Arc<Budget>,
+    ) -> Arc<Self> {
+        let id = ReplicaId::random(&system_entropy());
         let replica = Arc::new(Self {
+            id,
             store,
-            name,
-            store_timeout,
+            store_timeout: limits.store_timeout,
             budget,
-            watchers,
-            homes,
-            outbox,
-            changed,
-            runtime,
+            gate: Gate::default(),
+            watchers: Mutex::default(),
+            homes: Mutex::default(),
+            roster: Roster::new(id, lease, limits).into(),
+            tasks: TaskList::default(),
+            doubts: Doubts::default(),
+            drain: Drain::default(),
+            outbox: Mutex::default(),
+            changed: Condition::default(),
+            renew_now: Bell::default(),
+            renewed: Bell::default(),
+            catch_up: Bell::default(),
+            runtime: Mutex::default(),
         });
         let weak = Arc::downgrade(&replica);
         replica.budget.delete_with(move |tombstone| {
@@ -78,6 +106,33 @@ impl Replica {
             }
         });
         replica
+    }
+
+    /// Joins the other replicas, for as long as the server and the runtime last.
+    pub(crate) fn start(self: &Arc<Self>, server: &Server, runtime: &SharedRuntime) {
+        struct Running(Arc<Replica>);
+
+        impl Drop for Running {
+            fn drop(&mut self) {
+                *lock(&self.0.runtime) = None;
+            }
+        }
+
+        self.drain.forget();
+        match &mut *lock(&self.runtime) {
+            Some(_) => return,
+            none => *none = Some(runtime.clone()),
+        }
+        let (running, server, on) =
+            (Running(self.clone()), Arc::downgrade(&server.0), runtime.clone());
+        runtime.spawn(Box::pin(async move {
+            let replica = &*running.0;
+            let channel = or(replica.listen(&server, &on), replica.speak(&server, &on));
+            let notes = or(lease::keep(replica, &server, &on), replica.tasks.keep(replica, &on));
+            let repairs = or(rescue::run(replica, &server, &on), catch_up::run(replica, &on));
+            or(notes, or(channel, repairs)).await;
+            drop(running);
+        }));
     }
 
     /// Does the part of `op` that must keep its order, under the session's lock.
@@ -89,20 +144,24 @@ impl Replica {
             }
             StoreOp::Unwatch(id) => {
                 lock(&self.watchers).remove(id, |watcher| Arc::ptr_eq(watcher, session));
-                if lock(&self.homes).remove(id, session) {
-                    self.budget.with(session.runtime.now().unix, |budget| budget.leave(id));
-                }
-                if lock(&self.homes).is_empty() {
-                    self.changed.notify_all();
-                }
+                self.leave(id, session);
                 None
             }
             StoreOp::Signal { id, payload, .. } => {
                 self.announce(&Notice::Signal(id, payload.clone()));
                 Some(Deferred::Tell(self.watchers_of(id), StoreEvent::Signal(id, payload)))
             }
-            StoreOp::Put { ref record, .. } if record.revision() == 1 => {
-                lock(&self.homes).add(record.id(), session);
+            StoreOp::Put { ref record, .. } => {
+                let mut homes = lock(&self.homes);
+                if record.revision() == 1 {
+                    homes.add(record.id(), session);
+                }
+                if let Some(home) =
+                    homes.get(record.id(), session).filter(|_| record.is_resumable())
+                {
+                    home.is_released = record.home().is_none();
+                    self.tasks.add(record.id());
+                }
                 Some(Deferred::Run(op))
             }
             _ => Some(Deferred::Run(op)),
@@ -116,19 +175,20 @@ impl Replica {
         }
     }
 
-    /// Gives the handlers that run here `patience` to finish, and fails the rest.
-    pub(super) async fn drain(&self, patience: Duration) {
-        let Some(runtime) = lock(&self.runtime).clone() else { return };
-        let finished = || lock(&self.homes).is_empty().then_some(());
-        within(&*runtime, patience, self.changed.until(finished)).await;
-        let unfinished = lock(&self.homes).sessions();
-        for session in unfinished {
-            session.with(|serving, now| serving.session.shut_down(now));
-        }
-        let flushed = || finished().filter(|()| lock(&self.outbox).is_empty());
-        within(&*runtime, self.store_timeout, self.changed.until(flushed)).await;
+    /// From now on it takes over no tasks.
+    pub(super) fn begin_drain(&self) {
+        self.drain.begin();
+        self.renew_now.ring();
     }
 
+    /// Gives the handlers that run here `patience` to finish, and then gives up the rest.
+    pub(super) async fn drain(&self, patience: Duration) {
+        let Some(runtime) = lock(&self.runtime).clone() else { return };
+        self.begin_drain();
+        self.drain.run(self, &*runtime, patience).await;
+    }
+
+    /// Every load and put of a session goes through here.
     async fn run(self: Arc<Self>, session: Session, op: StoreOp) {
         let (StoreOp::Load { op: id, .. }
         | StoreOp::Put { op: id, .. }
@@ -136,11 +196,16 @@ impl Replica {
         else {
             return;
         };
+        let written = if let StoreOp::Put { record, .. } = &op { Some(record) } else { None };
+        let mut is_sent = false;
         let work = async {
+            if let Some(task) = written.filter(|record| record.is_resumable()) {
+                self.tasks.stored(task.id()).await;
+            }
+            let _pass = self.gate.enter().await;
+            is_sent = true;
             Ok(match &op {
-                StoreOp::Load { ids, .. } => {
-                    StoreEvent::Loaded(id, self.load(&session, ids).await?)
-                }
+                StoreOp::Load { ids, .. } => StoreEvent::Loaded(id, self.store.load(ids).await?),
                 StoreOp::List { owner, after, limit, .. } => {
                     StoreEvent::Loaded(id, self.store.list(owner, *after, *limit).await?)
                 }
@@ -150,22 +215,50 @@ impl Replica {
                 _ => StoreEvent::Conflict(id),
             })
         };
-        let event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
+        let mut event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
             // The session passes this reason on to callers, and the store's may hold its address.
             let told = withhold("server", "an operation of the store failed", &error);
             StoreEvent::Failed(id, format!("{told}, or try again later"))
         });
         let is_stored = matches!(event, StoreEvent::Stored(_));
-        match (&event, &op) {
-            (StoreEvent::Loaded(_, records), _) => self.observe(&session.runtime, records),
-            (StoreEvent::Stored(_), StoreOp::Put { record, .. }) => {
-                self.observe(&session.runtime, std::slice::from_ref(record));
+        match (&mut event, written) {
+            (StoreEvent::Loaded(_, records), _) => {
+                self.observe(&session.runtime, records);
+                let (now, mut roster) = (session.runtime.now(), lock(&self.roster));
+                records.iter_mut().for_each(|record| roster.judge(now, record));
             }
+            (StoreEvent::Stored(_), Some(record)) => {
+                self.observe(&session.runtime, std::slice::from_ref(record));
+                // The session may have stopped waiting just before.
+                if record.revision() == 1 && !lock(&self.homes).contains(record.id()) {
+                    self.doubt(record.id());
+                }
+            }
+            (StoreEvent::Failed(..), Some(record)) if is_sent => self.doubt(record.id()),
             _ => {}
         }
         session.with(|serving, now| serving.session.handle_store(now, event));
-        if is_stored && let StoreOp::Put { record, .. } = &op {
+        if let Some(record) = written.filter(|_| is_stored) {
             self.tell_others(&session, record);
+        }
+    }
+
+    /// If `session` was a record's home, it is no longer.
+    fn leave(&self, id: RecordId, session: &Session) {
+        let Some(home) = lock(&self.homes).remove(id, session) else { return };
+        self.budget.with(session.runtime.now().unix, |budget| budget.leave(id));
+        if !home.is_released {
+            self.tasks.remove(id);
+        }
+        if lock(&self.homes).is_empty() {
+            self.changed.notify_all();
+        }
+    }
+
+    fn doubt(&self, id: RecordId) {
+        if !self.doubts.add(id) {
+            lock(&self.outbox).note_loss();
+            self.catch_up.ring();
         }
     }
 
@@ -180,21 +273,23 @@ impl Replica {
     fn delete(self: Arc<Self>, tombstone: Record) {
         let Some(runtime) = lock(&self.runtime).clone() else { return };
         runtime.clone().spawn(Box::pin(async move {
-            let _ = self.attempt(&runtime, async { self.store.put(&tombstone).await }).await;
-            tell(&self.watchers_of(tombstone.id()), &StoreEvent::Changed(tombstone.id(), u64::MAX));
+            let deleting = async {
+                let _pass = self.gate.enter().await;
+                self.store.put(&tombstone).await
+            };
+            let _ = self.attempt(&runtime, deleting).await;
+            self.tell_watchers(tombstone.id(), u64::MAX);
         }));
     }
 
-    async fn load(&self, session: &Session, ids: &[RecordId]) -> Result<Vec<Record>, Error> {
-        let records = self.store.load(ids).await?;
-        let now = session.runtime.now().unix;
-        let would_fail =
-            |it: &Record| it.has_lapsed(now) && !lock(&self.homes).is_home(it.id(), session);
-        if !records.iter().any(would_fail) {
-            return Ok(records);
-        }
-        session.runtime.sleep(GRACE.min(self.store_timeout * 3 / 4)).await;
-        self.store.load(ids).await
+    /// The tools whose tasks it would take over.
+    fn resumable_tools(&self, server: &Weak<Shared>) -> Vec<String> {
+        let server = server.upgrade().filter(|_| self.drain.is_serving());
+        server.map_or_else(Vec::new, |server| {
+            let catalog = server.handlers.catalog();
+            let resumable = catalog.tools.iter().filter(|tool| tool.is_resumable());
+            resumable.map(|tool| tool.definition().name.clone()).collect()
+        })
     }
 
     /// The writer must have heard of its put first, since another session may answer with a signal.
@@ -207,6 +302,15 @@ impl Replica {
             others.retain(|watcher| !Arc::ptr_eq(watcher, writer));
             tell(&others, &StoreEvent::Changed(id, revision));
         }
+    }
+
+    fn tell_everyone(&self, id: RecordId, revision: u64) {
+        self.announce(&Notice::Changed(id, revision));
+        self.tell_watchers(id, revision);
+    }
+
+    fn tell_watchers(&self, id: RecordId, revision: u64) {
+        tell(&self.watchers_of(id), &StoreEvent::Changed(id, revision));
     }
 
     fn watchers_of(&self, id: RecordId) -> Vec<Session> {

@@ -10,6 +10,8 @@ pub(crate) enum Notice {
     Signal(RecordId, Json),
     /// A record's outcome has reached its owner.
     Fetched(RecordId),
+    /// The sender has joined, or its lease says something new.
+    Lease,
     Tools,
     Prompts,
     Resources,
@@ -32,7 +34,7 @@ impl Notice {
     /// For the kinds that concern every session.
     pub(crate) fn pass_to(&self, session: &mut ServerSession) {
         match self {
-            Self::Changed(..) | Self::Signal(..) | Self::Fetched(_) => {}
+            Self::Changed(..) | Self::Signal(..) | Self::Fetched(_) | Self::Lease => {}
             Self::Tools => session.publish(&Change::Tools),
             Self::Prompts => session.publish(&Change::Prompts),
             Self::Resources => session.publish(&Change::Resources),

@@ -46,7 +46,6 @@ impl Disclosure {
     }
 
     /// The error as a text, if the caller may read it.
-    #[cfg(feature = "replay")]
     pub(crate) fn message(&self, call: &Call, error: &Error) -> Option<String> {
         let is_for_caller =
             error.downcast_ref::<RpcError>().is_some() || self.about_caller(call, error).is_some();

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_channel::oneshot;
 use futures_core::FusedFuture;
-use mcp_proto::{Answer, Ask, Call, CallError, Now, RpcError, ServerSession, ToolRules, ToolStart};
+use mcp_proto::{
+    Answer, Ask, Call, CallError, Json, Now, RpcError, ServerSession, ToolRules, ToolStart,
+};
 
 use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure};
 use crate::{
@@ -23,7 +25,6 @@ pub(crate) struct Live {
     gathered: Mutex<Option<Questions>>,
     ended: OnceLock<Arc<Flag>>,
     /// How many memos have begun under each key.
-    #[cfg(feature = "replay")]
     pub(crate) memos: Mutex<std::collections::BTreeMap<String, usize>>,
 }
 
@@ -38,7 +39,6 @@ impl Live {
             disclosure: Disclosure::default(),
             gathered: Mutex::new(Some(Questions::new())),
             ended: OnceLock::new(),
-            #[cfg(feature = "replay")]
             memos: Mutex::default(),
         })
     }
@@ -54,15 +54,21 @@ impl Live {
         rules: &ToolRules,
     ) -> Result<Option<oneshot::Receiver<()>>, RpcError> {
         self.hub.with_hand_off(|serving, now| {
-            if serving.session.start_tool(now, self.call.id(), rules)? == ToolStart::Now {
-                return Ok(None);
-            }
-            let (sender, receiver) = oneshot::channel();
-            if let Some(waiting) = serving.waiting(self.call.id()) {
-                waiting.stored = Some(sender);
-            }
-            Ok(Some(receiver))
+            let start = serving.session.start_tool(now, self.call.id(), rules)?;
+            Ok((start == ToolStart::OnceStored).then(|| serving.until_stored(self.call.id())))
         })
+    }
+
+    /// Keeps the result of a step, if the call is a resumable task, and waits until it is stored.
+    pub(crate) async fn store_step(&self, key: &str, result: &Json) -> Result<(), CallError> {
+        let stored = self.hub.with_hand_off(|serving, now| {
+            let must_wait = serving.session.store_step(now, self.call.id(), key, result)?;
+            Ok(must_wait.then(|| serving.until_stored(self.call.id())))
+        });
+        match self.disclosure.allow(stored)? {
+            Some(stored) => stored.await.map_err(|_| CallError::Cancelled),
+            None => Ok(()),
+        }
     }
 
     /// Set when the call is over, in any way. The first use gives the call its entry in the session.
@@ -107,6 +113,11 @@ impl Live {
                 }
             }
         });
+    }
+
+    /// Ends the call, since its handler cannot go on.
+    pub(super) fn abandon(&self) {
+        self.hub.with(|serving, now| serving.session.abandon(now, self.call.id()));
     }
 
     pub(super) fn respond(&self, outcome: Outcome) {

@@ -57,8 +57,8 @@ pub(crate) struct Serving {
 pub(crate) struct Waiting {
     ended: Arc<Flag>,
     asks: SmallVec<[(AskId, AnswerSender); 1]>,
-    /// Lets its handler start.
-    stored: Option<oneshot::Sender<()>>,
+    /// Let its handler start once its task is stored, or go on once its steps are.
+    stored: Vec<oneshot::Sender<()>>,
 }
 
 type Outcome = Result<Reply, RpcError>;
@@ -67,7 +67,7 @@ type AnswerSender = oneshot::Sender<Result<Answer, CallError>>;
 pub(crate) enum Job {
     Start(Server, Call),
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
-    Resume(oneshot::Sender<()>),
+    Resume(Vec<oneshot::Sender<()>>),
     End(Box<Waiting>, EndReason),
     Complain(String),
     Notify(Server, Box<Notification>),
@@ -123,6 +123,15 @@ impl Serving {
         self.session.is_open(call).then(|| self.waiting.entry(call).or_default())
     }
 
+    /// Completes when the store has what a call waits for, and fails if the call ends first.
+    fn until_stored(&mut self, call: CallId) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        if let Some(waiting) = self.waiting(call) {
+            waiting.stored.push(sender);
+        }
+        receiver
+    }
+
     /// Brings the session's charge up to date.
     #[inline]
     fn charge(&mut self) {
@@ -144,6 +153,10 @@ impl Serving {
     fn take_event(&mut self, now: Now, event: ServerEvent) -> Option<Job> {
         match event {
             ServerEvent::Call(call) if !self.session.is_open(call.id()) => None,
+            // Room was made for it before it was taken over.
+            ServerEvent::Call(call) if call.is_resumed() => {
+                Some(Job::Start(self.server.clone(), call))
+            }
             ServerEvent::Call(call) => {
                 let Err(busy) = self.account.check(now, || call.need()) else {
                     return Some(Job::Start(self.server.clone(), call));
@@ -157,8 +170,8 @@ impl Serving {
                 let (_, sender) = asks.swap_remove(asks.iter().position(|(id, _)| *id == ask)?);
                 Some(Job::Answer(sender, answer.into()))
             }
-            ServerEvent::TaskStored { call, .. } => {
-                self.waiting.get_mut(&call)?.stored.take().map(Job::Resume)
+            ServerEvent::TaskStored { call, .. } | ServerEvent::StepsStored { call, .. } => {
+                Some(Job::Resume(std::mem::take(&mut self.waiting.get_mut(&call)?.stored)))
             }
             ServerEvent::Ended { call, reason, .. } => {
                 Some(Job::End(self.waiting.remove(&call)?.into(), reason))
@@ -286,7 +299,7 @@ impl Role for Serving {
                     }
                 }
                 Job::Answer(sender, answer) => _ = sender.send(*answer),
-                Job::Resume(sender) => _ = sender.send(()),
+                Job::Resume(senders) => senders.into_iter().for_each(|it| _ = it.send(())),
                 Job::End(waiting, reason) => {
                     tracing::debug!(?reason, "a call ended without a response");
                     waiting.ended.set();

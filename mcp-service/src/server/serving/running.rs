@@ -106,8 +106,7 @@ struct FailOnDrop(Arc<Live>);
 impl Drop for FailOnDrop {
     fn drop(&mut self) {
         if !self.0.ended().is_set() {
-            let why = "the server shut down before the call had finished";
-            self.0.respond(Err(RpcError::internal(why)));
+            self.0.abandon();
         }
     }
 }

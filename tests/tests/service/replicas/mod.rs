@@ -1,97 +1,24 @@
 //! Several servers over one store that can fail.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::time::Duration;
 
-use futures_util::StreamExt;
 use mcp_service::adapter::Runtime;
 use mcp_tokio::{
-    BoxFuture, CallError, Change, Client, Context, Error, Principal, Server, ServerBuilder, Tool,
+    CallError, Change, Client, Context, Server, ServerBuilder, Tool,
     proto::store::MemoryStore,
-    store::{LocalStore, MemoryLimits, Messages, Record, RecordId, Store, check},
+    store::{LocalStore, MemoryLimits, Record, check},
     types::{ElicitResult, SubscriptionFilter, TaskStatus},
 };
 use serde_json::json;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 
+use self::cable::{Cable, State};
 use crate::support::*;
 
+mod cable;
+mod resumable;
+
 const LEASE: Duration = Duration::from_secs(15);
-
-/// One replica's way to a store on the paused clock.
-#[derive(Clone)]
-struct Cable {
-    records: Arc<Mutex<MemoryStore<()>>>,
-    channel: LocalStore,
-    is_cut: watch::Sender<bool>,
-}
-
-impl Cable {
-    fn three() -> [Self; 3] {
-        let records = Arc::new(Mutex::new(MemoryStore::new(MemoryLimits::default())));
-        let channel = LocalStore::new();
-        [(); 3].map(|()| Self {
-            records: records.clone(),
-            channel: channel.clone(),
-            is_cut: Default::default(),
-        })
-    }
-
-    fn cut(&self, is_cut: bool) {
-        self.is_cut.send_replace(is_cut);
-    }
-
-    async fn reach(&self) -> Result<Duration, Error> {
-        settle().await;
-        if *self.is_cut.borrow() {
-            Err("the cable is cut".into())
-        } else {
-            Ok(Paused::current().now().unix)
-        }
-    }
-}
-
-impl Store for Cable {
-    fn load<'a>(&'a self, ids: &'a [RecordId]) -> BoxFuture<'a, Result<Vec<Record>, Error>> {
-        Box::pin(async {
-            self.reach().await.map(|now| self.records.lock().unwrap().load(now, ids))
-        })
-    }
-
-    fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {
-        Box::pin(async {
-            let now = self.reach().await?;
-            Ok(self.records.lock().unwrap().put(now, record.clone()))
-        })
-    }
-
-    fn list<'a>(
-        &'a self,
-        _: &'a Principal,
-        _: Option<RecordId>,
-        _: usize,
-    ) -> BoxFuture<'a, Result<Vec<Record>, Error>> {
-        Box::pin(async { Err("it keeps no lists".into()) })
-    }
-
-    fn publish<'a>(&'a self, message: &'a [u8]) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async { self.reach().await.map(|_| self.channel.publish(message))?.await })
-    }
-
-    fn subscribe(&self) -> BoxFuture<'_, Result<Messages, Error>> {
-        Box::pin(async {
-            self.reach().await?;
-            let mut is_cut = self.is_cut.subscribe();
-            let cut = async move { _ = is_cut.wait_for(|is_cut| *is_cut).await };
-            Ok(Box::pin(self.channel.subscribe().await?.take_until(cut)) as Messages)
-        })
-    }
-}
 
 struct Farm {
     cables: [Cable; 3],
@@ -105,7 +32,8 @@ impl Farm {
     }
 
     fn with(edit: fn(ServerBuilder) -> ServerBuilder) -> Self {
-        let (cables, started) = (Cable::three(), Notes::new());
+        let (store, started) = (Cable::new(), Notes::new());
+        let cables = [(); 3].map(|()| store.branch());
         let servers = cables.clone().map(|cable| {
             let started = started.clone();
             let tool = Tool::new("ask", move |cx: Context, ()| {
@@ -202,6 +130,69 @@ async fn an_outage_longer_than_the_lease_fails_new_calls_and_no_old_ones() {
         farm.cables.iter().for_each(|cable| cable.cut(false));
         assert_eq!(second.get_task_result(&id).await.unwrap().text(), CONFIRMED);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_fails_nothing_though_the_reader_is_back_first() {
+    for pause in [LEASE / 2, LEASE, 10 * LEASE] {
+        let farm = Farm::new();
+        let (id, second) = farm.start_task(MODERN).await;
+        farm.cables.iter().for_each(|cable| cable.set(State::Silent));
+        sleep(pause).await;
+        farm.cables[1].set(State::Sound);
+        for elapsed in 0..30 {
+            if elapsed == 3 {
+                farm.cables[0].set(State::Sound);
+            }
+            assert_eq!(second.get_task(&id).await.unwrap().status, TaskStatus::InputRequired);
+            sleep(SECOND).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_task_is_neither_read_nor_written() {
+    let farm = Farm::new();
+    let (id, _) = farm.start_task(MODERN).await;
+    farm.cables[0].touched.take();
+    sleep(4 * LEASE).await;
+    assert!(!farm.cables[0].touched.take().contains(&id.parse().unwrap()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_whose_notice_was_lost_or_never_sent_reaches_its_handler() {
+    for state in [State::Mute, State::Ambiguous] {
+        let farm = Farm::new();
+        let (id, second) = farm.start_task(MODERN).await;
+        sleep(LEASE).await;
+        farm.cables[1].set(state);
+        let start = Instant::now();
+        let mending = async {
+            sleep(SECOND).await;
+            farm.cables[1].set(State::Sound);
+        };
+        let (result, ()) = tokio::join!(second.get_task_result(&id), mending);
+        assert_eq!(result.unwrap().text(), CONFIRMED);
+        assert!(start.elapsed() < LEASE / 2, "{:?}", start.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_was_stored_though_its_caller_was_refused_is_deleted() {
+    let farm = Farm::new();
+    let first = link(client(LEGACY), &farm.servers[0]).await;
+    sleep(SECOND).await;
+    let count = || {
+        let records = &mut farm.cables[0].records.lock().unwrap();
+        records.load(Paused::current().now().unix, &[]);
+        records.len()
+    };
+    let before = count();
+    farm.cables[0].set(State::Ambiguous);
+    first.call_tool_as_task("ask", ()).await.unwrap_err();
+    farm.cables[0].set(State::Sound);
+    sleep(LEASE).await;
+    assert_eq!((count(), farm.started.take().len()), (before, 0));
 }
 
 #[tokio::test(start_paused = true)]
