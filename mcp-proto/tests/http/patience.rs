@@ -373,6 +373,21 @@ fn an_answer_to_a_task_is_given_again_only_if_it_never_arrived() {
 }
 
 #[test]
+fn the_next_session_waits_for_the_fate_of_an_answer() {
+    let (mut script, _, wait) = asking();
+    script.client.answer(yes());
+    let [answer] = script.expect(["POST"]);
+    lose_session(&mut script, &wait);
+    let get = script.handshake("two");
+    script.respond(&get, 405, &[], "");
+    script.advance(secs(5));
+    script.respond(&answer, 404, &[], "");
+    let wait = script.expect_after(secs(1), "tasks/result");
+    script.stream(&wait, question(7));
+    expect_the_one_answer(&mut script);
+}
+
+#[test]
 fn a_tasks_cancelled_question_is_withdrawn_unless_its_wait_breaks_too() {
     cases([true, false], |wait_breaks| {
         let (mut script, _, wait) = asking();

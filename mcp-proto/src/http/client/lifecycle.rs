@@ -116,6 +116,12 @@ impl Lifecycle {
                 }
                 self.held.push(job);
             }
+            // The wait would bring a task's question again before we know whether it was answered.
+            (Kind::Request, _)
+                if traffic.has_stale_answers() && cx.session.follows_task(job.stream) =>
+            {
+                traffic.retry_later(cx.now, job)
+            }
             // A client always reads, so a server could ask without limit and never take an answer.
             (Kind::Answer | Kind::Notice, _) if traffic.attempts().len() >= capacity => {}
             _ => traffic.send(cx.now, job),
@@ -152,10 +158,7 @@ impl Lifecycle {
     pub(super) fn lose(&mut self, traffic: &mut Traffic, cx: &mut Cx<'_>, generation: u64) {
         if generation == traffic.endpoint.generation && !self.is_closing() {
             self.await_renewal(traffic, cx);
-            traffic.endpoint.generation += 1;
-            traffic.abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized));
-            // An answer that is on its way is left to show whether it has arrived.
-            for answer in traffic.remove_pausing(Kind::Answer) {
+            for answer in traffic.end_generation() {
                 cx.take_back(&answer);
             }
             cx.session.forget_questions(cx.now);

@@ -42,6 +42,8 @@ pub(super) struct Traffic {
     deadlines: Timers<ExchangeId>,
     actions: VecDeque<Action>,
     last_id: u64,
+    /// How many of the attempts are [stale answers](Self::is_stale_answer).
+    stale_answers: usize,
 }
 
 #[derive(Debug)]
@@ -73,6 +75,7 @@ impl Traffic {
             deadlines: Timers::default(),
             actions: VecDeque::new(),
             last_id: 0,
+            stale_answers: 0,
         }
     }
 
@@ -141,10 +144,21 @@ impl Traffic {
         }
     }
 
-    pub(super) fn remove_pausing(&mut self, kind: Kind) -> Vec<Job> {
-        let pausing = self.attempts.iter().filter(|(_, it)| it.job.kind == kind && it.is_pausing());
-        let ids = Vec::from_iter(pausing.map(|(id, _)| *id));
-        ids.into_iter().filter_map(|id| Some(self.remove(id)?.job)).collect()
+    /// The session is lost. Returns the answers that were waiting to be sent again. Those on their
+    /// way are left to show whether they have arrived.
+    pub(super) fn end_generation(&mut self) -> Vec<Job> {
+        self.abort_all(|kind| matches!(kind, Kind::Listen | Kind::Initialized));
+        let is_answer = |attempt: &Attempt| attempt.job.kind == Kind::Answer;
+        let pausing = self.attempts.iter().filter(|(_, it)| is_answer(it) && it.is_pausing());
+        let pausing = Vec::from_iter(pausing.map(|(id, _)| *id));
+        let unsent = pausing.into_iter().filter_map(|id| Some(self.remove(id)?.job)).collect();
+        self.endpoint.generation += 1;
+        self.stale_answers = self.attempts().filter(|it| is_answer(it)).count();
+        unsent
+    }
+
+    pub(super) fn has_stale_answers(&self) -> bool {
+        self.stale_answers > 0
     }
 
     /// Whether `job` was sent as an answer in a session that has since been lost.
@@ -165,6 +179,9 @@ impl Traffic {
         let attempt = self.attempts.remove(&id)?;
         self.deadlines.clear(&id);
         self.calls.remove(&attempt.job.stream);
+        if self.is_stale_answer(&attempt.job) {
+            self.stale_answers = self.stale_answers.saturating_sub(1);
+        }
         Some(attempt)
     }
 
