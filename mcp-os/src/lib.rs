@@ -12,7 +12,7 @@
 
 #[cfg(feature = "process")]
 pub use crate::child::connect_child;
-pub use crate::{descriptors::descriptor_limit, stdio::stdio, stream::Stream};
+pub use crate::{descriptors::free_descriptors, stdio::stdio, stream::Stream};
 
 #[cfg(feature = "process")]
 mod child;

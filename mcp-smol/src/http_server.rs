@@ -51,7 +51,7 @@ pub async fn serve_http_with(
             }
         }
     };
-    adapter::serve_http(service, accept, mcp_service_os::descriptor_limit(), shutdown).await;
+    adapter::serve_http(service, accept, mcp_service_os::free_descriptors(), shutdown).await;
 }
 
 impl Spawner {

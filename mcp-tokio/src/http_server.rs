@@ -43,7 +43,7 @@ pub async fn serve_http_with(
             (TokioIo::new(socket), Some(peer.ip()))
         })
     };
-    adapter::serve_http(service, accept, mcp_service_os::descriptor_limit(), shutdown).await;
+    adapter::serve_http(service, accept, mcp_service_os::free_descriptors(), shutdown).await;
 }
 
 #[cfg(unix)]

@@ -37,10 +37,10 @@ enum Descriptors {
 }
 
 impl Admission {
-    /// An eighth of the descriptors, and 32 more, are left for the rest of the process.
-    pub(super) fn new(descriptor_limit: Option<usize>) -> Self {
-        let ours = |limit: usize| (limit - limit / 8).saturating_sub(32);
-        let capacity = descriptor_limit.map_or(usize::MAX, ours);
+    /// An eighth of the free descriptors, and 32 more, are left for the rest of the process.
+    pub(super) fn new(free_descriptors: Option<usize>) -> Self {
+        let ours = |free: usize| (free - free / 8).saturating_sub(32);
+        let capacity = free_descriptors.map_or(usize::MAX, ours);
         let capacity = capacity.clamp(MIN_CONNECTIONS, MAX_CONNECTIONS);
         Self {
             capacity,

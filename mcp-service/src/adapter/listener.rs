@@ -34,7 +34,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 pub async fn serve_http<Io>(
     service: HttpService,
     accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<(Io, Option<IpAddr>)>>,
-    descriptor_limit: Option<usize>,
+    free_descriptors: Option<usize>,
     shutdown: impl Future<Output = ()>,
 ) where
     Io: Read + Write + Send + Unpin + 'static,
@@ -49,7 +49,7 @@ pub async fn serve_http<Io>(
         }
     };
     // Accepting comes first, since closing the listener resets the connections that wait in it.
-    or(accept_all(&service, accept, Admission::new(descriptor_limit), stop), needed).await;
+    or(accept_all(&service, accept, Admission::new(free_descriptors), stop), needed).await;
 
     // A balancer tries another replica if it cannot connect, but not once it has sent a request.
     stop.no_keep_alive.set();

@@ -23,8 +23,8 @@ use tokio::{
 
 use crate::support::*;
 
-/// A limit on descriptors, and how many connections it allows.
-const LIMIT: usize = 109;
+/// A number of free descriptors, and how many connections it allows.
+const FREE: usize = 109;
 const CAPACITY: usize = 64;
 
 pub(crate) struct Listener {
@@ -48,7 +48,7 @@ impl Listener {
             None => Poll::Pending,
         };
         let stopped = async { _ = stopped.await };
-        let serving = tokio::spawn(adapter::serve_http(service, accept, Some(LIMIT), stopped));
+        let serving = tokio::spawn(adapter::serve_http(service, accept, Some(FREE), stopped));
         Self { backlog, stop: Some(stop), serving }
     }
 
