@@ -42,6 +42,8 @@ mod manual {
     struct Export;
     #[doc = include_str!("../../docs/host.md")]
     struct Host;
+    #[doc = include_str!("../../docs/http.md")]
+    struct Http;
     #[doc = include_str!("../../docs/limits.md")]
     struct Limits;
     #[doc = include_str!("../../docs/migrating.md")]
