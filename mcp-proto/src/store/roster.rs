@@ -46,30 +46,28 @@ impl Roster {
 
     /// Takes [`Note::Members`] as it is stored, and returns the leases to read.
     pub fn handle_members(&mut self, members: &[ReplicaId]) -> Vec<RecordId> {
-        let is_wanted = |id: &ReplicaId, it: &Replica| !it.has_lapsed || members.contains(id);
         for id in members {
             self.replicas.entry(*id).or_default();
         }
-        let departed = self.replicas.iter().filter(|(id, it)| !is_wanted(id, it) && it.is_settled);
-        for id in Vec::from_iter(departed.skip(MAX_DEPARTED).map(|(id, _)| *id)) {
+        let is_departed = |(id, it): &(&ReplicaId, &Replica)| {
+            it.standing == Standing::Settled && !members.contains(id)
+        };
+        let surplus = self.replicas.iter().filter(is_departed).skip(MAX_DEPARTED);
+        for id in Vec::from_iter(surplus.map(|(id, _)| *id)) {
             self.replicas.remove(&id);
         }
-        self.replicas.iter_mut().for_each(|(id, it)| it.is_being_read = is_wanted(id, it));
-        let wanted = self.replicas.iter().filter(|(_, replica)| replica.is_being_read);
-        wanted.map(|(id, _)| id.lease()).collect()
+        self.replicas.iter().filter(|it| !is_departed(it)).map(|(id, _)| id.lease()).collect()
     }
 
     /// Takes those leases, once our own has been stored. The renewal `began` at that monotonic time.
     /// Returns whether any has just lapsed.
     pub fn handle_leases(&mut self, began: Duration, now: Now, records: &[Record]) -> bool {
-        let since = match self.contact {
-            Contact::Kept { since, last, .. } if self.is_recent(last, now.mono) => since,
-            _ => now.mono,
-        };
-        let was_lost = match self.contact {
-            Contact::Untried => false,
-            Contact::Kept { last, was_lost, .. } => was_lost || !self.is_recent(last, now.mono),
-            Contact::Lost => true,
+        let (since, was_lost) = match self.contact {
+            Contact::Untried => (now.mono, false),
+            Contact::Kept { since, last, was_lost } if self.is_recent(last, now.mono) => {
+                (since, was_lost)
+            }
+            Contact::Kept { .. } | Contact::Lost => (now.mono, true),
         };
         self.contact = Contact::Kept { since, last: now.mono, was_lost };
 
@@ -77,12 +75,13 @@ impl Roster {
         let may_judge = in_touch >= self.probation();
         let records = BTreeMap::from_iter(records.iter().map(|record| (record.id(), record)));
         let mut has_news = false;
-        for (id, replica) in self.replicas.iter_mut().filter(|(_, it)| it.is_being_read) {
+        for (id, replica) in &mut self.replicas {
             replica.see(now.mono, records.get(&id.lease()).copied());
             let silence = began.saturating_sub(replica.changed.unwrap_or(began)).min(in_touch);
             let is_overdue = silence >= patience(self.term.max(replica.lease.term.into()));
-            if may_judge && is_overdue && *id != self.own && !replica.has_lapsed {
-                (replica.has_lapsed, replica.needs_rescue, has_news) = (true, true, true);
+            if may_judge && is_overdue && *id != self.own && !replica.has_lapsed() {
+                (replica.standing, replica.needs_rescue) = (Standing::Lapsed, true);
+                has_news = true;
             }
         }
         has_news
@@ -100,7 +99,9 @@ impl Roster {
 
     /// What [`Note::Members`] should be, given what it is.
     pub fn revise_members(&self, members: &[ReplicaId]) -> Vec<ReplicaId> {
-        let stays = |id: &&ReplicaId| !self.replicas.get(id).is_some_and(|it| it.is_settled);
+        let stays = |id: &&ReplicaId| {
+            self.replicas.get(id).is_none_or(|it| it.standing != Standing::Settled)
+        };
         let joins = (!members.contains(&self.own)).then_some(self.own);
         members.iter().filter(stays).copied().chain(joins).collect()
     }
@@ -109,7 +110,7 @@ impl Roster {
     /// good it is marked, and the session then fails it.
     pub fn judge(&mut self, now: Now, record: &mut Record) {
         let is_orphan = match record.home() {
-            Some(home) => self.replicas.entry(home).or_default().has_lapsed,
+            Some(home) => self.replicas.entry(home).or_default().has_lapsed(),
             None => record.has_lapsed(now.unix) && self.trusts_clocks(now.mono),
         };
         if is_orphan && record.resumption().is_none() {
@@ -140,7 +141,7 @@ impl Roster {
             None => false,
             // We have stored this, and have not heard so.
             Some(home) if home == self.own => return Rescue::Run(record),
-            Some(home) if self.replicas.get(&home).is_some_and(|it| it.has_lapsed) => true,
+            Some(home) if self.replicas.get(&home).is_some_and(Replica::has_lapsed) => true,
             Some(_) => return Rescue::Needless,
         };
 
@@ -162,17 +163,21 @@ impl Roster {
 
     /// Nothing that `from` lists needs rescue any more.
     pub fn settle(&mut self, from: ReplicaId) {
-        if let Some(replica) = self.replicas.get_mut(&from) {
-            replica.is_settled = replica.has_lapsed && !replica.needs_rescue;
+        if let Some(replica) = self.replicas.get_mut(&from)
+            && replica.has_lapsed()
+            && !replica.needs_rescue
+        {
+            replica.standing = Standing::Settled;
         }
     }
 
     /// Whether another replica has `tool`, or the successor of one that has handed over may yet start.
     fn may_be_taken(&self, now: Duration, from: ReplicaId, tool: &str) -> bool {
-        let has_tool = |it: &Replica| !it.has_lapsed && it.lease.tools.iter().any(|it| it == tool);
+        let has_tool =
+            |it: &Replica| !it.has_lapsed() && it.lease.tools.iter().any(|it| it == tool);
         let is_early = |it: &Replica| now.saturating_sub(it.handed_over) < patience(self.term);
         self.replicas.values().any(has_tool)
-            || self.replicas.get(&from).is_some_and(|it| !it.has_lapsed && is_early(it))
+            || self.replicas.get(&from).is_some_and(|it| !it.has_lapsed() && is_early(it))
     }
 
     /// Whether a record that carries a lease of its own would have been renewed, had its home lived.
@@ -234,14 +239,25 @@ struct Replica {
     changed: Option<Duration>,
     /// When we first saw its latest handover.
     handed_over: Duration,
-    is_being_read: bool,
-    has_lapsed: bool,
+    standing: Standing,
+    /// It has lapsed or handed over since the driver last asked.
     needs_rescue: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Standing {
+    #[default]
+    Alive,
+    Lapsed,
     /// It has lapsed, and its tasks have all been seen to.
-    is_settled: bool,
+    Settled,
 }
 
 impl Replica {
+    fn has_lapsed(&self) -> bool {
+        self.standing != Standing::Alive
+    }
+
     /// One that was only cut off comes back to life, with the records that nobody has touched.
     fn see(&mut self, now: Duration, record: Option<&Record>) {
         self.changed.get_or_insert(now);
@@ -253,6 +269,6 @@ impl Replica {
             (self.handed_over, self.needs_rescue) = (now, true);
         }
         (self.lease, self.revision, self.changed) = (lease.clone(), record.revision(), Some(now));
-        (self.has_lapsed, self.is_settled) = (false, false);
+        self.standing = Standing::Alive;
     }
 }

@@ -59,6 +59,15 @@ fn a_tool_s_own_is_the_default_and_raises_the_limit() {
 }
 
 #[test]
+fn one_without_end_keeps_no_timer_busy() {
+    let endless =
+        limits(|it| (it.default_task_ttl, it.max_task_ttl) = (secs(u64::MAX), secs(u64::MAX)));
+    let mut server = raw_server_with(server().limits(endless), MODERN);
+    server.task();
+    assert!(server.session.poll_timeout() > Some(START.mono + secs(HOUR)));
+}
+
+#[test]
 fn a_task_s_question_waits_for_as_long_as_a_client_looks_at_it() {
     cases(ERAS, |revision| {
         let mut server = raw_server(revision);

@@ -1,8 +1,16 @@
 //! The store's contract on real servers. `tests/replicas/run` starts them, and says where they are.
 
-use std::{env, fs};
+use std::{
+    env, fs,
+    time::{Duration, SystemTime},
+};
 
-use mcp_tokio::{Error, redis::RedisStore, store::check};
+use mcp_tokio::{
+    Error, Principal,
+    redis::RedisStore,
+    store::{Record, Store, check},
+};
+use serde_json::json;
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use tests/replicas/run"))
@@ -19,6 +27,28 @@ fn on_each_runtime(store: impl Fn() -> Result<RedisStore, Error>) -> Result<(), 
 #[ignore = "needs Redis"]
 fn one_server_keeps_the_contract() -> Result<(), Error> {
     on_each_runtime(|| Ok(RedisStore::new(variable("MCP_REDIS"))?))
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_task_stays_in_its_owner_s_list_when_its_expiry_is_put_off() -> Result<(), Error> {
+    let store = RedisStore::new(variable("MCP_REDIS"))?.prefix("expiry");
+    let now = SystemTime::UNIX_EPOCH.elapsed()?;
+    let owner = Principal::new(now.as_nanos().to_string());
+    // The store adds 30 seconds, so the first revision has one left.
+    for (revision, expires) in
+        [(1, now - Duration::from_secs(29)), (2, now + Duration::from_secs(60))]
+    {
+        let record = json!({
+            "format": 2, "id": format!("{:032x}", now.as_nanos()), "revision": revision,
+            "owner": owner, "protocol": "2025-11-25", "is_task": true, "questions": [],
+            "created": 0, "updated": 0, "expires": expires.as_millis(),
+        });
+        assert!(store.put(&Record::from_bytes(record.to_string().as_bytes())?).await?);
+    }
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    assert_eq!(store.list(&owner, None, 10).await?.len(), 1);
+    Ok(())
 }
 
 #[test]

@@ -18,6 +18,9 @@ use crate::{
     types::{Millis, Progress, TaskParams},
 };
 
+/// A century. An expiry that could not be put off any further would be rewritten without end.
+const MAX_TTL: Duration = Duration::from_secs(36_500 * 24 * 60 * 60);
+
 #[derive(Debug)]
 pub(super) struct Running {
     pub(super) request: Arc<Inbound>,
@@ -375,7 +378,7 @@ impl Running {
         let longest = limits.max_task_ttl.max(self.task_ttl.unwrap_or_default().into());
         let resumption =
             self.resumable.is_some().then(|| Resumable::resumption(&self.request, self.client()));
-        Op::Promote { ttl: ttl.min(longest), resumption }
+        Op::Promote { ttl: ttl.min(longest).min(MAX_TTL), resumption }
     }
 
     fn client(&self) -> &Peer {

@@ -37,7 +37,7 @@ impl Doubts {
 async fn settle(replica: &Replica, id: RecordId) -> Result<(), Error> {
     let runs_here = lock(&replica.homes).contains(id);
     let Some(record) = replica.store.load(&[id]).await?.pop() else { return Ok(()) };
-    if record.revision() == 1 && !runs_here {
+    if record.revision() == 1 && record.home() == Some(replica.id) && !runs_here {
         // Its caller was refused, so it has no handler, and would seem to work until it expired.
         replica.store.put(&Record::tombstone(id, 1)).await?;
     } else {

@@ -35,6 +35,8 @@ pub(super) enum State {
     Mute,
     /// Puts of tasks and parked calls take effect, and are reported as failed.
     Ambiguous,
+    /// They fail, and take no effect.
+    Full,
 }
 
 impl Cable {
@@ -82,6 +84,9 @@ impl Store for Cable {
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async {
             let (state, now) = self.reach().await?;
+            if state == State::Full && record.note().is_none() {
+                return Err("it is full".into());
+            }
             self.touched.push(record.id());
             let is_stored =
                 self.records.lock().unwrap().put(now, Record::from_bytes(&record.to_bytes())?);

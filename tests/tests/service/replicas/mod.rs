@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_service::adapter::Runtime;
 use mcp_tokio::{
     CallError, Change, Client, Context, Server, ServerBuilder, Tool,
-    proto::store::MemoryStore,
+    proto::store::{MemoryStore, Note},
     store::{LocalStore, MemoryLimits, Record, check},
     types::{ElicitResult, SubscriptionFilter, TaskStatus},
 };
@@ -193,6 +193,35 @@ async fn a_task_that_was_stored_though_its_caller_was_refused_is_deleted() {
     farm.cables[0].set(State::Sound);
     sleep(LEASE).await;
     assert_eq!((count(), farm.started.take().len()), (before, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_put_that_fails_on_another_replica_does_a_new_task_no_harm() {
+    let farm = Farm::new();
+    let first = link(client(MODERN), &farm.servers[0]).await;
+    let second = link(client(MODERN), &farm.servers[1]).await;
+    let task = first.call_tool_as_task("sleep", json!({ "ms": 300_000 })).await.unwrap();
+    farm.cables[1].set(State::Full);
+    second.cancel_task(task.id().unwrap()).await.unwrap_err();
+    farm.cables[1].set(State::Sound);
+    assert_eq!(task.result().await.unwrap().text(), "slept");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_has_gone_is_struck_off_and_one_that_returns_joins_again() {
+    let farm = Farm::new();
+    let _task = farm.start_task(MODERN).await;
+    let members = || {
+        let now = Paused::current().now().unix;
+        let list = farm.cables[0].records.lock().unwrap().load(now, &[Note::MEMBERS]);
+        let Some(Note::Members(members)) = list[0].note() else { panic!("no list") };
+        members.len()
+    };
+    for (is_cut, count) in [(false, 2), (true, 1), (false, 2)] {
+        farm.cables[0].cut(is_cut);
+        sleep(2 * LEASE).await;
+        assert_eq!(members(), count);
+    }
 }
 
 #[tokio::test(start_paused = true)]
