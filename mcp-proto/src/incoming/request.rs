@@ -116,7 +116,7 @@ impl Inbound {
         const SESSION: usize = 4 << 10;
         let has_session =
             self.dialect.scope == Scope::Request && self.address.stream != StreamId::MAIN;
-        let sender = self.peer_bytes as usize + self.origin.head_bytes as usize;
+        let sender = self.peer_bytes as usize + self.origin.attached_bytes as usize;
         2 * self.weight() + sender + HANDLER + usize::from(has_session) * SESSION
     }
 

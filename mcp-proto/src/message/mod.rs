@@ -52,6 +52,13 @@ impl Message {
         self
     }
 
+    /// Says how much memory the attachment holds, which its call is then charged for.
+    #[must_use]
+    pub fn attached_bytes(mut self, bytes: usize) -> Self {
+        self.origin.attached_bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
+        self
+    }
+
     /// The method, if this is a request or a notification.
     pub fn method(&self) -> Option<&str> {
         match &self.frame {
@@ -72,8 +79,7 @@ impl From<Frame> for Message {
 pub(crate) struct Origin {
     pub(crate) principal: Option<Principal>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
-    /// What the attachment holds, if it is the head of an HTTP request.
-    pub(crate) head_bytes: u32,
+    pub(crate) attached_bytes: u32,
 }
 
 #[derive(Debug)]

@@ -61,10 +61,23 @@ impl Budget {
         self.delete.get_or_init(|| Box::new(delete));
     }
 
-    /// A charge of no bytes yet. Sessions charge for themselves, idle or not.
+    /// A charge of no bytes yet.
     pub(crate) fn charge(self: &Arc<Self>, caller: &Caller, kind: Kind) -> Charge {
-        let id = self.ledger(|ledger| ledger.open(caller, kind));
-        Charge { budget: self.clone(), id, is_offered: false }
+        self.charge_for(caller, kind, 0).0
+    }
+
+    /// A charge of `bytes`, and how full the budget is with it.
+    pub(crate) fn charge_for(
+        self: &Arc<Self>,
+        caller: &Caller,
+        kind: Kind,
+        bytes: usize,
+    ) -> (Charge, Fill) {
+        self.ledger(|ledger| {
+            let id = ledger.open(caller, kind);
+            ledger.set(id, bytes);
+            (Charge { budget: self.clone(), id, is_offered: false }, Fill::of(ledger))
+        })
     }
 
     /// Acts on the ledger, in a way that evicts nothing.

@@ -125,14 +125,13 @@ impl Exchanges {
         &mut self,
         session: &mut ServerSession,
         now: Now,
-        mut message: Message,
+        message: Message,
     ) -> Result<Exchange, Refusal> {
         if session.has_ended() {
             return Err(Refusal::unknown_session());
         }
         let head = message.origin.attachment.as_deref().and_then(|it| it.downcast_ref::<Parts>());
         let accept = head.map(|head| Accept::of(&head.headers)).unwrap_or_default();
-        message.origin.head_bytes = head.map_or(0, head_bytes);
         if accept == Accept::Json && message.method() == Some(Listen::NAME) {
             return Err(Refusal::not_acceptable(EVENTS));
         }
@@ -386,12 +385,4 @@ impl Exchanges {
             _ => session.handle_stream_closed(now, id),
         }
     }
-}
-
-fn head_bytes(head: &Parts) -> u32 {
-    const BYTES_PER_HEADER: usize = 128;
-    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
-    let uri = head.uri.path_and_query().map_or(0, |rest| rest.as_str().len());
-    let fixed = size_of::<Parts>() + head.headers.len() * BYTES_PER_HEADER;
-    u32::try_from(fixed + uri + headers.sum::<usize>()).unwrap_or(u32::MAX)
 }

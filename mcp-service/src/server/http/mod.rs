@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     fmt,
     net::IpAddr,
+    pin::pin,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -204,15 +205,19 @@ impl Endpoint {
         if let Some(connection) = &connection {
             connection.handle_head(&caller);
         }
-        let mut permit = Permit::new(self.budget(), &*self.runtime, caller, connection)?;
-        let limit = self.gate.limits().max_message_size;
-        let reading = permit.read(&*self.runtime, body, limit);
-        let body = within(&*self.runtime, timeout, reading).await;
-        let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
-        match self.dispatch(head, body, permit)? {
-            Some(responding) => Ok(responding.respond().await),
-            None => Ok(Response::new(Vec::new().into())),
-        }
+        // The block and the pinning keep this future under 1 KiB, where allocating is much cheaper.
+        let responding = {
+            let mut permit = Permit::new(self.budget(), &*self.runtime, caller, connection)?;
+            let limit = self.gate.limits().max_message_size;
+            let body =
+                within(&*self.runtime, timeout, pin!(permit.read(&*self.runtime, body, limit)))
+                    .await;
+            let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
+            self.dispatch(head, body, permit)?
+        };
+        let Some(mut responding) = responding else { return Ok(Response::new(Vec::new().into())) };
+        let head = responding.head().await;
+        Ok(responding.into_response(head))
     }
 
     /// Hands a request to its session. Returns `None` if there is nothing to say but that it is done.
@@ -233,7 +238,7 @@ impl Endpoint {
             connection.begin_request(purpose)?;
         }
         permit.admit(&*self.runtime, purpose.need(length))?;
-        permit.detach(&mut head);
+        let head_bytes = permit.detach(&mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
         let (exchange, hub, kept) = match route {
@@ -243,12 +248,12 @@ impl Endpoint {
                 if listens {
                     Serving::enrol(&hub);
                 }
-                (post(&hub, message, head)?, hub, Kept::Nowhere)
+                (post(&hub, message, head, head_bytes)?, hub, Kept::Nowhere)
             }
             Route::Open(message) => {
                 let hub = self.new_session();
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
-                let exchange = post(&hub, message, head)?;
+                let exchange = post(&hub, message, head, head_bytes)?;
                 let kept = if hub.peek(|serving| serving.session.is_initialized()) {
                     Kept::Opened(self.sessions.insert(
                         hub.clone(),
@@ -263,8 +268,10 @@ impl Endpoint {
             Route::Post { session: id, message, .. } => {
                 let hub = self.sessions.find(&id, principal.as_ref())?;
                 let exchange = match purpose {
-                    Purpose::Start => self.sessions.start_work(&hub, || post(&hub, message, head)),
-                    _ => post(&hub, message, head),
+                    Purpose::Start => {
+                        self.sessions.start_work(&hub, || post(&hub, message, head, head_bytes))
+                    }
+                    _ => post(&hub, message, head, head_bytes),
                 };
                 (exchange?, hub, Kept::Legacy(id))
             }
@@ -302,11 +309,9 @@ impl Endpoint {
         &self.server.0.storage.budget
     }
 
-    /// The outcomes of these records have been handed to the transport.
-    fn fetched(&self, records: Vec<RecordId>) {
-        for id in records {
-            self.server.0.storage.fetched(self.runtime.now(), id);
-        }
+    /// A record's outcome has been handed to the transport.
+    fn fetched(&self, id: RecordId) {
+        self.server.0.storage.fetched(self.runtime.now(), id);
     }
 
     fn new_session(&self) -> Arc<Hub<Serving>> {
@@ -329,13 +334,14 @@ fn post(
     hub: &Arc<Hub<Serving>>,
     mut message: Message,
     head: Arc<Parts>,
+    head_bytes: usize,
 ) -> Result<Exchange, Refusal> {
     if let Some(principal) = head.extensions.get::<Principal>() {
         message = message.principal(principal.clone());
     }
     hub.receive(|serving, now| {
         let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
-        exchanges.post(session, now, message.attach(head))
+        exchanges.post(session, now, message.attach(head).attached_bytes(head_bytes))
     })
 }
 

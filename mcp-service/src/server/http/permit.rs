@@ -2,13 +2,12 @@
 
 use std::{
     future::poll_fn,
-    pin::{Pin, pin},
-    sync::Arc,
-    task::Poll,
+    pin::pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
 };
 
 use bytes::{Buf, BufMut, Bytes};
-use futures_lite::future::or;
 use http::{HeaderValue, Uri, request::Parts};
 use http_body::Body;
 use mcp_proto::{
@@ -23,7 +22,7 @@ use crate::{
         budget::{Budget, Charge, Fill, Holder},
         serving::PREPAID,
     },
-    sync::Flag,
+    sync::lock,
 };
 
 /// A body or a response of up to this size has no charge of its own.
@@ -45,9 +44,9 @@ impl Permit {
         caller: Caller,
         connection: Option<Arc<Connection>>,
     ) -> Result<Self, Refusal> {
-        let mut charge = budget.charge(&caller, Kind::Request);
-        let fill = charge.claim(runtime, PREPAID, Need::Finish).map_err(Refusal::busy)?;
-        Ok(Self { caller, connection, charge, for_body: 0, fill })
+        let (charge, fill) = budget.charge_for(&caller, Kind::Request, PREPAID);
+        let mut permit = Self { caller, connection, charge, for_body: 0, fill };
+        permit.admit(runtime, Need::Finish).map(|()| permit)
     }
 
     /// Reads a body of up to `limit` bytes. One that stalls may be evicted.
@@ -60,41 +59,29 @@ impl Permit {
         if body.size_hint().lower() > limit as u64 {
             return Err(Refusal::body_too_large(limit));
         }
-        let (mut body, mut bytes) = (pin!(body), Vec::new());
-        let mut evicted = None::<Arc<Flag>>;
-        loop {
-            let next = next_data(body.as_mut());
-            let data = match &evicted {
-                Some(flag) => {
-                    or(next, async {
-                        flag.wait().await;
-                        Err(stalled())
-                    })
-                    .await?
+        let (mut body, mut upload) = (pin!(body), Upload::Taking(Vec::new(), None));
+        let mut length = 0;
+        poll_fn(|cx| {
+            while let Poll::Ready(frame) = body.as_mut().poll_frame(cx) {
+                let Some(frame) = frame else { return Poll::Ready(upload.finish()) };
+                let Ok(data) = frame.map_err(|_| Refusal::body_broken())?.into_data() else {
+                    continue;
+                };
+                length += data.remaining();
+                if length > limit {
+                    return Poll::Ready(Err(Refusal::body_too_large(limit)));
                 }
-                None => next.await?,
-            };
-            let Some(data) = data else { return Ok(bytes) };
-            let length = bytes.len() + data.remaining();
-            if length > limit {
-                return Err(Refusal::body_too_large(limit));
-            }
-            // Growing in steps keeps a body that only trickles from counting as one that moves.
-            if length > FREE && 2 * length > self.for_body {
-                self.for_body =
-                    (2 * length).next_multiple_of(length.next_power_of_two().min(SMALL));
-                self.connection.iter().for_each(Connection::handle_progress);
-                let need = Purpose::Brief.need(length);
-                if let Err(busy) = self.claim(runtime, need) {
-                    self.charge.set(PREPAID);
-                    drop((bytes, data));
-                    return Err(discard(body, limit - length, Refusal::busy(busy)).await);
+                // Growing in steps keeps a body that only trickles from counting as one that moves.
+                if length > FREE && 2 * length > self.for_body {
+                    self.grow(runtime, &mut upload, length);
                 }
-                let flag = Arc::downgrade(evicted.get_or_insert_default());
-                self.charge.offer(runtime.now().unix, flag);
+                if let Upload::Taking(bytes, _) = &mut upload {
+                    bytes.put(data);
+                }
             }
-            bytes.put(data);
-        }
+            upload.poll_evicted(cx).map(Err)
+        })
+        .await
     }
 
     /// Whether there is room for what the request asks. Its session charges for it from here on.
@@ -109,23 +96,31 @@ impl Permit {
     }
 
     /// A head shares the buffer that it was read into, which may be far larger. A call keeps its
-    /// head, so once many may be doing that, each gets a copy.
-    pub(super) fn detach(&self, head: &mut Arc<Parts>) {
-        let Some(head) = Arc::get_mut(head).filter(|_| self.fill > Fill::Low) else { return };
-        for value in head.headers.values_mut() {
-            if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
-                copy.set_sensitive(value.is_sensitive());
-                *value = copy;
-            }
-        }
-        if let Ok(copy) = Uri::from_maybe_shared(Bytes::from(head.uri.to_string())) {
-            head.uri = copy;
-        }
+    /// head, so once many may be doing that, each gets a copy. Returns the size of the copy.
+    #[inline]
+    pub(super) fn detach(&self, head: &mut Arc<Parts>) -> usize {
+        if self.fill > Fill::Low { copy_head(Arc::make_mut(head)) } else { 0 }
     }
 
     /// Whether the request's body was small enough to leave no large buffer in its session.
     pub(super) fn is_small(&self) -> bool {
         self.for_body == 0
+    }
+
+    fn grow(&mut self, runtime: &dyn Runtime, upload: &mut Upload, length: usize) {
+        let Upload::Taking(_, eviction) = upload else { return };
+        self.for_body = (2 * length).next_multiple_of(length.next_power_of_two().min(SMALL));
+        self.connection.iter().for_each(Connection::handle_progress);
+        match self.claim(runtime, Purpose::Brief.need(length)) {
+            Ok(()) => {
+                let eviction = Arc::downgrade(eviction.get_or_insert_default());
+                self.charge.offer(runtime.now().unix, eviction);
+            }
+            Err(busy) => {
+                self.charge.set(PREPAID);
+                *upload = Upload::Refused(busy);
+            }
+        }
     }
 
     fn claim(&mut self, runtime: &dyn Runtime, need: Need) -> Result<(), Busy> {
@@ -134,38 +129,59 @@ impl Permit {
     }
 }
 
-impl Holder for Flag {
-    fn evict(self: Arc<Self>) {
-        self.set();
+fn copy_head(head: &mut Parts) -> usize {
+    const BYTES_PER_HEADER: usize = 160;
+    let uri = head.uri.to_string();
+    let mut bytes = size_of::<Parts>() + uri.len();
+    if let Ok(copy) = Uri::from_maybe_shared(Bytes::from(uri)) {
+        head.uri = copy;
     }
-}
-
-async fn next_data<B: Body>(mut body: Pin<&mut B>) -> Result<Option<B::Data>, Refusal> {
-    poll_fn(|cx| {
-        loop {
-            match std::task::ready!(body.as_mut().poll_frame(cx))
-                .map(|it| it.map(|it| it.into_data()))
-            {
-                None => return Poll::Ready(Ok(None)),
-                Some(Ok(Ok(data))) => return Poll::Ready(Ok(Some(data))),
-                Some(Ok(Err(_trailers))) => {}
-                Some(Err(_)) => return Poll::Ready(Err(Refusal::body_broken())),
-            }
+    for (name, value) in &mut head.headers {
+        bytes += BYTES_PER_HEADER + name.as_str().len() + value.len();
+        if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            copy.set_sensitive(value.is_sensitive());
+            *value = copy;
         }
-    })
-    .await
-}
-
-/// A client that is still sending would see a reset, and not why it was refused.
-async fn discard<B: Body>(mut body: Pin<&mut B>, mut limit: usize, refusal: Refusal) -> Refusal {
-    while let Ok(Some(data)) = next_data(body.as_mut()).await
-        && let Some(left) = limit.checked_sub(data.remaining())
-    {
-        limit = left;
     }
-    refusal
+    bytes
 }
 
-fn stalled() -> Refusal {
-    Refusal::unavailable("the body had stalled, and the server's `budget` needed its room")
+/// A body that is on its way.
+enum Upload {
+    Taking(Vec<u8>, Option<Arc<Eviction>>),
+    /// The rest is read and thrown away. Otherwise its client would see a reset, and not the reason.
+    Refused(Busy),
+}
+
+impl Upload {
+    fn finish(&mut self) -> Result<Vec<u8>, Refusal> {
+        match self {
+            Self::Taking(bytes, _) => Ok(std::mem::take(bytes)),
+            Self::Refused(busy) => Err(Refusal::busy(*busy)),
+        }
+    }
+
+    fn poll_evicted(&self, cx: &Context<'_>) -> Poll<Refusal> {
+        let Self::Taking(_, Some(eviction)) = self else { return Poll::Pending };
+        let (is_evicted, waker) = &mut *lock(&eviction.0);
+        if !*is_evicted {
+            *waker = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        let why = "the body had stalled, and the server's `budget` needed its room";
+        Poll::Ready(Refusal::unavailable(why))
+    }
+}
+
+/// Whether a body has been evicted, and who is waiting for more of it.
+#[derive(Default)]
+struct Eviction(Mutex<(bool, Option<Waker>)>);
+
+impl Holder for Eviction {
+    fn evict(self: Arc<Self>) {
+        let (_, waker) = std::mem::replace(&mut *lock(&self.0), (true, None));
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
 }

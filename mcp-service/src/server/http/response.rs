@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     fmt,
     future::poll_fn,
+    mem,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -32,6 +33,8 @@ pub(super) struct Responding {
     is_released: bool,
     kept: Kept,
     permit: Permit,
+    /// The records whose outcomes were in the output that it took last.
+    receipts: Vec<RecordId>,
 }
 
 /// Where the endpoint keeps a response's session.
@@ -54,10 +57,11 @@ impl Responding {
         kept: Kept,
         permit: Permit,
     ) -> Self {
-        Self { endpoint, hub, exchange, is_released: false, kept, permit }
+        Self { endpoint, hub, exchange, is_released: false, kept, permit, receipts: Vec::new() }
     }
 
-    pub(super) async fn respond(mut self) -> Response<HttpBody> {
+    /// Waits until the response can begin.
+    pub(super) async fn head(&mut self) -> Head {
         let mut patience = None;
         let head = poll_fn(|cx| {
             if let Poll::Ready(head) = self.poll_head(cx, false) {
@@ -67,10 +71,13 @@ impl Responding {
                 patience.get_or_insert_with(|| self.hub.runtime.sleep(Exchanges::PATIENCE));
             patience.as_mut().poll(cx).map(|()| None)
         });
-        let (head, receipts) = match head.await {
-            Some(head) => head,
-            None => poll_fn(|cx| self.poll_head(cx, true)).await,
-        };
+        if let Some(head) = head.await {
+            return head;
+        }
+        poll_fn(|cx| self.poll_head(cx, true)).await
+    }
+
+    pub(super) fn into_response(mut self, head: Head) -> Response<HttpBody> {
         let id = match &self.kept {
             Kept::Opened(id) => HeaderValue::try_from(id).ok(),
             _ => None,
@@ -78,7 +85,7 @@ impl Responding {
         let mut response = match head {
             Head::Whole(response) => {
                 self.is_released = true;
-                response.map(|body| HttpBody { unsent: self.unsent(body, receipts), events: None })
+                response.map(|body| HttpBody { unsent: self.unsent(body), events: None })
             }
             Head::Stream(response) => {
                 let events = Events { responding: self, quiet: None };
@@ -91,7 +98,7 @@ impl Responding {
         response
     }
 
-    fn poll_head(&mut self, cx: &Context<'_>, impatient: bool) -> Poll<(Head, Vec<RecordId>)> {
+    fn poll_head(&mut self, cx: &Context<'_>, impatient: bool) -> Poll<Head> {
         let exchange = self.exchange;
         self.poll(cx, |exchanges, session, now| {
             let head = exchanges.poll_head(session, now, exchange, impatient)?;
@@ -100,22 +107,24 @@ impl Responding {
         })
     }
 
-    fn unsent(&self, bytes: Vec<u8>, receipts: Vec<RecordId>) -> Unsent {
-        Unsent::new(&self.endpoint, &self.permit, bytes, receipts)
+    fn unsent(&mut self, bytes: Vec<u8>) -> Unsent {
+        Unsent::new(&self.endpoint, &self.permit, bytes, mem::take(&mut self.receipts))
     }
 
-    /// `poll` also says whether it has taken the stream's output. If so, this gives the records whose
-    /// outcomes were in that.
+    /// `poll` also says whether it has taken the stream's output.
     fn poll<T>(
         &mut self,
         cx: &Context<'_>,
         poll: impl FnOnce(&mut Exchanges, &mut ServerSession, Now) -> Option<(T, bool)>,
-    ) -> Poll<(T, Vec<RecordId>)> {
+    ) -> Poll<T> {
         let stream = self.exchange.stream();
         let polled = self.hub.poll_stream(cx, stream, |Serving { http, session, .. }, now| {
             let http = http.as_mut()?;
             let (polled, has_output) = poll(&mut http.exchanges, session, now)?;
-            Some((polled, if has_output { http.take_receipts(stream) } else { Vec::new() }))
+            if has_output {
+                http.take_receipts(stream, &mut self.receipts);
+            }
+            Some(polled)
         });
         if polled.is_pending() && matches!(self.kept, Kept::Nowhere) {
             self.kept = Kept::Waiting;
@@ -139,7 +148,7 @@ impl Drop for Responding {
             self.hub.with(|Serving { http, session, .. }, now| {
                 if let Some(http) = http {
                     http.exchanges.release(session, now, self.exchange);
-                    http.take_receipts(self.exchange.stream());
+                    http.take_receipts(self.exchange.stream(), &mut self.receipts);
                 }
             });
         }
@@ -176,7 +185,7 @@ impl Events {
             (has_ended || !bytes.is_empty()).then_some((has_ended, !bytes.is_empty()))
         });
         let next = match polled {
-            Poll::Ready((has_ended, receipts)) => (responding.unsent(bytes, receipts), has_ended),
+            Poll::Ready(has_ended) => (responding.unsent(bytes), has_ended),
             Poll::Pending => {
                 let Endpoint { runtime, options, .. } = &*responding.endpoint;
                 let quiet = quiet.get_or_insert_with(|| runtime.sleep(options.keep_alive));

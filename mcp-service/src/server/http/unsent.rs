@@ -51,7 +51,7 @@ impl Unsent {
     ) -> Self {
         let length = bytes.len();
         if length <= SMALL {
-            endpoint.fetched(receipts);
+            receipts.into_iter().for_each(|id| endpoint.fetched(id));
             return Self::from(hold(endpoint, caller, bytes));
         }
         let mut large = Large {
@@ -86,7 +86,7 @@ impl Unsent {
                     large.offer();
                     *self = Self::Large(large);
                 } else {
-                    large.endpoint.fetched(large.receipts);
+                    large.receipts.iter().for_each(|id| large.endpoint.fetched(*id));
                 }
                 Ok(Some(piece))
             }

@@ -16,13 +16,18 @@ const SESSION_BYTES: usize = 3 << 10;
 #[derive(Default)]
 pub(super) struct Account {
     pub(super) caller: Caller,
-    /// There is none while the session holds nothing.
+    /// There is none until the session first holds something.
     charge: Option<Charge>,
     bytes: usize,
     is_tight: bool,
 }
 
 impl Account {
+    #[cfg(feature = "http")]
+    pub(super) fn new(caller: Caller) -> Self {
+        Self { caller, ..Self::default() }
+    }
+
     #[cfg(feature = "http")]
     pub(super) fn bytes(&self) -> usize {
         self.bytes
@@ -31,14 +36,9 @@ impl Account {
     /// Charges for the `bytes` that the session now holds.
     #[inline]
     pub(super) fn set(&mut self, budget: &Arc<Budget>, bytes: usize) {
-        if bytes == self.bytes {
-            return;
-        }
-        self.bytes = bytes;
-        if bytes == 0 {
-            self.charge = None;
-        } else {
-            self.is_tight = self.charge(budget).set(SESSION_BYTES + bytes) == Fill::Tight;
+        if std::mem::replace(&mut self.bytes, bytes) != bytes {
+            let charged = if bytes > 0 { SESSION_BYTES + bytes } else { 0 };
+            self.is_tight = self.charge(budget).set(charged) == Fill::Tight;
         }
     }
 

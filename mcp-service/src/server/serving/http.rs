@@ -69,9 +69,12 @@ impl HttpSide {
         }
     }
 
-    /// The records whose outcomes were in the output that has just been taken from a stream.
-    pub(crate) fn take_receipts(&mut self, stream: StreamId) -> Vec<RecordId> {
-        self.receipts.extract_if(.., |(of, _)| *of == stream).map(|(_, id)| id).collect()
+    /// Gives the records whose outcomes were in the output that has just been taken from a stream.
+    #[inline]
+    pub(crate) fn take_receipts(&mut self, stream: StreamId, out: &mut Vec<RecordId>) {
+        if !self.receipts.is_empty() {
+            out.extend(self.receipts.extract_if(.., |(of, _)| *of == stream).map(|(_, id)| id));
+        }
     }
 
     #[inline]
@@ -82,6 +85,9 @@ impl HttpSide {
         holder: impl FnOnce() -> Weak<dyn Holder>,
     ) {
         let bytes = self.exchanges.history_bytes();
+        if bytes == self.history.as_ref().map_or(0, |history| history.bytes) {
+            return;
+        }
         if bytes == 0 {
             self.history = None;
             return;
@@ -90,9 +96,8 @@ impl HttpSide {
             History { charge: budget.charge(caller, Kind::Response), bytes: 0, since: now.unix }
                 .into()
         });
-        if std::mem::replace(&mut history.bytes, bytes) != bytes {
-            history.charge.set(bytes);
-            history.charge.offer(history.since, holder());
-        }
+        history.bytes = bytes;
+        history.charge.set(bytes);
+        history.charge.offer(history.since, holder());
     }
 }

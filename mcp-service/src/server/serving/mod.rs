@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 use mcp_proto::{
     Answer, AskId, Call, CallError, CallId, EndReason, Notification, Now, Reply, RpcError,
-    ServerEvent, ServerSession, Session,
+    ServerEvent, ServerSession, Session, budget::Busy,
 };
 #[cfg(feature = "http")]
 use mcp_proto::{StreamId, budget::Caller, http::Exchanges, store::StoreOp};
@@ -150,6 +150,18 @@ impl Serving {
         self.account.set(&self.server.0.storage.budget, bytes);
     }
 
+    /// Whether there is room for a call to start.
+    #[inline]
+    fn admit(&mut self, now: Now, call: &Call) -> Result<(), Busy> {
+        // Its HTTP request has been admitted already.
+        #[cfg(feature = "http")]
+        if self.http.is_some() {
+            return Ok(());
+        }
+        self.charge();
+        self.account.check(now, || call.need())
+    }
+
     fn take_event(&mut self, now: Now, event: ServerEvent) -> Option<Job> {
         match event {
             ServerEvent::Call(call) if !self.session.is_open(call.id()) => None,
@@ -158,11 +170,10 @@ impl Serving {
                 Some(Job::Start(self.server.clone(), call))
             }
             ServerEvent::Call(call) => {
-                let Err(busy) = self.account.check(now, || call.need()) else {
+                let Err(busy) = self.admit(now, &call) else {
                     return Some(Job::Start(self.server.clone(), call));
                 };
                 self.session.respond(now, call.id(), Err(busy.into()));
-                self.charge();
                 None
             }
             ServerEvent::Answered { call, ask, answer, .. } => {
@@ -193,7 +204,7 @@ impl Serving {
 
     /// For a session that holds nothing.
     pub(super) fn set_caller(&mut self, caller: Caller) {
-        self.account.caller = caller;
+        self.account = Account::new(caller);
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
@@ -231,9 +242,10 @@ impl Role for Serving {
 
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Job>) {
         loop {
-            self.charge();
             while let Some(event) = self.session.poll_event() {
-                jobs.extend(self.take_event(now, event));
+                if let Some(job) = self.take_event(now, event) {
+                    jobs.push(job);
+                }
             }
             let Some(op) = self.session.poll_store() else { break };
             #[cfg(feature = "http")]
