@@ -51,7 +51,6 @@ impl Error {
     }
 
     /// A text that is for the log alone.
-    #[cfg(feature = "replay")]
     pub(crate) fn private(text: String) -> Self {
         Self { inner: text.into(), is_public: false }
     }

@@ -28,7 +28,6 @@ impl Account {
         Self { caller, ..Self::default() }
     }
 
-    #[cfg(feature = "http")]
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }

@@ -36,9 +36,8 @@ mod running;
 /// session, and their results are still in the processor's cache.
 const BATCH: usize = 6;
 
-/// What an HTTP request is charged, for itself and its session. While that covers it a session's
-/// own charge stays as it is, so that a quick call costs no more entries in the ledger.
-#[cfg(feature = "http")]
+/// A session's charge may be off by this much while it has a pipe, or an HTTP response under way, so
+/// that a quick call makes no entry in the ledger. An HTTP request is charged as much to cover that.
 pub(super) const PREPAID: usize = 16 << 10;
 
 pub(crate) struct Serving {
@@ -135,19 +134,16 @@ impl Serving {
     /// Brings the session's charge up to date.
     #[inline]
     fn charge(&mut self) {
-        let bytes = self.session.held_bytes();
+        let (bytes, is_prepaid) = (self.session.held_bytes(), || true);
         #[cfg(feature = "http")]
-        let bytes = match self.http.as_deref() {
-            None => bytes,
-            Some(HttpSide { exchanges, .. }) => {
-                let bytes = bytes + exchanges.held_bytes();
-                if bytes.abs_diff(self.account.bytes()) < PREPAID && exchanges.has_connections() {
-                    return;
-                }
-                bytes
-            }
-        };
-        self.account.set(&self.server.0.storage.budget, bytes);
+        let exchanges = self.http.as_ref().map(|http| &http.exchanges);
+        #[cfg(feature = "http")]
+        let (bytes, is_prepaid) = (bytes + exchanges.map_or(0, Exchanges::held_bytes), || {
+            exchanges.map_or_else(is_prepaid, Exchanges::has_connections)
+        });
+        if bytes.abs_diff(self.account.bytes()) >= PREPAID || !is_prepaid() {
+            self.account.set(&self.server.0.storage.budget, bytes);
+        }
     }
 
     /// Whether there is room for a call to start.
