@@ -10,14 +10,19 @@ use std::{
 use futures_util::{StreamExt, future::try_join_all};
 use mcp_service::{
     BoxFuture, BuildError, Error, Principal,
-    store::{Messages, Record, RecordId, Store},
+    store::{Messages, Read, Record, RecordId, Store},
 };
-use redis::{ClientTlsConfig, cmd};
+use redis::{ClientTlsConfig, Value, cmd};
 
 use crate::connection::Redis;
 
 /// Replicas' clocks differ, and a record must not go before the slowest thinks it should.
 const MARGIN: Duration = Duration::from_secs(30);
+
+/// Keys: the record. Arguments: the most bytes to give. Returns its bytes, or else how many they are.
+const GET: &str = "
+local size = redis.call('HSTRLEN', KEYS[1], 'record')
+return size > tonumber(ARGV[1]) and size or redis.call('HGET', KEYS[1], 'record')";
 
 /// Keys: the record. Arguments: its revision, its bytes, its time to live, its expiry. Returns 0 for
 /// a conflict, and [`MOVED`] if the expiry may have changed. It may be sent again if its reply is lost.
@@ -88,10 +93,26 @@ impl RedisStore {
         Ok(self)
     }
 
-    async fn get(&self, id: RecordId) -> Result<Option<Record>, Error> {
-        let bytes: Option<Vec<u8>> =
-            self.redis.query(cmd("HGET").arg(self.record_key(id)).arg("record")).await?;
-        Ok(bytes.as_deref().map(Record::from_bytes).transpose()?)
+    /// Each record may have its share of `max_bytes`.
+    async fn read(&self, ids: &[RecordId], max_bytes: usize) -> Result<Read, Error> {
+        let each = (max_bytes / ids.len().max(1)).min(1 << 45);
+        let get = async |id: &RecordId| {
+            let key = self.record_key(*id);
+            self.redis.query::<Value>(cmd("EVAL").arg(GET).arg(1).arg(key).arg(each)).await
+        };
+        let (mut records, mut unread) = (Vec::new(), 0);
+        for found in try_join_all(ids.iter().map(get)).await? {
+            match found {
+                Value::BulkString(bytes) => records.push(Record::from_bytes(&bytes)?),
+                Value::Int(bytes) => unread += usize::try_from(bytes)?,
+                _ => {}
+            }
+        }
+        Ok(if unread > 0 {
+            Read::TooLarge(unread + records.len() * each)
+        } else {
+            Read::Records(records)
+        })
     }
 
     /// Has the record's owner, if it is listed for one, keep its id for `ttl` milliseconds.
@@ -120,10 +141,15 @@ impl RedisStore {
 
 impl Store for RedisStore {
     fn load<'a>(&'a self, ids: &'a [RecordId]) -> BoxFuture<'a, Result<Vec<Record>, Error>> {
-        Box::pin(async {
-            let found = try_join_all(ids.iter().map(|id| self.get(*id))).await?;
-            Ok(found.into_iter().flatten().collect())
-        })
+        Box::pin(async { whole(self.read(ids, usize::MAX).await?) })
+    }
+
+    fn try_load<'a>(
+        &'a self,
+        ids: &'a [RecordId],
+        max_bytes: usize,
+    ) -> BoxFuture<'a, Result<Read, Error>> {
+        Box::pin(self.read(ids, max_bytes))
     }
 
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {
@@ -152,9 +178,19 @@ impl Store for RedisStore {
     fn list<'a>(
         &'a self,
         owner: &'a Principal,
-        mut after: Option<RecordId>,
+        after: Option<RecordId>,
         limit: usize,
     ) -> BoxFuture<'a, Result<Vec<Record>, Error>> {
+        Box::pin(async move { whole(self.try_list(owner, after, limit, usize::MAX).await?) })
+    }
+
+    fn try_list<'a>(
+        &'a self,
+        owner: &'a Principal,
+        mut after: Option<RecordId>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> BoxFuture<'a, Result<Read, Error>> {
         Box::pin(async move {
             let (key, mut records) = (self.index_key(owner, "id"), Vec::new());
             while records.len() < limit {
@@ -163,14 +199,17 @@ impl Store for RedisStore {
                 let ids: Vec<String> =
                     self.redis.query(cmd("ZRANGEBYLEX").arg(&key).arg(range)).await?;
                 let ids = ids.iter().map(|id| id.parse()).collect::<Result<Vec<_>, _>>()?;
-                records.extend(self.load(&ids).await?);
+                match self.read(&ids, max_bytes).await? {
+                    Read::Records(found) => records.extend(found),
+                    too_large => return Ok(too_large),
+                }
                 after = ids.last().copied();
                 if ids.len() < limit {
                     break;
                 }
             }
             records.truncate(limit);
-            Ok(records)
+            Ok(Read::Records(records))
         })
     }
 
@@ -185,6 +224,13 @@ impl Store for RedisStore {
             let messages = self.redis.subscribe(&self.channel()).await?;
             Ok(Box::pin(messages.map(|message| message.get_payload_bytes().to_vec())) as Messages)
         })
+    }
+}
+
+fn whole(read: Read) -> Result<Vec<Record>, Error> {
+    match read {
+        Read::Records(records) => Ok(records),
+        Read::TooLarge(bytes) => Err(format!("records of {bytes} bytes cannot be read").into()),
     }
 }
 

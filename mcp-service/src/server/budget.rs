@@ -16,13 +16,16 @@ use mcp_proto::{
     store::{self, MemoryLimits, MemoryStore, Record, StoreEvent, StoreOp},
 };
 
-#[cfg(feature = "http")]
-use crate::runtime::Runtime;
-use crate::sync::{IdMap, lock};
+use crate::{
+    runtime::Runtime,
+    sync::{IdMap, lock},
+};
 
 pub(crate) struct Budget {
     books: Mutex<Books>,
     has_evicted: AtomicBool,
+    /// Whether it was [`Fill::Low`] when a charge last grew.
+    is_low: AtomicBool,
     /// Puts a tombstone in the shared store, if there is one.
     delete: OnceLock<Box<dyn Fn(Record) + Send + Sync>>,
 }
@@ -54,7 +57,12 @@ impl Budget {
             Records::Memory(store)
         };
         let books = Books { records, holders: IdMap::default(), notices: Vec::new() };
-        Arc::new(Self { books: books.into(), has_evicted: false.into(), delete: OnceLock::new() })
+        Arc::new(Self {
+            books: books.into(),
+            has_evicted: false.into(),
+            is_low: true.into(),
+            delete: OnceLock::new(),
+        })
     }
 
     pub(super) fn delete_with(&self, delete: impl Fn(Record) + Send + Sync + 'static) {
@@ -63,26 +71,23 @@ impl Budget {
 
     /// A charge of no bytes yet.
     pub(crate) fn charge(self: &Arc<Self>, caller: &Caller, kind: Kind) -> Charge {
-        self.charge_for(caller, kind, 0).0
-    }
-
-    /// A charge of `bytes`, and how full the budget is with it.
-    pub(crate) fn charge_for(
-        self: &Arc<Self>,
-        caller: &Caller,
-        kind: Kind,
-        bytes: usize,
-    ) -> (Charge, Fill) {
-        self.ledger(|ledger| {
-            let id = ledger.open(caller, kind);
-            ledger.set(id, bytes);
-            (Charge { budget: self.clone(), id, is_offered: false }, Fill::of(ledger))
-        })
+        let id = self.ledger(|ledger| ledger.open(caller, kind));
+        Charge { budget: self.clone(), id, is_offered: false }
     }
 
     /// Acts on the ledger, in a way that evicts nothing.
     pub(crate) fn ledger<T>(&self, act: impl FnOnce(&mut Ledger) -> T) -> T {
-        act(&mut lock(&self.books).records.budget().ledger)
+        let mut books = lock(&self.books);
+        let ledger = &mut books.records.budget().ledger;
+        let output = act(ledger);
+        self.is_low.store(Fill::of(ledger) == Fill::Low, Relaxed);
+        output
+    }
+
+    /// Whether so little is held that a small request can do without a charge until it has to wait.
+    #[cfg(feature = "http")]
+    pub(super) fn is_low(&self) -> bool {
+        self.is_low.load(Relaxed)
     }
 
     /// Acts on the charges at the Unix time `now`. [`Self::evict`] must follow.
@@ -147,6 +152,7 @@ impl Budget {
         if let Records::Memory(store) = &mut books.records {
             store.evict(now, |watcher, event| books.notices.push((watcher.clone(), event)));
         }
+        self.is_low.store(Fill::of(&books.records.budget().ledger) == Fill::Low, Relaxed);
         if !books.notices.is_empty() || books.records.budget().has_evicted() {
             self.has_evicted.store(true, Relaxed);
         }
@@ -160,7 +166,6 @@ struct Books {
     notices: Vec<(Watcher, StoreEvent)>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a server has one")]
 enum Records {
     Memory(MemoryStore<Watcher>),
     Shared(store::Budget),
@@ -204,7 +209,6 @@ impl Charge {
     }
 
     /// Sets it, and says whether its caller may hold that much. No session may be locked.
-    #[cfg(feature = "http")]
     pub(crate) fn claim(
         &mut self,
         runtime: &dyn Runtime,

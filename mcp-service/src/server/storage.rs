@@ -49,8 +49,8 @@ impl Storage {
             _ => {}
         }
         if let Some(rest) = replica.begin(hub, op) {
-            let (replica, hub) = (replica.clone(), hub.clone());
-            jobs.push(Job::Store(Box::new(move || replica.finish(&hub, rest))));
+            let (replica, hub, caller) = (replica.clone(), hub.clone(), caller.clone());
+            jobs.push(Job::Store(Box::new(move || replica.finish(&hub, caller, rest))));
         }
     }
 

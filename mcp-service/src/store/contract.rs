@@ -6,7 +6,7 @@ use futures_lite::{StreamExt, future::or};
 use mcp_proto::Principal;
 use serde_json::json;
 
-use super::{Record, RecordId, Store, local::now};
+use super::{Read, Record, RecordId, Store, local::now};
 use crate::{BoxFuture, Error, random::random_id};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -56,6 +56,11 @@ async fn keeps_records(one: &dyn Store, other: &dyn Store) -> Result<(), Error> 
     }
     let loaded = other.load(&[large.id, missing.id, small.id]).await?;
     demand(same(&loaded, &records), "those that exist must be loaded whole, and in order")?;
+    let is_right = match other.try_load(&[large.id, small.id], 1 << 20).await? {
+        Read::Records(loaded) => same(&loaded, &records),
+        Read::TooLarge(bytes) => (2 << 20..4 << 20).contains(&bytes),
+    };
+    demand(is_right, "`try_load` must give the records, or about their size")?;
     demand(other.load(&[]).await?.is_empty(), "no ids must give no records")
 }
 

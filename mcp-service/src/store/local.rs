@@ -7,7 +7,7 @@ use std::{
 use futures_channel::mpsc;
 use mcp_proto::{Principal, store::MemoryStore};
 
-use super::{MemoryLimits, Messages, Record, RecordId, Store};
+use super::{MemoryLimits, Messages, Read, Record, RecordId, Store};
 use crate::{BoxFuture, Error, sync::lock};
 
 /// A subscriber that falls this many messages behind is dropped.
@@ -37,6 +37,18 @@ impl Default for LocalStore {
 impl Store for LocalStore {
     fn load<'a>(&'a self, ids: &'a [RecordId]) -> BoxFuture<'a, Result<Vec<Record>, Error>> {
         Box::pin(async { Ok(lock(&self.records).load(now(), ids)) })
+    }
+
+    fn try_load<'a>(
+        &'a self,
+        ids: &'a [RecordId],
+        max_bytes: usize,
+    ) -> BoxFuture<'a, Result<Read, Error>> {
+        Box::pin(async move {
+            let records = self.load(ids).await?;
+            let bytes = records.iter().map(Record::weight).sum();
+            Ok(if bytes > max_bytes { Read::TooLarge(bytes) } else { Read::Records(records) })
+        })
     }
 
     fn put<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<bool, Error>> {

@@ -39,12 +39,45 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> BoxFuture<'a, Result<Vec<Record>, Error>>;
 
+    /// Like [`Self::load`], but records that have over `max_bytes` between them may be left unread.
+    /// Implement this and the next if the store can tell: the server then makes room in its budget
+    /// before a large read.
+    fn try_load<'a>(
+        &'a self,
+        ids: &'a [RecordId],
+        max_bytes: usize,
+    ) -> BoxFuture<'a, Result<Read, Error>> {
+        let _ = max_bytes;
+        Box::pin(async { self.load(ids).await.map(Read::Records) })
+    }
+
+    /// What [`Self::try_load`] is to [`Self::load`], for [`Self::list`].
+    fn try_list<'a>(
+        &'a self,
+        owner: &'a Principal,
+        after: Option<RecordId>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> BoxFuture<'a, Result<Read, Error>> {
+        let _ = max_bytes;
+        Box::pin(async move { self.list(owner, after, limit).await.map(Read::Records) })
+    }
+
     /// Sends a message to every subscriber, on this replica and the others, without keeping it.
     fn publish<'a>(&'a self, message: &'a [u8]) -> BoxFuture<'a, Result<(), Error>>;
 
     /// The messages that are published from now on, each publisher's in order. If it may have missed
     /// one, the stream should end; the server then catches up and subscribes again.
     fn subscribe(&self) -> BoxFuture<'_, Result<Messages, Error>>;
+}
+
+/// What [`Store::try_load`] and [`Store::try_list`] give.
+#[derive(Debug)]
+pub enum Read {
+    /// What `load` or `list` would give.
+    Records(Vec<Record>),
+    /// Nothing was read, since it would have been about this many bytes.
+    TooLarge(usize),
 }
 
 /// What [`Store::subscribe`] gives.

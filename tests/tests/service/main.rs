@@ -4,6 +4,7 @@
 //! process.
 
 mod arguments;
+mod budget;
 mod calls;
 mod catalog;
 mod errors;

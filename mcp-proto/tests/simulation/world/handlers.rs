@@ -78,7 +78,7 @@ impl World<'_> {
         self.works[number].finished = true;
         let text = format!("work {number}");
         let outcome = match self.works[number].ending {
-            Ending::Result if self.setup.faults.small_budget && number % 2 == 0 => {
+            Ending::Result if self.setup.faults.small_budget && number.is_multiple_of(2) => {
                 Ok(CallToolResult::new([text, " ".repeat(6 << 10)].map(Content::text)).into())
             }
             Ending::Result => Ok(CallToolResult::from(text).into()),

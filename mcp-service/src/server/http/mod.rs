@@ -207,11 +207,9 @@ impl Endpoint {
         }
         // The block and the pinning keep this future under 1 KiB, where allocating is much cheaper.
         let responding = {
-            let mut permit = Permit::new(self.budget(), &*self.runtime, caller, connection)?;
+            let mut permit = Permit::new(self, caller, connection)?;
             let limit = self.gate.limits().max_message_size;
-            let body =
-                within(&*self.runtime, timeout, pin!(permit.read(&*self.runtime, body, limit)))
-                    .await;
+            let body = within(&*self.runtime, timeout, pin!(permit.read(self, body, limit))).await;
             let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
             self.dispatch(head, body, permit)?
         };
@@ -237,7 +235,7 @@ impl Endpoint {
         if let Some(connection) = &permit.connection {
             connection.begin_request(purpose)?;
         }
-        permit.admit(&*self.runtime, purpose.need(length))?;
+        permit.admit(self, purpose.need(length))?;
         let head_bytes = permit.detach(&mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());

@@ -15,11 +15,10 @@ use mcp_proto::{
     http::{Purpose, Refusal},
 };
 
-use super::connection::Connection;
+use super::{Endpoint, connection::Connection};
 use crate::{
-    runtime::Runtime,
     server::{
-        budget::{Budget, Charge, Fill, Holder},
+        budget::{Charge, Fill, Holder},
         serving::PREPAID,
     },
     sync::lock,
@@ -31,7 +30,8 @@ pub(super) const FREE: usize = 4 << 10;
 pub(super) struct Permit {
     pub(super) caller: Caller,
     pub(super) connection: Option<Arc<Connection>>,
-    charge: Charge,
+    /// While little is held, a small request gets none unless it has to wait.
+    charge: Option<Charge>,
     /// What the charge has for the body: twice its size, since it is copied when it is parsed.
     for_body: usize,
     fill: Fill,
@@ -39,20 +39,21 @@ pub(super) struct Permit {
 
 impl Permit {
     pub(super) fn new(
-        budget: &Arc<Budget>,
-        runtime: &dyn Runtime,
+        endpoint: &Endpoint,
         caller: Caller,
         connection: Option<Arc<Connection>>,
     ) -> Result<Self, Refusal> {
-        let (charge, fill) = budget.charge_for(&caller, Kind::Request, PREPAID);
-        let mut permit = Self { caller, connection, charge, for_body: 0, fill };
-        permit.admit(runtime, Need::Finish).map(|()| permit)
+        let mut permit = Self { caller, connection, charge: None, for_body: 0, fill: Fill::Low };
+        if !endpoint.budget().is_low() {
+            permit.claim(endpoint, Need::Finish).map_err(Refusal::busy)?;
+        }
+        Ok(permit)
     }
 
     /// Reads a body of up to `limit` bytes. One that stalls may be evicted.
     pub(super) async fn read(
         &mut self,
-        runtime: &dyn Runtime,
+        endpoint: &Endpoint,
         body: impl Body,
         limit: usize,
     ) -> Result<Vec<u8>, Refusal> {
@@ -73,7 +74,7 @@ impl Permit {
                 }
                 // Growing in steps keeps a body that only trickles from counting as one that moves.
                 if length > FREE && 2 * length > self.for_body {
-                    self.grow(runtime, &mut upload, length);
+                    self.grow(endpoint, &mut upload, length);
                 }
                 if let Upload::Taking(bytes, _) = &mut upload {
                     bytes.put(data);
@@ -85,14 +86,21 @@ impl Permit {
     }
 
     /// Whether there is room for what the request asks. Its session charges for it from here on.
-    pub(super) fn admit(&mut self, runtime: &dyn Runtime, need: Need) -> Result<(), Refusal> {
+    pub(super) fn admit(&mut self, endpoint: &Endpoint, need: Need) -> Result<(), Refusal> {
         if self.fill == Fill::Tight {
-            self.claim(runtime, need).map_err(Refusal::busy)?;
+            self.claim(endpoint, need).map_err(Refusal::busy)?;
         }
         if self.for_body > 0 {
-            self.charge.set(PREPAID);
+            self.charge(endpoint).set(PREPAID);
         }
         Ok(())
+    }
+
+    /// The request has to wait, or its response is a stream.
+    pub(super) fn hold(&mut self, endpoint: &Endpoint) {
+        if self.charge.is_none() {
+            self.charge(endpoint).set(PREPAID);
+        }
     }
 
     /// A head shares the buffer that it was read into, which may be far larger. A call keeps its
@@ -107,25 +115,30 @@ impl Permit {
         self.for_body == 0
     }
 
-    fn grow(&mut self, runtime: &dyn Runtime, upload: &mut Upload, length: usize) {
+    fn grow(&mut self, endpoint: &Endpoint, upload: &mut Upload, length: usize) {
         let Upload::Taking(_, eviction) = upload else { return };
         self.for_body = (2 * length).next_multiple_of(length.next_power_of_two().min(SMALL));
         self.connection.iter().for_each(Connection::handle_progress);
-        match self.claim(runtime, Purpose::Brief.need(length)) {
+        match self.claim(endpoint, Purpose::Brief.need(length)) {
             Ok(()) => {
                 let eviction = Arc::downgrade(eviction.get_or_insert_default());
-                self.charge.offer(runtime.now().unix, eviction);
+                self.charge(endpoint).offer(endpoint.runtime.now().unix, eviction);
             }
             Err(busy) => {
-                self.charge.set(PREPAID);
+                self.charge(endpoint).set(PREPAID);
                 *upload = Upload::Refused(busy);
             }
         }
     }
 
-    fn claim(&mut self, runtime: &dyn Runtime, need: Need) -> Result<(), Busy> {
-        self.fill = self.charge.claim(runtime, PREPAID + self.for_body, need)?;
+    fn claim(&mut self, endpoint: &Endpoint, need: Need) -> Result<(), Busy> {
+        let bytes = PREPAID + self.for_body;
+        self.fill = self.charge(endpoint).claim(&*endpoint.runtime, bytes, need)?;
         Ok(())
+    }
+
+    fn charge(&mut self, endpoint: &Endpoint) -> &mut Charge {
+        self.charge.get_or_insert_with(|| endpoint.budget().charge(&self.caller, Kind::Request))
     }
 }
 

@@ -67,6 +67,7 @@ impl Responding {
             if let Poll::Ready(head) = self.poll_head(cx, false) {
                 return Poll::Ready(Some(head));
             }
+            self.permit.hold(&self.endpoint);
             let patience =
                 patience.get_or_insert_with(|| self.hub.runtime.sleep(Exchanges::PATIENCE));
             patience.as_mut().poll(cx).map(|()| None)
@@ -88,6 +89,7 @@ impl Responding {
                 response.map(|body| HttpBody { unsent: self.unsent(body), events: None })
             }
             Head::Stream(response) => {
+                self.permit.hold(&self.endpoint);
                 let events = Events { responding: self, quiet: None };
                 response.map(|()| HttpBody { unsent: Unsent::Nothing, events: Some(events.into()) })
             }

@@ -8,12 +8,14 @@ use std::{
 use futures_lite::future::or;
 use mcp_proto::{
     Limits,
+    budget::Caller,
     store::{Record, RecordId, ReplicaId, Roster, StoreEvent, StoreOp, Watchers},
 };
 
 pub(super) use self::notice::Notice;
 use self::{
-    channel::Outbox, doubts::Doubts, drain::Drain, gate::Gate, homes::Homes, task_list::TaskList,
+    channel::Outbox, doubts::Doubts, drain::Drain, gate::Gate, homes::Homes, reading::Reading,
+    task_list::TaskList,
 };
 use super::{Server, Serving, Shared, budget::Budget};
 use crate::{
@@ -36,6 +38,7 @@ mod homes;
 mod lease;
 mod notice;
 mod own_note;
+mod reading;
 mod rescue;
 mod task_list;
 
@@ -168,10 +171,12 @@ impl Replica {
         }
     }
 
-    pub(super) fn finish(self: Arc<Self>, session: &Session, deferred: Deferred) {
+    pub(super) fn finish(self: Arc<Self>, session: &Session, caller: Caller, deferred: Deferred) {
         match deferred {
             Deferred::Tell(sessions, event) => tell(&sessions, &event),
-            Deferred::Run(op) => session.runtime.spawn(Box::pin(self.run(session.clone(), op))),
+            Deferred::Run(op) => {
+                session.runtime.spawn(Box::pin(self.run(session.clone(), caller, op)))
+            }
         }
     }
 
@@ -189,7 +194,7 @@ impl Replica {
     }
 
     /// Every load and put of a session goes through here.
-    async fn run(self: Arc<Self>, session: Session, op: StoreOp) {
+    async fn run(self: Arc<Self>, session: Session, caller: Caller, op: StoreOp) {
         let (StoreOp::Load { op: id, .. }
         | StoreOp::Put { op: id, .. }
         | StoreOp::List { op: id, .. }) = op
@@ -197,22 +202,20 @@ impl Replica {
             return;
         };
         let written = if let StoreOp::Put { record, .. } = &op { Some(record) } else { None };
-        let mut is_sent = false;
+        let (mut is_sent, mut reading) = (false, Reading::new(self.budget.clone(), caller));
         let work = async {
             if let Some(task) = written.filter(|record| record.is_resumable()) {
                 self.tasks.stored(task.id()).await;
             }
             let _pass = self.gate.enter().await;
             is_sent = true;
-            Ok(match &op {
-                StoreOp::Load { ids, .. } => StoreEvent::Loaded(id, self.store.load(ids).await?),
-                StoreOp::List { owner, after, limit, .. } => {
-                    StoreEvent::Loaded(id, self.store.list(owner, *after, *limit).await?)
-                }
-                StoreOp::Put { record, .. } if self.store.put(record).await? => {
-                    StoreEvent::Stored(id)
-                }
-                _ => StoreEvent::Conflict(id),
+            Ok(match written {
+                Some(record) if self.store.put(record).await? => StoreEvent::Stored(id),
+                Some(_) => StoreEvent::Conflict(id),
+                None => match reading.read(&*self.store, &*session.runtime, &op).await? {
+                    Ok(records) => StoreEvent::Loaded(id, records),
+                    Err(busy) => StoreEvent::Refused(id, busy),
+                },
             })
         };
         let mut event = self.attempt(&session.runtime, work).await.unwrap_or_else(|error| {
