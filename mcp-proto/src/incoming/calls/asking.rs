@@ -55,7 +55,7 @@ impl Calls {
             if let (Some(task), Some(Via::Key(key))) = (task, open.map(|it| &it.via)) {
                 turn.push(Effect::Change(task, Op::TimeOut(key.clone())));
             }
-            let timeout = open.and_then(|it| it.timeout.or(it.patience));
+            let timeout = open.and_then(|it| it.timeout);
             let timeout = timeout.unwrap_or(turn.wire.settings.limits.question_timeout);
             self.settle(turn, id, Err(CallError::Timeout(timeout)));
             self.questions.reopen_round(id.call);

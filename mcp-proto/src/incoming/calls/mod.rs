@@ -316,7 +316,7 @@ impl Calls {
                 if record.is_task() {
                     self.update(call, |running, questions| {
                         running.task_stored(turn, call);
-                        questions.expect_attendance(turn.wire, running, record);
+                        questions.check_attendance(turn.wire, running, record);
                         if running.resumable.as_mut().is_some_and(|it| it.observe(record)) {
                             turn.push(Effect::Event(ServerEvent::StepsStored { call }.into()));
                         }

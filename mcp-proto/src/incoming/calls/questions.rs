@@ -92,19 +92,21 @@ impl Questions {
         if let Some(timeout) = timeout {
             self.timers.set(id, wire.now.after(timeout));
         }
-        let open = OpenQuestion { id, asked, timeout, patience: None, via, follow_up: None };
+        let open = OpenQuestion { id, asked, timeout, via, follow_up: None };
         running.questions.push(open.into());
         Ok(None)
     }
 
-    /// Has a task's open questions time out if no client goes on looking at them.
-    pub(super) fn expect_attendance(&mut self, wire: &Wire, running: &mut Running, task: &Record) {
-        let Some((attended, patience)) = task.attendance(&wire.settings.limits) else { return };
-        let left = attended.saturating_add(patience).saturating_sub(wire.now.unix);
+    /// Times out the open questions of a task that has just been read, if no client looks at them.
+    pub(super) fn check_attendance(&mut self, wire: &Wire, running: &mut Running, task: &Record) {
+        let limits = &wire.settings.limits;
+        if task.deserted_at(limits).is_none_or(|at| at > wire.now.unix) {
+            return;
+        }
         for open in running.questions.iter_mut().filter(|open| open.timeout.is_none()) {
             if matches!(&open.via, Via::Key(key) if task.question(key).is_some()) {
-                open.patience = Some(patience);
-                self.timers.set(open.id, wire.now.after(left));
+                open.timeout = Some(task.patience(limits));
+                self.timers.set(open.id, wire.now.mono);
             }
         }
     }

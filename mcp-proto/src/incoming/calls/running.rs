@@ -75,8 +75,6 @@ pub(super) struct OpenQuestion {
     pub(super) id: AskId,
     pub(super) asked: Arc<Asked>,
     pub(super) timeout: Option<Duration>,
-    /// Without a timeout of its own, how long it waits for a task's client to look at it.
-    pub(super) patience: Option<Duration>,
     pub(super) via: Via,
     /// Set if it asks how the client's task stands, to explain the reply to an earlier question.
     pub(super) follow_up: Option<Box<TaskQuery>>,

@@ -31,6 +31,8 @@ pub(super) struct Entry {
     latest: Option<Record>,
     /// The highest revision that a notice has named since the last cycle began.
     noticed: u64,
+    /// Whether a cycle has failed since the last one that went through.
+    has_failed: bool,
     /// The [run](Record::run) of the handler that this session has or had.
     run: u32,
     /// Set while the store is to tell us of changes.
@@ -214,7 +216,8 @@ impl Entry {
     pub(super) fn time_to_refresh(&self, wire: &Wire, record: &Record) -> Duration {
         let (now, settings) = (wire.now.unix, &wire.settings);
         let upkeep = if self.is_home() {
-            record.extension_due()
+            let deserted = record.deserted_at(&settings.limits).filter(|at| *at > now);
+            earliest([record.extension_due(), deserted])
         } else {
             record.lapses_at().map(|at| if at > now { at } else { now + DOUBT })
         };
@@ -289,7 +292,8 @@ impl Entry {
             let error = RpcError::internal(format!("{fault}; call it again"));
             record.apply(&Op::Finish(Outcome::Error(error)), now, limits).is_ok()
         });
-        let mut is_attended = self.has_waiters();
+        // During an outage a client has no way to show that it is there.
+        let mut is_attended = self.has_waiters() || (self.has_failed && self.is_home());
         for job in jobs {
             let is_allowed = |op: &&Op| !(op.is_for_home() && self.has_moved(record));
             let Some(op) = job.op.as_ref().filter(is_allowed) else { continue };
@@ -313,7 +317,7 @@ impl Entry {
     }
 
     fn settle(&mut self, attempt: Attempt, record: Record) -> Next {
-        self.latest = Some(record.clone());
+        (self.latest, self.has_failed) = (Some(record.clone()), false);
         Next::Settled(attempt.jobs, record)
     }
 
@@ -330,7 +334,7 @@ impl Entry {
         }
         let (kept, failed) =
             attempt.jobs.into_iter().partition(|job| job.waiter.is_none() || follows(job));
-        self.cycle = Cycle::BackingOff(kept);
+        (self.cycle, self.has_failed) = (Cycle::BackingOff(kept), true);
         Next::Failed(failed, why)
     }
 

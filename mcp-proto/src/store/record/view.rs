@@ -81,17 +81,24 @@ impl Record {
         self.0.questions.iter().find(|slot| *slot.key == *key)
     }
 
-    /// For a task with open questions: when a client last looked at them, and how long after that
-    /// they time out. A task that everyone has left would otherwise wait for ever.
-    pub(crate) fn attendance(&self, limits: &Limits) -> Option<(Duration, Duration)> {
-        let (attended, ttl) = self.0.attended.zip(self.0.ttl)?;
-        let patience = limits.question_timeout.max(ttl.into());
-        self.0.questions.iter().any(Slot::is_open).then_some((attended.into(), patience))
+    /// How long a task's questions wait for a client to look at them. A task that everyone has left
+    /// would otherwise wait for ever.
+    pub(crate) fn patience(&self, limits: &Limits) -> Duration {
+        limits.question_timeout.max(self.ttl())
+    }
+
+    /// When its open questions time out, unless a client looks at them before.
+    pub(crate) fn deserted_at(&self, limits: &Limits) -> Option<Duration> {
+        Some(self.attended()?.saturating_add(self.patience(limits)))
     }
 
     /// From when a client's look is worth a write.
     pub(crate) fn attendance_due(&self, limits: &Limits) -> Option<Duration> {
-        self.attendance(limits).map(|(attended, patience)| attended.saturating_add(patience / 4))
+        Some(self.attended()?.saturating_add(self.patience(limits) / 4))
+    }
+
+    fn attended(&self) -> Option<Duration> {
+        self.0.attended.filter(|_| self.0.questions.iter().any(Slot::is_open)).map(Duration::from)
     }
 
     pub(crate) fn answers(&self) -> impl Iterator<Item = (&Arc<str>, &Result<Json, RpcError>)> {

@@ -86,6 +86,19 @@ fn an_outage_of_any_length_fails_nothing_though_the_reader_is_back_first() {
 }
 
 #[test]
+fn a_task_s_question_does_not_time_out_while_no_client_can_look_at_it() {
+    let mut c = Cluster::of_replicas(MODERN, Faults::default());
+    let (id, call) = c.task(json!({}));
+    c.nodes[0].ask(call, confirm());
+    c.poll(&id, "input_required");
+    c.faults.down = true;
+    c.skip(secs(2 * 3600));
+    c.faults.down = false;
+    c.skip(secs(1800));
+    assert_eq!(c.status(1, &id), "input_required");
+}
+
+#[test]
 fn a_record_of_format_1_keeps_its_format_and_lapses_by_its_own_lease() {
     cases([false, true], |has_outage| {
         let mut c = Cluster::of_replicas(MODERN, Faults::default());
