@@ -14,7 +14,7 @@ use http_body::Body;
 use mcp_proto::{
     Message, Principal, Session, StreamId,
     budget::Caller,
-    http::{Exchange, Exchanges, Gate, Purpose, Refusal, Route},
+    http::{Exchanges, Gate, Purpose, Refusal, Route},
     store::RecordId,
 };
 
@@ -206,14 +206,16 @@ impl Endpoint {
             connection.handle_head(&caller);
         }
         // The block and the pinning keep this future under 1 KiB, where allocating is much cheaper.
-        let responding = {
+        let mut responding = {
             let mut permit = Permit::new(self, caller, connection)?;
             let limit = self.gate.limits().max_message_size;
             let body = within(&*self.runtime, timeout, pin!(permit.read(self, body, limit))).await;
             let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
-            self.dispatch(head, body, permit)?
+            match self.dispatch(head, body, permit)? {
+                Some(responding) => responding,
+                None => return Ok(Response::new(Vec::new().into())),
+            }
         };
-        let Some(mut responding) = responding else { return Ok(Response::new(Vec::new().into())) };
         let head = responding.head().await;
         Ok(responding.into_response(head))
     }
@@ -239,6 +241,17 @@ impl Endpoint {
         let head_bytes = permit.detach(&mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
+        let post = |hub: &Arc<Hub<Serving>>, message: Message| {
+            let message = message.attach(head).attached_bytes(head_bytes);
+            let message = principal.iter().cloned().fold(message, Message::principal);
+            hub.receive(|serving, now| {
+                if purpose == Purpose::Start {
+                    self.sessions.check_room_for_work(serving)?;
+                }
+                let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
+                exchanges.post(session, now, message)
+            })
+        };
         let (exchange, hub, kept) = match route {
             Route::Stateless(message) => {
                 let hub = self.stateless.take_spare().unwrap_or_else(|| self.new_session());
@@ -246,12 +259,12 @@ impl Endpoint {
                 if listens {
                     Serving::enrol(&hub);
                 }
-                (post(&hub, message, head, head_bytes)?, hub, Kept::Nowhere)
+                (post(&hub, message)?, hub, Kept::Nowhere)
             }
             Route::Open(message) => {
                 let hub = self.new_session();
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
-                let exchange = post(&hub, message, head, head_bytes)?;
+                let exchange = post(&hub, message)?;
                 let kept = if hub.peek(|serving| serving.session.is_initialized()) {
                     Kept::Opened(self.sessions.insert(
                         hub.clone(),
@@ -265,13 +278,7 @@ impl Endpoint {
             }
             Route::Post { session: id, message, .. } => {
                 let hub = self.sessions.find(&id, principal.as_ref())?;
-                let exchange = match purpose {
-                    Purpose::Start => {
-                        self.sessions.start_work(&hub, || post(&hub, message, head, head_bytes))
-                    }
-                    _ => post(&hub, message, head, head_bytes),
-                };
-                (exchange?, hub, Kept::Legacy(id))
+                (post(&hub, message)?, hub, Kept::Legacy(id))
             }
             Route::Get { session: id, last_event_id, .. } => {
                 let hub = self.sessions.find(&id, principal.as_ref())?;
@@ -326,21 +333,6 @@ fn caller_of(head: &Parts, connection: Option<&Connection>) -> Caller {
     }
     let forwarded = head.extensions.get::<IpAddr>().copied().map(Caller::address);
     forwarded.or_else(|| connection.map(Connection::caller)).unwrap_or_default()
-}
-
-fn post(
-    hub: &Arc<Hub<Serving>>,
-    mut message: Message,
-    head: Arc<Parts>,
-    head_bytes: usize,
-) -> Result<Exchange, Refusal> {
-    if let Some(principal) = head.extensions.get::<Principal>() {
-        message = message.principal(principal.clone());
-    }
-    hub.receive(|serving, now| {
-        let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
-        exchanges.post(session, now, message.attach(head).attached_bytes(head_bytes))
-    })
 }
 
 /// The session then gives its calls their time to finish, and ends.

@@ -122,7 +122,9 @@ impl Responding {
         let stream = self.exchange.stream();
         let polled = self.hub.poll_stream(cx, stream, |Serving { http, session, .. }, now| {
             let http = http.as_mut()?;
-            let (polled, has_output) = poll(&mut http.exchanges, session, now)?;
+            let polled = poll(&mut http.exchanges, session, now);
+            http.note_work(session);
+            let (polled, has_output) = polled?;
             if has_output {
                 http.take_receipts(stream, &mut self.receipts);
             }

@@ -119,26 +119,13 @@ impl Sessions {
         Ok(session)
     }
 
-    /// Starts calls in a session. Running work is never dropped, so a caller who holds many sessions
-    /// cannot fill the last sixteenth with it.
-    pub(super) fn start_work<T>(
-        &self,
-        session: &Session,
-        start: impl FnOnce() -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let would_crowd = |place: &mut Place| place.would_crowd(Standing::Working, 16);
-        if session.peek(|serving| place_of(serving).is_some_and(would_crowd)) {
+    /// Whether a session may start calls. Running work is never dropped, so a caller who holds many
+    /// sessions cannot fill the last sixteenth with it.
+    pub(super) fn check_room_for_work(&self, serving: &mut Serving) -> Result<(), Refusal> {
+        if place_of(serving).is_some_and(|place| place.would_crowd(Standing::Working, 16)) {
             return Err(self.refuse("this caller runs calls in"));
         }
-        let started = start();
-        session.peek(|serving| {
-            if serving.session.has_direct_calls()
-                && let Some(place) = place_of(serving)
-            {
-                place.update(Activity { standing: Standing::Working, ..place.activity() });
-            }
-        });
-        started
+        Ok(())
     }
 
     /// A session's idle time counts from the end of its last response.

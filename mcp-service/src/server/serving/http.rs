@@ -50,6 +50,17 @@ impl HttpSide {
         }
     }
 
+    /// Lists its place as working if a call is still under way. One that ended at once never is.
+    #[inline]
+    pub(crate) fn note_work(&mut self, session: &ServerSession) {
+        if session.has_direct_calls()
+            && let Some(place) = &mut self.place
+            && place.activity().standing != Standing::Working
+        {
+            place.update(Activity { standing: Standing::Working, ..place.activity() });
+        }
+    }
+
     /// A place that is listed as busy is not looked at again, so it has to say when that changes.
     #[inline]
     pub(super) fn update_busy_place(&mut self, session: &ServerSession, now: Now) {
