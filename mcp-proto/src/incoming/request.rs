@@ -113,7 +113,7 @@ impl Inbound {
     /// What it costs once its handler has started, which is taken to copy its arguments once.
     pub(crate) fn footprint(&self) -> usize {
         const HANDLER: usize = 2 << 10;
-        const SESSION: usize = 4 << 10;
+        const SESSION: usize = 8 << 10;
         let has_session =
             self.dialect.scope == Scope::Request && self.address.stream != StreamId::MAIN;
         let sender = self.peer_bytes as usize + self.origin.attached_bytes as usize;

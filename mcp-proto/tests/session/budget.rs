@@ -264,6 +264,27 @@ fn large_calls_and_unanswered_questions_leave_room_for_a_small_call() {
 }
 
 #[test]
+fn neither_abandoned_rounds_nor_tasks_keep_a_session_from_asking() {
+    let mut server = raw_server_with(server().limits(limits(|it| it.max_waiting = 32)), MODERN);
+    let park = |server: &mut Raw<ServerSession>| {
+        let call = server.call(1, json!({}));
+        server.ask(call, confirm());
+        assert_eq!(server.sent()["result"]["resultType"], "input_required");
+        call
+    };
+    let parked = [(); 33].map(|()| park(&mut server));
+    assert_eq!(parked.map(|call| server.session.is_open(call)).iter().position(|it| *it), Some(8));
+
+    let tasks = std::iter::from_fn(|| {
+        let call = server.call(1, json!({}));
+        server.session.start_task(START, call).ok().map(|_| server.sent())
+    });
+    assert_eq!(tasks.count(), 27);
+    assert!(server.session.is_open(parked[32]));
+    (0..20).for_each(|_| _ = park(&mut server));
+}
+
+#[test]
 fn a_client_whose_name_would_take_too_much_memory_is_refused() {
     let mut server = Raw::new(ServerSession::new(server()));
     let capabilities = json!({ "experimental": { "x": { "y": vec![[0]; 5000] } } });

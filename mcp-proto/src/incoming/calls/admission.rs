@@ -52,23 +52,19 @@ impl Admission {
         if fits(held, weight, limits) { Ok(()) } else { Err(busy("max_held_bytes")) }
     }
 
-    /// `weight` is that of the call's request, if it is to wait without a record.
-    pub(super) fn check_room_to_wait(
+    /// How many calls have an open question or a record.
+    pub(super) fn waiting(&self) -> usize {
+        self.counts[Place::Asking as usize] + self.counts[Place::Recorded as usize]
+    }
+
+    /// For a call that is to wait without a record. The budget bounds the others.
+    pub(super) fn check_room_to_ask(
         &self,
-        from: Place,
         weight: usize,
         limits: &Limits,
     ) -> Result<(), CallError> {
-        let waiting = self.counts[Place::Asking as usize] + self.counts[Place::Recorded as usize];
-        if from.is_waiting() {
-            Ok(())
-        } else if waiting >= limits.max_waiting {
-            Err(CallError::Limit("max_waiting"))
-        } else if weight > 0 && !fits(self.weights[Place::Asking as usize], weight, limits) {
-            Err(CallError::Limit("max_held_bytes"))
-        } else {
-            Ok(())
-        }
+        let held = self.weights[Place::Asking as usize];
+        if fits(held, weight, limits) { Ok(()) } else { Err(CallError::Limit("max_held_bytes")) }
     }
 
     pub(super) fn held_bytes(&self) -> usize {

@@ -2,10 +2,10 @@
 
 use super::{
     Calls,
-    running::{OpenQuestion, Via},
+    running::{OpenQuestion, Running, Via},
 };
 use crate::{
-    Answer, Ask, AskId, CallError, CallId, Json, Question,
+    Answer, Ask, AskId, CallError, CallId, EndReason, Json, Question,
     follower::TaskQuery,
     incoming::{Turn, effect::Effect},
     rpc::{Body, Key},
@@ -101,6 +101,27 @@ impl Calls {
         }
     }
 
+    /// Fails if `limit` calls wait, unless some are between rounds and can be given up. A client
+    /// that has abandoned those has no request left to cancel.
+    pub(super) fn make_room_to_wait(
+        &mut self,
+        turn: &mut Turn<'_>,
+        limit: usize,
+    ) -> Result<(), CallError> {
+        if self.admission.waiting() >= limit {
+            // Many go at once, since finding them takes a look at every call. The newest stay.
+            let parked = self.find(Running::is_between_rounds);
+            let excess = parked.len().saturating_sub(limit / 16).min(limit / 4);
+            for &call in &parked[..excess] {
+                if let Some((_, Some(record))) = self.request(call) {
+                    turn.push(Effect::Change(record, Op::Abandon));
+                }
+                self.end(turn, call, EndReason::Expired, None);
+            }
+        }
+        if self.admission.waiting() < limit { Ok(()) } else { Err(CallError::Limit("max_waiting")) }
+    }
+
     /// Returns the answer if the call has it already.
     fn try_ask(
         &mut self,
@@ -112,12 +133,15 @@ impl Calls {
         // This comes first, since preparing may give the question a random id.
         let fingerprint = running.resumable.is_some().then(|| Fingerprint::of(&ask));
         running.prepare(&mut ask.question, &turn.wire.settings)?;
-        // A call that asks in any other way gets a record, which the budget bounds.
-        let bytes = if running.asks_by_request() { running.request.weight() } else { 0 };
-        self.admission.check_room_to_wait(running.place(), bytes, &turn.wire.settings.limits)?;
+        let limits = &turn.wire.settings.limits;
         // A caller that asked for a task is told of it before anything else.
         if running.request.wants_task {
             self.start_task(turn, id.call)?;
+        } else if !running.place().is_waiting() {
+            if running.asks_by_request() {
+                self.admission.check_room_to_ask(running.request.weight(), limits)?;
+            }
+            self.make_room_to_wait(turn, limits.max_waiting)?;
         }
         if let Some(elicitation) = ask.question.elicitation_id() {
             self.elicitations.note(turn.wire, elicitation, self.task_id(id.call));

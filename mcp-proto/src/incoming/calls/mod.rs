@@ -203,7 +203,11 @@ impl Calls {
             return Ok(id);
         }
         running.may_become_task(&turn.wire.settings)?;
-        self.admission.check_room_to_wait(running.place(), 0, &turn.wire.settings.limits)?;
+        if !running.place().is_waiting() {
+            // Tasks leave an eighth to questions.
+            let limit = turn.wire.settings.limits.max_waiting;
+            self.make_room_to_wait(turn, limit - limit / 8)?;
+        }
         self.questions.reopen_round(call);
         self.update(call, |running, _| running.become_task(turn, call)).ok_or(CallError::Cancelled)
     }

@@ -147,6 +147,10 @@ impl Running {
         }
     }
 
+    pub(super) fn is_between_rounds(&self) -> bool {
+        matches!(self.route, Route::Parked { .. }) && !self.questions.is_empty()
+    }
+
     pub(super) fn asks_by_request(&self) -> bool {
         self.is_direct() && self.request.dialect.asking == Asking::Requests
     }
