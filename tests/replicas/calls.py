@@ -24,6 +24,8 @@ class Shape:
     def result(self, argument: str) -> str:
         if self.kind == "task":
             return f"Deleted '{argument}'"
+        if self.kind == "interview":
+            return ", ".join(f"{argument} question {n}" for n in range(1, 5))
         return f"User answered: Tool wants to ask: {argument}"
 
 
@@ -67,7 +69,7 @@ class Load:
         return {outcome["argument"]: outcome for outcome in map(json.loads, lines)}
 
     def faults(
-        self, failure: str = "", on: str = "", must: bool = False, runs: int = 1
+        self, failure: str = "", on: str = "", must: bool = False, runs: int | None = 1
     ) -> list[str]:
         """Every call needs its result, but those whose home is in `on` may, or `must`, fail with a
         message that matches `failure`."""
@@ -76,7 +78,7 @@ class Load:
         for argument in self.arguments:
             ran_on, outcome = homes.get(argument, []), outcomes.get(argument)
             is_exposed = any(name in on for name in ran_on)
-            if len(ran_on) != runs:
+            if runs and len(ran_on) != runs:
                 faults[f"ran {len(ran_on)} times"] += 1
             if not outcome:
                 faults["did not end in time"] += 1
@@ -90,6 +92,10 @@ class Load:
                     faults[f"should have said /{failure}/, but got: {message}"] += 1
             elif is_exposed and must:
                 faults["succeeded, and should have failed"] += 1
+        # A legacy answer that may have arrived is not given again without asking.
+        excused = self.fleet.requests_in_doubt() if self.shape.revision != MRTR.revision else 0
+        if (repeats := self.log.read_text().count("asked again")) > excused:
+            faults["were asked again"] = repeats
         said = [f"{count} of {len(self.arguments)} {fault}" for fault, count in faults.items()]
         used = {name for argument in self.arguments for name in homes.get(argument, [])}
         said += [f"replica {name} ran none" for name in RUNTIMES if name not in used]

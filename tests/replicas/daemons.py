@@ -107,8 +107,8 @@ class Redis(Daemon):
         return len(keys)
 
 
-def balancer(stack: ExitStack, folder: Path, replicas: Sequence[int]) -> str:
-    """Starts nginx with nginx.conf, in front of these ports. Gives its URL."""
+def balancer(stack: ExitStack, folder: Path, replicas: Sequence[int]) -> tuple[str, Path]:
+    """Starts nginx with nginx.conf, in front of these ports. Gives its URL and its log."""
     ports = [free_port(), *replicas]
     snippet = Path(__file__).with_name("nginx.conf").read_text()
     snippet = re.sub(r":800(\d)\b", lambda found: f":{ports[int(found[1])]}", snippet)
@@ -120,5 +120,5 @@ def balancer(stack: ExitStack, folder: Path, replicas: Sequence[int]) -> str:
         f"http {{ access_log off; {paths}\n{snippet}}}\n"
     )
     # It names its version once it has its sockets.
-    Daemon(stack, ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], ": nginx/")
-    return f"http://127.0.0.1:{ports[0]}/mcp"
+    nginx = Daemon(stack, ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], ": nginx/")
+    return f"http://127.0.0.1:{ports[0]}/mcp", nginx.log

@@ -1,11 +1,12 @@
 """Checks in which a replica or Redis goes away while calls wait for their answers."""
 
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import wire
-from calls import MRTR, SHAPES, TASK, complete, finish, hold
+from calls import SHAPES, complete, finish, hold
 from daemons import PATIENCE, eventually, require
 from fleet import Fleet
 
@@ -13,6 +14,7 @@ CALLS = 90  # of each shape
 LEASE = 4
 DRAIN = 5
 QUICKLY = 3
+PAUSE = 18
 
 STOPPED = "the server that ran this has stopped"
 SHUT_DOWN = "shut(ting)? down"
@@ -70,23 +72,30 @@ def a_terminated_replica_drains(fleet: Fleet, name: str) -> list[str]:
     finish(late, QUICKLY)
     faults = []
     for load in prompt:
-        # A legacy answer goes to its session, which ends with its replica.
-        exposed = "" if load.shape in (TASK, MRTR) else name
-        faults += [f"answered in time: {it}" for it in load.faults(SHUT_DOWN, on=exposed)]
+        faults += [f"answered in time: {it}" for it in load.faults()]
     for load in late:
         faults += [f"answered late: {it}" for it in load.faults(SHUT_DOWN, on=name, must=True)]
     return faults
 
 
-def calls_end_if_answered_while_redis_is_down(fleet: Fleet) -> list[str]:
+def calls_survive_being_answered_while_redis_is_down(fleet: Fleet) -> list[str]:
     fleet.start_with_store("--lease", str(LEASE))
     loads = hold(fleet, SHAPES, CALLS)
     fleet.redis.kill()
     finish(loads, 2)
     fleet.redis.start()
-    finish(loads)
-    faults = [fault for load in loads for fault in load.faults(NO_STORE, on="abc")]
-    return faults + complete(hold(fleet, SHAPES, CALLS // 3))
+    return complete(loads) + complete(hold(fleet, SHAPES, CALLS // 3))
+
+
+def calls_survive_a_pause_of_redis(fleet: Fleet) -> list[str]:
+    """It is longer than the default lease, and the answers come in the middle of it."""
+    fleet.start_with_store()
+    loads = hold(fleet, SHAPES, CALLS)
+    fleet.redis.process.send_signal(signal.SIGSTOP)
+    time.sleep(PAUSE / 2)
+    finish(loads, PAUSE / 2)
+    fleet.redis.process.send_signal(signal.SIGCONT)
+    return complete(loads)
 
 
 def calls_survive_an_outage(fleet: Fleet, seconds: int) -> list[str]:

@@ -33,7 +33,8 @@ class Fleet(ExitStack):
             Replica(self, self.programs, name, "--effects", self.folder / name, *options)
             for name in RUNTIMES
         ]
-        self.url = balancer(self, self.folder, [replica.port for replica in self.replicas])
+        ports = [replica.port for replica in self.replicas]
+        self.url, self.balancer_log = balancer(self, self.folder, ports)
         return self.replicas
 
     def start_with_store(self, *options: str) -> list[Replica]:
@@ -46,11 +47,20 @@ class Fleet(ExitStack):
         for replica in self.replicas:
             replica.start()
 
+    def requests_in_doubt(self) -> int:
+        """How many were sent to a replica that then closed the connection without a response."""
+        return self.balancer_log.read_text().count("while reading response header from upstream")
+
+    def effects(self, name: str) -> list[str]:
+        return (self.folder / name).read_text().splitlines()
+
     def homes(self) -> dict[str, list[str]]:
         """For each call's one argument, the replica of each start of its handler."""
         homes: dict[str, list[str]] = {}
         for name in RUNTIMES:
-            for line in (self.folder / name).read_text().splitlines():
+            for line in self.effects(name):
+                if line.startswith("step "):
+                    continue
                 for argument in json.loads(line.partition(" ")[2] or "{}").values():
                     homes.setdefault(str(argument), []).append(name)
         return homes

@@ -3,14 +3,18 @@
 use mcp_tokio::{ReplayKeys, Server, ServerBuilder};
 
 pub use self::{
+    effects::Effects,
     protected::{add_protected_tools, protection},
+    resumable::add_resumable_tools,
     users::Users,
 };
 
+mod effects;
 mod fixtures;
 mod interactive;
 mod peer_tools;
 mod protected;
+mod resumable;
 mod tools;
 mod users;
 

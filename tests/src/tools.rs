@@ -117,8 +117,8 @@ pub(crate) struct Prompted {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Answered {
-    answer: String,
+pub(crate) struct Answered {
+    pub(crate) answer: String,
 }
 
 async fn ask_user(cx: Context, Prompted { prompt }: Prompted) -> Result<String, Error> {

@@ -1,11 +1,9 @@
 //! Makes many interactive calls at once, and prints how each ended as a line of JSON.
 
 use std::{
+    collections::HashSet,
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -14,7 +12,7 @@ use mcp_tokio::{Client, Error, Revision, types::ElicitResult};
 use serde_json::json;
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 
-/// Calls `confirm_delete` or `ask_user` of the reference server, each time with another argument.
+/// Calls a tool of the reference server that asks, each time with another argument.
 #[derive(Parser)]
 struct Options {
     url: String,
@@ -42,6 +40,8 @@ enum Shape {
     Task,
     /// `ask_user` as a plain call, whose answer repeats the question
     Plain,
+    /// `interview` as a task, whose answers repeat the questions and take up to 7 seconds each
+    Interview,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -55,18 +55,24 @@ async fn main() -> Result<(), Error> {
         release.send_replace(true);
     });
 
-    let asked = Arc::new(AtomicUsize::new(0));
+    let asked = Arc::new(Mutex::new(HashSet::new()));
     let builder =
         Client::builder("load-client", "1.0").revisions(protocol).on_form(move |_, form| {
-            if asked.fetch_add(1, Relaxed) + 1 == calls {
+            let mut asked = asked.lock().expect("nothing panics with this lock");
+            if !asked.insert(form.message.clone()) {
+                eprintln!("asked again: {}", form.message);
+            } else if asked.len() == calls {
                 eprintln!("all asked");
             }
-            let mut released = released.clone();
+            let (mut released, thinking) = (released.clone(), asked.len() as u64 * 613 % 7000);
             async move {
                 released.wait_for(|is_released| *is_released).await?;
+                if let Shape::Interview = shape {
+                    sleep(Duration::from_millis(thinking)).await;
+                }
                 Ok(ElicitResult::accept(match shape {
                     Shape::Task => json!({ "confirm": true }),
-                    Shape::Plain => json!({ "answer": form.message }),
+                    Shape::Plain | Shape::Interview => json!({ "answer": form.message }),
                 }))
             }
         });
@@ -83,6 +89,9 @@ async fn main() -> Result<(), Error> {
                 client.call_tool("confirm_delete", json!({ "filename": argument })).with_task()
             }
             Shape::Plain => client.call_tool("ask_user", json!({ "prompt": argument })),
+            Shape::Interview => {
+                client.call_tool("interview", json!({ "label": argument })).with_task()
+            }
         };
         running.spawn(async move {
             match call.await {

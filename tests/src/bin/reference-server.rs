@@ -1,13 +1,11 @@
 //! The server that the outside checks drive.
 
-use std::{
-    fs::File, future::pending, io::Write, net::TcpListener, path::PathBuf, sync::Arc, thread,
-    time::Duration,
-};
+use std::{future::pending, net::TcpListener, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use async_signal::{Signal, Signals};
 use clap::{Parser, ValueEnum};
 use mcp_smol::Spawner;
+use mcp_tests::Effects;
 use mcp_tokio::{Error, HttpOptions, ReplayKeys, Server, Web, redis::RedisStore};
 use smol::stream::StreamExt;
 use tokio::runtime::Builder;
@@ -43,7 +41,7 @@ struct Options {
     /// Start each session's id with this name
     #[arg(long, value_name = "NAME", requires = "http")]
     replica: Option<String>,
-    /// Append a line to this file each time that a call reaches the server's hooks and handlers
+    /// Append a line to this file for each call that reaches the hooks and handlers, and each step
     #[arg(long, value_name = "FILE")]
     effects: Option<PathBuf>,
 }
@@ -112,15 +110,16 @@ impl Options {
         if let Some(seconds) = self.lease {
             server = server.lease(Duration::from_secs(seconds));
         }
-        if let Some(path) = &self.effects {
-            let file = File::options().create(true).append(true).open(path)?;
+        let effects = self.effects.as_deref().map(Effects::open).transpose()?;
+        if let Some(effects) = effects.clone() {
             server = server.around(move |_, next| {
                 let (tool, arguments) = (next.call().target(), next.call().arguments());
-                let line = tool.map(|tool| format!("{tool} {}\n", arguments.unwrap_or_default()));
-                let noted = (&file).write_all(line.unwrap_or_default().as_bytes());
+                let line = tool.map(|tool| format!("{tool} {}", arguments.unwrap_or_default()));
+                let noted = line.map_or(Ok(()), |line| effects.note(line));
                 async { noted.map(|()| next.run())?.await }
             });
         }
+        server = mcp_tests::add_resumable_tools(server, effects.unwrap_or_default());
         if self.issuer.is_some() {
             server = mcp_tests::add_protected_tools(server);
         }
