@@ -251,7 +251,7 @@ fn a_legacy_wait_is_taken_up_again_unless_the_error_was_the_tasks_own() {
         let (call, wait) = follow(&mut script, tool_call(), task("working"));
         failure.meet(&mut script, &wait.unwrap());
         let [follow_up] = script.expect(["tasks/get"]);
-        Busy.meet(&mut script, &follow_up);
+        failure.meet(&mut script, &follow_up);
         let follow_up = script.expect_after(millis(100), "tasks/get");
         script.reply(&follow_up, task(status));
 

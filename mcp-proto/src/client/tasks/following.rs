@@ -274,12 +274,11 @@ impl Mode {
     /// Whether `error` says nothing about the task, so that the request is worth repeating.
     fn may_pass(&self, error: &CallError) -> bool {
         match (self, error) {
-            (Self::Polling(_), _) => is_broken(error) || is_busy(error) || is_internal(error),
             // It may be the task's own, which a follow-up will show.
             (Self::Querying(TaskQuery::Result), CallError::Rpc(_)) => false,
             // The session that replaced a lost one is lost too, as when replicas restart in turn.
             (Self::Querying(_), CallError::Http { status: 404, .. }) => true,
-            (Self::Querying(_), _) => is_broken(error) || is_busy(error),
+            _ => is_broken(error) || is_busy(error) || is_internal(error),
         }
     }
 }
