@@ -388,6 +388,27 @@ fn the_next_session_waits_for_the_fate_of_an_answer() {
 }
 
 #[test]
+fn what_a_lost_session_says_late_is_not_taken_for_the_next_ones() {
+    let mut script = Script::ready(LEGACY);
+    let (_, wait) = follow(&mut script, tool_call(), task("working"));
+    let (wait, (_, other), (_, refused)) =
+        (wait.unwrap(), script.call(tool_call()), script.call(tool_call()));
+    script.respond(&refused, 404, &[], "");
+    let get = script.handshake("two");
+    script.respond(&get, 405, &[], "");
+    script.serve("tools/call", text_result("done"));
+
+    script.stream(&wait, question(1));
+    assert_eq!(script.client.all(pick::input), []);
+    let wait = script.expect_after(millis(100), "tasks/result");
+    script.stream(&wait, question(7));
+    let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 7 } });
+    script.stream(&other, format!("data: {}\n\n", rpc(cancel)));
+    script.client.answer(yes());
+    expect_the_one_answer(&mut script);
+}
+
+#[test]
 fn a_tasks_cancelled_question_is_withdrawn_unless_its_wait_breaks_too() {
     cases([true, false], |wait_breaks| {
         let (mut script, _, wait) = asking();

@@ -13,11 +13,11 @@ use super::{
     traffic::{Attempt, Stage},
 };
 use crate::{
-    CallError, ClientSession, Message, Method, Now, Session,
+    CallError, ClientSession, Message, Method, Notify, Now, Session,
     http::{EVENTS, SESSION_ID, has_content_type, sse::Event},
     message::{Frame, Shape},
     revision::Feature,
-    types::Ping,
+    types::{Cancelled, Ping},
 };
 
 /// How long a body may stay open that is no longer needed. Dropping it at once would waste the
@@ -251,6 +251,18 @@ impl Transport {
     }
 
     fn deliver(&mut self, cx: &mut Cx<'_>, id: ExchangeId, mut message: Message) {
+        let generation = self.traffic.endpoint.generation;
+        if self.traffic.get(id).is_some_and(|attempt| attempt.job.generation < generation) {
+            // Our answer would go to the next session, where that id names another question.
+            if has_request(&message.frame) {
+                let Some(Attempt { job, .. }) = self.traffic.abort(id) else { return };
+                let why = "the session has ended, so the server's question cannot be answered";
+                return self.give_up(cx, job, CallError::Transport(why.into()));
+            }
+            if message.method() == Some(Cancelled::NAME) {
+                return;
+            }
+        }
         let Some(Attempt { job, stage: Stage::Accepted(response), .. }) = self.traffic.get_mut(id)
         else {
             return;
@@ -297,4 +309,9 @@ impl Transport {
             self.traffic.end_within(cx.now, id, EXPLANATION_WAIT);
         }
     }
+}
+
+fn has_request(frame: &Frame) -> bool {
+    let is_request = |frame: &Frame| matches!(frame, Frame::Request { .. });
+    if let Frame::Batch(frames) = frame { frames.iter().any(is_request) } else { is_request(frame) }
 }
