@@ -7,6 +7,8 @@
 //! [`MemoryStore`](crate::store::MemoryStore) keeps a budget by itself. A driver may charge its own
 //! buffers and each session's [`held_bytes`](crate::ServerSession::held_bytes) to the same ledger.
 
+use std::time::Duration;
+
 pub use self::{
     caller::Caller,
     ledger::{ChargeId, Ledger},
@@ -25,3 +27,6 @@ pub const DEFAULT_BYTES: usize = 256 << 20;
 
 /// What holds no more than this is small. Small calls and their questions have a reserve.
 pub const SMALL: usize = 64 << 10;
+
+/// A transfer, a connection or a session counts as unused once it has not moved for this long.
+pub const STALL: Duration = Duration::from_secs(1);

@@ -5,11 +5,8 @@ use std::{
     time::Duration,
 };
 
-use super::{Kind, Need, SMALL, need::share};
+use super::{Kind, Need, SMALL, STALL, need::share};
 use crate::collections::Slot;
-
-/// A transfer or a connection counts as unused once it has not moved for this long.
-const STALL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Offers {
@@ -22,17 +19,26 @@ pub(super) struct Offers {
 /// A charge that may be dropped. Those that sort first go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Offer {
-    kind: Kind,
-    is_small_call: bool,
+    tier: Tier,
     since: Duration,
     charge: Slot,
+    kind: Kind,
     bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    /// A connection, or bytes on their way in or out.
+    Transport(Kind),
+    /// A call between rounds, or a session that its client has left.
+    Large,
+    Small,
 }
 
 #[derive(Debug, Default)]
 struct Spare {
     offers: BTreeSet<Offer>,
-    small_call_bytes: usize,
+    small_bytes: usize,
 }
 
 /// A wish for room, with the sums as they would be if it were granted.
@@ -53,7 +59,7 @@ impl Offers {
             self.fetched.insert(offer, account);
         } else {
             let spare = self.by_account.entry(account).or_default();
-            spare.small_call_bytes += offer.small_call_bytes();
+            spare.small_bytes += offer.small_bytes();
             spare.offers.insert(offer);
         }
     }
@@ -63,7 +69,7 @@ impl Offers {
         if offer.kind == Kind::Fetched {
             self.fetched.remove(&offer);
         } else if let Some(spare) = self.by_account.get_mut(&account) {
-            spare.small_call_bytes -= offer.small_call_bytes();
+            spare.small_bytes -= offer.small_bytes();
             spare.offers.remove(&offer);
             if spare.offers.is_empty() {
                 self.by_account.remove(&account);
@@ -118,11 +124,16 @@ impl Offers {
 
 impl Offer {
     pub(super) fn new(charge: Slot, kind: Kind, bytes: usize, since: Duration) -> Self {
-        Self { kind, is_small_call: kind == Kind::Parked && bytes <= SMALL, since, charge, bytes }
+        let tier = match kind {
+            Kind::Parked | Kind::Session if bytes <= SMALL => Tier::Small,
+            Kind::Parked | Kind::Session => Tier::Large,
+            _ => Tier::Transport(kind),
+        };
+        Self { tier, since, charge, kind, bytes }
     }
 
-    fn small_call_bytes(&self) -> usize {
-        if self.is_small_call { self.bytes } else { 0 }
+    fn small_bytes(&self) -> usize {
+        if self.tier == Tier::Small { self.bytes } else { 0 }
     }
 }
 
@@ -130,17 +141,16 @@ impl Spare {
     /// Those that may go now for the sake of `wish`, in order.
     fn available(&self, now: Duration, account: Slot, wish: Wish) -> impl Iterator<Item = &Offer> {
         // One caller may be many people, and their small questions do not give way to large work.
-        let is_own_work = account == wish.account && wish.need == Need::Work;
+        let is_own_work =
+            account == wish.account && !matches!(wish.need, Need::Small | Need::Finish);
         let reserve = if is_own_work { wish.limit / 16 } else { 0 };
-        let mut small_calls = self.small_call_bytes;
-        self.offers.iter().filter(move |offer| match offer.kind {
-            _ if offer.charge == wish.charge => false,
-            Kind::Parked if offer.is_small_call => {
-                small_calls -= offer.bytes;
-                small_calls >= reserve
-            }
-            Kind::Parked => true,
-            _ => now.saturating_sub(offer.since) >= STALL,
+        let mut small_bytes = self.small_bytes;
+        self.offers.iter().filter(move |offer| {
+            let is_ripe = offer.kind == Kind::Parked || now.saturating_sub(offer.since) >= STALL;
+            small_bytes -= offer.small_bytes();
+            is_ripe
+                && offer.charge != wish.charge
+                && (offer.tier != Tier::Small || small_bytes >= reserve)
         })
     }
 }

@@ -23,7 +23,7 @@ pub struct Usage {
     pub dropped: ByKind,
 }
 
-/// What a charge is for. Room is made in this order, from the first five.
+/// What a charge is for. Room is made in this order, from the first six.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Kind {

@@ -225,6 +225,10 @@ impl Incoming {
         }
     }
 
+    pub(crate) fn only_awaits_answers(&self) -> bool {
+        self.calls.are_all_asking() && self.receiver.is_idle()
+    }
+
     pub(crate) fn held_bytes(&self) -> usize {
         self.calls.held_bytes() + self.receiver.held_bytes()
     }

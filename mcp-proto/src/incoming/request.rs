@@ -110,14 +110,18 @@ impl Inbound {
         self.params.json().held_bytes() + 512
     }
 
+    /// Its weight, and what is kept with it about its sender.
+    pub(crate) fn kept_bytes(&self) -> usize {
+        self.weight() + self.peer_bytes as usize + self.origin.attached_bytes as usize
+    }
+
     /// What it costs once its handler has started, which is taken to copy its arguments once.
     pub(crate) fn footprint(&self) -> usize {
         const HANDLER: usize = 2 << 10;
         const SESSION: usize = 8 << 10;
         let has_session =
             self.dialect.scope == Scope::Request && self.address.stream != StreamId::MAIN;
-        let sender = self.peer_bytes as usize + self.origin.attached_bytes as usize;
-        2 * self.weight() + sender + HANDLER + usize::from(has_session) * SESSION
+        self.kept_bytes() + self.weight() + HANDLER + usize::from(has_session) * SESSION
     }
 
     pub(super) fn access(&self) -> Access {

@@ -104,6 +104,11 @@ impl ServerSession {
         self.incoming.calls().has_direct()
     }
 
+    /// Whether all that is under way is questions that have gone out, if anything.
+    pub fn only_awaits_answers(&self) -> bool {
+        self.incoming.only_awaits_answers() && self.wire.outbox.held_bytes() == 0
+    }
+
     /// Frees the memory that is kept for the next call. Use it on a session that may wait long.
     pub fn shrink_to_fit(&mut self) {
         self.wire.outbox.shrink();

@@ -188,7 +188,12 @@ fn parsed_bytes<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<u32, Rpc
     let (mut text, mut values) = (0, 0);
     for json in parts {
         text += json.len();
-        values += memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).count();
+        let (mut is_in_string, mut is_escaped) = (false, false);
+        for byte in json.bytes() {
+            is_in_string ^= byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            values += usize::from(!is_in_string && matches!(byte, b',' | b'[' | b'{'));
+        }
     }
     if values > MAX_VALUES {
         let why = format!("the client's capabilities and name hold more than {MAX_VALUES} values");

@@ -150,7 +150,7 @@ impl Subscriptions {
             out.put("notifications", filter);
             tag(out, &to.id);
         });
-        self.held_bytes += request.params.json().held_bytes() + request.peer_bytes as usize;
+        self.held_bytes += request.kept_bytes();
         self.count += filter.count();
         self.by_stream.insert(to.stream, to.id.clone());
         for topic in filter.topics() {
@@ -161,8 +161,7 @@ impl Subscriptions {
 
     pub(super) fn remove(&mut self, id: &RequestId) -> Option<Listener> {
         let listener = self.listeners.remove(id)?;
-        let request = &listener.request;
-        self.held_bytes -= request.params.json().held_bytes() + request.peer_bytes as usize;
+        self.held_bytes -= listener.request.kept_bytes();
         self.count -= listener.filter.count();
         self.by_stream.remove(listener.request.address.stream, id.clone());
         for topic in listener.filter.topics() {

@@ -117,6 +117,8 @@ fn small_questions_do_not_give_way_to_their_callers_large_work() {
     let large = spare(&mut ledger, "proxy", Kind::Parked, 140, 50);
     assert_eq!(ask(&mut ledger, "proxy", 148), None);
     assert_eq!(ask(&mut ledger, "proxy", 140), Some(vec![large]));
+    let upload = ledger.open(&user("proxy"), Kind::Request);
+    assert!(ledger.make_room(secs(100), upload, 206 * MIB, Need::Transfer).is_err());
 }
 
 #[test]
@@ -290,4 +292,9 @@ fn a_client_whose_name_would_take_too_much_memory_is_refused() {
     let capabilities = json!({ "experimental": { "x": { "y": vec![[0]; 5000] } } });
     server.request(1, Initialize::NAME, initialize(LEGACY.as_str(), capabilities));
     assert_eq!(server.sent()["error"]["code"], -32602);
+
+    let capabilities = json!({ "experimental": { "x": { "y": "\\\",".repeat(5000) } } });
+    server.request(2, Initialize::NAME, initialize(LEGACY.as_str(), capabilities));
+    assert!(server.sent()["result"].is_object());
+    assert!(server.session.held_bytes() < 100 << 10);
 }

@@ -136,7 +136,11 @@ impl Body for Sending {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if self.body.size_hint().exact().is_some_and(|rest| rest > 0) {
+            self.connection.await_reader();
+        }
+        frame
     }
 
     fn is_end_stream(&self) -> bool {

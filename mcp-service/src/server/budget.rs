@@ -6,7 +6,7 @@
 use std::{
     sync::{
         Arc, Mutex, OnceLock, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -24,8 +24,8 @@ use crate::{
 pub(crate) struct Budget {
     books: Mutex<Books>,
     has_evicted: AtomicBool,
-    /// Whether it was [`Fill::Low`] when a charge last grew.
-    is_low: AtomicBool,
+    /// The [`Fill`] from when a charge last grew.
+    fill: AtomicU8,
     /// Puts a tombstone in the shared store, if there is one.
     delete: OnceLock<Box<dyn Fn(Record) + Send + Sync>>,
 }
@@ -60,7 +60,7 @@ impl Budget {
         Arc::new(Self {
             books: books.into(),
             has_evicted: false.into(),
-            is_low: true.into(),
+            fill: 0.into(),
             delete: OnceLock::new(),
         })
     }
@@ -80,14 +80,19 @@ impl Budget {
         let mut books = lock(&self.books);
         let ledger = &mut books.records.budget().ledger;
         let output = act(ledger);
-        self.is_low.store(Fill::of(ledger) == Fill::Low, Relaxed);
+        self.fill.store(Fill::of(ledger) as u8, Relaxed);
         output
     }
 
-    /// Whether so little is held that a small request can do without a charge until it has to wait.
+    /// How full it is at most. This takes no lock.
     #[cfg(feature = "http")]
-    pub(super) fn is_low(&self) -> bool {
-        self.is_low.load(Relaxed)
+    #[inline]
+    pub(super) fn fill(&self) -> Fill {
+        match self.fill.load(Relaxed) {
+            0 => Fill::Low,
+            1 => Fill::Easy,
+            _ => Fill::Tight,
+        }
     }
 
     /// Acts on the charges at the Unix time `now`. [`Self::evict`] must follow.
@@ -152,7 +157,7 @@ impl Budget {
         if let Records::Memory(store) = &mut books.records {
             store.evict(now, |watcher, event| books.notices.push((watcher.clone(), event)));
         }
-        self.is_low.store(Fill::of(&books.records.budget().ledger) == Fill::Low, Relaxed);
+        self.fill.store(Fill::of(&books.records.budget().ledger) as u8, Relaxed);
         if !books.notices.is_empty() || books.records.budget().has_evicted() {
             self.has_evicted.store(true, Relaxed);
         }
@@ -214,13 +219,12 @@ impl Charge {
         runtime: &dyn Runtime,
         bytes: usize,
         need: Need,
-    ) -> Result<Fill, Busy> {
-        let fill = self.set(bytes);
-        if fill == Fill::Tight {
+    ) -> Result<(), Busy> {
+        if self.set(bytes) == Fill::Tight {
             self.make_room(runtime.now().unix, 0, need)?;
             self.budget.evict();
         }
-        Ok(fill)
+        Ok(())
     }
 
     /// Lets the budget evict it, from a second after the Unix time `now` until it is next set.

@@ -233,6 +233,67 @@ async fn what_is_kept_for_resuming_never_costs_a_later_result() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn sessions_whose_clients_have_gone_make_room() {
+    for asks in [false, true] {
+        let (server, [proxy, _]) = world();
+        let (active, listening) = (proxy.open().await.unwrap(), proxy.open().await.unwrap());
+        let (idle, _stream) = (proxy.open().await.unwrap(), listening.listen().await);
+        let working = proxy.open().await.unwrap();
+        let mut slow = working.request("tools/call", call(json!({ "seconds": 60 }))).await;
+        frame(&mut slow).await;
+        drop(slow);
+
+        while server.usage().dropped[Kind::Session] < 2000 {
+            let gone = proxy.open().await.expect("a newcomer is refused");
+            if asks {
+                let mut asking = gone.request("tools/call", call(json!({ "asks": true }))).await;
+                assert_has(frame(&mut asking).await, "elicitation/create");
+            }
+            sleep(SECOND / 100).await;
+            assert_eq!(active.status().await, 200);
+        }
+        assert_eq!(
+            [idle.status().await, listening.status().await, working.status().await],
+            [404, 200, 200]
+        );
+        assert!(server.usage().held.total() < BUDGET);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_whose_heads_came_while_there_was_room_are_still_refused() {
+    let (server, [hog, _]) = world();
+    let hog = hog.in_era(LEGACY).await;
+    let posts = (0..1000).map(|id| {
+        let body = stream::once(async move {
+            sleep(SECOND).await;
+            let params = call(json!({ "seconds": 5 }));
+            let message =
+                json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params });
+            Ok::<_, Infallible>(Frame::data(Bytes::from(message.to_string())))
+        });
+        hog.send(hog.head("POST"), StreamBody::new(body))
+    });
+    let responses = futures_util::future::join_all(posts).await;
+    assert!(responses.iter().any(|response| response.status() == 503));
+    assert!(server.usage().held.total() < BUDGET);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_is_charged_for_its_head() {
+    let (server, [hog, _]) = world();
+    let hog = hog.in_era(LEGACY).await;
+    let task = hog.start(json!({ "seconds": 600, "pad": "x".repeat(200 * KIB) })).await.unwrap();
+    for id in 0..10 {
+        let message =
+            json!({ "jsonrpc": "2.0", "id": id, "method": "tasks/result", "params": task });
+        let head = hog.head("POST").header("cookie", "x".repeat(50 * KIB));
+        frame(&mut hog.send(head, message.to_string()).await).await;
+    }
+    assert!(server.usage().held[Kind::Session] > 500 * KIB);
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_is_held_once_all_has_ended() {
     for revision in ERAS {
         let (server, [_, ada]) = world();

@@ -320,6 +320,11 @@ impl Exchanges {
         self.streams.values().any(|stream| stream.reader.is_some())
     }
 
+    /// Whether no response is being sent, and no message waits here for one.
+    pub fn is_quiet(&self) -> bool {
+        self.buffered == 0 && !self.has_connections()
+    }
+
     /// Whether a response is being sent for this stream.
     pub fn has_connection(&self, stream: StreamId) -> bool {
         self.streams.get(&stream).is_some_and(|stream| stream.reader.is_some())

@@ -28,7 +28,7 @@ impl Place {
     #[inline]
     pub(super) fn held_bytes(self, request: &Inbound) -> usize {
         match self {
-            Self::Queued => request.weight() + request.peer_bytes as usize,
+            Self::Queued => request.kept_bytes(),
             Self::Running | Self::Asking => request.footprint(),
             Self::Recorded => 0,
         }
@@ -52,9 +52,13 @@ impl Admission {
         if fits(held, weight, limits) { Ok(()) } else { Err(busy("max_held_bytes")) }
     }
 
+    pub(super) fn count(&self, place: Place) -> usize {
+        self.counts[place as usize]
+    }
+
     /// How many calls have an open question or a record.
     pub(super) fn waiting(&self) -> usize {
-        self.counts[Place::Asking as usize] + self.counts[Place::Recorded as usize]
+        self.count(Place::Asking) + self.count(Place::Recorded)
     }
 
     /// For a call that is to wait without a record. The budget bounds the others.

@@ -388,6 +388,11 @@ impl Calls {
         self.questions.timers.next()
     }
 
+    /// Whether each call has an open question, and no record.
+    pub(super) fn are_all_asking(&self) -> bool {
+        self.admission.count(Place::Asking) == self.table.len()
+    }
+
     pub(super) fn held_bytes(&self) -> usize {
         self.admission.held_bytes() + self.questions.sent.held_bytes()
     }

@@ -86,7 +86,7 @@ impl Waiters {
         record: Option<RecordId>,
         wants: Wants,
     ) -> WaiterId {
-        let bytes = if wants.is_subscription() { 0 } else { request.weight() };
+        let bytes = if wants.is_subscription() { 0 } else { request.kept_bytes() };
         self.insert(Waiter { request, record, wants, stage: Stage::Unproven, bytes })
     }
 

@@ -135,6 +135,12 @@ impl Connection {
         Ok(())
     }
 
+    /// Its request's work is done, and only the client's reading is left.
+    pub(crate) fn await_reader(&self) {
+        let request = &mut lock(&self.state).request;
+        *request = Standing::Waiting.min(*request);
+    }
+
     pub(crate) fn end_request(&self) {
         lock(&self.state).request = Standing::Idle;
     }

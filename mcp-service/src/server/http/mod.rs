@@ -238,7 +238,7 @@ impl Endpoint {
             connection.begin_request(purpose)?;
         }
         permit.admit(self, purpose.need(length))?;
-        let head_bytes = permit.detach(&mut head);
+        let head_bytes = permit::detach(self, &mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
         let post = |hub: &Arc<Hub<Serving>>, message: Message| {

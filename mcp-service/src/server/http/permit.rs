@@ -34,7 +34,6 @@ pub(super) struct Permit {
     charge: Option<Charge>,
     /// What the charge has for the body: twice its size, since it is copied when it is parsed.
     for_body: usize,
-    fill: Fill,
 }
 
 impl Permit {
@@ -43,8 +42,8 @@ impl Permit {
         caller: Caller,
         connection: Option<Arc<Connection>>,
     ) -> Result<Self, Refusal> {
-        let mut permit = Self { caller, connection, charge: None, for_body: 0, fill: Fill::Low };
-        if !endpoint.budget().is_low() {
+        let mut permit = Self { caller, connection, charge: None, for_body: 0 };
+        if endpoint.budget().fill() > Fill::Low {
             permit.claim(endpoint, Need::Finish).map_err(Refusal::busy)?;
         }
         Ok(permit)
@@ -87,7 +86,7 @@ impl Permit {
 
     /// Whether there is room for what the request asks. Its session charges for it from here on.
     pub(super) fn admit(&mut self, endpoint: &Endpoint, need: Need) -> Result<(), Refusal> {
-        if self.fill == Fill::Tight {
+        if endpoint.budget().fill() == Fill::Tight {
             self.claim(endpoint, need).map_err(Refusal::busy)?;
         }
         if self.for_body > 0 {
@@ -101,13 +100,6 @@ impl Permit {
         if self.charge.is_none() {
             self.charge(endpoint).set(PREPAID);
         }
-    }
-
-    /// A head shares the buffer that it was read into, which may be far larger. A call keeps its
-    /// head, so once many may be doing that, each gets a copy. Returns the size of the copy.
-    #[inline]
-    pub(super) fn detach(&self, head: &mut Arc<Parts>) -> usize {
-        if self.fill > Fill::Low { copy_head(Arc::make_mut(head)) } else { 0 }
     }
 
     /// Whether the request's body was small enough to leave no large buffer in its session.
@@ -133,13 +125,19 @@ impl Permit {
 
     fn claim(&mut self, endpoint: &Endpoint, need: Need) -> Result<(), Busy> {
         let bytes = PREPAID + self.for_body;
-        self.fill = self.charge(endpoint).claim(&*endpoint.runtime, bytes, need)?;
-        Ok(())
+        self.charge(endpoint).claim(&*endpoint.runtime, bytes, need)
     }
 
     fn charge(&mut self, endpoint: &Endpoint) -> &mut Charge {
         self.charge.get_or_insert_with(|| endpoint.budget().charge(&self.caller, Kind::Request))
     }
+}
+
+/// A head shares the buffer that it was read into, which may be far larger. A call keeps its head, so
+/// once many may be doing that, each gets a copy. Returns the size of the copy.
+#[inline]
+pub(super) fn detach(endpoint: &Endpoint, head: &mut Arc<Parts>) -> usize {
+    if endpoint.budget().fill() > Fill::Low { copy_head(Arc::make_mut(head)) } else { 0 }
 }
 
 fn copy_head(head: &mut Parts) -> usize {

@@ -11,7 +11,7 @@ use futures_lite::future::or;
 use hashlink::LinkedHashMap;
 use mcp_proto::{
     Now, Principal,
-    budget::{Caller, Kind},
+    budget::{Caller, Kind, STALL},
     http::Refusal,
 };
 
@@ -22,7 +22,8 @@ use crate::{
     runtime::SharedRuntime,
     server::{
         Serving,
-        budget::Budget,
+        budget::{Budget, Holder},
+        serving::HttpSide,
         shares::{self, Activity, Shares, Standing},
     },
     sync::{Flag, lock},
@@ -89,6 +90,8 @@ impl Sessions {
         });
         let Some(place) = place else { return Err(self.refuse("the server has")) };
         set_place(&session, Some(place));
+        let holder = Arc::new(Evictor { sessions: Arc::downgrade(self), id: key.clone() });
+        session.peek(|serving| serving.http.as_mut().map(|http| http.holder = Some(holder)));
         let owner = match caller {
             Caller::Principal(principal) => Some(principal.clone()),
             _ => None,
@@ -187,6 +190,37 @@ impl Sessions {
 impl Drop for Sessions {
     fn drop(&mut self) {
         self.close().into_iter().for_each(end);
+    }
+}
+
+/// Ends one session for the budget.
+struct Evictor {
+    sessions: Weak<Sessions>,
+    id: Arc<str>,
+}
+
+impl Holder for Evictor {
+    /// A request does not renew its session's offer, so the session may have been used since.
+    fn evict(self: Arc<Self>) {
+        let Some(sessions) = self.sessions.upgrade() else { return };
+        let (mut table, now) = (lock(&sessions.table), sessions.runtime.now());
+        let Some(Entry { session, last_used, .. }) = table.entries.get(&self.id) else { return };
+        let (session, is_stale) = (session.clone(), *last_used + STALL <= now.mono);
+        let has_ended = session.peek(|serving| {
+            let is_deserted = |http: &HttpSide| http.is_deserted(&serving.session);
+            let may_end = is_stale && serving.http.as_deref().is_some_and(is_deserted);
+            if may_end {
+                serving.session.close(now)
+            } else {
+                serving.keep_charge()
+            }
+            may_end
+        });
+        if has_ended {
+            table.entries.remove(&self.id).map(Entry::leave);
+        }
+        drop(table);
+        session.with(|_, _| {});
     }
 }
 

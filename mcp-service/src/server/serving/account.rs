@@ -7,6 +7,8 @@ use mcp_proto::{
     budget::{Busy, Caller, Kind, Need},
 };
 
+#[cfg(feature = "http")]
+use crate::server::budget::Holder;
 use crate::server::budget::{Budget, Charge, Fill};
 
 /// What any session holds.
@@ -20,6 +22,7 @@ pub(super) struct Account {
     charge: Option<Charge>,
     bytes: usize,
     is_tight: bool,
+    is_offered: bool,
 }
 
 impl Account {
@@ -38,6 +41,7 @@ impl Account {
         if std::mem::replace(&mut self.bytes, bytes) != bytes {
             let charged = if bytes > 0 { SESSION_BYTES + bytes } else { 0 };
             self.is_tight = self.charge(budget).set(charged) == Fill::Tight;
+            self.is_offered = false;
         }
     }
 
@@ -60,6 +64,26 @@ impl Account {
         self.charge(budget).make_room(now.unix, more, Need::Transfer)?;
         self.set(budget, self.bytes + more);
         Ok(())
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn is_offered(&self) -> bool {
+        self.is_offered
+    }
+
+    /// Lets the budget evict the whole session, until its charge next changes.
+    #[cfg(feature = "http")]
+    pub(super) fn offer(&mut self, now: Now, holder: &Arc<dyn Holder>) {
+        if let Some(charge) = self.charge.as_mut().filter(|_| self.bytes > 0) {
+            charge.offer(now.unix, Arc::downgrade(holder));
+            self.is_offered = true;
+        }
+    }
+
+    /// The budget has evicted its charge, but the session stays, and must be charged anew.
+    #[cfg(feature = "http")]
+    pub(super) fn reset(&mut self) {
+        (self.bytes, self.is_offered) = (0, false);
     }
 
     fn charge(&mut self, budget: &Arc<Budget>) -> &mut Charge {

@@ -21,6 +21,8 @@ pub(crate) struct HttpSide {
     pub(crate) exchanges: Exchanges,
     /// Its place among an endpoint's legacy sessions, which holds its id.
     pub(crate) place: Option<Place<Arc<str>>>,
+    /// Ends it, if it is a legacy session and the budget needs its room.
+    pub(crate) holder: Option<Arc<dyn Holder>>,
     /// The records whose outcomes are in a response that is under way.
     receipts: Vec<(StreamId, RecordId)>,
     history: Option<Box<History>>,
@@ -36,7 +38,7 @@ struct History {
 
 impl HttpSide {
     pub(crate) fn new(exchanges: Exchanges) -> Box<Self> {
-        Box::new(Self { exchanges, place: None, receipts: Vec::new(), history: None })
+        Box::new(Self { exchanges, place: None, holder: None, receipts: Vec::new(), history: None })
     }
 
     /// Tasks do not count, since they outlive the session.
@@ -48,6 +50,11 @@ impl HttpSide {
         } else {
             Standing::Idle
         }
+    }
+
+    /// Whether its client seems to have gone, so that ending it would lose no work that anyone waits for.
+    pub(crate) fn is_deserted(&self, session: &ServerSession) -> bool {
+        session.only_awaits_answers() && self.exchanges.is_quiet()
     }
 
     /// Lists its place as working if a call is still under way. One that ended at once never is.

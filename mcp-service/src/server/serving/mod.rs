@@ -198,6 +198,11 @@ impl Serving {
         Some((&mut self.http.as_mut()?.exchanges, &mut self.session))
     }
 
+    /// The budget has evicted its charge, but it is still in use.
+    pub(super) fn keep_charge(&mut self) {
+        self.account.reset();
+    }
+
     /// For a session that holds nothing.
     pub(super) fn set_caller(&mut self, caller: Caller) {
         self.account = Account::new(caller);
@@ -261,6 +266,11 @@ impl Role for Serving {
         if let Some(http) = &mut self.http {
             http.charge_history((budget, &self.account.caller), now, || Arc::downgrade(hub) as _);
             http.update_busy_place(&self.session, now);
+            if let Some(holder) = http.holder.as_ref().filter(|_| !self.account.is_offered())
+                && http.is_deserted(&self.session)
+            {
+                self.account.offer(now, holder);
+            }
         }
         if budget.has_evicted() {
             let budget = budget.clone();
