@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
 use super::{
-    Busy, ByKind, Caller, Kind, Need, Usage,
+    Busy, ByKind, Caller, Kind, Need, SMALL, Usage,
     room::{Offer, Offers, Wish},
 };
 use crate::collections::{Map, Slot, Table};
@@ -121,18 +121,27 @@ impl Ledger {
         more: usize,
         need: Need,
     ) -> Result<(), Busy> {
-        let Some(&Charge { account, kind, .. }) = self.charges.get(id.0) else { return Ok(()) };
-        let held = self.accounts.held_by(account).saturating_add(more);
-        let total = self.total.saturating_add(more);
-        let wish = Wish { charge: id.0, account, need, held, total, limit: self.limit };
+        let Some(wish) = self.wish(id, more, need) else { return Ok(()) };
         // The last of the budget is used only if nothing can be dropped instead.
         let is_met = (need == Need::Finish && self.meet(now, Wish { need: Need::Small, ..wish }))
             || self.meet(now, wish);
-        if !is_met {
-            self.count_refused(kind);
-            return Err(Busy::Budget { limit: self.limit });
-        }
-        Ok(())
+        self.verdict(id, is_met)
+    }
+
+    /// Like [`Self::make_room`], for reading a large record. Only reading lets a caller end a task
+    /// or be rid of a result, so one that is reading nothing else gets the last of the budget.
+    pub fn make_room_to_read(
+        &mut self,
+        now: Duration,
+        id: ChargeId,
+        more: usize,
+    ) -> Result<(), Busy> {
+        let Some(wish) = self.wish(id, more, Need::Transfer) else { return Ok(()) };
+        let account = self.accounts.table.get(wish.account);
+        let is_alone = account.is_some_and(|account| account.held[Kind::Response] <= SMALL);
+        let is_met =
+            self.meet(now, wish) || (is_alone && Wish { need: Need::Finish, ..wish }.fits());
+        self.verdict(id, is_met)
     }
 
     /// A charge that has been evicted. It now stands at no bytes, and its holder must free them.
@@ -206,6 +215,20 @@ impl Ledger {
             let offer = Offer::new(id.0, charge.kind, charge.bytes, offered.since);
             self.offers.insert(charge.account, offer);
         }
+    }
+
+    #[inline]
+    fn wish(&self, id: ChargeId, more: usize, need: Need) -> Option<Wish> {
+        let account = self.charges.get(id.0)?.account;
+        let held = self.accounts.held_by(account).saturating_add(more);
+        let total = self.total.saturating_add(more);
+        Some(Wish { charge: id.0, account, need, held, total, limit: self.limit })
+    }
+
+    fn verdict(&mut self, id: ChargeId, is_met: bool) -> Result<(), Busy> {
+        let Some(refused) = self.charges.get(id.0).filter(|_| !is_met) else { return Ok(()) };
+        self.count_refused(refused.kind);
+        Err(Busy::Budget { limit: self.limit })
     }
 
     /// Returns whether `wish` fits, after evicting what it takes.

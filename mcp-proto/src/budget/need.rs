@@ -13,7 +13,7 @@ use crate::RpcError;
 pub enum Need {
     /// A new task, or a large call.
     Work,
-    /// Keeping the result of work that is done. It leaves 5/16 free.
+    /// Keeping what work under way has produced. It leaves 5/16 free.
     Result,
     /// A large message on its way in or out. It leaves 3/16 free.
     Transfer,

@@ -44,6 +44,14 @@ impl Inbound {
         self.params.has(Key::RequestState) && self.has_rounds()
     }
 
+    /// Whether it comes back for a later round of a call that has no record.
+    pub(super) fn is_replayed(&self) -> bool {
+        #[cfg(feature = "replay")]
+        return self.sealed_state().is_some();
+        #[cfg(not(feature = "replay"))]
+        false
+    }
+
     /// The state of a retry of a replayed call, which has no record.
     #[cfg(feature = "replay")]
     pub(super) fn sealed_state(&self) -> Option<Cow<'_, str>> {

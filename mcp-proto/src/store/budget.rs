@@ -9,7 +9,7 @@ use crate::{
     types::TaskStatus,
 };
 
-/// A record may grow by this much at a time without asking, so that no call fails over an ordinary
+/// A record may grow by this much without asking, so that no call fails over an ordinary
 /// question, answer or status message.
 const MINOR_GROWTH: usize = 16 << 10;
 
@@ -63,13 +63,13 @@ impl Budget {
         };
         let bytes = known.next(record).bytes();
         let more = bytes.saturating_sub(known.bytes());
-        let need = match record.outcome() {
-            Some(_) if more > 0 => Need::Result,
-            None if more > MINOR_GROWTH => Need::Transfer,
-            _ => return Ok(()),
-        };
-        self.ledger.make_room(now, known.charge, more, need)?;
+        let is_minor = record.outcome().is_none() && bytes <= known.granted + MINOR_GROWTH;
+        if more == 0 || is_minor {
+            return Ok(());
+        }
+        self.ledger.make_room(now, known.charge, more, Need::Result)?;
         self.ledger.set(known.charge, bytes);
+        self.records.insert(record.id(), Stored { granted: bytes, ..known });
         Ok(())
     }
 
@@ -101,7 +101,7 @@ impl Budget {
             return Ok(());
         }
         let charge = self.ledger.open(by, Kind::Response);
-        let verdict = self.ledger.make_room(now, charge, bytes, Need::Transfer);
+        let verdict = self.ledger.make_room_to_read(now, charge, bytes);
         self.ledger.close(charge);
         verdict
     }
@@ -181,10 +181,14 @@ impl Budget {
         let payer = record.owner().cloned().map_or_else(|| caller.clone(), Caller::Principal);
         let charge = self.ledger.open(&payer, kind);
         let stage = Stage::Working { call_bytes, is_task: record.is_task() };
-        let new = Stored { charge, revision: 0, weight: record.weight(), stage };
-        // The handler of a call that parks has begun, and a task that has moved here is under way.
-        let is_new_task = record.is_task() && record.revision() == 1;
-        let need = if is_new_task { Need::Work } else { Need::Small };
+        let weight = record.weight();
+        let new = Stored { charge, revision: 0, weight, granted: weight + call_bytes, stage };
+        let need = match record.revision() {
+            _ if !record.is_task() => Need::Small,
+            1 => Need::Work,
+            // It has moved here, and is under way.
+            _ => Need::Result,
+        };
         if let Err(busy) = self.ledger.make_room(now, charge, new.bytes(), need) {
             self.ledger.close(charge);
             return Err(busy);
@@ -234,6 +238,8 @@ struct Stored {
     charge: ChargeId,
     revision: u64,
     weight: usize,
+    /// The bytes for which room was last made.
+    granted: usize,
     stage: Stage,
 }
 
@@ -254,7 +260,7 @@ impl Stored {
             TaskStatus::InputRequired if !is_task => Stage::BetweenRounds { call_bytes },
             _ => Stage::Working { call_bytes, is_task },
         };
-        Self { charge: self.charge, revision: record.revision(), weight: record.weight(), stage }
+        Self { revision: record.revision(), weight: record.weight(), stage, ..*self }
     }
 
     fn bytes(&self) -> usize {

@@ -57,11 +57,10 @@ impl<W: PartialEq + Clone> MemoryStore<W> {
         mut tell: impl FnMut(&W, StoreEvent),
     ) {
         match op {
-            StoreOp::Load { op, ids } => {
+            StoreOp::Load { op, ids, is_shown } => {
                 let records = self.load(now, &ids);
-                // More than one is a page of a list, which shows none of their results.
-                let shown = if let [record] = &records[..] { Some(record) } else { None };
-                match shown.map_or(Ok(()), |record| self.budget.read(now, caller, record)) {
+                let mut shown = records.iter().filter(|_| is_shown);
+                match shown.try_for_each(|record| self.budget.read(now, caller, record)) {
                     Ok(()) => tell(session, StoreEvent::Loaded(op, records)),
                     Err(busy) => tell(session, StoreEvent::Refused(op, busy)),
                 }

@@ -42,6 +42,8 @@ pub enum StoreOp {
         op: OpId,
         /// Which records.
         ids: Vec<RecordId>,
+        /// Whether a reply may then carry a copy of the record's result or questions.
+        is_shown: bool,
     },
     /// Store `record` if the stored [`Record::revision`] is one less than its own, counting a
     /// missing record as 0, and tell those who watch it. Reply with [`StoreEvent::Stored`] or

@@ -154,6 +154,19 @@ fn a_legacy_result_that_is_withheld_from_a_finished_task_times_out() {
     assert_matches!(script.done(call), Err(CallError::Timeout(TIMEOUT)));
 }
 
+#[test]
+fn a_legacy_wait_times_out_if_its_server_stays_busy() {
+    let mut script = Script::ready(LEGACY);
+    let (call, _) = follow(&mut script, tool_call(), task("working"));
+    for _ in 0..8 {
+        let probe = script.expect_after(PROBE, "tasks/get");
+        Failure::Busy.meet(&mut script, &probe);
+    }
+    assert!(!has_ended(&mut script));
+    script.advance(PROBE);
+    assert_matches!(script.done(call), Err(CallError::Timeout(TIMEOUT)));
+}
+
 /// A call whose round has been answered, and the request with that answer.
 fn answer_round(request: Request) -> (Script, CallId, Sent) {
     let mut script = Script::ready(MODERN);
@@ -168,8 +181,8 @@ fn answer_round(request: Request) -> (Script, CallId, Sent) {
 #[test]
 fn a_rounds_answer_outlasts_an_outage_if_it_cannot_run_twice() {
     use Failure::*;
-    let unread = [Busy, Status(503), Status(429), Unconnected].map(|it| (it, tool_call()));
-    let harmless = [Cut, Status(502)].map(|it| (it, tool_call().repeatable()));
+    let unread = [Busy, Status(429), Unconnected].map(|it| (it, tool_call()));
+    let harmless = [Cut, Status(502), Status(503)].map(|it| (it, tool_call().repeatable()));
     cases(unread.into_iter().chain(harmless), |(failure, request)| {
         let (mut script, call, retry) = answer_round(request);
         let retry = failure.last(&mut script, retry);
@@ -182,7 +195,7 @@ fn a_rounds_answer_outlasts_an_outage_if_it_cannot_run_twice() {
 #[test]
 fn a_rounds_answer_that_may_have_run_is_not_sent_again() {
     use Failure::*;
-    cases([Cut, Status(502), Status(504), Internal], |failure| {
+    cases([Cut, Status(502), Status(503), Status(504), Internal], |failure| {
         let (mut script, call, retry) = answer_round(tool_call());
         failure.meet(&mut script, &retry);
         script.done(call).unwrap_err();

@@ -162,6 +162,14 @@ impl Tight {
         (call, self.sent())
     }
 
+    /// Has the same caller hold other things, until the total is this.
+    fn fill_to(&mut self, total: usize) -> ChargeId {
+        let ledger = &mut self.store.budget().ledger;
+        let rest = ledger.open(&Caller::Anonymous, Kind::Session);
+        ledger.set(rest, total - ledger.total());
+        rest
+    }
+
     fn finished_task(&mut self, result_bytes: usize) -> Value {
         let (call, reply) = self.start_task(0);
         self.server.respond(call, &"x".repeat(result_bytes));
@@ -209,6 +217,52 @@ fn a_result_that_cannot_fit_fails_its_task_and_says_why() {
     let state = &tight.rpc("tasks/get", &task)["result"];
     assert_eq!(state["status"], "failed");
     assert!(state["error"]["message"].as_str().unwrap().contains("`budget`"), "{state}");
+}
+
+#[test]
+fn a_task_can_be_read_and_cancelled_however_full_the_budget_is() {
+    let mut tight = Tight::new();
+    let (call, reply) = tight.start_task(0);
+    let task = json!({ "taskId": reply["result"]["taskId"] });
+    tight.server.ask(call, CreateMessage::from(&*"x".repeat(MIB / 10)));
+    tight.settle();
+    let rest = tight.fill_to(MIB * 7 / 2);
+    assert_eq!(tight.rpc("tasks/get", &task)["result"]["status"], "input_required");
+
+    tight.store.budget().ledger.set(rest, 4 * MIB);
+    assert_eq!(tight.rpc("tasks/get", &task)["error"]["code"], -32603);
+    assert!(tight.rpc("tasks/cancel", &task)["result"].is_object());
+    assert!(!tight.server.session.is_open(call));
+}
+
+#[test]
+fn a_large_question_waits_for_room_but_not_for_ever() {
+    for (seconds, status) in [(100, "input_required"), (125, "failed")] {
+        let mut tight = Tight::new();
+        let (call, reply) = tight.start_task(0);
+        let rest = tight.fill_to(3 * MIB);
+        tight.server.ask(call, CreateMessage::from(&*"x".repeat(MIB / 10)));
+        for second in 0..=seconds {
+            if second == seconds - 1 {
+                tight.store.budget().ledger.close(rest);
+            }
+            tight.settle();
+            tight.server.advance(secs(1));
+        }
+        let task = json!({ "taskId": reply["result"]["taskId"] });
+        assert_eq!(tight.rpc("tasks/get", &task)["result"]["status"], status);
+    }
+}
+
+#[test]
+fn a_record_cannot_outgrow_the_budget_in_small_steps() {
+    let mut tight = Tight::new();
+    let (call, _) = tight.start_task(0);
+    for _ in 0..500 {
+        tight.server.ask(call, CreateMessage::from(&*"x".repeat(10 << 10)));
+        tight.settle();
+    }
+    assert!(tight.store.budget().ledger.total() < 3 * MIB);
 }
 
 #[test]

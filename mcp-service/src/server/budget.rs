@@ -16,10 +16,9 @@ use mcp_proto::{
     store::{self, MemoryLimits, MemoryStore, Record, StoreEvent, StoreOp},
 };
 
-use crate::{
-    runtime::Runtime,
-    sync::{IdMap, lock},
-};
+#[cfg(feature = "http")]
+use crate::runtime::Runtime;
+use crate::sync::{IdMap, lock};
 
 pub(crate) struct Budget {
     books: Mutex<Books>,
@@ -214,6 +213,7 @@ impl Charge {
     }
 
     /// Sets it, and says whether its caller may hold that much. No session may be locked.
+    #[cfg(feature = "http")]
     pub(crate) fn claim(
         &mut self,
         runtime: &dyn Runtime,
@@ -224,6 +224,15 @@ impl Charge {
             self.make_room(runtime.now().unix, 0, need)?;
             self.budget.evict();
         }
+        Ok(())
+    }
+
+    /// Sets it to `bytes`, if its caller may read that much from a store. No session may be locked.
+    pub(crate) fn claim_to_read(&mut self, now: Duration, bytes: usize) -> Result<(), Busy> {
+        self.budget.with(now, |it| {
+            it.ledger.make_room_to_read(now, self.id, bytes).map(|()| it.ledger.set(self.id, bytes))
+        })?;
+        self.budget.evict();
         Ok(())
     }
 

@@ -324,7 +324,9 @@ impl Outgoing {
     /// A server that replays its handler, as most do, runs it anew for each copy of a round's answers.
     /// Its state is opaque, so nothing tells it from a server that has parked the call.
     fn may_answer_again(&self, error: &CallError) -> bool {
-        let was_not_run = is_busy(error) || matches!(error, CallError::Unreachable(_));
+        // Some proxies say 503 when the server behind them breaks off.
+        let is_declined = is_busy(error) && !matches!(error, CallError::Http { status: 503, .. });
+        let was_not_run = is_declined || matches!(error, CallError::Unreachable(_));
         was_not_run || (self.is_harmless() && is_broken(error))
     }
 

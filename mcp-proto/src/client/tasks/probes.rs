@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     CallError, CallId,
     client::{
-        backoff::is_busy,
+        backoff::{OUTAGE, is_busy},
         effect::Effect,
         link::{Out, Purpose},
     },
@@ -21,6 +21,8 @@ const INTERVAL: Duration = Duration::from_secs(15);
 pub(super) struct Probes {
     pub(super) due: Timers<CallId>,
     sent: IdMap<CallId, i64>,
+    /// Since when each call's probes have all found the server busy.
+    busy_since: IdMap<CallId, Duration>,
 }
 
 impl Probes {
@@ -44,21 +46,33 @@ impl Probes {
         task: &Result<Box<Task>, CallError>,
     ) {
         self.sent.remove(&call);
+        if task.is_ok() {
+            self.busy_since.remove(&call);
+        }
         match task {
             // The result is owed from now on, and has one more timeout in which to come.
             Ok(task) if task.status.is_final() => {
                 out.effects.push(Effect::Renew(call, Duration::ZERO));
             }
             Ok(task) => self.schedule(out, call, Some(task)),
-            Err(error) if is_busy(error) => self.schedule(out, call, None),
+            Err(error) if is_busy(error) && self.is_patient(out, call) => {
+                self.schedule(out, call, None)
+            }
             Err(_) => self.due.set(call, out.wire.now.after(INTERVAL)),
         }
     }
 
     pub(super) fn end_call(&mut self, out: &mut Out<'_>, call: CallId) {
         self.due.clear(&call);
+        self.busy_since.remove(&call);
         if let Some(request) = self.sent.remove(&call) {
             out.abandon(request);
         }
+    }
+
+    /// A server that stays busy may have lost its store for good.
+    fn is_patient(&mut self, out: &Out<'_>, call: CallId) -> bool {
+        let now = out.wire.now.mono;
+        now < self.busy_since.entry(call).or_insert(now).saturating_add(OUTAGE)
     }
 }

@@ -19,6 +19,9 @@ use crate::{
 };
 
 const MAX_CONFLICTS: u32 = 64;
+/// How many times in a row, a second apart, a call's record may be refused room to grow. Calls that
+/// all wait for each other's room would otherwise do so for ever.
+const MAX_REFUSALS: u8 = 120;
 /// How soon to look again at a lease that has run out, and that the roster does not yet hold lapsed.
 const DOUBT: Duration = Duration::from_secs(1);
 
@@ -33,6 +36,8 @@ pub(super) struct Entry {
     noticed: u64,
     /// Whether a cycle has failed since the last one that went through.
     has_failed: bool,
+    /// How many of those found no room for the home's own change.
+    refusals: u8,
     /// The [run](Record::run) of the handler that this session has or had.
     run: u32,
     /// Set while the store is to tell us of changes.
@@ -124,7 +129,9 @@ impl Input {
 pub(super) enum Next {
     Wait,
     Forget,
-    Load,
+    Load {
+        is_shown: bool,
+    },
     Put(Record),
     /// The cycle has ended. Each job has its verdict.
     Settled(Vec<Job>, Record),
@@ -160,17 +167,13 @@ impl Entry {
             {
                 self.load(Attempt { jobs, conflicts: conflicts + 1 })
             }
-            // A request that is refused can be sent again. Otherwise only a failure can be stored.
-            (Storing(Attempt { jobs, conflicts }, _), Input::Refused(busy))
-                if conflicts < MAX_CONFLICTS
+            // A request whose own change is refused is told, and can be sent again.
+            (Storing(attempt, _), Input::Refused(busy))
+                if attempt.conflicts < MAX_CONFLICTS
                     && self.is_home()
-                    && !jobs.iter().any(Job::is_change) =>
+                    && !attempt.jobs.iter().any(Job::is_change) =>
             {
-                let why = format!("its result or its question could not be kept: {busy}");
-                let fail = Op::Finish(Outcome::Error(RpcError::internal(why)));
-                let readers = jobs.into_iter().filter(|job| job.waiter.is_some());
-                let jobs = readers.chain([Job::new(Some(fail), None)]).collect();
-                self.load(Attempt { jobs, conflicts: conflicts + 1 })
+                self.refused(wire, attempt, busy)
             }
 
             (Loading(attempt) | Storing(attempt, _), input) => {
@@ -264,8 +267,13 @@ impl Entry {
     }
 
     fn load(&mut self, attempt: Attempt) -> Next {
+        // Whatever ends work must not wait for the room that showing the record would take.
+        let reads =
+            |job: &Job| matches!(job.op, Some(Op::Read(_) | Op::Follow(_) | Op::Resume { .. }));
+        let is_shown =
+            attempt.jobs.iter().any(reads) || (attempt.jobs.is_empty() && self.has_waiters());
         self.cycle = Cycle::Loading(attempt);
-        Next::Load
+        Next::Load { is_shown }
     }
 
     fn loaded(&mut self, wire: &Wire, mut attempt: Attempt, record: Option<Record>) -> Next {
@@ -316,8 +324,23 @@ impl Entry {
         Next::Put(record)
     }
 
+    /// A question, an answer or a step waits for room for a while. A result does not, since its
+    /// handler has gone and nothing else would bound such results.
+    fn refused(&mut self, wire: &Wire, mut attempt: Attempt, busy: Busy) -> Next {
+        self.refusals = self.refusals.saturating_add(1);
+        let has_ended = attempt.jobs.iter().any(|job| matches!(job.op, Some(Op::Finish(_))));
+        if !has_ended && self.refusals < MAX_REFUSALS {
+            return self.fail(wire, attempt, Input::Refused(busy).into_failure());
+        }
+        let what = if has_ended { "result" } else { "question, answer or step" };
+        let error = RpcError::internal(format!("its {what} could not be kept: {busy}"));
+        attempt.jobs.retain(|job| job.waiter.is_some());
+        attempt.jobs.push(Job::new(Some(Op::Finish(Outcome::Error(error))), None));
+        self.load(Attempt { conflicts: attempt.conflicts + 1, ..attempt })
+    }
+
     fn settle(&mut self, attempt: Attempt, record: Record) -> Next {
-        (self.latest, self.has_failed) = (Some(record.clone()), false);
+        (self.latest, self.has_failed, self.refusals) = (Some(record.clone()), false, 0);
         Next::Settled(attempt.jobs, record)
     }
 

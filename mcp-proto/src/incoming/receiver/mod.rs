@@ -55,11 +55,7 @@ pub(super) struct Receiver {
 impl Receiver {
     /// Whether a request is about a record. Any other starts a call.
     pub(super) fn takes(request: &Inbound) -> bool {
-        #[cfg(feature = "replay")]
-        if request.sealed_state().is_some() {
-            return false;
-        }
-        request.is_retry() || request.rule.is_about_task()
+        (request.is_retry() && !request.is_replayed()) || request.rule.is_about_task()
     }
 
     pub(super) fn accept(&mut self, wire: &Wire, request: &Arc<Inbound>) -> Result<(), RpcError> {
@@ -275,7 +271,11 @@ impl Receiver {
             });
         } else {
             let (ids, next) = self.known.page(wire, after);
-            self.records.port.request(wire, wait(next), |op| StoreOp::Load { op, ids });
+            self.records.port.request(wire, wait(next), |op| StoreOp::Load {
+                op,
+                ids,
+                is_shown: false,
+            });
         }
         Ok(())
     }

@@ -169,10 +169,12 @@ impl Records {
             match entry.step(wire, input) {
                 Next::Wait => return,
                 Next::Forget => break,
-                Next::Load => {
-                    return self
-                        .port
-                        .request(wire, purpose, |op| StoreOp::Load { op, ids: vec![id] });
+                Next::Load { is_shown } => {
+                    return self.port.request(wire, purpose, |op| StoreOp::Load {
+                        op,
+                        ids: vec![id],
+                        is_shown,
+                    });
                 }
                 Next::Put(record) => {
                     let call_bytes = entry.home().map_or(0, |home| home.bytes);

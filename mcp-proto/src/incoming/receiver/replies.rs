@@ -94,6 +94,10 @@ pub(super) fn send_list(
 }
 
 pub(super) fn refusal(request: &Inbound, why: Rejection) -> RpcError {
+    // A replayed call is here only if its handler has run on, so its answers must not come again.
+    let passing = |error: RpcError| {
+        if request.is_replayed() { RpcError::internal(error.message) } else { error }
+    };
     match why {
         Rejection::NotFound if request.params.has(Key::RequestState) => RpcError::invalid_params(
             "`requestState` has expired, was dropped to make room, or is not for this request, \
@@ -108,8 +112,8 @@ pub(super) fn refusal(request: &Inbound, why: Rejection) -> RpcError {
             RpcError::invalid_params(format!("the task has already ended as {status}"))
         }
         Rejection::BadAnswer(why) => RpcError::invalid_params(format!("bad answer {why}")),
-        Rejection::Store(why) => RpcError::transient(CallError::Store(why).to_string()),
-        Rejection::Busy(error) => error,
+        Rejection::Store(why) => passing(RpcError::transient(CallError::Store(why).to_string())),
+        Rejection::Busy(error) => passing(error),
     }
 }
 

@@ -17,8 +17,9 @@ impl Context {
     ///
     /// A task stores the result before this returns. A replayed call's travels with the client,
     /// encrypted. Of an error, only its text and whether the caller may read it are kept. A key that
-    /// is used several times, as in a loop, gives its results in order. A step cannot ask a question,
-    /// since a round would have to end in the middle of it.
+    /// is used several times, as in a loop, gives its results in order. So steps that run at once,
+    /// as under `join_all`, need keys of their own, such as `format!("upload {name}")`: their order may
+    /// differ the next time. A step cannot ask, since a round would have to end in the middle of it.
     ///
     /// ```
     /// # use mcp_service::{Context, Error};

@@ -212,7 +212,7 @@ impl Replica {
             Ok(match written {
                 Some(record) if self.store.put(record).await? => StoreEvent::Stored(id),
                 Some(_) => StoreEvent::Conflict(id),
-                None => match reading.read(&*self.store, &*session.runtime, &op).await? {
+                None => match reading.run(&*self.store, &*session.runtime, &op).await? {
                     Ok(records) => StoreEvent::Loaded(id, records),
                     Err(busy) => StoreEvent::Refused(id, busy),
                 },

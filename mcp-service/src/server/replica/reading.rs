@@ -1,14 +1,14 @@
-//! A session's reads from the store. A large one needs room in the budget before it is made.
+//! Reading records from the store. A large one needs room in the budget before it is made.
 
 use std::sync::Arc;
 
 use mcp_proto::{
-    budget::{Busy, Caller, Kind, Need, SMALL},
-    store::{Record, StoreOp},
+    budget::{Busy, Caller, Kind, SMALL},
+    store::{Record, RecordId, StoreOp},
 };
 
 use crate::{
-    Error,
+    BoxFuture, Error,
     runtime::Runtime,
     server::budget::{Budget, Charge},
     store::{Read, Store},
@@ -16,6 +16,9 @@ use crate::{
 
 /// The records of a page of a list may have this much each, without a charge.
 const PER_RECORD: usize = 2 << 10;
+
+/// The store may fail, and the budget may refuse.
+type Outcome = Result<Result<Vec<Record>, Busy>, Error>;
 
 pub(super) struct Reading {
     budget: Arc<Budget>,
@@ -30,40 +33,50 @@ impl Reading {
     }
 
     /// Carries out a [`StoreOp::Load`] or a [`StoreOp::List`].
-    pub(super) async fn read(
+    pub(super) async fn run(
         &mut self,
         store: &dyn Store,
         runtime: &dyn Runtime,
         op: &StoreOp,
-    ) -> Result<Result<Vec<Record>, Busy>, Error> {
-        let count = match op {
-            StoreOp::List { limit, .. } => *limit,
-            StoreOp::Load { ids, .. } => ids.len(),
-            _ => 0,
-        };
-        let bytes = match try_read(store, op, SMALL.max(count * PER_RECORD)).await? {
+    ) -> Outcome {
+        match op {
+            StoreOp::Load { ids, .. } => self.load(store, runtime, ids).await,
+            StoreOp::List { owner, after, limit, .. } => {
+                self.read(runtime, *limit, |max| store.try_list(owner, *after, *limit, max)).await
+            }
+            _ => Ok(Ok(Vec::new())),
+        }
+    }
+
+    pub(super) async fn load(
+        &mut self,
+        store: &dyn Store,
+        runtime: &dyn Runtime,
+        ids: &[RecordId],
+    ) -> Outcome {
+        self.read(runtime, ids.len(), |max| store.try_load(ids, max)).await
+    }
+
+    /// `try_read` is given the most bytes that the `count` records may have.
+    async fn read<'a>(
+        &mut self,
+        runtime: &dyn Runtime,
+        count: usize,
+        try_read: impl Fn(usize) -> BoxFuture<'a, Result<Read, Error>>,
+    ) -> Outcome {
+        let bytes = match try_read(SMALL.max(count * PER_RECORD)).await? {
             Read::Records(records) => return Ok(Ok(records)),
             Read::TooLarge(bytes) => bytes,
         };
         // Once as it is received, and once as a record.
         let mut charge = self.budget.charge(&self.caller, Kind::Response);
-        if let Err(busy) = charge.claim(runtime, bytes.saturating_mul(2), Need::Transfer) {
+        if let Err(busy) = charge.claim_to_read(runtime.now().unix, bytes.saturating_mul(2)) {
             return Ok(Err(busy));
         }
         self.charge = Some(charge);
-        match try_read(store, op, usize::MAX).await? {
+        match try_read(usize::MAX).await? {
             Read::Records(records) => Ok(Ok(records)),
             Read::TooLarge(_) => Err("it refused a read that had no limit".into()),
         }
-    }
-}
-
-async fn try_read(store: &dyn Store, op: &StoreOp, max_bytes: usize) -> Result<Read, Error> {
-    match op {
-        StoreOp::Load { ids, .. } => store.try_load(ids, max_bytes).await,
-        StoreOp::List { owner, after, limit, .. } => {
-            store.try_list(owner, *after, *limit, max_bytes).await
-        }
-        _ => Ok(Read::Records(Vec::new())),
     }
 }

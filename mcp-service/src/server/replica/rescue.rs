@@ -13,7 +13,7 @@ use mcp_proto::{
     store::{Note, Record, RecordId, ReplicaId, Rescue},
 };
 
-use super::Replica;
+use super::{Replica, reading::Reading};
 use crate::{
     Error,
     future::join_all,
@@ -129,7 +129,7 @@ impl Rescuer<'_> {
     /// A task that does not fit waits for room, here or on another replica.
     fn make_room(&self, task: &Record) -> bool {
         // Its call holds its request, its handler and a session.
-        let (now, call_bytes) = (self.runtime.now().unix, 2 * task.weight() + (4 << 10));
+        let (now, call_bytes) = (self.runtime.now().unix, 2 * task.weight() + (8 << 10));
         let budget = &self.replica.budget;
         let room = budget.with(now, |it| it.reserve(now, &Caller::Anonymous, task, call_bytes));
         budget.evict();
@@ -155,7 +155,8 @@ impl Rescuer<'_> {
     }
 
     async fn load(&self, id: RecordId) -> Result<Option<Record>, Error> {
-        Ok(self.replica.store.load(&[id]).await?.pop())
+        let mut reading = Reading::new(self.replica.budget.clone(), Caller::Anonymous);
+        Ok(reading.load(&*self.replica.store, &**self.runtime, &[id]).await??.pop())
     }
 
     async fn put(&self, record: &Record) -> Result<bool, Error> {
