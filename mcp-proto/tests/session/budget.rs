@@ -341,6 +341,18 @@ fn neither_abandoned_rounds_nor_tasks_keep_a_session_from_asking() {
 }
 
 #[test]
+fn a_handlers_own_busy_error_does_not_invite_its_retry_again() {
+    let mut server = raw_server(MODERN);
+    let call = server.call(1, json!({}));
+    server.ask(call, confirm());
+    let state = server.sent()["result"]["requestState"].clone();
+    let busy = RpcError::internal("upstream").data(json!({ "retryAfterMs": 5 }));
+    server.session.respond(START, call, Err(busy));
+    let reply = server.rpc("tools/call", merged(work(), json!({ "requestState": state })));
+    assert_eq!(reply["error"], json!({ "code": -32603, "message": "upstream" }));
+}
+
+#[test]
 fn a_client_whose_name_would_take_too_much_memory_is_refused() {
     let mut server = Raw::new(ServerSession::new(server()));
     let capabilities = json!({ "experimental": { "x": { "y": vec![[0]; 5000] } } });

@@ -132,7 +132,13 @@ impl Calls {
             outcome = Err(RpcError::internal(error.to_string()));
         }
         let Some(running) = self.remove(turn.wire, call) else { return };
-        if let Err(error) = &outcome {
+        if let Err(error) = &mut outcome {
+            // A handler may pass on another server's busy error. Its own rounds must not be repeated.
+            if (running.request.is_replayed() || !running.is_direct())
+                && error.retry_after().is_some()
+            {
+                error.data = None;
+            }
             for id in error.url_elicitations().iter().filter_map(|it| it.elicitation_id()) {
                 self.elicitations.note(turn.wire, id, running.task());
             }
