@@ -241,7 +241,7 @@ impl ServerBuilder {
             let tool = tool.prepare(self.tool_settings)?;
             self = tool.needs_of_server().into_iter().fold(self, Self::capability);
             let name = tool.definition().name.clone();
-            let replaced = self.handlers.catalog_mut().tools.insert(name.clone(), tool);
+            let replaced = self.handlers.catalog_mut().add_tool(tool);
             self = self.unless_twice(replaced.is_some(), "tool", &name);
         }
         if let Some(mistake) = self.mistake {

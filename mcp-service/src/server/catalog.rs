@@ -17,6 +17,20 @@ pub(super) struct Catalog {
     pub(super) prompts: Shelf<Prompt>,
     pub(super) resources: Shelf<Resource>,
     pub(super) templates: Shelf<ResourceTemplate>,
+    /// Whether any tool has ever needed a scope.
+    #[cfg(feature = "http")]
+    pub(super) has_scopes: bool,
+}
+
+impl Catalog {
+    /// Returns the tool that it replaced.
+    pub(super) fn add_tool(&mut self, tool: ReadyTool) -> Option<Arc<ReadyTool>> {
+        #[cfg(feature = "http")]
+        {
+            self.has_scopes |= !tool.scopes().is_empty();
+        }
+        self.tools.insert(tool.definition().name.clone(), tool)
+    }
 }
 
 /// The items of one kind. Each keeps the number that it got when it was added, and a cursor names a

@@ -114,8 +114,7 @@ impl Server {
     pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
         let tool = tool.prepare(self.0.tool_settings)?;
         self.check_declared(&tool.needs_of_server())?;
-        let name = tool.definition().name.clone();
-        self.edit(Change::Tools, |catalog| catalog.tools.insert(name, tool));
+        self.edit(Change::Tools, |catalog| catalog.add_tool(tool));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! One of a session's streams, and the form that its response takes.
 
-use std::{mem, time::Duration};
+use std::mem;
 
 use http::{Response, StatusCode, header::RETRY_AFTER};
 
@@ -28,7 +28,8 @@ pub(super) struct Stream {
     pub(super) is_finished: bool,
     /// The code of the reply that finished it, if that was an error.
     error: Option<ErrorCode>,
-    retry_after: Option<Duration>,
+    /// In seconds.
+    retry_after: Option<u16>,
     /// Its response is to end early, for the client to come back for the rest.
     pub(super) is_hanging_up: bool,
 }
@@ -74,7 +75,8 @@ impl Stream {
         match session.poll_transmit(id, &mut self.lines) {
             Some(transmit) => {
                 self.is_finished |= transmit.finished;
-                (self.error, self.retry_after) = (transmit.error, transmit.retry_after);
+                self.error = transmit.error;
+                self.retry_after = transmit.retry_after.and_then(|it| it.as_secs().try_into().ok());
             }
             None => self.is_finished |= !session.is_sending(id),
         }
@@ -106,8 +108,8 @@ impl Stream {
             Some(end) if self.is_finished && end + 1 == self.lines.len() && may_be_json => {
                 self.lines.pop();
                 let mut response = response(status, Some(JSON), mem::take(&mut self.lines));
-                if let Some(wait) = self.retry_after {
-                    response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
+                if let Some(seconds) = self.retry_after {
+                    response.headers_mut().insert(RETRY_AFTER, seconds.into());
                 }
                 Start::Whole(response)
             }

@@ -1,6 +1,6 @@
 //! One call that the application handles, and the routes that its reply can take.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
@@ -8,6 +8,7 @@ use super::{admission::Place, resumable::Resumable};
 use crate::{
     AskId, Call, CallError, CallId, Capability, Json, Peer, Question, ServerEvent, ToolRules,
     ToolStart,
+    collections::Set,
     dialect::{Asking, TaskStyle},
     follower::TaskQuery,
     incoming::{Inbound, Turn, effect::Effect, report::Report},
@@ -30,7 +31,7 @@ pub(super) struct Running {
     /// Boxed, since every call is moved about and few ask.
     pub(super) questions: SmallVec<[Box<OpenQuestion>; 1]>,
     /// Every key that its questions have had.
-    keys: BTreeSet<Arc<str>>,
+    keys: Set<Arc<str>>,
     /// What its earlier rounds learnt, if it has been replayed.
     #[cfg(feature = "replay")]
     pub(super) journal: Option<Box<crate::replay::Journal>>,
@@ -96,7 +97,7 @@ impl Running {
             route: Route::Queued,
             redeclared: None,
             questions: SmallVec::new(),
-            keys: BTreeSet::new(),
+            keys: Set::default(),
             #[cfg(feature = "replay")]
             journal: None,
             task_ttl: None,

@@ -241,9 +241,14 @@ impl Endpoint {
         let head_bytes = permit::detach(self, &mut head);
 
         let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
-        let post = |hub: &Arc<Hub<Serving>>, message: Message| {
-            let message = message.attach(head).attached_bytes(head_bytes);
-            let message = principal.iter().cloned().fold(message, Message::principal);
+        let post = |hub: &Arc<Hub<Serving>>, mut message: Message| {
+            if let Some(principal) = &principal {
+                message = message.principal(principal.clone());
+            }
+            if head_bytes > 0 {
+                message = message.attached_bytes(head_bytes);
+            }
+            let message = message.attach(head);
             hub.receive(|serving, now| {
                 if purpose == Purpose::Start {
                     self.sessions.check_room_for_work(serving)?;
@@ -299,6 +304,9 @@ impl Endpoint {
     }
 
     fn check_scopes(&self, head: &Parts, route: &Route) -> Result<(), Refusal> {
+        if !self.server.catalog().has_scopes {
+            return Ok(());
+        }
         let tools = route.tools().filter_map(|name| self.server.catalog().tools.get(&name));
         let scopes = tools.flat_map(|tool| tool.scopes().to_vec()).collect::<Vec<_>>();
         match &self.options.guard {

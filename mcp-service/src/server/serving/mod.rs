@@ -158,6 +158,7 @@ impl Serving {
         self.account.check(now, || call.need())
     }
 
+    #[inline]
     fn take_event(&mut self, now: Now, event: ServerEvent) -> Option<Job> {
         match event {
             ServerEvent::Call(call) if !self.session.is_open(call.id()) => None,
