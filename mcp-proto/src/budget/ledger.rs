@@ -139,8 +139,8 @@ impl Ledger {
         let Some(wish) = self.wish(id, more, Need::Transfer) else { return Ok(()) };
         let account = self.accounts.table.get(wish.account);
         let is_alone = account.is_some_and(|account| account.held[Kind::Response] <= SMALL);
-        let is_met =
-            self.meet(now, wish) || (is_alone && Wish { need: Need::Finish, ..wish }.fits());
+        let is_met = self.meet(now, wish)
+            || (is_alone && self.wish(id, more, Need::Finish).is_some_and(|it| it.fits()));
         self.verdict(id, is_met)
     }
 
@@ -220,9 +220,12 @@ impl Ledger {
     #[inline]
     fn wish(&self, id: ChargeId, more: usize, need: Need) -> Option<Wish> {
         let account = self.charges.get(id.0)?.account;
-        let held = self.accounts.held_by(account).saturating_add(more);
+        let by_kind = self.accounts.table.get(account)?.held;
+        let counted = by_kind.iter().filter(|(kind, _)| need.counts(*kind)).map(|(_, bytes)| bytes);
+        let counted = counted.sum::<usize>().saturating_add(more);
+        let held = by_kind.total().saturating_add(more);
         let total = self.total.saturating_add(more);
-        Some(Wish { charge: id.0, account, need, held, total, limit: self.limit })
+        Some(Wish { charge: id.0, account, need, held, counted, total, limit: self.limit })
     }
 
     fn verdict(&mut self, id: ChargeId, is_met: bool) -> Result<(), Busy> {

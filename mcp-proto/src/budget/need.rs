@@ -1,6 +1,6 @@
 //! Whether a caller may hold more.
 
-use super::SMALL;
+use super::{Kind, SMALL};
 use crate::RpcError;
 
 /// What more bytes are wanted for.
@@ -15,9 +15,9 @@ pub enum Need {
     Work,
     /// Keeping what work under way has produced. It leaves 5/16 free.
     Result,
-    /// A large message on its way in or out. It leaves 3/16 free.
+    /// A large message on its way in or out. It leaves 4/16 free.
     Transfer,
-    /// A small call, or a round of questions. It leaves 1/8 free.
+    /// A small call, or a round of questions. It leaves 3/16 free.
     Small,
     /// A poll, an answer or a cancellation: what ends work. It leaves 1/16 free.
     Finish,
@@ -29,6 +29,16 @@ impl Need {
         if bytes > SMALL { Self::Work } else { Self::Small }
     }
 
+    /// Whether what is held of this kind counts towards the caller's share. Its tasks and results
+    /// do not keep it from making small calls, nor from ending those tasks and fetching the results.
+    pub(super) fn counts(self, kind: Kind) -> bool {
+        !(self.is_small() && matches!(kind, Kind::Task | Kind::Unfetched | Kind::Fetched))
+    }
+
+    pub(super) fn is_small(self) -> bool {
+        matches!(self, Self::Small | Self::Finish)
+    }
+
     /// Whether a caller may hold `held` of the `total` that would then be held.
     #[inline]
     pub(super) fn allows(self, held: usize, total: usize, limit: usize) -> bool {
@@ -36,8 +46,8 @@ impl Need {
         let sixteenths = match self {
             Self::Work => 8,
             Self::Result => 5,
-            Self::Transfer => 3,
-            Self::Small => 2,
+            Self::Transfer => 4,
+            Self::Small => 3,
             Self::Finish => 1,
         };
         free >= limit / 16 * sixteenths || held <= share(free, limit)
@@ -96,7 +106,7 @@ mod tests {
     fn each_need_has_room_beyond_the_one_before() {
         use Need::*;
         let ceilings = [Work, Result, Transfer, Small, Finish].map(|need| take(need, 0) / MIB);
-        assert_eq!(ceilings, [149, 176, 208, 224, 240]);
+        assert_eq!(ceilings, [149, 176, 192, 208, 240]);
     }
 
     #[test]

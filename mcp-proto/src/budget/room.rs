@@ -47,7 +47,10 @@ pub(super) struct Wish {
     pub(super) charge: Slot,
     pub(super) account: Slot,
     pub(super) need: Need,
+    /// All that the caller holds.
     pub(super) held: usize,
+    /// The part of that which [counts](Need::counts) for this need.
+    pub(super) counted: usize,
     pub(super) total: usize,
     pub(super) limit: usize,
 }
@@ -88,8 +91,8 @@ impl Offers {
         mut wish: Wish,
         held_by: impl Fn(Slot) -> usize,
     ) -> Option<Vec<Slot>> {
-        let (held, total) = (wish.held.saturating_sub(self.bytes), wish.total - self.bytes);
-        if !(Wish { held, total, ..wish }).fits() {
+        let (counted, total) = (wish.counted.saturating_sub(self.bytes), wish.total - self.bytes);
+        if !(Wish { counted, total, ..wish }).fits() {
             return None;
         }
 
@@ -141,12 +144,15 @@ impl Spare {
     /// Those that may go now for the sake of `wish`, in order.
     fn available(&self, now: Duration, account: Slot, wish: Wish) -> impl Iterator<Item = &Offer> {
         // One caller may be many people, and their small questions do not give way to large work.
-        let is_own_work =
-            account == wish.account && !matches!(wish.need, Need::Small | Need::Finish);
+        let is_own_work = account == wish.account && !wish.need.is_small();
         let reserve = if is_own_work { wish.limit / 16 } else { 0 };
+        // A large caller may only borrow the last eighth for a response.
+        let is_owed = account != wish.account && wish.total > wish.limit / 8 * 7;
         let mut small_bytes = self.small_bytes;
         self.offers.iter().filter(move |offer| {
-            let is_ripe = offer.kind == Kind::Parked || now.saturating_sub(offer.since) >= STALL;
+            let is_ripe = offer.kind == Kind::Parked
+                || (offer.kind == Kind::Response && is_owed)
+                || now.saturating_sub(offer.since) >= STALL;
             small_bytes -= offer.small_bytes();
             is_ripe
                 && offer.charge != wish.charge
@@ -158,13 +164,14 @@ impl Spare {
 impl Wish {
     #[inline]
     pub(super) fn fits(&self) -> bool {
-        self.need.allows(self.held, self.total, self.limit)
+        self.need.allows(self.counted, self.total, self.limit)
     }
 
     fn fits_without(&mut self, account: Slot, offer: &Offer) -> bool {
         self.total -= offer.bytes;
         if account == self.account {
             self.held -= offer.bytes;
+            self.counted -= if self.need.counts(offer.kind) { offer.bytes } else { 0 };
         }
         self.fits()
     }

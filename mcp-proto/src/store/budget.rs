@@ -64,7 +64,10 @@ impl Budget {
         let bytes = known.next(record).bytes();
         let more = bytes.saturating_sub(known.bytes());
         let is_minor = record.outcome().is_none() && bytes <= known.granted + MINOR_GROWTH;
-        if more == 0 || is_minor {
+        // A call that has parked in the reserve must not stay there as a task.
+        let was_task = matches!(known.stage, Stage::Working { is_task: true, .. });
+        let is_promoted = record.is_task() && !was_task && record.outcome().is_none();
+        if (more == 0 || is_minor) && !is_promoted {
             return Ok(());
         }
         self.ledger.make_room(now, known.charge, more, Need::Result)?;

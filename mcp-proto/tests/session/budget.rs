@@ -86,12 +86,29 @@ fn a_caller_loses_nothing_to_a_larger_one() {
 #[test]
 fn the_last_of_the_budget_is_used_only_if_nothing_can_be_dropped() {
     let mut ledger = Ledger::new(256 * MIB);
-    let hog = hold(&mut ledger, "hog", Kind::Session, 220);
+    let hog = hold(&mut ledger, "hog", Kind::Session, 204);
     let idle = spare(&mut ledger, "hog", Kind::Connection, 4, 0);
     for (mib, evicted) in [(1, Some(idle)), (10, None)] {
         assert_eq!(ledger.make_room(secs(100), hog, mib * MIB, Need::Finish), Ok(()));
         assert_eq!(ledger.poll_evicted(), evicted);
     }
+}
+
+#[test]
+fn a_callers_tasks_and_results_do_not_keep_it_from_small_calls() {
+    let mut ledger = Ledger::new(256 * MIB);
+    hold(&mut ledger, "hog", Kind::Task, 238);
+    let result = hold(&mut ledger, "ada", Kind::Unfetched, 3);
+    assert_eq!(ledger.make_room(secs(0), result, 20 << 10, Need::Small), Ok(()));
+    assert_eq!(ask(&mut ledger, "ada", 0), None);
+}
+
+#[test]
+fn a_response_in_the_last_eighth_gives_way_at_once_to_a_smaller_caller() {
+    let mut ledger = Ledger::new(256 * MIB);
+    hold(&mut ledger, "hog", Kind::Unfetched, 200);
+    let response = spare(&mut ledger, "hog", Kind::Response, 36, 100);
+    assert_eq!(ask(&mut ledger, "ada", 2), Some(vec![response]));
 }
 
 #[test]
@@ -118,7 +135,7 @@ fn small_questions_do_not_give_way_to_their_callers_large_work() {
     assert_eq!(ask(&mut ledger, "proxy", 148), None);
     assert_eq!(ask(&mut ledger, "proxy", 140), Some(vec![large]));
     let upload = ledger.open(&user("proxy"), Kind::Request);
-    assert!(ledger.make_room(secs(100), upload, 206 * MIB, Need::Transfer).is_err());
+    assert!(ledger.make_room(secs(100), upload, 190 * MIB, Need::Transfer).is_err());
 }
 
 #[test]
@@ -251,6 +268,23 @@ fn a_large_question_waits_for_room_but_not_for_ever() {
         }
         let task = json!({ "taskId": reply["result"]["taskId"] });
         assert_eq!(tight.rpc("tasks/get", &task)["result"]["status"], status);
+    }
+}
+
+#[test]
+fn a_parked_call_waits_for_room_to_become_a_task() {
+    let mut tight = Tight::new();
+    let rest = tight.fill_to(3 * MIB);
+    let call = tight.server.call(1, json!({}));
+    tight.server.ask(call, confirm());
+    tight.sent();
+    tight.server.session.start_task(START, call).unwrap();
+    for is_task in [false, true] {
+        tight.server.advance(secs(1));
+        tight.settle();
+        let ledger = &mut tight.store.budget().ledger;
+        assert_eq!(ledger.usage().held[Kind::Task] > 0, is_task);
+        ledger.close(rest);
     }
 }
 

@@ -178,7 +178,7 @@ async fn large_results_that_come_at_once_stay_within_the_budget() {
             None => results += 1,
         }
     }
-    assert_eq!(results, 11);
+    assert_eq!(results, 10);
 }
 
 #[tokio::test(start_paused = true)]
