@@ -91,6 +91,16 @@ impl Job {
         Self { op, waiter, verdict: Ok(()) }
     }
 
+    /// Some jobs say how things now stand. An earlier one that was applied again after a later one,
+    /// as it may be if a write is in doubt, would close the questions that the later one opened.
+    fn supersedes(&self, earlier: &Self) -> bool {
+        matches!(
+            (&self.op, &earlier.op),
+            (Some(Op::Ask { .. }), Some(Op::Ask { .. }))
+                | (Some(Op::Message(_)), Some(Op::Message(_)))
+        )
+    }
+
     /// Whether a request waits to hear that it has changed the record.
     fn is_change(&self) -> bool {
         self.waiter.is_some() && !matches!(self.op, Some(Op::Read(_) | Op::Follow(_)))
@@ -183,12 +193,9 @@ impl Entry {
     }
 
     pub(super) fn submit(&mut self, op: Op, waiter: Option<WaiterId>) {
-        if matches!(op, Op::Ask { .. } | Op::Message(_)) {
-            // These say how things now stand, so a later one makes an earlier one needless.
-            let kind = Some(mem::discriminant(&op));
-            self.drop_jobs(|job| job.op.as_ref().map(mem::discriminant) == kind);
-        }
-        self.queue.push(Job::new(Some(op), waiter));
+        let job = Job::new(Some(op), waiter);
+        self.drop_jobs(|earlier| job.supersedes(earlier));
+        self.queue.push(job);
     }
 
     /// Forgets some of the jobs that are not under way.
@@ -355,8 +362,9 @@ impl Entry {
         if !is_worth_retrying {
             return self.lose(attempt, why);
         }
-        let (kept, failed) =
-            attempt.jobs.into_iter().partition(|job| job.waiter.is_none() || follows(job));
+        let is_current = |job: &Job| !self.queue.iter().any(|later| later.supersedes(job));
+        let jobs = attempt.jobs.into_iter().filter(is_current);
+        let (kept, failed) = jobs.partition(|job| job.waiter.is_none() || follows(job));
         (self.cycle, self.has_failed) = (Cycle::BackingOff(kept), true);
         Next::Failed(failed, why)
     }

@@ -174,3 +174,33 @@ fn a_subscription_that_ends_during_an_outage_leaves_nothing_to_retry() {
     c.nodes[1].cancel("listen");
     c.finish();
 }
+
+#[test]
+fn a_question_is_not_lost_when_a_write_in_doubt_is_made_again() {
+    let mut store = MemoryStore::new(MemoryLimits::default());
+    let mut server = raw_server_with(server().external_store(None), MODERN);
+    let mut serve = |server: &mut Raw<ServerSession>, is_put_in_doubt: bool| {
+        while let Some(op) = server.session.poll_store() {
+            store.execute(START.unix, &(), op, |(), event| match event {
+                StoreEvent::Stored(op) if is_put_in_doubt => {
+                    server.session.handle_store(START, StoreEvent::Failed(op, "lost".into()));
+                }
+                event => server.session.handle_store(START, event),
+            });
+        }
+    };
+    let call = server.call(1, json!({}));
+    let id = server.session.start_task(START, call).unwrap();
+    serve(&mut server, false);
+    server.sent();
+
+    // The second question comes while the first is on its way to the store.
+    for _ in 0..2 {
+        server.ask(call, confirm());
+        server.expect_silence();
+    }
+    serve(&mut server, true);
+    server.request(2, "tasks/get", json!({ "taskId": id }));
+    serve(&mut server, false);
+    assert_eq!(server.sent()["result"]["inputRequests"].as_object().unwrap().len(), 2);
+}

@@ -18,7 +18,11 @@ impl World<'_> {
         self.deliver_all();
         self.assert_abandoned_work_has_stopped();
         self.publish(&Change::Tools);
-        self.run_out();
+        // A task's question waits for as long as anyone subscribes to the task.
+        let has_stopped = self.run_timers();
+        let mut calls = self.clients.iter().flat_map(|client| client.calls.values());
+        let is_watched = calls.any(|call| matches!(call.purpose, Purpose::Watch(_)));
+        assert!(has_stopped || is_watched, "the timers never stop");
         self.end_subscriptions();
         self.run_out();
 
@@ -35,15 +39,19 @@ impl World<'_> {
         self.assert_charges_return_to_zero();
     }
 
-    /// Runs until no session has a timer.
     fn run_out(&mut self) {
+        assert!(self.run_timers(), "the timers never stop");
+    }
+
+    /// Runs until no session has a timer. Returns false if that does not come.
+    fn run_timers(&mut self) -> bool {
         for _ in 0..1000 {
             self.poll();
             while self.do_ones_part() {}
-            let Some(at) = self.next_timer() else { return };
+            let Some(at) = self.next_timer() else { return true };
             self.advance_to(at);
         }
-        panic!("the timers never stop");
+        false
     }
 
     /// Returns false once there is nothing to do but wait.
