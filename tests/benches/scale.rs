@@ -78,7 +78,7 @@ fn server() -> ServerBuilder {
     let mut limits = Limits::default();
     limits.max_running = limits.max_waiting;
     let endless = Tool::new("endless", |_, ()| std::future::pending::<Done>());
-    mcp_tests::reference_server().limits(limits).tool(endless)
+    mcp_tests::reference_server().limits(limits).budget(1 << 30).tool(endless)
 }
 
 async fn connect(era: Revision, server: ServerBuilder) -> Result<Client, Error> {

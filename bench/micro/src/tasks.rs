@@ -56,7 +56,7 @@ impl Tasks<Bare> {
     /// Starts tasks. If they end at once, the first expires at the next step.
     fn fill(options: &Options, tool: &str) -> Result<(Self, Vec<String>)> {
         let mut limits = Limits::default();
-        (limits.max_waiting, limits.max_held_bytes) = (options.live, 1 << 30);
+        (limits.max_waiting, limits.max_held_bytes) = (2 * options.live, 1 << 30);
         limits.default_task_ttl = STEP * options.live.try_into()?;
         let mut tasks = Self::open(Bare::new(limits), options.era)?;
         let start = |_| {

@@ -32,7 +32,7 @@ fn one_server_keeps_the_contract() -> Result<(), Error> {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn a_task_stays_in_its_owner_s_list_when_its_expiry_is_put_off() -> Result<(), Error> {
-    let store = RedisStore::new(variable("MCP_REDIS"))?.prefix("expiry");
+    let store = RedisStore::new(variable("MCP_REDIS"))?.prefix("contract{}");
     let now = SystemTime::UNIX_EPOCH.elapsed()?;
     let owner = Principal::new(now.as_nanos().to_string());
     // The store adds 30 seconds, so the first revision has one left.

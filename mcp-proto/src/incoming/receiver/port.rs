@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::waiters::WaiterId;
 use crate::{
-    Json,
+    Json, Limits,
+    budget::DEFAULT_BYTES,
     collections::Shrink,
     store::{MemoryLimits, MemoryStore, OpId, RecordId, StoreEvent, StoreOp},
     wire::Wire,
@@ -86,8 +87,7 @@ impl Port {
         while replies.is_empty()
             && let Some(op) = self.queue.pop_front_if(|_| !wire.settings.external_store)
         {
-            let new = || Box::new(MemoryStore::new(MemoryLimits::default()));
-            let store = self.private.get_or_insert_with(new);
+            let store = self.private.get_or_insert_with(|| private_store(&wire.settings.limits));
             store.execute(wire.now.unix, &(), op, |_, event| replies.push(event));
         }
         replies
@@ -96,6 +96,12 @@ impl Port {
     pub(super) fn is_idle(&self) -> bool {
         self.pending.is_empty() && self.queue.is_empty()
     }
+}
+
+fn private_store(limits: &Limits) -> Box<MemoryStore<()>> {
+    let mut store = MemoryStore::new(MemoryLimits::default());
+    store.budget().ledger.set_limit(limits.max_held_bytes.saturating_mul(4).max(DEFAULT_BYTES));
+    store.into()
 }
 
 impl Shrink for Port {
