@@ -103,20 +103,17 @@ impl Budget {
         output
     }
 
-    /// Carries out `op` in the store in memory. `reply` gets what is for `session` itself, and
-    /// [`Self::evict`] tells the others.
+    /// Carries out `op` in the store in memory. `tell` runs under the lock.
     pub(super) fn execute(
         &self,
         now: Duration,
         (session, caller): (&Watcher, &Caller),
         op: StoreOp,
-        mut reply: impl FnMut(StoreEvent),
+        tell: impl FnMut(&Watcher, StoreEvent),
     ) {
         let mut books = lock(&self.books);
-        let Books { records: Records::Memory(store), notices, .. } = &mut *books else { return };
-        store.execute_for(now, caller, session, op, |watcher, event| {
-            if watcher == session { reply(event) } else { notices.push((watcher.clone(), event)) }
-        });
+        let Records::Memory(store) = &mut books.records else { return };
+        store.execute_for(now, caller, session, op, tell);
         self.note_evictions(&mut books, now);
     }
 
@@ -142,9 +139,7 @@ impl Budget {
         drop(books);
 
         for (watcher, event) in notices {
-            if let Some(session) = watcher.0.upgrade() {
-                session.handle_store(event);
-            }
+            watcher.tell(event);
         }
         if let Some(delete) = self.delete.get() {
             tombstones.into_iter().for_each(delete);
@@ -166,7 +161,7 @@ impl Budget {
 struct Books {
     records: Records,
     holders: IdMap<ChargeId, Weak<dyn Holder>>,
-    /// What the store in memory has yet to tell sessions.
+    /// For the sessions that watched records which have been evicted from memory.
     notices: Vec<(Watcher, StoreEvent)>,
 }
 
@@ -181,6 +176,15 @@ impl Records {
         match self {
             Self::Memory(store) => store.budget(),
             Self::Shared(budget) => budget,
+        }
+    }
+}
+
+impl Watcher {
+    /// No session may be locked.
+    pub(super) fn tell(&self, event: StoreEvent) {
+        if let Some(session) = self.0.upgrade() {
+            session.handle_store(event);
         }
     }
 }

@@ -32,9 +32,15 @@ impl Storage {
         jobs: &mut Vec<Job>,
     ) {
         let Some(replica) = &self.replica else {
-            let watcher = Watcher(Arc::downgrade(hub) as _);
-            let reply = |event| session.handle_store(now, event);
-            return self.budget.execute(now.unix, (&watcher, caller), op, reply);
+            let sender = Watcher(Arc::downgrade(hub) as _);
+            return self.budget.execute(now.unix, (&sender, caller), op, |watcher, event| {
+                if *watcher == sender {
+                    return session.handle_store(now, event);
+                }
+                // As jobs of the sender, its notices keep their order.
+                let other = watcher.clone();
+                jobs.push(Job::Store(Box::new(move || other.tell(event))));
+            });
         };
         match &op {
             StoreOp::Fetched { id, .. } => return self.fetched(now, *id),
