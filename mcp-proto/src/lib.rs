@@ -55,25 +55,29 @@
 
 pub use crate::{
     ambient::{Entropy, Now},
+    audit::AuditEntry,
     capability::{Capabilities, Capability},
     client::{
         ClientConfig, ClientEvent, ClientSession, Freshness, InputId, Request, Response, TaskMode,
     },
+    ending::{EndReason, RequestEnd},
     error::CallError,
     form::{Choice, Field, FieldKind, Form, FormBuilder, FormError, Format},
-    incoming::{AskId, Call, CallId, EndReason, Reply, ServerEvent, ToolRules, ToolStart},
+    incoming::{AskId, Call, Reply, ServerEvent, ToolRules, ToolStart},
     json::{Json, JsonObject},
     limits::Limits,
     message::Message,
-    principal::Principal,
+    method::is_standard_method,
     question::{Answer, Ask, Question},
     revision::{Revision, Revisions, UnknownRevision},
     rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
     server::{ServerConfig, ServerSession},
-    session::{Peer, Session, StreamId, Transmit},
+    session::{CallId, Peer, Session, StreamId, Transmit},
+    target::Target,
     topic::Change,
     trace_context::TraceContext,
     uri_template::{InvalidTemplate, UriTemplate},
+    user::{Principal, User},
 };
 
 #[cfg(feature = "replay")]
@@ -87,10 +91,12 @@ pub mod testing;
 pub mod types;
 
 mod ambient;
+mod audit;
 mod capability;
 mod client;
 mod collections;
 mod dialect;
+mod ending;
 mod error;
 mod fit;
 mod follower;
@@ -101,7 +107,6 @@ mod limits;
 mod message;
 mod method;
 mod mirror;
-mod principal;
 mod question;
 #[cfg(feature = "replay")]
 mod replay;
@@ -110,8 +115,10 @@ mod rpc;
 mod server;
 mod session;
 mod settings;
+mod target;
 mod task_support;
 mod topic;
 mod trace_context;
 mod uri_template;
+mod user;
 mod wire;

@@ -43,6 +43,8 @@ impl Rule {
     /// Methods that the specification does not define are the application's business.
     pub(crate) const CUSTOM: &Self = &Self::new("", None, Revisions::ALL);
 
+    pub(crate) const READ: &Self = &READ;
+
     /// The rule for `method`, if `sender` may send it in `revision` given what was `declared`.
     pub(crate) fn check(
         method: &str,
@@ -71,6 +73,11 @@ impl Rule {
     pub(crate) fn mirrored_target<'a>(method: &str, params: &'a Body) -> Option<Cow<'a, str>> {
         let mut rows = TABLE.iter().filter(|rule| rule.revisions.overlaps(Revisions::MODERN));
         params.text(rows.find(|rule| rule.name == method)?.target?)
+    }
+
+    /// The member that names what `method` is about.
+    pub(crate) fn target_of(method: &str) -> Option<Key> {
+        TABLE.iter().find(|rule| rule.name == method)?.target
     }
 
     /// Whether the specification has `side` send `method`.
@@ -167,6 +174,11 @@ impl Rule {
     }
 }
 
+/// Whether any revision of the specification defines this request or notification.
+pub fn is_standard_method(method: &str) -> bool {
+    TABLE.iter().any(|rule| rule.name == method)
+}
+
 /// Spares an allocation for the names that we know.
 pub(crate) fn intern(method: &str) -> Cow<'static, str> {
     match TABLE.iter().find(|rule| rule.name == method) {
@@ -187,6 +199,12 @@ const fn either(name: &'static str, revisions: Revisions) -> Rule {
     Rule::new(name, None, revisions)
 }
 
+const READ: Rule = client(ReadResource::NAME, Revisions::ALL)
+    .needs(Capability::Resources)
+    .about(Key::Uri)
+    .rounds()
+    .cacheable();
+
 #[rustfmt::skip]
 const TABLE: &[Rule] = {
     use Capability::*;
@@ -199,7 +217,7 @@ const TABLE: &[Rule] = {
         client(ListTools::NAME, ALL).needs(Tools).lists("tools"),
         client(GetPrompt::NAME, ALL).needs(Prompts).about(Key::Name).rounds().repeatable(),
         client(ListPrompts::NAME, ALL).needs(Prompts).lists("prompts"),
-        client(ReadResource::NAME, ALL).needs(Resources).about(Key::Uri).rounds().cacheable(),
+        READ,
         client(ListResources::NAME, ALL).needs(Resources).lists("resources"),
         client(ListResourceTemplates::NAME, ALL).needs(Resources).lists("resourceTemplates"),
         // The method is one revision older than its capability.

@@ -1,9 +1,10 @@
 //! What the two roles have in common, as their driver sees it.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use crate::{
-    CallError, Capabilities, Capability, ErrorCode, Message, Now, Revision, types::Implementation,
+    CallError, Capabilities, Capability, ErrorCode, Message, Now, Revision, collections::Slot,
+    types::Implementation,
 };
 
 /// One side of the protocol, as a state machine that does no I/O.
@@ -47,6 +48,16 @@ pub trait Session: sealed::Sealed + Send {
 
     /// Whether the session has ended and has nothing more to send.
     fn is_drained(&self) -> bool;
+}
+
+/// Names a call for as long as it lasts, across rounds of questions and polls of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub(crate) Slot);
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.serial.fmt(f)
+    }
 }
 
 pub(crate) mod sealed {

@@ -140,7 +140,7 @@ impl Pair {
             return false;
         };
         for mut message in messages {
-            message.origin.principal.clone_from(&self.principal);
+            message.origin.user = self.principal.clone().map(Into::into).unwrap_or_default();
             self.server.handle_message(self.now, stream, message);
         }
         if transmit.aborted {

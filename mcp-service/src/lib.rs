@@ -10,6 +10,8 @@
 //! | `config` | `HostConfig` |
 //! | `http` | `HttpService`, `HttpTarget`, `Guard`, `Authorizer` and `Web` |
 //! | `hyper` | The listener that the runtime crates use |
+//! | `opentelemetry` | `Telemetry` |
+//! | `rate-limit` | `RateLimit` |
 //! | `replay` | `ReplayKeys`, `Tool::replay` and `Context::memo` |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -18,10 +20,11 @@
 #[cfg(feature = "http")]
 pub use http;
 pub use mcp_proto::{
-    self as proto, Answer, Ask, Call, CallError, CallId, Capabilities, Capability, Change, Choice,
-    ErrorCode, Field, FieldKind, Form, FormBuilder, FormError, Format, Json, JsonObject, Limits,
-    Method, Notification, Notify, Peer, Principal, Question, Reply, RequestId, Response, Revision,
-    Revisions, RpcError, TaskMode, TraceContext, UnknownRevision, types,
+    self as proto, Answer, Ask, AuditEntry, Call, CallError, CallId, Capabilities, Capability,
+    Change, Choice, EndReason, ErrorCode, Field, FieldKind, Form, FormBuilder, FormError, Format,
+    Json, JsonObject, Limits, Method, Notification, Notify, Peer, Principal, Question, Reply,
+    RequestEnd, RequestId, Response, Revision, Revisions, RpcError, TaskMode, TraceContext,
+    UnknownRevision, User, types,
 };
 pub use schemars;
 pub use serde_json;
@@ -29,28 +32,31 @@ pub use serde_json;
 pub use crate::{
     client::{
         Asker, CallEvent, CallStream, Client, ClientBuilder, PendingCall, Subscription, TaskHandle,
+        TestClient,
     },
     error::{BuildError, Error},
     export::{Exportable, Functions, Provider},
     host::{
         Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
-        ItemKind, Listing, ServerKey, ServerState,
+        Listing, ServerKey, ServerState,
     },
+    item::{Item, ItemKind},
     runtime::BoxFuture,
     server::{
-        IntoContents, IntoPrompt, IntoToolResult, Next, Prompt, Resource, ResourceTemplate, Server,
-        ServerBuilder, Structured, Tool, blocking,
+        IntoContents, IntoPrompt, IntoToolResult, Module, Next, Prompt, Resource, ResourceTemplate,
+        Server, ServerBuilder, Structured, Tool, blocking,
         context::{
             Asking, ChannelClientRequester, ClientRequester, ClientTask, Context, Elicited,
             PendingQuestion, Questions,
         },
+        with_state,
     },
 };
 
 #[cfg(feature = "http")]
 pub use crate::{
     client::http::{Authorizer, Challenge, HttpTarget, Token, TokenRequest},
-    server::http::{Guard, HttpBody, HttpOptions, HttpService},
+    server::http::{Guard, HttpBody, HttpOptions, HttpService, Probe},
     web::Web,
 };
 
@@ -59,6 +65,12 @@ pub use mcp_proto::http::Refusal;
 
 #[cfg(feature = "config")]
 pub use crate::host::config::{ConfigError, HostConfig};
+
+#[cfg(feature = "opentelemetry")]
+pub use crate::telemetry::Telemetry;
+
+#[cfg(feature = "rate-limit")]
+pub use crate::server::RateLimit;
 
 #[cfg(feature = "replay")]
 pub use mcp_proto::ReplayKeys;
@@ -76,6 +88,7 @@ mod export;
 mod future;
 mod host;
 mod hub;
+mod item;
 mod process;
 mod pump;
 mod random;
@@ -83,6 +96,8 @@ mod runtime;
 mod schema;
 mod server;
 mod sync;
+#[cfg(feature = "opentelemetry")]
+mod telemetry;
 mod trace;
 #[cfg(feature = "http")]
 mod web;

@@ -12,6 +12,8 @@
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
 //! | `oauth` | `oauth`, to reach protected servers and to protect one |
+//! | `opentelemetry` | `Telemetry`, for spans and metrics on both sides |
+//! | `rate-limit` | `RateLimit`, for each caller and tool |
 //! | `redis` | `redis`, a store that a server's replicas share |
 //! | `replay` | `Tool::replay` and `Context::memo`, for replicas that share nothing |
 //!
@@ -79,6 +81,15 @@ pub async fn serve(
     Spawner::global().serve(server, io).await
 }
 
+/// Like [`serve`], for a client that you have verified to be `user`.
+pub async fn serve_as(
+    server: Server,
+    user: User,
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> io::Result<()> {
+    Spawner::global().serve_as(server, user, io).await
+}
+
 /// Connects to a server over any connection.
 pub async fn connect(
     client: ClientBuilder,
@@ -118,6 +129,24 @@ pub async fn connect_in_process(
     server: Server,
 ) -> Result<Client, CallError> {
     Spawner::global().connect_in_process(client, server).await
+}
+
+/// Like [`connect_in_process`], as `user`.
+pub async fn connect_in_process_as(
+    client: ClientBuilder,
+    server: Server,
+    user: User,
+) -> Result<Client, CallError> {
+    Spawner::global().connect_in_process_as(client, server, user).await
+}
+
+/// Connects a [`TestClient`] to a server in this process, as `user` and in `revision`.
+pub async fn test_client(
+    server: &Server,
+    user: User,
+    revision: Revision,
+) -> Result<TestClient, CallError> {
+    Spawner::global().test_client(server, user, revision).await
 }
 
 /// Starts a host, which connects to its servers in the background.

@@ -7,7 +7,8 @@ use std::{
 };
 
 use mcp_service::{
-    BoxFuture, CallError, Client, ClientBuilder, Host, HostBuilder, Server,
+    BoxFuture, CallError, Client, ClientBuilder, Host, HostBuilder, Revision, Server, TestClient,
+    User,
     adapter::{self, Pipe, Runtime},
 };
 use smol::{
@@ -105,8 +106,18 @@ impl Spawner {
         server: Server,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
+        self.serve_as(server, User::default(), io).await
+    }
+
+    /// [`serve_as`](crate::serve_as) on this executor.
+    pub async fn serve_as(
+        &self,
+        server: Server,
+        user: User,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
         let (reader, writer) = smol::io::split(io);
-        adapter::serve(&server, self.runtime(), Pipe::new(reader, writer)).await
+        adapter::serve_as(&server, user, self.runtime(), Pipe::new(reader, writer)).await
     }
 
     /// [`connect`](crate::connect) on this executor.
@@ -147,12 +158,33 @@ impl Spawner {
         client: ClientBuilder,
         server: Server,
     ) -> Result<Client, CallError> {
+        self.connect_in_process_as(client, server, User::default()).await
+    }
+
+    /// [`connect_in_process_as`](crate::connect_in_process_as) on this executor.
+    pub async fn connect_in_process_as(
+        &self,
+        client: ClientBuilder,
+        server: Server,
+        user: User,
+    ) -> Result<Client, CallError> {
         let [(requests, to_server), (replies, to_client)] = [(); 2].map(|()| piper::pipe(64 << 10));
         let runtime = self.runtime();
         self.runtime().spawn(Box::pin(async move {
-            let _ = adapter::serve(&server, runtime, Pipe::new(requests, to_client)).await;
+            let _ = adapter::serve_as(&server, user, runtime, Pipe::new(requests, to_client)).await;
         }));
         adapter::connect(&client, self.runtime(), Pipe::new(replies, to_server)).await
+    }
+
+    /// [`test_client`](crate::test_client) on this executor.
+    pub async fn test_client(
+        &self,
+        server: &Server,
+        user: User,
+        revision: Revision,
+    ) -> Result<TestClient, CallError> {
+        let connect = |client| self.connect_in_process_as(client, server.clone(), user);
+        adapter::test_client(revision, connect).await
     }
 
     pub(crate) fn runtime(&self) -> Arc<dyn Runtime> {

@@ -11,6 +11,8 @@
 //! | `http-server` | `serve_http` and `http_service` |
 //! | `http-client` | `connect_http`, with HTTPS and proxies |
 //! | `oauth` | `oauth`, to reach protected servers and to protect one |
+//! | `opentelemetry` | `Telemetry`, for spans and metrics on both sides |
+//! | `rate-limit` | `RateLimit`, for each caller and tool |
 //! | `redis` | `redis`, a store that a server's replicas share |
 //! | `replay` | `Tool::replay` and `Context::memo`, for replicas that share nothing |
 //!
@@ -92,6 +94,15 @@ pub async fn serve(
     adapter::serve(&server, Tokio::current(), split(io)).await
 }
 
+/// Like [`serve`], for a client that you have verified to be `user`.
+pub async fn serve_as(
+    server: Server,
+    user: User,
+    io: impl AsyncRead + AsyncWrite + Send + 'static,
+) -> io::Result<()> {
+    adapter::serve_as(&server, user, Tokio::current(), split(io)).await
+}
+
 /// Connects to a server over any connection. For two halves, use [`tokio::io::join`].
 pub async fn connect(
     client: ClientBuilder,
@@ -134,9 +145,46 @@ pub async fn connect_in_process(
     client: ClientBuilder,
     server: Server,
 ) -> Result<Client, CallError> {
+    connect_in_process_as(client, server, User::default()).await
+}
+
+/// Like [`connect_in_process`], as `user`.
+pub async fn connect_in_process_as(
+    client: ClientBuilder,
+    server: Server,
+    user: User,
+) -> Result<Client, CallError> {
     let (ours, theirs) = tokio::io::duplex(64 << 10);
-    tokio::spawn(serve(server, theirs));
+    tokio::spawn(serve_as(server, user, theirs));
     connect(client, ours).await
+}
+
+/// Connects a [`TestClient`] to a server in this process, as `user` and in `revision`.
+///
+/// ```
+/// use mcp_tokio::{Context, Revision, Server, Tool, User, types::CreateMessageResult};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), mcp_tokio::Error> {
+/// let haiku = Tool::new("haiku", |cx: Context, ()| async move {
+///     cx.progress(1);
+///     Ok(cx.sample("Write a haiku").await?.text())
+/// });
+/// let server = Server::builder("poet", "1.0").tool(haiku.scope("poems")).build()?;
+///
+/// let ada = User::new("ada").with_scopes(["poems"]);
+/// let ada = mcp_tokio::test_client(&server, ada, Revision::V2026_07_28).await?;
+/// ada.script(CreateMessageResult::from("Snow on the gate"));
+/// assert_eq!(ada.call_tool("haiku", ()).await?.text(), "Snow on the gate");
+/// assert_eq!(ada.progress().len(), 1);
+/// # Ok(()) }
+/// ```
+pub async fn test_client(
+    server: &Server,
+    user: User,
+    revision: Revision,
+) -> Result<TestClient, CallError> {
+    adapter::test_client(revision, |it| connect_in_process_as(it, server.clone(), user)).await
 }
 
 /// Starts a host, which connects to its servers in the background.

@@ -6,7 +6,7 @@ pub use self::{
     effects::Effects,
     protected::{add_protected_tools, introspection, protection},
     resumable::add_resumable_tools,
-    users::Users,
+    users::{Users, personal},
 };
 
 mod effects;

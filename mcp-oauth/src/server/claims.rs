@@ -73,10 +73,13 @@ impl Rules {
         }
         check_binding(&claims, presented.thumbprint)?;
         let verified = VerifiedToken::new(self.principal(&claims)?, self.scopes(&claims));
-        Ok(match claims.0 {
+        let mut verified = match claims.0 {
             Value::Object(claims) => verified.with_claims(claims),
             _ => verified,
-        })
+        };
+        // Any sooner, and a client could open its stream again with the same token.
+        verified.expiry = verified.expiry.map(|exp| exp.saturating_add(self.exp_leeway));
+        Ok(verified)
     }
 
     fn check_kind(&self, kind: Kind) -> Result<(), VerifyError> {

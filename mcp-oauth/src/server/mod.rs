@@ -3,7 +3,7 @@
 use std::fmt;
 
 use mcp_service::{
-    BoxFuture, Guard, Refusal,
+    BoxFuture, Guard, Refusal, User,
     http::{
         HeaderMap, Method, Response,
         header::{
@@ -42,7 +42,7 @@ mod verifier;
 /// Lets only callers with a valid token use an HTTP service, and tells the others how to get one.
 ///
 /// A caller's [`Principal`](mcp_service::Principal) owns its sessions, tasks and parked calls.
-/// Handlers find the rest with `cx.http_extension::<VerifiedToken>()`.
+/// Rules and handlers find its scopes and claims in its [`User`].
 ///
 /// ```
 /// use mcp_service_oauth::{JwtVerifier, ProtectedResource};
@@ -136,7 +136,7 @@ impl ProtectedResource {
     }
 
     async fn verify(&self, request: &Parts) -> Result<VerifiedToken, Refusal> {
-        let challenge = self.challenge(&self.scopes);
+        let challenge = self.challenge_for(&self.scopes);
         let (scheme, token) = self.token(&request.headers).ok_or_else(|| challenge.no_token())?;
         let presented = Presented { token, resource: &self.resource, thumbprint: None };
         let bad_token = |error| challenge.bad_token(scheme, error);
@@ -169,7 +169,7 @@ impl ProtectedResource {
         }
     }
 
-    fn challenge<'a>(&'a self, scopes: &'a Scopes) -> Challenge<'a> {
+    fn challenge_for<'a>(&'a self, scopes: &'a Scopes) -> Challenge<'a> {
         Challenge { offered: self.schemes(), metadata: &self.metadata, scopes }
     }
 }
@@ -209,21 +209,22 @@ impl Guard for ProtectedResource {
             }
             let mut verified = self.verify(request).await?;
             verified.scopes = self.with_implied(verified.scopes);
+            let has_scopes = verified.scopes.covers(&self.scopes);
             request.extensions.insert(verified.principal().clone());
+            request.extensions.insert(verified.to_user());
             request.extensions.insert(verified);
-            self.require(request, &[])
+            if has_scopes { Ok(()) } else { Err(self.challenge(request, &[])) }
         })
     }
 
-    fn require(&self, request: &Parts, scopes: &[String]) -> Result<(), Refusal> {
-        let has = |scope: &str| {
-            request.extensions.get::<VerifiedToken>().is_some_and(|token| token.has_scope(scope))
-        };
+    fn challenge(&self, request: &Parts, scopes: &[String]) -> Refusal {
+        let has =
+            |scope| request.extensions.get::<User>().is_some_and(|user| user.has_scope(scope));
         // Naming all at once spares the person a second sign-in.
         let needed = self.scopes.clone().with(scopes);
-        let Some(lacking) = needed.iter().find(|scope| !has(scope)) else { return Ok(()) };
+        let lacking = needed.iter().find(|scope| !has(scope)).unwrap_or_default();
         let scheme = self.token(&request.headers).map_or(Scheme::Bearer, |(scheme, _)| scheme);
-        Err(self.challenge(&needed).lacks_scope(scheme, lacking))
+        self.challenge_for(&needed).lacks_scope(scheme, lacking)
     }
 }
 

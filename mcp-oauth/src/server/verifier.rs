@@ -1,4 +1,9 @@
-use mcp_service::{BoxFuture, JsonObject, Principal};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use mcp_service::{BoxFuture, JsonObject, Principal, User};
 
 use crate::scopes::Scopes;
 
@@ -37,19 +42,32 @@ pub trait TokenVerifier: Send + Sync + 'static {
 pub struct VerifiedToken {
     pub(super) principal: Principal,
     pub(super) scopes: Scopes,
-    claims: JsonObject,
+    claims: Arc<JsonObject>,
+    /// Since the Unix epoch.
+    pub(super) expiry: Option<Duration>,
 }
 
 impl VerifiedToken {
     /// A token for `principal`, whose name must be unique among its verifier's issuers.
     pub fn new(principal: Principal, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        Self { principal, scopes: Scopes::of(scopes), claims: JsonObject::new() }
+        Self { principal, scopes: Scopes::of(scopes), claims: Arc::default(), expiry: None }
     }
 
-    /// Adds whatever else handlers may want to know.
+    /// Adds whatever else handlers may want to know. An `exp` among them is its expiry, unless it
+    /// is [given one](Self::with_expiry).
     #[must_use]
     pub fn with_claims(self, claims: JsonObject) -> Self {
-        Self { claims, ..self }
+        let exp = claims.get("exp").and_then(|exp| Duration::try_from_secs_f64(exp.as_f64()?).ok());
+        Self { claims: claims.into(), expiry: self.expiry.or(exp), ..self }
+    }
+
+    /// Sets when it stops being accepted. A stream that only listens is ended then.
+    #[must_use]
+    pub fn with_expiry(self, expiry: SystemTime) -> Self {
+        Self {
+            expiry: Some(expiry.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
+            ..self
+        }
     }
 
     /// Who it stands for.
@@ -65,6 +83,11 @@ impl VerifiedToken {
     /// Its claims, such as `client_id` or `email`.
     pub fn claims(&self) -> &JsonObject {
         &self.claims
+    }
+
+    pub(super) fn to_user(&self) -> User {
+        let user = User::from(self.principal.clone()).with_scopes(self.scopes.iter());
+        self.expiry.into_iter().fold(user.with_claims(self.claims.clone()), User::with_expiry)
     }
 }
 

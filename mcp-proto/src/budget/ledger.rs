@@ -173,7 +173,18 @@ impl Ledger {
         for (kind, bytes) in callers.iter().flat_map(|(_, held)| held.iter()) {
             held[kind] += bytes;
         }
-        Usage { budget: self.limit, held, callers, refused: self.refused, dropped: self.dropped }
+        let mut count = ByKind::default();
+        for charge in self.charges.values().filter(|charge| charge.bytes > 0) {
+            count[charge.kind] += 1;
+        }
+        Usage {
+            budget: self.limit,
+            held,
+            count,
+            callers,
+            refused: self.refused,
+            dropped: self.dropped,
+        }
     }
 
     pub(crate) fn bytes(&self, id: ChargeId) -> usize {

@@ -15,6 +15,8 @@ pub struct Usage {
     pub budget: usize,
     /// The bytes that are held.
     pub held: ByKind,
+    /// How many things hold them. That of [`Kind::Task`] is the number of tasks that run here.
+    pub count: ByKind,
     /// Each caller who holds any, the one who holds the most first.
     pub callers: Vec<(Caller, ByKind)>,
     /// How many things have been refused for want of room.

@@ -76,6 +76,8 @@ pub enum ClientEvent {
     Done {
         /// The call.
         call: CallId,
+        /// The id of its first request, if it sent one of its own method.
+        request_id: Option<i64>,
         /// Its result, or why it has none.
         result: Result<Response, CallError>,
     },

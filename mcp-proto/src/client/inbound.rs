@@ -410,6 +410,7 @@ impl ClientSession {
         let request = Inbound {
             peer_bytes: 0,
             is_resumed: false,
+            subscription: None,
             address,
             method,
             rule,

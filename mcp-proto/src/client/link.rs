@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{config::ClientConfig, effect::Effects};
+use super::{config::ClientConfig, effect::Effects, request::Request};
 use crate::{
     CallError, CallId, Capabilities, Capability, Json, Method, Peer, Revision, StreamId,
+    TraceContext,
     collections::IdMap,
     dialect::{Cancelling, Dialect, Scope, TaskStyle},
     follower::Orphans,
@@ -35,6 +36,8 @@ pub(super) struct Link {
     stream_per_message: bool,
 
     open: IdMap<i64, Purpose>,
+    /// The trace contexts of the calls for which the session makes requests of its own.
+    traces: IdMap<CallId, TraceContext>,
     orphans: Orphans,
     orphan_timeout: Duration,
     /// The latest of our requests to have had its response.
@@ -56,6 +59,17 @@ pub(super) enum Purpose {
     Subscribe(CallId),
 }
 
+impl Purpose {
+    fn call(self) -> CallId {
+        let (Self::Call(call)
+        | Self::Query(call)
+        | Self::Probe(call)
+        | Self::Update(call)
+        | Self::Subscribe(call)) = self;
+        call
+    }
+}
+
 impl Link {
     /// `handshake` is the request that found `server`.
     pub(super) fn new(server: Peer, config: &ClientConfig, handshake: i64) -> Self {
@@ -70,6 +84,7 @@ impl Link {
             identities: (dialect.scope == Scope::Request).then(identities),
             stream_per_message: config.stream_per_message,
             open: IdMap::default(),
+            traces: IdMap::default(),
             orphans: Orphans::default(),
             orphan_timeout: config.call_timeout(),
             last_answered: handshake,
@@ -95,6 +110,17 @@ impl Link {
                 self.server.require(capability)
             }
             TaskStyle::Requested => Err(CallError::not_in(revision, "tasks")),
+        }
+    }
+
+    /// Has the session's own requests for a call, such as polls, carry the call's trace context.
+    pub(super) fn trace(&mut self, call: CallId, request: &Request) {
+        self.traces.extend(request.trace().map(|context| (call, context)));
+    }
+
+    pub(super) fn end_call(&mut self, call: CallId) {
+        if !self.traces.is_empty() {
+            self.traces.remove(&call);
         }
     }
 
@@ -131,18 +157,28 @@ impl Link {
 impl Out<'_> {
     /// Sends a request of the session's own making, for whose response a part waits.
     pub(super) fn request<M: Method>(&mut self, purpose: Purpose, params: &M) -> i64 {
-        let request = self.command(params);
+        let request = self.command_for(Some(purpose.call()), params);
         self.link.expect(request, purpose);
         request
     }
 
     /// Sends a request whose response is ignored.
     pub(super) fn command<M: Method>(&mut self, params: &M) -> i64 {
+        self.command_for(None, params)
+    }
+
+    fn command_for<M: Method>(&mut self, call: Option<CallId>, params: &M) -> i64 {
+        let trace = call.and_then(|call| self.link.traces.get(&call));
         self.wire.outbox.request(StreamId::MAIN, M::NAME, |object, _| {
             object.spread(params);
-            if let Some(identity) = self.link.identity(true) {
-                object.raw(Key::Meta.name(), identity.as_str());
-            }
+            object.nest_if_any(Key::Meta.name(), |meta| {
+                if let Some(identity) = self.link.identity(true) {
+                    meta.splice(identity);
+                }
+                if let Some(trace) = trace {
+                    meta.spread(trace);
+                }
+            });
         })
     }
 
@@ -157,7 +193,7 @@ impl Out<'_> {
         if purpose.is_none()
             && let Some(cancel) = link.orphans.handle_response(request, result, link.dialect.tasks)
         {
-            self.cancel_task(&cancel);
+            self.cancel_task(None, &cancel);
         }
         purpose
     }
@@ -192,11 +228,11 @@ impl Out<'_> {
         }
     }
 
-    pub(super) fn cancel_task(&mut self, cancel: &CancelTask) {
+    pub(super) fn cancel_task(&mut self, call: Option<CallId>, cancel: &CancelTask) {
         if self.link.dialect.tasks == TaskStyle::Extension
             || self.link.server.capabilities.has(Capability::TasksCancel)
         {
-            self.command(cancel);
+            self.command_for(call, cancel);
         }
     }
 

@@ -405,10 +405,12 @@ impl ClientSession {
         let (request, scope) = (&outgoing.request, out.link.dialect.scope);
         let is_sent = match request.method() {
             Listen::NAME => {
+                out.link.trace(call, request);
                 self.subscriptions.open(out, call, request.parse()?)?;
                 scope == Scope::Request
             }
             GetTaskResult::NAME => {
+                out.link.trace(call, request);
                 outgoing.tool = self.tasks.attach(out, call, request.parse()?)?;
                 false
             }
@@ -446,13 +448,17 @@ impl ClientSession {
                 outgoing.tool = tool;
                 self.calls.advance(out, call, Input::Send(None));
             }
-            Clearance::LookUp => self.tools.wait(call, || {
-                let request = Request::new(&ListTools::new()).all_pages();
-                let timeout = Timeout::Chosen(self.config.probe_timeout);
-                let lookup = self.calls.add(out.wire.now, request, timeout);
-                out.effects.push(Effect::Start(lookup));
-                lookup
-            }),
+            Clearance::LookUp => {
+                let trace = outgoing.request.trace();
+                self.tools.wait(call, || {
+                    let request = Request::new(&ListTools::new()).all_pages();
+                    let request = trace.into_iter().fold(request, Request::trace_context);
+                    let timeout = Timeout::Chosen(self.config.probe_timeout);
+                    let lookup = self.calls.add(out.wire.now, request, timeout);
+                    out.effects.push(Effect::Start(lookup));
+                    lookup
+                });
+            }
         }
         Ok(())
     }
@@ -479,6 +485,7 @@ impl ClientSession {
             self.tasks.end_call(out, call, error);
             self.subscriptions.end_call(out, call);
             self.questions.end_call(out, call);
+            out.link.end_call(call);
         }
         let was_lookup = self.tools.end_call(self.wire.now, &mut self.effects, call, error);
         if !was_lookup {
@@ -486,7 +493,11 @@ impl ClientSession {
                 Ok(response) => Ok(Response { tool: outgoing.tool.take(), ..response }),
                 Err(error) => outgoing.request.empty_list(&error).ok_or(error),
             };
-            self.effects.emit(ClientEvent::Done { call, result });
+            self.effects.emit(ClientEvent::Done {
+                call,
+                request_id: outgoing.first_request,
+                result,
+            });
         }
         self.calls.remove(call);
     }

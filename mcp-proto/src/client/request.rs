@@ -188,6 +188,12 @@ impl Request {
         Self { defect: Some(why.to_string()), ..self }
     }
 
+    /// The W3C trace context that it carries, whether added or in its parameters.
+    pub fn trace(&self) -> Option<TraceContext> {
+        let added = self.meta.as_ref().and_then(|meta| TraceContext::in_meta(&Json::encode(meta)));
+        added.or_else(|| TraceContext::in_meta(&self.params.get(Key::Meta)?))
+    }
+
     pub(super) fn parse<M: Method>(&self) -> Result<M, CallError> {
         self.params().parse().map_err(|error| {
             CallError::InvalidRequest(format!("bad parameters for `{}`: {error}", M::NAME))

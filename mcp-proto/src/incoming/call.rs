@@ -1,27 +1,16 @@
 //! A call as the application sees it.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use serde::Deserialize;
 
 use super::{reply::Reply, request::Inbound};
 use crate::{
-    Json, Method, Peer, Principal, RequestId, RpcError, TraceContext,
+    CallId, Json, Method, Peer, Principal, RequestId, RpcError, Target, TraceContext, User,
     budget::Need,
-    collections::Slot,
-    rpc::Key,
+    rpc::{Body, Key},
     types::{CallTool, CallToolResult},
 };
-
-/// Names a call for as long as it lasts, across rounds of questions and polls of a task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CallId(pub(crate) Slot);
-
-impl fmt::Display for CallId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.serial.fmt(f)
-    }
-}
 
 /// Names one question of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,19 +52,42 @@ impl Call {
         self.request.target()
     }
 
+    /// The tool, prompt, resource or template that it uses, if any.
+    #[inline]
+    pub fn item(&self) -> Option<Target<'_>> {
+        Target::of(self.method(), &self.request.params)
+    }
+
     /// A tool's or a prompt's arguments, if any were given: always an object.
     pub fn arguments(&self) -> Option<Json> {
         self.request.params.get(Key::Arguments).filter(Json::is_object)
     }
 
+    /// The same call with one argument set, or with `None` left out. The session goes on with the
+    /// request as it came.
+    #[must_use]
+    pub fn with_argument(&self, name: &str, value: Option<&Json>) -> Self {
+        let params = Json::object(|params| {
+            params.spread_raw(self.params(), |key| key != Key::Arguments.name());
+            params.nest(Key::Arguments.name(), |out| {
+                out.spread_raw(&self.arguments().unwrap_or_default(), |key| key != name);
+                if let Some(value) = value {
+                    out.entry(name, value);
+                }
+            });
+        });
+        let request = Inbound { params: Body::new(params), ..(*self.request).clone() };
+        Self { id: self.id, request: request.into() }
+    }
+
     /// The request's `_meta`.
     pub fn meta(&self) -> Option<Json> {
-        self.request.params.get(Key::Meta)
+        self.request.subscription.as_ref().unwrap_or(&self.request).params.get(Key::Meta)
     }
 
     /// The W3C trace context in the request's `_meta`.
     pub fn trace_context(&self) -> Option<TraceContext> {
-        self.meta().filter(Json::is_object)?.parse().ok()
+        TraceContext::in_meta(&self.meta()?)
     }
 
     /// The caller's revision, capabilities and name.
@@ -85,7 +97,12 @@ impl Call {
 
     /// Who the transport has verified the caller to be.
     pub fn principal(&self) -> Option<&Principal> {
-        self.request.origin.principal.as_ref()
+        self.request.principal()
+    }
+
+    /// The caller, with its scopes and claims.
+    pub fn user(&self) -> &User {
+        &self.request.origin.user
     }
 
     /// What the transport [attached](crate::Message::attach) to the request, if that is a `T`.
@@ -106,6 +123,17 @@ impl Call {
     /// Whether it is a task whose handler has run before, on a replica that has stopped.
     pub fn is_resumed(&self) -> bool {
         self.request.is_resumed
+    }
+
+    /// Whether it is a later round of a call that is replayed, whose handler has run before.
+    pub fn is_replayed(&self) -> bool {
+        self.request.is_replayed()
+    }
+
+    /// Whether it is a read that the session makes to learn whether the caller may subscribe to the
+    /// resource. Its result is thrown away, and it cannot ask.
+    pub fn is_subscribing(&self) -> bool {
+        self.request.subscription.is_some()
     }
 
     /// How to respond if the handler has failed. A tool's failure is a result, for the model to read.

@@ -4,13 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{
-    call::{AskId, CallId},
-    event::{EndReason, ServerEvent},
-    request::Inbound,
-};
+use super::{call::AskId, event::ServerEvent, request::Inbound};
 use crate::{
-    Answer, CallError, Json,
+    Answer, CallError, CallId, EndReason, Json,
     store::{Op, Record, RecordId},
     wire::Wire,
 };

@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 
-use super::call::{AskId, Call, CallId};
-use crate::{Answer, CallError, Notification, collections::Shrink};
+use super::call::{AskId, Call};
+use crate::{Answer, AuditEntry, CallError, CallId, EndReason, Notification, collections::Shrink};
 
 /// What a [`ServerSession`](crate::ServerSession) tells the application.
 #[expect(clippy::large_enum_variant, reason = "a boxed answer could not be matched in place")]
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum ServerEvent {
-    /// A request to [respond](crate::ServerSession::respond) to.
+    /// A request to [respond](crate::ServerSession::respond) to. A subscription comes as a
+    /// [read](Call::is_subscribing) of each of its resources.
     Call(Call),
     /// What came of an [`ask`](crate::ServerSession::ask).
     #[non_exhaustive]
@@ -42,6 +43,8 @@ pub enum ServerEvent {
         /// Why.
         reason: EndReason,
     },
+    /// A request has ended. This comes only if the session [audits](crate::ServerConfig::audit).
+    Audit(Box<AuditEntry>),
     /// A notification that the session has no more to do with.
     Notification(Notification),
     /// The client broke a rule. Whatever reply that called for has been sent.
@@ -50,24 +53,6 @@ pub enum ServerEvent {
         /// What it did, as text that is safe to print.
         how: String,
     },
-}
-
-/// Why a call ended without a response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EndReason {
-    /// The client cancelled it.
-    Cancelled,
-    /// The client had not come back with the answers when its time passed, or its room was needed.
-    Expired,
-    /// The session closed.
-    Closed,
-    /// Its record could not be stored, or was given up for lost.
-    StoreFailed,
-    /// It is replayed, and its questions have gone out. The answers will come as a new call.
-    Replaying,
-    /// It is a resumable task, and another replica has taken it over.
-    Moved,
 }
 
 #[derive(Debug, Default)]

@@ -5,13 +5,17 @@
 use std::{mem, sync::Arc, time::Duration};
 
 pub use self::{
-    call::{AskId, Call, CallId},
-    event::{EndReason, ServerEvent},
+    call::{AskId, Call},
+    event::ServerEvent,
     reply::Reply,
     tool_rules::{ToolRules, ToolStart},
 };
 pub(crate) use self::{
-    calls::Calls, effect::Turn, elicitations::Elicitations, index::ByStream, receiver::WaiterId,
+    calls::{Calls, Opening},
+    effect::Turn,
+    elicitations::Elicitations,
+    index::ByStream,
+    receiver::WaiterId,
     request::Inbound,
 };
 use self::{
@@ -20,7 +24,7 @@ use self::{
     receiver::Receiver,
 };
 use crate::{
-    CallError, Peer, RequestId, RpcError, StreamId,
+    CallError, CallId, EndReason, Peer, RequestId, RpcError, StreamId,
     collections::{Shrink, earliest},
     dialect::TaskStyle,
     rpc::Body,
@@ -72,7 +76,7 @@ impl Incoming {
             if Receiver::takes(&request) {
                 self.receiver.accept(wire, &request)
             } else {
-                self.calls.accept(wire, &request).map(|()| self.start_calls(wire))
+                self.calls.accept(wire, &request).map(|_| self.start_calls(wire))
             }
         });
         if let Err(error) = accepted {
@@ -80,16 +84,26 @@ impl Incoming {
         }
     }
 
-    /// Starts the call of a task that has moved here, unless it runs here already.
-    pub(crate) fn resume(&mut self, wire: &mut Wire, request: Arc<Inbound>, task: Record) -> bool {
-        if self.receiver.is_home(task.id()) {
-            return false;
+    /// Starts the `read` that a subscription waits for.
+    pub(crate) fn read_for(&mut self, wire: &mut Wire, opening: Box<Opening>, read: &Arc<Inbound>) {
+        match self.calls.accept_read(wire, opening, read) {
+            Ok(()) => self.start_calls(wire),
+            Err(error) => wire.outbox.reply_error(&read.address, &error),
         }
+    }
+
+    /// Whether a task's handler runs here.
+    pub(crate) fn is_home(&self, task: RecordId) -> bool {
+        self.receiver.is_home(task)
+    }
+
+    /// Starts the call of a task that has moved here.
+    pub(crate) fn resume(&mut self, wire: &mut Wire, request: Arc<Inbound>, task: Record) {
+        wire.outbox.audit(&request.address, |trail, ticket| trail.keep_for_call(ticket));
         let call = self.calls.resume(request, &task);
         self.receiver.resume(wire, &call, task);
         // It is under way, so it neither queues nor is refused as busy.
         self.push_event(ServerEvent::Call(call));
-        true
     }
 
     /// Takes the response to one of our questions.
@@ -164,9 +178,9 @@ impl Incoming {
     }
 
     /// Who hears what a call says, and on which stream. Nobody hears a task of the extension,
-    /// or one that has moved here.
+    /// one that has moved here, or a read for a subscription.
     pub(crate) fn audience(&self, call: CallId) -> Option<(&Peer, StreamId)> {
-        let (request, record) = self.calls.request(call).filter(|(it, _)| !it.is_resumed)?;
+        let (request, record) = self.calls.request(call).filter(|(it, _)| !it.is_unheard())?;
         let stream = match record {
             None => request.address.stream,
             Some(id) if self.calls.task_id(call).is_none() => self.receiver.stream_of_retry(id)?,
@@ -286,6 +300,8 @@ impl Incoming {
             match effect {
                 Effect::Event(event) => self.events.push(Event::Other(event)),
                 Effect::Create { call, request, record } => {
+                    let outbox = &mut turn.wire.outbox;
+                    outbox.audit(&request.address, |trail, ticket| trail.keep_for_call(ticket));
                     self.receiver.create(turn.wire, call, request, record);
                 }
                 Effect::Change(id, op) => self.receiver.change(turn.wire, id, op),

@@ -59,8 +59,17 @@ impl Reply {
         }
     }
 
+    /// Whether it is a tool's result with `isError`.
+    pub(super) fn is_tool_failure(&self) -> bool {
+        match &self.0 {
+            Kind::Tool(result) => result.failed(),
+            Kind::Typed(_) => false,
+            Kind::Raw(result) => has_error_flag(result),
+        }
+    }
+
     /// Makes a call's outcome what its caller can read.
-    pub(super) fn fit(
+    pub(crate) fn fit(
         outcome: Result<Self, RpcError>,
         request: &Inbound,
         entropy: &Entropy,
@@ -111,8 +120,7 @@ impl Reply {
             Kind::Typed(encode) => encode(revision),
             Kind::Raw(result) => result,
         };
-        let is_error = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
-        Outcome::Result { result, is_error }
+        Outcome::Result { is_error: has_error_flag(&result), result }
     }
 
     /// Writes the result's members, and those that the caller's era adds to them.
@@ -133,6 +141,10 @@ impl Reply {
             Json::encode(&result)
         })))
     }
+}
+
+fn has_error_flag(result: &Json) -> bool {
+    result.get("isError").is_some_and(|flag| flag.as_str() == "true")
 }
 
 /// Writes all but its `_meta`, which it returns.

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use serde::Deserialize;
 
 use crate::{
-    Capability, Json, Peer, RpcError, StreamId,
+    Capability, Json, Peer, Principal, RpcError, StreamId,
     dialect::{Asking, Dialect, Scope, TaskStyle},
     message::Origin,
     method::Rule,
@@ -15,7 +15,7 @@ use crate::{
     wire::Address,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Inbound {
     pub(crate) address: Address,
     pub(crate) method: Cow<'static, str>,
@@ -31,16 +31,27 @@ pub(crate) struct Inbound {
     pub(crate) peer_bytes: u32,
     /// It comes from the record of a task that began on another replica.
     pub(crate) is_resumed: bool,
+    /// If it is a read that the session has made: the subscription that waits for it.
+    pub(crate) subscription: Option<Arc<Inbound>>,
 }
 
 impl Inbound {
+    pub(crate) fn principal(&self) -> Option<&Principal> {
+        self.origin.user.principal()
+    }
+
+    /// Whether no request of the client's carries its progress, logs and notifications.
+    pub(crate) fn is_unheard(&self) -> bool {
+        self.is_resumed || self.subscription.is_some()
+    }
+
     /// Whether it may be answered with a round of questions.
     fn has_rounds(&self) -> bool {
         self.dialect.asking == Asking::Rounds && self.rule.rounds
     }
 
     /// Whether it comes back for a later round.
-    pub(super) fn is_retry(&self) -> bool {
+    pub(crate) fn is_retry(&self) -> bool {
         self.params.has(Key::RequestState) && self.has_rounds()
     }
 
@@ -115,7 +126,9 @@ impl Inbound {
 
     /// What holding it costs, bookkeeping included.
     pub(super) fn weight(&self) -> usize {
-        self.params.json().held_bytes() + 512
+        // A subscription's URIs are held as they came, and parsed.
+        let subscription = self.subscription.as_ref().map(|it| it.params.json().held_bytes());
+        self.params.json().held_bytes() + 512 + 2 * subscription.unwrap_or(0)
     }
 
     /// Its weight, and what is kept with it about its sender.
@@ -133,7 +146,7 @@ impl Inbound {
     }
 
     pub(super) fn access(&self) -> Access {
-        Access { principal: self.origin.principal.clone(), revision: self.peer.revision }
+        Access { principal: self.principal().cloned(), revision: self.peer.revision }
     }
 
     /// What each of its retries must repeat.

@@ -5,7 +5,7 @@ use std::{any::Any, borrow::Cow, sync::Arc};
 use self::envelope::Envelope;
 pub(crate) use self::{damaged::Embedded, lines::Lines};
 use crate::{
-    Limits, Principal, RequestId, RpcError,
+    Limits, Principal, RequestId, RpcError, User,
     json::{Scanner, mend_surrogates},
     rpc::Body,
 };
@@ -41,7 +41,14 @@ impl Message {
     /// Says who the transport has verified the sender to be. They will own its tasks.
     #[must_use]
     pub fn principal(mut self, principal: Principal) -> Self {
-        self.origin.principal = Some(principal);
+        self.origin.user = self.origin.user.with_principal(principal);
+        self
+    }
+
+    /// Like [`Self::principal`], with the sender's scopes and claims.
+    #[must_use]
+    pub fn user(mut self, user: User) -> Self {
+        self.origin.user = user;
         self
     }
 
@@ -77,7 +84,7 @@ impl From<Frame> for Message {
 /// What the transport knows about a message's sender.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origin {
-    pub(crate) principal: Option<Principal>,
+    pub(crate) user: User,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) attached_bytes: u32,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use self::rules::check_elicited;
-use crate::{CallError, Json, Method, rpc::Quoted, types::*};
+use crate::{CallError, Json, Method, TraceContext, rpc::Quoted, types::*};
 
 mod rules;
 mod sampling;
@@ -115,12 +115,14 @@ pub struct Ask {
     /// How long to wait. By default that is [`Limits::question_timeout`](crate::Limits), or in a
     /// task until the task expires.
     pub timeout: Option<Duration>,
+    /// The W3C trace context to send with it.
+    pub trace_context: Option<Box<TraceContext>>,
 }
 
 impl Ask {
     /// Asks with the defaults.
     pub fn new(question: impl Into<Question>) -> Self {
-        Self { question: question.into(), key: None, timeout: None }
+        Self { question: question.into(), key: None, timeout: None, trace_context: None }
     }
 
     /// Sets [`Ask::key`](#structfield.key).

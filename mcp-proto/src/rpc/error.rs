@@ -85,6 +85,20 @@ impl RpcError {
             .data(json!({ "requiredCapabilities": Capabilities::new().with(capability) }))
     }
 
+    /// The caller may not do this without the OAuth scope `scope`.
+    pub fn missing_scope(scope: &str) -> Self {
+        Self::invalid_request(format!(
+            "this needs the scope {}, which the caller lacks",
+            Quoted(scope)
+        ))
+    }
+
+    /// The request was not run, and may be sent again after `wait`.
+    pub fn busy(message: impl Into<String>, wait: Duration) -> Self {
+        let millis = u64::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
+        Self::internal(message).data(json!({ "retryAfterMs": millis }))
+    }
+
     /// The capabilities that a [`ErrorCode::MISSING_CAPABILITY`] error asks for.
     pub fn required_capabilities(&self) -> Option<Capabilities> {
         self.detail(ErrorCode::MISSING_CAPABILITY, "requiredCapabilities")
@@ -95,15 +109,15 @@ impl RpcError {
         self.detail(ErrorCode::UNSUPPORTED_REVISION, "supported")
     }
 
-    /// If the receiver was busy, or its store was away: how long to wait before sending the same
-    /// request again. This library says so in the error's `data`, as `retryAfterMs`.
+    /// If the receiver was busy, its store was away or a rate limit was reached: how long to wait
+    /// before sending the same request again. This library says so in the error's `data`, as `retryAfterMs`.
     pub fn retry_after(&self) -> Option<Duration> {
         self.detail(ErrorCode::INTERNAL_ERROR, "retryAfterMs").map(Duration::from_millis)
     }
 
     /// A failure that may soon pass.
     pub(crate) fn transient(message: impl Into<String>) -> Self {
-        Self::internal(message).data(json!({ "retryAfterMs": 1000 }))
+        Self::busy(message, Duration::from_secs(1))
     }
 
     pub(crate) fn invalid_request(message: impl Into<String>) -> Self {

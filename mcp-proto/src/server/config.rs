@@ -47,6 +47,11 @@ impl ServerConfig {
         self.edit(|settings| settings.list_cache = (ttl.into(), scope))
     }
 
+    /// Reports the end of every request, as [`ServerEvent::Audit`](crate::ServerEvent::Audit).
+    pub fn audit(self) -> Self {
+        self.edit(|settings| settings.audits = true)
+    }
+
     /// Keeps tasks and parked calls in a [store](crate::store) that the driver provides.
     ///
     /// Give a `lease` if sessions can vanish, or the store can lose notices. The session that runs

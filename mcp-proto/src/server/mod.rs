@@ -8,11 +8,12 @@ use self::{
     subscriptions::{Listener, Subscriptions},
 };
 use crate::{
-    Ask, AskId, CallError, CallId, Change, Limits, Message, Method, Notification, Notify, Now,
-    Reply, RequestId, RpcError, ServerEvent, Session, StreamId, ToolRules, ToolStart, Transmit,
+    Ask, AskId, AuditEntry, CallError, CallId, Change, ErrorCode, Limits, Message, Method,
+    Notification, Notify, Now, Peer, Reply, RequestId, RpcError, ServerEvent, Session, StreamId,
+    ToolRules, ToolStart, Transmit, User,
     budget::Busy,
     collections::{Set, Shrink, earliest},
-    incoming::{Calls, Inbound, Incoming, Turn},
+    incoming::{Calls, Inbound, Incoming, Opening, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
     method::{Rule, Side},
     revision::Feature,
@@ -35,8 +36,9 @@ const MAX_EVENTS: usize = 4096;
 
 /// A server, for clients of either era at once.
 ///
-/// It answers the handshake, discovery, pings, subscriptions, log levels and every `tasks/*` method
-/// by itself. Other requests become [`ServerEvent::Call`]s. Each call ends once: when the
+/// It answers the handshake, discovery, pings, log levels and every `tasks/*` method by itself, and
+/// keeps subscriptions. Other requests become [`ServerEvent::Call`]s, and so does a
+/// [read](crate::Call::is_subscribing) of each resource that is subscribed to. Each call ends once: when the
 /// application [responds](Self::respond), or with [`ServerEvent::Ended`]. Acting on a call that has
 /// ended is an ordinary race, and does nothing. The [crate's example](crate) drives one.
 #[derive(Debug)]
@@ -47,6 +49,7 @@ pub struct ServerSession {
     incoming: Incoming,
     /// Most clients never subscribe, and a server may keep many sessions.
     subscriptions: Option<Box<Subscriptions>>,
+    user: User,
     /// Once input has ended, when to give up on the replies that are still owed.
     drain_by: Option<Duration>,
 }
@@ -60,13 +63,30 @@ impl ServerSession {
             negotiation: Negotiation::default(),
             incoming: Incoming::default(),
             subscriptions: None,
+            user: User::default(),
             drain_by: None,
         }
+    }
+
+    /// Says who the client is: the sender of [bytes](Session::handle_bytes), and the one who is
+    /// told of changes. A [`Message`] names its own sender.
+    pub fn set_user(&mut self, user: User) {
+        self.user = user;
+    }
+
+    /// The user that was last [set](Self::set_user). Over HTTP, that of the latest request.
+    pub fn user(&self) -> &User {
+        &self.user
     }
 
     /// Whether a legacy client has opened the session with `initialize`.
     pub fn is_initialized(&self) -> bool {
         self.negotiation.legacy_client().is_some()
+    }
+
+    /// The client that has opened the session with `initialize`, if one has.
+    pub fn legacy_client(&self) -> Option<&Peer> {
+        self.negotiation.legacy_client()
     }
 
     /// Whether a call has yet to end.
@@ -121,13 +141,15 @@ impl ServerSession {
     #[cfg(feature = "testing")]
     pub fn leftovers(&self) -> Vec<&'static str> {
         let has_none = self.subscriptions.as_deref().is_none_or(Subscriptions::is_empty);
-        let own = crate::collections::occupied([("subscriptions", has_none)]);
+        let is_audited = self.wire.outbox.trail.as_ref().is_none_or(|trail| !trail.has_open());
+        let own =
+            crate::collections::occupied([("subscriptions", has_none), ("trail", is_audited)]);
         own.chain(self.incoming.leftovers(&self.wire)).collect()
     }
 
     /// Ends a call with its result or an error, wherever that has to go.
     pub fn respond(&mut self, now: Now, call: CallId, outcome: Result<Reply, RpcError>) {
-        self.act(now, |calls, turn| calls.respond(turn, call, outcome));
+        self.respond_within(now, call, outcome, |_| Ok(()));
     }
 
     /// Like [`Self::respond`], but a plain call's result that is not [small](crate::budget::SMALL) is
@@ -139,6 +161,9 @@ impl ServerSession {
         outcome: Result<Reply, RpcError>,
         mut grant: impl FnMut(usize) -> Result<(), Busy>,
     ) {
+        if self.incoming.calls().is_subscribing(call) {
+            return self.finish_read(now, call, outcome.err());
+        }
         self.act(now, |calls, turn| calls.respond_within(turn, call, outcome, &mut grant));
     }
 
@@ -213,8 +238,8 @@ impl ServerSession {
         notification: &Notification,
     ) -> Result<(), CallError> {
         let (peer, stream) = match (call, self.negotiation.legacy_client()) {
-            // It would have gone through had the task not moved, and the handler is not to fail.
-            (Some(call), _) if self.incoming.calls().is_resumed(call) => return Ok(()),
+            // It would have gone through for a caller's own request, and the handler is not to fail.
+            (Some(call), _) if self.incoming.calls().is_unheard(call) => return Ok(()),
             (Some(call), _) => self.incoming.audience(call).ok_or(CallError::Cancelled)?,
             (None, Some(peer)) => (peer, StreamId::MAIN),
             (None, None) => {
@@ -297,6 +322,11 @@ impl ServerSession {
         &self.wire.settings.limits
     }
 
+    /// When its user's credentials expire, on the clock of timeouts.
+    pub(crate) fn user_expiry(&self) -> Option<Duration> {
+        Some(self.wire.now.after(self.user.expiry()?.saturating_sub(self.wire.now.unix)))
+    }
+
     pub(crate) fn ask_on_main(&mut self, on: bool) {
         self.wire.ask_on_main = on;
     }
@@ -321,7 +351,10 @@ impl ServerSession {
     ) {
         match frame {
             Frame::Request { id, method, params } => {
-                let address = self.wire.outbox.owe(id, stream, batch);
+                let mut address = self.wire.outbox.owe(id, stream, batch);
+                self.wire.outbox.open_entry(self.wire.now, &mut address, |id| {
+                    AuditEntry::new(&origin.user, id, method.clone(), &params)
+                });
                 // Any request that is let in could keep its batch from being sent.
                 if batch.is_some()
                     && let Err(busy) = self.wire.outbox.check_room()
@@ -365,35 +398,79 @@ impl ServerSession {
                 self.misbehaved(NO_BATCHES);
                 self.wire.outbox.reply_unaddressed(stream, None, &error);
             }
-            Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch),
+            Frame::Invalid(invalid) => self.handle_invalid(invalid, stream, batch, origin.user),
         }
     }
 
     fn dispatch(&mut self, request: Arc<Inbound>) {
+        self.wire.outbox.audit(&request.address, |trail, ticket| {
+            if let Some(entry) = trail.entry(ticket) {
+                entry.revision = Some(request.peer.revision);
+                entry.is_continuation = request.is_retry();
+            }
+        });
         let outcome = match &*request.method {
             Ping::NAME => Ok(()),
             SetLevel::NAME => {
                 request.parse().map(|SetLevel { level, .. }| self.wire.log_level = level)
             }
-            Subscribe::NAME | Unsubscribe::NAME => {
-                self.subscriptions.get_or_insert_default().set_subscribed(&self.wire, &request)
+            Subscribe::NAME | Listen::NAME => {
+                match self.subscriptions.get_or_insert_default().admit(&self.wire, &request) {
+                    Ok(filter) => return self.go_on_opening(Opening::new(request, filter)),
+                    Err(error) => Err(error),
+                }
             }
+            Unsubscribe::NAME => request.check_params().map(|()| {
+                let uri = request.target().unwrap_or_default();
+                self.subscriptions.get_or_insert_default().unsubscribe(&uri);
+                self.act(self.wire.now, |calls, _| calls.unsubscribe(&uri));
+            }),
             Discover::NAME => {
                 let result = negotiation::discovery(&self.wire.settings, request.peer.revision);
                 return request.reply(&mut self.wire, Ok(result), None);
             }
-            Listen::NAME => return self.listen(request),
             _ => return self.incoming.handle_request(&mut self.wire, request),
         };
         request.reply(&mut self.wire, outcome.map(|()| EmptyResult::new().into()), None);
     }
 
-    fn listen(&mut self, request: Arc<Inbound>) {
+    /// A listener's acknowledgement leaves out a resource that is not found. Any other error is the
+    /// reply to the subscription.
+    #[cold]
+    fn finish_read(&mut self, now: Now, call: CallId, error: Option<RpcError>) {
+        let read = self.act(now, |calls, turn| calls.finish_read(turn.wire, call, error.is_none()));
+        let Some(opening) = read else { return };
+        let request = &opening.request;
+        match error {
+            Some(error)
+                if error.code != ErrorCode::RESOURCE_NOT_FOUND
+                    || request.method != Listen::NAME =>
+            {
+                let error = Reply::fit(Err(error), request, &self.wire.settings.entropy);
+                request.reply(&mut self.wire, error, None);
+            }
+            _ => self.go_on_opening(opening),
+        }
+    }
+
+    /// Has a subscription's next resource read, or after the last one opens it.
+    fn go_on_opening(&mut self, mut opening: Box<Opening>) {
+        if let Some(read) = opening.next_read() {
+            return self.incoming.read_for(&mut self.wire, opening, &read);
+        }
+        let Opening { request, filter, .. } = *opening;
         let subscriptions = self.subscriptions.get_or_insert_default();
-        let mut filter = match subscriptions.admit(&self.wire, &request) {
-            Ok(filter) => filter,
-            Err(error) => return request.reply(&mut self.wire, Err(error), None),
-        };
+        match subscriptions.check(&self.wire, &request, &filter) {
+            Err(error) => request.reply(&mut self.wire, Err(error), None),
+            Ok(()) if request.method == Listen::NAME => self.listen(request, filter),
+            Ok(()) => {
+                subscriptions.subscribe(filter);
+                request.reply(&mut self.wire, Ok(EmptyResult::new().into()), None);
+            }
+        }
+    }
+
+    fn listen(&mut self, request: Arc<Inbound>, mut filter: SubscriptionFilter) {
         let (mut tasks, mut seen) = (Vec::new(), Set::default());
         if let Some(ids) = &mut filter.task_ids {
             ids.retain(|id| {
@@ -403,7 +480,12 @@ impl ServerSession {
                 waiter.is_some()
             });
         }
-        subscriptions.add(&mut self.wire, Listener { request, filter, tasks });
+        let listener = Listener { request, filter, tasks };
+        self.subscriptions.get_or_insert_default().add(&mut self.wire, listener);
+        // Input may have ended while its resources were read.
+        if self.wire.input_ended {
+            self.end_subscriptions();
+        }
     }
 
     /// Returns whether `id` was that of a subscription.
@@ -450,6 +532,7 @@ impl ServerSession {
         Invalid { id, shape, error, .. }: Invalid,
         stream: StreamId,
         batch: Option<BatchId>,
+        user: User,
     ) {
         self.misbehaved(&error.message);
         match (shape, id) {
@@ -463,7 +546,10 @@ impl ServerSession {
                 }
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, Some(id)) => {
-                let address = self.wire.outbox.owe(id, stream, batch);
+                let mut address = self.wire.outbox.owe(id, stream, batch);
+                self.wire.outbox.open_entry(self.wire.now, &mut address, |id| {
+                    AuditEntry::new(&user, id, "".into(), &Body::default())
+                });
                 return self.wire.outbox.reply_error(&address, &error);
             }
             (Shape::Request | Shape::Bare | Shape::Fragment | Shape::Unclear, None) => {
@@ -475,6 +561,13 @@ impl ServerSession {
         if stream != StreamId::MAIN && batch.is_none() {
             self.wire.outbox.reply_unaddressed(stream, None, &error);
         }
+    }
+
+    #[inline]
+    fn poll_audit(&mut self) -> Option<ServerEvent> {
+        let mut entry = self.wire.outbox.trail.as_mut()?.poll(self.wire.now)?;
+        entry.revision = entry.revision.or(self.negotiation.legacy_client().map(|it| it.revision));
+        Some(ServerEvent::Audit(entry.into()))
     }
 
     fn misbehaved(&mut self, how: &str) {
@@ -492,7 +585,7 @@ impl Session for ServerSession {
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
         while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
-            self.handle_message(now, StreamId::MAIN, message);
+            self.handle_message(now, StreamId::MAIN, message.user(self.user.clone()));
         }
     }
 
@@ -513,7 +606,7 @@ impl Session for ServerSession {
             return self.incoming.handle_stream_closed(&mut self.wire, stream);
         }
         if let Some(last) = self.lines.finish(&self.wire.settings.limits) {
-            self.handle_message(now, stream, last);
+            self.handle_message(now, stream, last.user(self.user.clone()));
         }
         if !self.wire.input_ended {
             self.drain_by = Some(self.wire.now.after(self.wire.settings.limits.drain_timeout));
@@ -532,7 +625,7 @@ impl Session for ServerSession {
     }
 
     fn poll_event(&mut self) -> Option<ServerEvent> {
-        self.incoming.poll_event(&mut self.wire)
+        self.incoming.poll_event(&mut self.wire).or_else(|| self.poll_audit())
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
@@ -554,6 +647,7 @@ impl Session for ServerSession {
         !self.wire.input_ended
             && !self.wire.outbox.is_backed_up(StreamId::MAIN)
             && self.incoming.waiting_events() < MAX_EVENTS
+            && self.wire.outbox.trail.as_ref().is_none_or(|trail| trail.backlog() < MAX_EVENTS)
     }
 
     fn is_drained(&self) -> bool {

@@ -86,6 +86,7 @@ impl Negotiation {
             wants_task,
             peer_bytes,
             is_resumed: false,
+            subscription: None,
         }))
     }
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{ServerSession, shutting_down};
 use crate::{
-    CallError, CallId, Json, Method, Now, Peer, StreamId,
+    AuditEntry, CallError, CallId, Json, Method, Now, Peer, StreamId, User,
     dialect::{Dialect, TaskStyle},
     incoming::Inbound,
     message::Origin,
@@ -22,8 +22,12 @@ impl ServerSession {
     #[must_use]
     pub fn resume(&mut self, now: Now, task: Record) -> bool {
         self.wire.set_time(now);
-        self.restore_request(&task)
-            .is_some_and(|request| self.incoming.resume(&mut self.wire, request, task))
+        if self.incoming.is_home(task.id()) {
+            return false;
+        }
+        let Some(request) = self.restore_request(&task) else { return false };
+        self.incoming.resume(&mut self.wire, request, task);
+        true
     }
 
     /// The result that an earlier run of a call's handler [stored](Self::store_step) under `key`.
@@ -56,21 +60,30 @@ impl ServerSession {
         let rule = Rule::check(CallTool::NAME, Side::Client, by.revision, offered).ok()?;
         let info = kept.client.as_ref().and_then(|info| info.parse().ok());
         let peer = Peer::new(by.revision, &kept.capabilities.parse().ok()?, info);
+        let user = kept.user.as_ref().and_then(|user| user.parse().ok());
+        let user = user.or(by.principal.map(User::from)).unwrap_or_default();
+        let params = Body::new(kept.params.clone());
         // The request was answered long ago.
-        let address = self.wire.outbox.owe(kept.request_id.clone(), StreamId::MAIN, None);
+        let mut address = self.wire.outbox.owe(kept.request_id.clone(), StreamId::MAIN, None);
         self.wire.outbox.forget(&address);
+        self.wire.outbox.open_entry(self.wire.now, &mut address, |id| {
+            let mut entry = AuditEntry::new(&user, id, CallTool::NAME.into(), &params);
+            (entry.revision, entry.is_continuation) = (Some(by.revision), true);
+            entry
+        });
         Some(Arc::new(Inbound {
             address,
             method: CallTool::NAME.into(),
             rule,
-            params: Body::new(kept.params.clone()),
+            params,
             peer: peer.into(),
             dialect: Dialect::of(by.revision),
-            origin: Origin { principal: by.principal, ..Origin::default() },
+            origin: Origin { user, ..Origin::default() },
             log_level: None,
             wants_task: task.style() == TaskStyle::Requested,
             peer_bytes: 0,
             is_resumed: true,
+            subscription: None,
         }))
     }
 }

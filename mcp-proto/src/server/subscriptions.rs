@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Capabilities, Capability, Change, Json, Limits, Method, Notify, Reply, RequestId, RpcError,
-    StreamId,
+    Capabilities, Capability, Change, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
     collections::{Map, Set},
     incoming::{ByStream, Inbound, WaiterId},
     json::Object,
@@ -104,42 +103,61 @@ impl Subscriptions {
         }
     }
 
-    /// Takes `resources/subscribe` or `resources/unsubscribe`.
-    pub(super) fn set_subscribed(
-        &mut self,
-        wire: &Wire,
-        request: &Inbound,
-    ) -> Result<(), RpcError> {
-        request.check_params()?;
-        let uri = request.target().unwrap_or_default();
-        if request.method == Subscribe::NAME {
-            self.check_room(1, &wire.settings.limits)?;
-            if self.uris.insert(uri.to_string()) {
-                self.count += 1;
-                self.held_bytes += uri.len();
-            }
-        } else if self.uris.remove(&*uri) {
-            self.count -= 1;
-            self.held_bytes -= uri.len();
-        }
-        Ok(())
-    }
-
-    /// What the server can honour of a `subscriptions/listen`, or why it refuses that.
+    /// What the server can honour of a `resources/subscribe` or a `subscriptions/listen`, or why it
+    /// refuses that.
     pub(super) fn admit(
         &self,
         wire: &Wire,
         request: &Inbound,
     ) -> Result<SubscriptionFilter, RpcError> {
-        let Listen { notifications: filter, .. } = request.parse()?;
+        request.check_params()?;
+        let filter = match request.target() {
+            Some(uri) => SubscriptionFilter::new().resource(uri),
+            None => request.parse::<Listen>()?.notifications,
+        };
         if filter.task_ids.is_some() {
             request.require_tasks()?;
         }
-        if self.listeners.contains_key(&request.address.id) {
+        let filter = filter.honoured_by(&wire.settings.capabilities);
+        self.check(wire, request, &filter).map(|()| filter)
+    }
+
+    /// Whether there is room for a subscription. Others may open while its resources are read.
+    pub(super) fn check(
+        &self,
+        wire: &Wire,
+        request: &Inbound,
+        filter: &SubscriptionFilter,
+    ) -> Result<(), RpcError> {
+        let limits = &wire.settings.limits;
+        if request.method == Listen::NAME && self.listeners.contains_key(&request.address.id) {
             return Err(RpcError::invalid_request("a subscription with this id is open already"));
         }
-        let filter = filter.honoured_by(&wire.settings.capabilities);
-        self.check_room(filter.count(), &wire.settings.limits).map(|()| filter)
+        if self.count + filter.count() > limits.max_waiting {
+            return Err(busy("max_waiting"));
+        }
+        if self.held_bytes > limits.max_held_bytes {
+            return Err(busy("max_held_bytes"));
+        }
+        Ok(())
+    }
+
+    /// Subscribes the legacy client.
+    pub(super) fn subscribe(&mut self, filter: SubscriptionFilter) {
+        for uri in filter.resource_subscriptions.into_iter().flatten() {
+            let bytes = uri.len();
+            if self.uris.insert(uri) {
+                self.count += 1;
+                self.held_bytes += bytes;
+            }
+        }
+    }
+
+    pub(super) fn unsubscribe(&mut self, uri: &str) {
+        if self.uris.remove(uri) {
+            self.count -= 1;
+            self.held_bytes -= uri.len();
+        }
     }
 
     /// Acknowledges a listener that has been [admitted](Self::admit).
@@ -176,16 +194,6 @@ impl Subscriptions {
 
     pub(super) fn listeners_on(&self, stream: StreamId) -> Vec<RequestId> {
         self.by_stream.on(stream)
-    }
-
-    fn check_room(&self, more: usize, limits: &Limits) -> Result<(), RpcError> {
-        if self.count + more > limits.max_waiting {
-            return Err(busy("max_waiting"));
-        }
-        if self.held_bytes > limits.max_held_bytes {
-            return Err(busy("max_held_bytes"));
-        }
-        Ok(())
     }
 }
 

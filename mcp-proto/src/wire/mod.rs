@@ -9,6 +9,7 @@ use crate::{
 };
 
 mod outbox;
+mod trail;
 
 #[derive(Debug)]
 pub(crate) struct Wire {
@@ -26,7 +27,7 @@ pub(crate) struct Wire {
 impl Wire {
     pub(crate) fn new(settings: Arc<Settings>, stream_per_message: bool) -> Self {
         Self {
-            outbox: Outbox::new(&settings.limits, stream_per_message),
+            outbox: Outbox::new(&settings, stream_per_message),
             settings,
             now: Now::default(),
             input_ended: false,

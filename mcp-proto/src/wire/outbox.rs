@@ -2,13 +2,18 @@
 
 use std::{collections::BTreeSet, mem, time::Duration};
 
-use super::{busy, spread_for_task};
+use super::{
+    busy, spread_for_task,
+    trail::{Ticket, Trail},
+};
 use crate::{
-    CallError, ErrorCode, Limits, Notification, Notify, RequestId, RpcError, StreamId, Transmit,
+    AuditEntry, CallError, EndReason, ErrorCode, Notification, Notify, Now, RequestEnd, RequestId,
+    RpcError, StreamId, Transmit,
     budget::{Busy, SMALL},
     collections::{IdMap, Map, Shrink, Slot, Table},
     json::Object,
     rpc::Key,
+    settings::Settings,
     store::RecordId,
     types::Cancelled,
 };
@@ -36,6 +41,8 @@ pub(crate) struct Outbox {
     stream_per_message: bool,
     max_backlog: usize,
     max_held: usize,
+    /// It is here since every reply is.
+    pub(crate) trail: Option<Box<Trail>>,
 }
 
 /// Where a reply goes.
@@ -44,6 +51,7 @@ pub(crate) struct Address {
     pub(crate) id: RequestId,
     pub(crate) stream: StreamId,
     batch: Option<BatchId>,
+    ticket: Ticket,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +78,10 @@ struct Batch {
 }
 
 impl Outbox {
-    pub(crate) fn new(limits: &Limits, stream_per_message: bool) -> Self {
+    pub(crate) fn new(
+        Settings { limits, audits, .. }: &Settings,
+        stream_per_message: bool,
+    ) -> Self {
         Self {
             main: Stream::default(),
             others: IdMap::default(),
@@ -83,6 +94,7 @@ impl Outbox {
             stream_per_message,
             max_backlog: limits.max_backlog_bytes,
             max_held: limits.max_held_bytes,
+            trail: audits.then(Box::default),
         }
     }
 
@@ -97,7 +109,28 @@ impl Outbox {
             Some(batch) => batch.owed += 1,
             None => self.open(stream).owed += 1,
         }
-        Address { id, stream, batch }
+        Address { id, stream, batch, ticket: Ticket::default() }
+    }
+
+    /// Opens a request's entry in the audit trail, if there is one. Meeting the debt ends it.
+    #[inline]
+    pub(crate) fn open_entry(
+        &mut self,
+        now: Now,
+        to: &mut Address,
+        entry: impl FnOnce(&RequestId) -> AuditEntry,
+    ) {
+        if let Some(trail) = &mut self.trail {
+            to.ticket = trail.open(now, entry(&to.id));
+        }
+    }
+
+    /// Acts on a request's entry in the audit trail, if there is one.
+    #[inline]
+    pub(crate) fn audit(&mut self, to: &Address, act: impl FnOnce(&mut Trail, Ticket)) {
+        if let Some(trail) = &mut self.trail {
+            act(trail, to.ticket);
+        }
     }
 
     /// Gathers replies into one array until all are in and [`Self::release_batch`] has been called.
@@ -175,6 +208,8 @@ impl Outbox {
 
     /// Drops the debt to a request that was cancelled.
     pub(crate) fn forget(&mut self, to: &Address) {
+        let end = RequestEnd::Stopped(EndReason::Cancelled);
+        self.audit(to, |trail, ticket| trail.end_request(ticket, end));
         match to.batch {
             Some(batch) => self.release_batch(batch),
             None => drop(self.settle(to.stream)),
@@ -381,6 +416,12 @@ impl Outbox {
         error: Option<&RpcError>,
         write: impl FnOnce(&mut Vec<u8>, u8),
     ) {
+        self.audit(to, |trail, ticket| {
+            trail.end_request(
+                ticket,
+                error.cloned().map_or(RequestEnd::Answered, RequestEnd::Error),
+            );
+        });
         if let Some(id) = to.batch {
             self.add_to_batch(id, write);
             self.release_batch(id);

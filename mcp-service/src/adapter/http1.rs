@@ -23,7 +23,7 @@ use hyper::{
 
 use super::{stall::FailsOnStall, timer::RuntimeTimer};
 use crate::{
-    HttpBody, HttpService, Refusal,
+    HttpBody, HttpService, Probe, Refusal,
     future::within,
     runtime::Runtime,
     server::http::Connection,
@@ -31,6 +31,8 @@ use crate::{
 };
 
 const PATH: &str = "/mcp";
+const LIVENESS: &str = "/livez";
+const READINESS: &str = "/readyz";
 /// How long a connection may be idle, or take over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a connection for which there is no room has to send its request.
@@ -75,7 +77,7 @@ pub(super) async fn serve(
     connection.close();
 }
 
-/// Answers one request with 503.
+/// Answers one request with 503. A server that is full is still alive, and must not be restarted.
 pub(super) async fn refuse(
     runtime: &dyn Runtime,
     io: impl Read + Write + Unpin + 'static,
@@ -83,6 +85,9 @@ pub(super) async fn refuse(
     refusal: Refusal,
 ) {
     let respond = service_fn(|request: Request<Incoming>| async {
+        if request.uri().path() == LIVENESS {
+            return Ok(Probe::LIVENESS.response());
+        }
         // Closing a socket with input unread would reset it, and the response might be lost.
         let mut body = request.into_body();
         while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {}
@@ -108,7 +113,11 @@ async fn route(
     let mut response = if rest.is_some_and(|rest| rest.bytes().all(|byte| byte == b'/')) {
         service.respond(request, Some(connection.clone())).await?
     } else {
-        service.public_response(&request.into_parts().0).unwrap_or_else(not_found)
+        match request.uri().path() {
+            LIVENESS => service.liveness().response(),
+            READINESS => service.readiness().response(),
+            _ => service.public_response(&request.into_parts().0).unwrap_or_else(not_found),
+        }
     };
     if stop.no_keep_alive.is_set() {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

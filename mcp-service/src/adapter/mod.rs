@@ -7,12 +7,15 @@ pub use mcp_proto::Now;
 #[doc(hidden)]
 pub use self::listener::serve_http;
 pub use crate::{
-    client::pipe::{connect, connect_child},
+    client::{
+        pipe::{connect, connect_child},
+        testing::test_client,
+    },
     host::{Endpoint, start_host},
     process::{Child, Process},
     pump::Pipe,
     runtime::Runtime,
-    server::connection::{serve, serve_and_drain},
+    server::connection::{serve, serve_and_drain, serve_as},
 };
 
 #[cfg(feature = "http")]

@@ -173,6 +173,14 @@ impl ClientBuilder {
         self
     }
 
+    /// Gives each call and each of the server's questions a span, and measures them. A call's span
+    /// is a child of the one that is current. Needs the `opentelemetry` feature.
+    #[cfg(feature = "opentelemetry")]
+    pub fn telemetry(mut self, telemetry: crate::Telemetry) -> Self {
+        self.callbacks.spans = Some(super::spans::Spans { telemetry, link: Default::default() });
+        self
+    }
+
     /// Fails a call whose result does not match its tool's output schema, or cannot be checked
     /// against it. By default that is only logged.
     pub fn strict_output(self) -> Self {

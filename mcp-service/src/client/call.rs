@@ -78,6 +78,15 @@ impl Call {
         {
             request = request.trace_context(context);
         }
+        #[cfg(feature = "opentelemetry")]
+        let mut span = None;
+        #[cfg(feature = "opentelemetry")]
+        if let Some(spans) =
+            client.0.connection.callbacks.spans.as_ref().filter(|_| known.is_none())
+        {
+            let (traced, begun) = spans.call(client.server(), request, is_traced);
+            (request, span) = (traced, Some(Box::new(begun)));
+        }
         let lists_tools = request.method() == ListTools::NAME;
         let on_progress = callbacks.on_progress.as_ref().map(Arc::downgrade);
         let started = known.ok_or_else(|| {
@@ -86,7 +95,14 @@ impl Call {
         async move {
             let mut response = match started {
                 Ok(known) => known,
-                Err(call) => callbacks.follow(&client, call).await?,
+                Err(call) => {
+                    let (outcome, _request_id) = callbacks.follow(&client, call).await;
+                    #[cfg(feature = "opentelemetry")]
+                    if let Some(span) = span {
+                        super::spans::end_call(&span, _request_id, &outcome);
+                    }
+                    outcome?
+                }
             };
             if lists_tools && let Some(rules) = client.0.tool_rules.get() {
                 response = rules.apply_to_list(response)?;
@@ -97,12 +113,16 @@ impl Call {
 }
 
 impl CallCallbacks {
-    /// Gives each of the call's updates to its callback, until the call ends.
-    async fn follow(&self, client: &Client, mut call: InFlight) -> Result<Response, CallError> {
-        loop {
-            let update = call.next_update().await.ok_or(CallError::Cancelled)?;
+    /// Gives each of the call's updates to its callback, until the call ends. Also returns the id of
+    /// its first request.
+    async fn follow(
+        &self,
+        client: &Client,
+        mut call: InFlight,
+    ) -> (Result<Response, CallError>, Option<i64>) {
+        while let Some(update) = call.next_update().await {
             match (update, &self.on_progress, &self.on_task) {
-                (Update::Done(result), ..) => return result,
+                (Update::Done(result, request_id), ..) => return (result, request_id),
                 (Update::Progress(progress), Some(callback), _) => {
                     guard("a progress callback", || callback(progress));
                 }
@@ -116,6 +136,7 @@ impl CallCallbacks {
                 _ => {}
             }
         }
+        (Err(CallError::Cancelled), None)
     }
 }
 

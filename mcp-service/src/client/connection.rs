@@ -77,6 +77,11 @@ impl Owner {
             }
             server.clone().ok_or_else(|| closed_by.clone().unwrap_or(CallError::Cancelled))
         })?;
+        #[cfg(feature = "opentelemetry")]
+        if let Some(spans) = self.callbacks.spans.clone() {
+            let timing = spans.time_session(server.clone(), self.signals.closed.clone());
+            self.hub.runtime.spawn(Box::pin(timing));
+        }
         Ok(Client::new(self, server, builder.strict_output))
     }
 

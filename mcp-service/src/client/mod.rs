@@ -18,6 +18,7 @@ pub use self::{
     stream::{CallEvent, CallStream},
     subscription::Subscription,
     task::TaskHandle,
+    testing::TestClient,
 };
 pub(crate) use self::{
     call::{Call, Done},
@@ -36,9 +37,12 @@ pub(crate) mod http;
 mod output;
 mod pending;
 pub(crate) mod pipe;
+#[cfg(feature = "opentelemetry")]
+mod spans;
 mod stream;
 mod subscription;
 mod task;
+pub(crate) mod testing;
 mod tool_rules;
 
 /// A connection to one server, of any revision.

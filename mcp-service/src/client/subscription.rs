@@ -38,8 +38,8 @@ impl Subscription {
                 Some(Update::Listening(filter)) => {
                     return Ok(Self { call, filter: *filter, _client: client.clone() });
                 }
-                Some(Update::Done(Err(error))) => return Err(error),
-                Some(Update::Done(Ok(_))) | None => {
+                Some(Update::Done(Err(error), _)) => return Err(error),
+                Some(Update::Done(Ok(_), _)) | None => {
                     return Err(CallError::Closed(
                         "the server ended the subscription at once".into(),
                     ));
@@ -67,7 +67,7 @@ impl Stream for Subscription {
         loop {
             return Poll::Ready(match ready!(self.call.poll_update(cx)) {
                 Some(Update::Changed(change)) => Some(Ok(change)),
-                Some(Update::Done(result)) => result.err().map(Err),
+                Some(Update::Done(result, _)) => result.err().map(Err),
                 Some(_) => continue,
                 None => None,
             });

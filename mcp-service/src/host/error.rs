@@ -2,6 +2,8 @@ use std::fmt;
 
 use mcp_proto::CallError;
 
+use crate::ItemKind;
+
 /// Why a host's call failed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -95,34 +97,3 @@ impl fmt::Display for HostError {
 }
 
 impl std::error::Error for HostError {}
-
-/// What a host can look for among its servers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ItemKind {
-    /// A tool.
-    Tool,
-    /// A prompt.
-    Prompt,
-    /// A resource.
-    Resource,
-    /// A resource template.
-    ResourceTemplate,
-}
-
-impl ItemKind {
-    pub(super) fn takes_prefix(self) -> bool {
-        matches!(self, Self::Tool | Self::Prompt)
-    }
-}
-
-impl fmt::Display for ItemKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tool => "tool",
-            Self::Prompt => "prompt",
-            Self::Resource => "resource",
-            Self::ResourceTemplate => "resource template",
-        })
-    }
-}

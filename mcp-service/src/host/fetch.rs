@@ -5,12 +5,12 @@ use std::{any::Any, sync::Arc, time::Duration};
 use mcp_proto::{CallError, Freshness, Method, Request, types::*};
 
 use super::{
-    HostError, ItemKind,
+    HostError,
     catalog::{Entry, Stamp, Unless},
     fleet::{Fleet, Wait},
     member::Connection,
 };
-use crate::{Client, client::Call};
+use crate::{Client, ItemKind, client::Call};
 
 #[derive(Clone, Copy)]
 pub(super) struct Fetch {

@@ -9,9 +9,9 @@ use std::{
 
 use mcp_proto::{CallError, types::*};
 
-use super::{ItemKind, catalog::Catalog, member::Member};
+use super::{catalog::Catalog, member::Member};
 use crate::{
-    Client,
+    Client, ItemKind,
     export::hash,
     future::within,
     runtime::SharedRuntime,

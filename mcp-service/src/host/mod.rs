@@ -7,13 +7,13 @@ use serde::Serialize;
 
 pub use self::{
     builder::{HostBuilder, start_host},
-    error::{HostError, ItemKind},
+    error::HostError,
     member::ServerState,
     server::{Hosted, HostedServer, HostedSubscription, HostedTask, Listing, ServerKey},
     source::Endpoint,
 };
 use self::{fleet::Fleet, server::Route};
-use crate::{ClientBuilder, PendingCall, client::Call, sync::lock};
+use crate::{ClientBuilder, ItemKind, PendingCall, client::Call, sync::lock};
 
 mod backoff;
 mod builder;

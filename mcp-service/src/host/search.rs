@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures_lite::future::or;
 
 use super::{
-    HostError, ItemKind,
+    HostError,
     catalog::Unless,
     fetch::{self, Fetch},
     fleet::{Fleet, Wait},
 };
+use crate::ItemKind;
 
 /// How long a connected server gets for its list, once another is known to have a name. Without
 /// this, the first to answer would take a call that is ambiguous.

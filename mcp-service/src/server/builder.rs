@@ -5,20 +5,28 @@ use std::{
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Json, JsonObject, Limits, Method, Notification, Reply, Revisions,
-    ServerConfig,
+    AuditEntry, Capabilities, Capability, Json, JsonObject, Limits, Method, Notification, Reply,
+    Revisions, ServerConfig,
     budget::DEFAULT_BYTES,
     store::MemoryLimits,
     types::{CacheScope, Implementation},
 };
 
 use super::{
-    Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
+    Module, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
     budget::Budget,
     dispatch::{Handlers, MethodHandler},
+    entry::Draft,
+    hook::{Filter, Hook},
+    policy::Policy,
     replica::Replica,
 };
-use crate::{BuildError, Context, Error, random::system_entropy, store::Store};
+use crate::{
+    BuildError, Context, Error,
+    item::{Item, ItemKind},
+    random::system_entropy,
+    store::Store,
+};
 
 const MIN_LEASE: Duration = Duration::from_secs(4);
 
@@ -29,13 +37,18 @@ pub struct ServerBuilder {
     capabilities: Capabilities,
     handlers: Handlers,
     /// These are prepared last, once their settings are known.
-    tools: Vec<Tool>,
+    drafts: Vec<Draft>,
+    policy: Policy,
+    list_cache: (Duration, CacheScope),
     tool_settings: ToolSettings,
     limits: Limits,
     budget: usize,
     store: Option<Box<dyn Store>>,
     store_limits: MemoryLimits,
     lease: Duration,
+    /// With the server's name.
+    #[cfg(feature = "opentelemetry")]
+    telemetry: (String, Option<crate::Telemetry>),
     /// The first mistake, kept for [`Self::build`] so that the calls can be chained.
     mistake: Option<BuildError>,
 }
@@ -44,10 +57,14 @@ impl ServerBuilder {
     /// Starts a server that describes itself in full: with a title, a website, icons.
     pub fn new(info: Implementation) -> Self {
         Self {
+            #[cfg(feature = "opentelemetry")]
+            telemetry: (info.name.clone(), None),
             config: ServerConfig::new(info, system_entropy()),
             capabilities: Capabilities::new().with(Capability::Logging),
             handlers: Handlers::default(),
-            tools: Vec::new(),
+            drafts: Vec::new(),
+            policy: Policy::default(),
+            list_cache: (Duration::ZERO, CacheScope::Private),
             tool_settings: ToolSettings::default(),
             limits: Limits::default(),
             budget: DEFAULT_BYTES,
@@ -59,34 +76,34 @@ impl ServerBuilder {
     }
 
     /// Adds a tool. Tools are listed in the order in which they were added.
-    pub fn tool(mut self, tool: Tool) -> Self {
-        self.tools.push(tool);
-        self
+    pub fn tool(self, tool: Tool) -> Self {
+        self.add(tool.into())
     }
 
     /// Adds a prompt.
-    pub fn prompt(mut self, prompt: Prompt) -> Self {
-        self = prompt.needs_of_server().into_iter().fold(self, Self::capability);
-        self.mistake = self.mistake.or(prompt.check().err());
-        let name = prompt.definition().name.clone();
-        let replaced = self.handlers.catalog_mut().prompts.insert(name.clone(), prompt);
-        self.unless_twice(replaced.is_some(), "prompt", &name)
+    pub fn prompt(self, prompt: Prompt) -> Self {
+        self.add(prompt.into())
     }
 
     /// Adds a resource.
     pub fn resource(self, resource: Resource) -> Self {
-        let uri = resource.definition().uri.clone();
-        let replaced = self.handlers.catalog_mut().resources.insert(uri.clone(), resource);
-        self.capability(Capability::Resources).unless_twice(replaced.is_some(), "resource", &uri)
+        self.add(resource.into())
     }
 
     /// Adds a family of resources. A URI goes to the first template that matches it.
-    pub fn resource_template(mut self, template: ResourceTemplate) -> Self {
-        self = template.needs_of_server().into_iter().fold(self, Self::capability);
-        self.mistake = self.mistake.or(template.check().err());
-        let uri = template.definition().uri_template.clone();
-        let replaced = self.handlers.catalog_mut().templates.insert(uri.clone(), template);
-        self.unless_twice(replaced.is_some(), "resource template", &uri)
+    pub fn resource_template(self, template: ResourceTemplate) -> Self {
+        self.add(template.into())
+    }
+
+    /// Adds all that `module` has, under the same names.
+    pub fn merge(self, module: Module) -> Self {
+        self.mount("", module)
+    }
+
+    /// Adds all that `module` has, with `prefix` and an underscore before each name. URIs stay as
+    /// they are.
+    pub fn mount(self, prefix: &str, module: Module) -> Self {
+        module.into_drafts(prefix).into_iter().fold(self, Self::add)
     }
 
     /// Handles a custom method, or takes over one that the application would otherwise not see, such
@@ -101,16 +118,19 @@ impl ServerBuilder {
             let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
             Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
         });
-        let replaced = self.handlers.methods.insert(M::NAME, erased);
-        self.unless_twice(replaced.is_some(), "method", M::NAME)
+        if self.handlers.methods.insert(M::NAME, erased).is_some() {
+            self.mistake.get_or_insert(BuildError(format!("method {:?} was added twice", M::NAME)));
+        }
+        self
     }
 
-    /// Wraps every call, for logging or access rules. The first hook added is the outermost.
+    /// Wraps every call, to refuse it, change it or answer it. The first hook added is the
+    /// outermost, and those of modules and items run inside these.
     ///
     /// A hook runs once for a call, however many rounds or polls it takes, and before it becomes a
-    /// task. It does not see what the session answers by itself: the handshake, pings,
-    /// subscriptions and `tasks/*`. It runs again wherever a handler does, as for a task that
-    /// [is resumed](Context::is_resumed).
+    /// task. It sees a subscription as a [read](Context::is_subscribing) of each resource. It does
+    /// not see the handshake, pings and `tasks/*`, as an [audit hook](Self::audit) does. It runs
+    /// again wherever a handler does, as for a task that [is resumed](Context::is_resumed).
     ///
     /// ```
     /// use mcp_service::{RpcError, Server};
@@ -127,7 +147,64 @@ impl ServerBuilder {
         F: Fn(Context, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Reply, Error>> + Send + 'static,
     {
-        self.handlers.hooks.push(Box::new(move |cx, next| Box::pin(hook(cx, next))));
+        self.handlers.hooks.push(Hook::new(hook));
+        self
+    }
+
+    /// Narrows what a caller has, by a hook that may wait, as for a database. It is given some items,
+    /// and returns those to keep. The others are not listed, and using one fails as if it did not
+    /// exist. If the hook fails, so does the request.
+    ///
+    /// Change notices, scope challenges and the check of mirrored headers cannot wait for it. So to
+    /// keep secret that an item exists, use [`Tool::only_for`].
+    ///
+    /// ```
+    /// use mcp_service::{Context, Item, Server};
+    ///
+    /// let builder = Server::builder("shop", "1.0").filter(|cx: Context, mut items: Vec<Item>| async move {
+    ///     let is_tester = cx.user().has_scope("beta");
+    ///     items.retain(|item| is_tester || !item.name().starts_with("beta_"));
+    ///     Ok(items)
+    /// });
+    /// ```
+    pub fn filter<F, Fut>(mut self, filter: F) -> Self
+    where
+        F: Fn(Context, Vec<Item>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Vec<Item>, Error>> + Send + 'static,
+    {
+        self.policy.filters.push(Filter::new(filter));
+        self
+    }
+
+    /// Is told of every request when it has ended: who sent it, and what came of it. That includes
+    /// the handshake, `tasks/*`, and whatever was refused or cancelled. It must not block.
+    ///
+    /// ```
+    /// let builder = mcp_service::Server::builder("bank", "1.0").audit(|entry| tracing::info!("{entry}"));
+    /// ```
+    pub fn audit(mut self, hook: impl Fn(&AuditEntry) + Send + Sync + 'static) -> Self {
+        self.handlers.auditors.push(Box::new(hook));
+        Self { config: self.config.audit(), ..self }
+    }
+
+    /// Gives each request a span and measures it, and reports tasks and the budget as gauges. Needs
+    /// the `opentelemetry` feature.
+    #[cfg(feature = "opentelemetry")]
+    pub fn telemetry(mut self, telemetry: crate::Telemetry) -> Self {
+        self.telemetry.1 = Some(telemetry);
+        Self { config: self.config.audit(), ..self }
+    }
+
+    /// Sets the [timeout](Tool::timeout) of each tool that has none.
+    pub fn tool_timeout(mut self, timeout: Duration) -> Self {
+        self.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// Limits each caller's calls of all tools together. Needs the `rate-limit` feature.
+    #[cfg(feature = "rate-limit")]
+    pub fn rate_limit(mut self, limit: super::RateLimit) -> Self {
+        self.policy.limiters.push(super::rate_limit::Limiter::new(limit));
         self
     }
 
@@ -218,8 +295,11 @@ impl ServerBuilder {
     }
 
     /// Sets how long modern clients may cache lists, and who may share them. By default not at all.
+    ///
+    /// A list that may depend on the caller stays private: one that has had an item under a rule or
+    /// a filter, and any on a server with a [hook](Self::around) or a [handler](Self::method) of lists.
     pub fn list_cache(self, ttl: Duration, scope: CacheScope) -> Self {
-        Self { config: self.config.list_cache(ttl, scope), ..self }
+        Self { list_cache: (ttl, scope), ..self }
     }
 
     /// Sets how many items a page of a list has: 1,000 by default.
@@ -237,12 +317,15 @@ impl ServerBuilder {
 
     /// Fails if a name is used twice or is not valid, or a schema or a template is unusable.
     pub fn build(mut self) -> Result<Server, BuildError> {
-        for tool in std::mem::take(&mut self.tools) {
-            let tool = tool.prepare(self.tool_settings)?;
-            self = tool.needs_of_server().into_iter().fold(self, Self::capability);
-            let name = tool.definition().name.clone();
-            let replaced = self.handlers.catalog_mut().add_tool(tool);
-            self = self.unless_twice(replaced.is_some(), "tool", &name);
+        for draft in std::mem::take(&mut self.drafts) {
+            // Tools are declared whatever `capabilities` has said since they were added.
+            if draft.item.kind() == ItemKind::Tool {
+                self = draft.needs_of_server().into_iter().fold(self, Self::capability);
+            }
+            let entry = Arc::new(draft.prepare(&self.policy, self.tool_settings)?);
+            if let Some(other) = self.handlers.catalog.insert(entry.clone()) {
+                return Err(entry.clash(&other));
+            }
         }
         if let Some(mistake) = self.mistake {
             return Err(mistake);
@@ -251,30 +334,42 @@ impl ServerBuilder {
             let why = format!("the extension {name:?} must be named like `com.example/feature`");
             return Err(BuildError(why));
         }
-        let config =
-            self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
+        let (ttl, scope) = self.list_cache;
+        let scope = if self.handlers.may_make_lists() { CacheScope::Private } else { scope };
+        let config = self.config.capabilities(self.capabilities.clone()).list_cache(ttl, scope);
+        let config = config.limits(self.limits.clone());
         let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
         let replica =
             self.store.map(|store| Replica::new(store, &self.limits, self.lease, budget.clone()));
-        Ok(Server(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             config: match &replica {
                 Some(replica) => config.replica(replica.id),
                 None => config.external_store(None),
             },
             drain_timeout: self.limits.drain_timeout,
             capabilities: self.capabilities,
+            is_draining: Default::default(),
             handlers: self.handlers,
+            policy: self.policy,
             tool_settings: self.tool_settings,
             storage: Storage { replica, budget },
             entrances: Default::default(),
+            #[cfg(feature = "opentelemetry")]
+            telemetry: self.telemetry.1,
             sessions: Mutex::default(),
-        })))
+        });
+        #[cfg(feature = "opentelemetry")]
+        if let Some(telemetry) = &shared.telemetry {
+            let server = Arc::downgrade(&shared);
+            let usage = move || Some(Server(server.upgrade()?).usage());
+            super::gauges::register(telemetry, &self.telemetry.0, usage);
+        }
+        Ok(Server(shared))
     }
 
-    fn unless_twice(mut self, twice: bool, what: &str, name: &str) -> Self {
-        if twice {
-            self.mistake.get_or_insert(BuildError(format!("{what} {name:?} was added twice")));
-        }
+    fn add(mut self, draft: Draft) -> Self {
+        self = draft.needs_of_server().into_iter().fold(self, Self::capability);
+        self.drafts.push(draft);
         self
     }
 }

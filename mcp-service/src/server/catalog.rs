@@ -2,89 +2,148 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use mcp_proto::RpcError;
+use mcp_proto::{RpcError, Target, User};
 
-use super::{Prompt, Resource, ResourceTemplate, tool::ReadyTool};
+use super::{
+    entry::{Entry, Offer},
+    resource::Variables,
+};
+use crate::item::ItemKind;
 
-const CURSOR: &str = "from-";
+/// Entries are handed out, so that none of the application's code runs under its lock.
+#[derive(Default)]
+pub(super) struct Catalog(RwLock<Shelves>);
 
 #[derive(Default)]
-pub(super) struct Catalog {
-    pub(super) tools: Shelf<ReadyTool>,
-    pub(super) prompts: Shelf<Prompt>,
-    pub(super) resources: Shelf<Resource>,
-    pub(super) templates: Shelf<ResourceTemplate>,
-    /// Whether any tool has ever needed a scope.
-    #[cfg(feature = "http")]
-    pub(super) has_scopes: bool,
-}
-
-impl Catalog {
-    /// Returns the tool that it replaced.
-    pub(super) fn add_tool(&mut self, tool: ReadyTool) -> Option<Arc<ReadyTool>> {
-        #[cfg(feature = "http")]
-        {
-            self.has_scopes |= !tool.scopes().is_empty();
-        }
-        self.tools.insert(tool.definition().name.clone(), tool)
-    }
+struct Shelves {
+    /// One for each [`ItemKind`].
+    by_kind: [Shelf; 4],
+    /// Whether any item has ever needed a scope.
+    has_scopes: bool,
 }
 
 /// The items of one kind. Each keeps the number that it got when it was added, and a cursor names a
 /// number, so adding and removing items cannot shift the pages of a listing.
-pub(super) struct Shelf<T> {
-    by_key: HashMap<String, (u64, Arc<T>), foldhash::fast::RandomState>,
-    in_order: BTreeMap<u64, Arc<T>>,
+#[derive(Default)]
+struct Shelf {
+    by_key: HashMap<String, Numbered, foldhash::fast::RandomState>,
+    in_order: BTreeMap<u64, Arc<Entry>>,
     next: u64,
+    /// Whether it has ever had an item that not everyone has.
+    is_personal: bool,
 }
 
-impl<T> Shelf<T> {
-    /// Returns the item that it replaced, whose place it takes.
-    pub(super) fn insert(&mut self, key: String, item: T) -> Option<Arc<T>> {
-        let number = self.by_key.get(&key).map_or(self.next, |(number, _)| *number);
-        self.next = self.next.max(number + 1);
-        let item = Arc::new(item);
-        self.by_key.insert(key, (number, item.clone()));
-        self.in_order.insert(number, item)
+pub(super) type Numbered = (u64, Arc<Entry>);
+
+/// What a request is for. `variables` are those of a URI that a template matches.
+pub(super) struct Found {
+    pub(super) entry: Arc<Entry>,
+    pub(super) variables: Option<Variables>,
+}
+
+impl Catalog {
+    /// Returns the entry that it replaced, whose place it takes.
+    pub(super) fn insert(&self, entry: Arc<Entry>) -> Option<Arc<Entry>> {
+        let mut shelves = self.write();
+        shelves.has_scopes |= !entry.policy.scopes.is_empty();
+        let shelf = &mut shelves.by_kind[entry.item.kind() as usize];
+        shelf.is_personal |= !entry.policy.rules.is_empty() || !entry.policy.filters.is_empty();
+        let number = shelf.by_key.get(entry.key()).map_or(shelf.next, |(number, _)| *number);
+        shelf.next = shelf.next.max(number + 1);
+        shelf.by_key.insert(entry.key().into(), (number, entry.clone()));
+        shelf.in_order.insert(number, entry)
     }
 
-    pub(super) fn remove(&mut self, key: &str) -> Option<Arc<T>> {
-        self.in_order.remove(&self.by_key.remove(key)?.0)
+    pub(super) fn remove(&self, kind: ItemKind, key: &str) -> Option<Arc<Entry>> {
+        let shelf = &mut self.write().by_kind[kind as usize];
+        shelf.in_order.remove(&shelf.by_key.remove(key)?.0)
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Arc<T>> {
-        self.by_key.get(key).map(|(_, item)| item.clone())
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.in_order.values()
-    }
-
-    /// The items of one page, and the cursor of the next.
-    pub(super) fn page(
-        &self,
-        cursor: Option<&str>,
-        size: usize,
-    ) -> Result<(Vec<Arc<T>>, Option<String>), RpcError> {
-        let given_out = |cursor: &str| {
-            cursor.strip_prefix(CURSOR)?.parse().ok().filter(|start| (1..self.next).contains(start))
+    /// A URI goes to its resource, or else to the first template that matches it. That holds whoever
+    /// asks, so a broad template cannot give out what a rule hides.
+    #[inline]
+    pub(super) fn find(&self, target: &Target<'_>) -> Option<Found> {
+        let (kind, key) = match target {
+            Target::Tool(name) => (ItemKind::Tool, name),
+            Target::Prompt(name) => (ItemKind::Prompt, name),
+            Target::Resource(uri) => (ItemKind::Resource, uri),
+            Target::Template(text) => (ItemKind::ResourceTemplate, text),
         };
+        let shelves = self.read();
+        match shelves.of(kind).by_key.get(&**key) {
+            Some((_, entry)) => Some(Found { entry: entry.clone(), variables: None }),
+            None if kind == ItemKind::Resource => shelves.match_template(key),
+            None => None,
+        }
+    }
+
+    /// The same, unless a rule hides it from `user`.
+    #[cfg(feature = "http")]
+    pub(super) fn find_for(&self, user: &User, target: &Target<'_>) -> Option<Found> {
+        self.find(target).filter(|found| found.is_for(user))
+    }
+
+    /// Up to `count` entries, from the one with the number `start`.
+    pub(super) fn range(&self, kind: ItemKind, start: u64, count: usize) -> Vec<Numbered> {
+        let shelves = self.read();
+        let entries = shelves.of(kind).in_order.range(start..).take(count);
+        entries.map(|(number, entry)| (*number, entry.clone())).collect()
+    }
+
+    /// The number at which the page that a [`cursor`] names starts.
+    pub(super) fn start_of(&self, kind: ItemKind, cursor: Option<&str>) -> Result<u64, RpcError> {
         // We never give out an empty cursor, so a client that sends one wants the first page.
-        let start = cursor.filter(|cursor| !cursor.is_empty()).map_or(Some(0), given_out);
-        let start = start.ok_or_else(|| {
+        let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(0) };
+        let start = cursor.strip_prefix(CURSOR).and_then(|number| number.parse().ok());
+        start.filter(|start| (1..self.read().of(kind).next).contains(start)).ok_or_else(|| {
             RpcError::invalid_params("this cursor was not given out; list from the start")
-        })?;
-        let mut rest = self.in_order.range(start..);
-        let items = rest.by_ref().take(size).map(|(_, item)| item.clone()).collect();
-        Ok((items, rest.next().map(|(number, _)| format!("{CURSOR}{number}"))))
+        })
+    }
+
+    /// Whether the list of this kind may depend on who asks for it.
+    pub(super) fn is_personal(&self, kind: ItemKind) -> bool {
+        self.read().of(kind).is_personal
+    }
+
+    pub(super) fn has_scopes(&self) -> bool {
+        self.read().has_scopes
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Shelves> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Shelves> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<T> Default for Shelf<T> {
-    fn default() -> Self {
-        Self { by_key: HashMap::default(), in_order: BTreeMap::new(), next: 0 }
+impl Shelves {
+    fn of(&self, kind: ItemKind) -> &Shelf {
+        &self.by_kind[kind as usize]
     }
+
+    fn match_template(&self, uri: &str) -> Option<Found> {
+        self.of(ItemKind::ResourceTemplate).in_order.values().find_map(|entry| {
+            let Offer::Template(template) = &entry.offer else { return None };
+            Some(Found { variables: Some(template.matches(uri)?), entry: entry.clone() })
+        })
+    }
+}
+
+impl Found {
+    #[inline]
+    pub(super) fn is_for(&self, user: &User) -> bool {
+        self.entry.is_for(user, self.variables.as_ref())
+    }
+}
+
+const CURSOR: &str = "from-";
+
+/// Names the page that starts at the entry with this number.
+pub(super) fn cursor(number: u64) -> String {
+    format!("{CURSOR}{number}")
 }

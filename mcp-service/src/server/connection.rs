@@ -1,6 +1,7 @@
-use std::{io, sync::Arc, time::Duration};
+use std::{future::pending, io, sync::Arc, time::Duration};
 
-use mcp_proto::{Session, StreamId};
+use futures_lite::future::or;
+use mcp_proto::{Session, StreamId, User, budget::Caller};
 
 use super::{Server, Serving, entrances::Entrance};
 use crate::{
@@ -14,17 +15,28 @@ use crate::{
 ///
 /// Dropping the future stops the connection's calls. Its tasks go on, for a later connection.
 pub async fn serve(server: &Server, runtime: Arc<dyn Runtime>, pipe: Pipe) -> io::Result<()> {
-    Connection::open(server, runtime).run(pipe).await
+    serve_as(server, User::default(), runtime, pipe).await
 }
 
-/// Like [`serve`], for the connection that a process lives for. Unless the server is also being
-/// served elsewhere, its tasks then get the same time to finish as its calls.
+/// Like [`serve`], for a client who is known to be `user`. Its input ends when that user expires.
+pub async fn serve_as(
+    server: &Server,
+    user: User,
+    runtime: Arc<dyn Runtime>,
+    pipe: Pipe,
+) -> io::Result<()> {
+    Connection::open(server, user, runtime).run(pipe).await
+}
+
+/// Like [`serve`], for the connection that a process lives for, whose client is the
+/// [local user](User::local). Unless the server is also being served elsewhere, its tasks then get
+/// the same time to finish as its calls.
 pub async fn serve_and_drain(
     server: &Server,
     runtime: Arc<dyn Runtime>,
     pipe: Pipe,
 ) -> io::Result<()> {
-    let mut connection = Connection::open(server, runtime.clone());
+    let mut connection = Connection::open(server, User::local(), runtime.clone());
     let outcome = connection.run(pipe).await;
     let spent = connection.input_ended.map_or(Duration::ZERO, |at| runtime.elapsed() - at);
     let (session, patience) =
@@ -51,9 +63,14 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(server: &Server, runtime: SharedRuntime) -> Self {
+    fn open(server: &Server, user: User, runtime: SharedRuntime) -> Self {
         let _entrance = server.start(&runtime);
         let session = Serving::start(server, runtime);
+        session.peek(|serving| {
+            serving
+                .set_caller(user.principal().cloned().map(Caller::Principal).unwrap_or_default());
+            serving.session.set_user(user);
+        });
         Serving::enrol(&session);
         Self { session, input_ended: None, _entrance }
     }
@@ -62,10 +79,10 @@ impl Connection {
         let mut pump = Pump::new(self.session.clone(), pipe);
         let mut outcome = Ok(());
         loop {
-            match pump.run().await {
+            match or(self.expiry(), pump.run()).await {
                 Stop::InputEnded(how) => {
                     outcome = how;
-                    self.input_ended = Some(self.session.runtime.elapsed());
+                    self.input_ended.get_or_insert(self.session.runtime.elapsed());
                     self.session.receive(|serving, now| {
                         serving.session.handle_stream_closed(now, StreamId::MAIN)
                     });
@@ -80,6 +97,19 @@ impl Connection {
         }
         pump.close_output().await;
         outcome
+    }
+
+    /// Completes when the user's credentials expire, unless input has ended already.
+    async fn expiry(&self) -> Stop {
+        let expiry = self.session.peek(|serving| serving.session.user().expiry());
+        let Some(expiry) = expiry.filter(|_| self.input_ended.is_none()) else {
+            return pending().await;
+        };
+        let runtime = &self.session.runtime;
+        if let Some(left) = expiry.checked_sub(runtime.now().unix) {
+            runtime.sleep(left).await;
+        }
+        Stop::InputEnded(Ok(()))
     }
 }
 

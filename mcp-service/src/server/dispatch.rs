@@ -1,155 +1,163 @@
-//! Takes a call through the hooks to its handler.
+//! Takes a call to its handler: through the server's hooks, and then its item's rules, filters,
+//! limits and hooks.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    future::ready,
-    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
+
+use futures_lite::future::or;
+use mcp_proto::{AuditEntry, Call, Method, Notification, Reply, RpcError, Target, types::*};
+
+use super::{
+    Live, Replying,
+    catalog::{Catalog, Found},
+    entry::{Entry, Offer},
+    hook::{Hook, Next},
+    listing,
 };
-
-use mcp_proto::{Call, Method, Notification, Reply, RpcError, types::*};
-
-use super::{Live, Replying, catalog::Catalog};
-use crate::{BoxFuture, Context, Error};
-
-/// The rest of a call, from a [hook](crate::ServerBuilder::around)'s point of view.
-pub struct Next {
-    live: Arc<Live>,
-    hook: usize,
-}
-
-impl Next {
-    /// The request.
-    pub fn call(&self) -> &Call {
-        &self.live.call
-    }
-
-    /// Runs the inner hooks and the handler.
-    pub fn run(self) -> BoxFuture<'static, Result<Reply, Error>> {
-        self.live.server.0.handlers.handle(&self.live, self.hook)
-    }
-}
-
-impl fmt::Debug for Next {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Next").field("call", self.call()).finish_non_exhaustive()
-    }
-}
+use crate::{Context, Error};
 
 /// All of the application's code that a server runs.
 #[derive(Default)]
 pub(super) struct Handlers {
-    catalog: RwLock<Catalog>,
+    pub(super) catalog: Catalog,
     pub(super) methods: HashMap<&'static str, MethodHandler>,
     pub(super) hooks: Vec<Hook>,
-    pub(super) listeners: Vec<Listener>,
+    pub(super) listeners: Vec<Listener<Notification>>,
+    pub(super) auditors: Vec<Listener<AuditEntry>>,
     pub(super) page_size: Option<usize>,
 }
 
 const DEFAULT_PAGE_SIZE: usize = 1000;
 
 pub(super) type MethodHandler = Box<dyn Fn(Context) -> Replying + Send + Sync>;
-type Hook = Box<dyn Fn(Context, Next) -> Replying + Send + Sync>;
-type Listener = Box<dyn Fn(&Notification) + Send + Sync>;
+type Listener<T> = Box<dyn Fn(&T) + Send + Sync>;
 
 impl Handlers {
-    pub(super) fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
-        self.catalog.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn catalog_mut(&self) -> RwLockWriteGuard<'_, Catalog> {
-        self.catalog.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Starts the hook with this index, or after the last one the call's handler.
-    pub(super) fn handle(&self, live: &Arc<Live>, hook: usize) -> Replying {
+    pub(super) fn handle(&self, live: &Arc<Live>) -> Replying {
         let cx = Context::live(live.clone());
-        match self.hooks.get(hook) {
-            Some(outer) => outer(cx, Next { live: live.clone(), hook: hook + 1 }),
-            None => {
-                self.dispatch(&live.call, cx).unwrap_or_else(|error| Box::pin(ready(Err(error))))
-            }
+        if self.hooks.is_empty() {
+            return self.dispatch(&live.call, cx);
         }
+        // A hook may answer by itself, as a cache does. Over HTTP none would have been reached.
+        if self.catalog.has_scopes()
+            && let Some(found) = live.call.item().and_then(|it| self.find(&live.call, &it))
+            && let Err(error) = check_scopes(&found.entry, &live.call)
+        {
+            return Box::pin(ready(Err(error.into())));
+        }
+        let server = live.server.clone();
+        let dispatch = move |cx: Context| server.0.handlers.dispatch(&cx.served().clone(), cx);
+        Next::new(cx, None, self.hooks.clone(), dispatch).run()
     }
 
-    fn dispatch(&self, call: &Call, cx: Context) -> Result<Replying, Error> {
+    /// Whether a list may be made by the application's own code, which may look at who asks.
+    pub(super) fn may_make_lists(&self) -> bool {
+        !self.hooks.is_empty() || self.methods.keys().any(|it| listing::kind_of(it).is_some())
+    }
+
+    fn dispatch(&self, call: &Call, cx: Context) -> Replying {
         if let Some(handler) = self.methods.get(call.method()) {
-            return Ok(handler(cx));
+            return handler(cx);
         }
-
-        // Each lookup ends before its handler starts, since a handler may edit the catalog.
-        let target = call.target().unwrap_or_default();
-        match call.method() {
-            CallTool::NAME => {
-                let tool = self.catalog().tools.get(&target);
-                tool.ok_or_else(|| RpcError::tool_not_found(&target))?.call(cx)
-            }
-            GetPrompt::NAME => {
-                let prompt = self.catalog().prompts.get(&target);
-                prompt.ok_or_else(|| RpcError::prompt_not_found(&target))?.get(cx)
-            }
-            ReadResource::NAME => self.read(cx, &target),
-            Complete::NAME => self.complete(cx, call.parse()?),
-            _ => Ok(Box::pin(ready(Ok(self.list(call)?)))),
+        let Some(target) = call.item() else { return self.list(call, cx) };
+        match self.find(call, &target) {
+            Some(found) if found.entry.policy.is_direct() => start(found, cx),
+            Some(found) => Box::pin(follow_policy(found, cx)),
+            None => Box::pin(ready(not_found(call))),
         }
     }
 
-    fn read(&self, cx: Context, uri: &str) -> Result<Replying, Error> {
-        let resource = self.catalog().resources.get(uri);
-        if let Some(resource) = resource {
-            return Ok(resource.read(cx));
-        }
-        let found =
-            self.catalog().templates.iter().find_map(|it| Some((it.clone(), it.matches(uri)?)));
-        let (template, variables) = found.ok_or_else(|| RpcError::resource_not_found(uri))?;
-        template.read(cx, uri, variables)
+    /// A task that has moved here was let in where it began, and is not judged again.
+    #[inline]
+    fn find(&self, call: &Call, target: &Target<'_>) -> Option<Found> {
+        self.catalog.find(target).filter(|found| found.is_for(call.user()) || call.is_resumed())
     }
 
-    fn complete(&self, cx: Context, request: Complete) -> Result<Replying, Error> {
-        let argument = &request.argument.name;
-        let completer = match (&request.reference.name, &request.reference.uri) {
-            (_, Some(uri)) => {
-                self.catalog().templates.get(uri).and_then(|it| it.completers.get(argument))
-            }
-            (Some(name), None) => {
-                let prompt = self.catalog().prompts.get(name);
-                prompt.ok_or_else(|| RpcError::prompt_not_found(name))?.completers.get(argument)
-            }
-            (None, None) => {
-                return Err(RpcError::invalid_params("`ref` needs a `name` or a `uri`").into());
-            }
+    fn list(&self, call: &Call, cx: Context) -> Replying {
+        let (Some(kind), Some(server)) = (listing::kind_of(call.method()), cx.server().cloned())
+        else {
+            return Box::pin(ready(not_found(call)));
         };
-        let completing = completer.map(|completer| completer(cx, request));
-        Ok(Box::pin(async move {
-            let values = match completing {
-                Some(completing) => completing.await?,
-                None => Vec::new(),
-            };
-            Ok(CompleteResult::new(Completion::new(values)).into())
-        }))
-    }
-
-    fn list(&self, call: &Call) -> Result<Reply, RpcError> {
         let size = self.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
-        macro_rules! page {
-            ($params:ty, $shelf:ident, $result:ty) => {{
-                let cursor = call.parse::<$params>()?.cursor;
-                let (items, next) = self.catalog().$shelf.page(cursor.as_deref(), size)?;
-                let definitions = items.iter().map(|item| item.definition().clone());
-                let mut page = <$result>::new(Vec::from_iter(definitions));
-                page.next_cursor = next;
-                Ok(page.into())
-            }};
-        }
+        Box::pin(async move { listing::page(&server.0.handlers.catalog, &cx, kind, size).await })
+    }
+}
 
-        match call.method() {
-            ListTools::NAME => page!(ListTools, tools, ListToolsResult),
-            ListPrompts::NAME => page!(ListPrompts, prompts, ListPromptsResult),
-            ListResources::NAME => page!(ListResources, resources, ListResourcesResult),
-            ListResourceTemplates::NAME => {
-                page!(ListResourceTemplates, templates, ListResourceTemplatesResult)
+/// The reply for what does not exist, and so for what is hidden.
+fn not_found(call: &Call) -> Result<Reply, Error> {
+    Err(Error::from(match call.item() {
+        Some(Target::Tool(name)) => RpcError::tool_not_found(&name),
+        Some(Target::Prompt(name)) => RpcError::prompt_not_found(&name),
+        Some(Target::Resource(uri)) => RpcError::resource_not_found(&uri),
+        Some(Target::Template(_)) => return Ok(CompleteResult::new(Completion::new([])).into()),
+        None if call.method() == Complete::NAME => {
+            call.parse::<Complete>()?;
+            RpcError::invalid_params("`ref` needs a `name` or a `uri`")
+        }
+        None => RpcError::method_not_found(call.method()),
+    }))
+}
+
+fn check_scopes(entry: &Entry, call: &Call) -> Result<(), RpcError> {
+    match entry.policy.missing_scope(call.user()) {
+        Some(scope) if !call.is_resumed() => Err(RpcError::missing_scope(scope)),
+        _ => Ok(()),
+    }
+}
+
+async fn follow_policy(found: Found, cx: Context) -> Result<Reply, Error> {
+    let (entry, call) = (found.entry.clone(), cx.served());
+    let Entry { item, policy, .. } = &*entry;
+    if !call.is_resumed() {
+        for filter in &policy.filters {
+            let kept = filter.keep(&cx, vec![item.clone()]).await?;
+            if !kept.iter().any(|kept| kept.address() == item.address()) {
+                return not_found(call);
             }
-            other => Err(RpcError::method_not_found(other)),
+        }
+        check_scopes(&entry, call)?;
+        #[cfg(feature = "rate-limit")]
+        if let Some(live) = cx.as_live() {
+            for limiter in &policy.limiters {
+                limiter.check(&live.hub.runtime, &live.caller(), call.is_replayed())?;
+            }
         }
     }
+
+    let next =
+        Next::new(cx.clone(), Some(item.clone()), policy.hooks.clone(), |cx| start(found, cx));
+    let Some((limit, live)) = policy.timeout.zip(cx.as_live()) else { return next.run().await };
+    let stopwatch = live.start_stopwatch();
+    or(next.run(), async {
+        stopwatch.reaches(limit).await;
+        Ok(timed_out(limit).into())
+    })
+    .await
+}
+
+fn timed_out(limit: Duration) -> CallToolResult {
+    CallToolResult::error(format!(
+        "the tool did not finish within {limit:?}, and was stopped; some of its work may have been done"
+    ))
+}
+
+#[inline]
+fn start(Found { entry, variables }: Found, cx: Context) -> Replying {
+    let started = match (&entry.offer, variables) {
+        (Offer::Tool(tool), _) => tool.call(cx),
+        (Offer::Prompt(prompt), _) if cx.served().method() == GetPrompt::NAME => prompt.get(cx),
+        (Offer::Resource(resource), _) => Ok(resource.read(cx)),
+        (Offer::Template(template), Some(variables)) => template.read(cx, variables),
+        (Offer::Prompt(_) | Offer::Template(_), _) => Ok(Box::pin(complete(entry, cx)) as Replying),
+    };
+    started.unwrap_or_else(|error| Box::pin(ready(Err(error))))
+}
+
+async fn complete(entry: Arc<Entry>, cx: Context) -> Result<Reply, Error> {
+    let request = cx.served().parse()?;
+    let values = match &entry.offer {
+        Offer::Prompt(prompt) => prompt.completers.suggest(&cx, request).await?,
+        Offer::Template(template) => template.suggest(&cx, request).await?,
+        Offer::Tool(_) | Offer::Resource(_) => Vec::new(),
+    };
+    Ok(CompleteResult::new(Completion::new(values)).into())
 }

@@ -35,7 +35,11 @@ where
             let Some(runtime) = cx.runtime() else { return function(cx, arguments) };
             let (sender, receiver) = oneshot::channel();
             let span = tracing::Span::current();
+            #[cfg(feature = "opentelemetry")]
+            let context = opentelemetry::Context::current();
             runtime.spawn_blocking(Box::new(move || {
+                #[cfg(feature = "opentelemetry")]
+                let _attached = context.attach();
                 if !sender.is_canceled() {
                     let run = || span.in_scope(|| function(cx, arguments));
                     let _ = sender.send(catch_unwind(AssertUnwindSafe(run)));
@@ -49,8 +53,46 @@ where
     }
 }
 
+/// Makes a handler of a function that takes some state first, such as a database pool. Each call
+/// gets a clone of it. It serves as well for a hook, a filter, a completer and [`blocking`].
+///
+/// ```
+/// use std::sync::{Arc, atomic::{AtomicU64, Ordering}};
+///
+/// use mcp_service::{Context, Error, Tool, with_state};
+///
+/// async fn count(visits: Arc<AtomicU64>, _: Context, (): ()) -> Result<String, Error> {
+///     Ok(visits.fetch_add(1, Ordering::Relaxed).to_string())
+/// }
+///
+/// let visits = Arc::new(AtomicU64::new(0));
+/// let tool = Tool::new("count", with_state(&visits, count));
+/// ```
+///
+/// State that is missing, or of another type, does not compile:
+///
+/// ```compile_fail
+/// # use mcp_service::{Context, Error, Tool, with_state};
+/// async fn greet(name: String, _: Context, (): ()) -> Result<String, Error> {
+///     Ok(name)
+/// }
+///
+/// let tool = Tool::new("greet", with_state(&7, greet));
+/// ```
+pub fn with_state<S, A, R, F>(
+    state: &S,
+    function: F,
+) -> impl Fn(Context, A) -> R + Send + Sync + use<S, A, R, F>
+where
+    S: Clone + Send + Sync,
+    F: Fn(S, Context, A) -> R + Send + Sync,
+{
+    let state = state.clone();
+    move |cx, arguments| function(state.clone(), cx, arguments)
+}
+
 type Completer =
-    Arc<dyn Fn(Context, Complete) -> BoxFuture<'static, Result<Vec<String>, Error>> + Send + Sync>;
+    Box<dyn Fn(Context, Complete) -> BoxFuture<'static, Result<Vec<String>, Error>> + Send + Sync>;
 
 /// What suggests values for each argument of a prompt or a template.
 #[derive(Default)]
@@ -64,12 +106,19 @@ impl Completers {
     {
         self.0.insert(
             argument.to_owned(),
-            Arc::new(move |cx, request| Box::pin(handler(cx, request))),
+            Box::new(move |cx, request| Box::pin(handler(cx, request))),
         );
     }
 
-    pub(super) fn get(&self, argument: &str) -> Option<Completer> {
-        self.0.get(argument).cloned()
+    pub(super) async fn suggest(
+        &self,
+        cx: &Context,
+        request: Complete,
+    ) -> Result<Vec<String>, Error> {
+        match self.0.get(&request.argument.name) {
+            Some(completer) => completer(cx.clone(), request).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     pub(super) fn capability(&self) -> Option<mcp_proto::Capability> {
@@ -99,6 +148,10 @@ macro_rules! described {
 
             pub(super) fn definition(&self) -> &$definition {
                 &self.definition
+            }
+
+            pub(super) fn name_mut(&mut self) -> &mut String {
+                &mut self.definition.name
             }
         }
 

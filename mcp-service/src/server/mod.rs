@@ -7,34 +7,39 @@ use std::{
 };
 
 use mcp_proto::{
-    Capabilities, Capability, Change, Notification, Reply, ServerConfig,
+    AuditEntry, Capabilities, Capability, Change, Notification, Reply, ServerConfig, Target, User,
     budget::{Kind, Usage},
     types::Implementation,
 };
 
+#[cfg(feature = "rate-limit")]
+pub use self::rate_limit::RateLimit;
 pub(crate) use self::serving::{Live, Serving};
 pub use self::{
     builder::ServerBuilder,
-    dispatch::Next,
-    handler::blocking,
+    handler::{blocking, with_state},
+    hook::Next,
+    module::Module,
     prompt::{IntoPrompt, Prompt},
     resource::{IntoContents, Resource, ResourceTemplate},
     tool::{IntoToolResult, Structured, Tool},
 };
 use self::{
-    catalog::Catalog,
     dispatch::Handlers,
     entrances::{Entrance, Entrances},
+    entry::{Draft, Entry},
+    policy::Policy,
     replica::{Notice, Replica},
     storage::Storage,
     tool::ToolSettings,
 };
 use crate::{
     BoxFuture, BuildError, Error,
-    future::eventually,
+    future::{eventually, guard},
     hub::Hub,
+    item::ItemKind,
     runtime::SharedRuntime,
-    sync::{IdMap, lock},
+    sync::{Flag, IdMap, lock},
 };
 
 mod arguments;
@@ -45,10 +50,19 @@ pub(crate) mod connection;
 pub(crate) mod context;
 mod dispatch;
 mod entrances;
+mod entry;
+#[cfg(feature = "opentelemetry")]
+mod gauges;
 mod handler;
+mod hook;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+mod listing;
+mod module;
+mod policy;
 mod prompt;
+#[cfg(feature = "rate-limit")]
+mod rate_limit;
 mod replica;
 mod resource;
 mod serving;
@@ -93,10 +107,15 @@ struct Shared {
     config: ServerConfig,
     capabilities: Capabilities,
     handlers: Handlers,
+    /// What holds for every item, those that are added while it runs too.
+    policy: Policy,
     tool_settings: ToolSettings,
     storage: Storage,
     drain_timeout: Duration,
+    is_draining: Flag,
     entrances: Entrances,
+    #[cfg(feature = "opentelemetry")]
+    telemetry: Option<crate::Telemetry>,
     /// The sessions that may have subscribers, by their address.
     sessions: Mutex<IdMap<usize, Weak<Hub<Serving>>>>,
 }
@@ -112,45 +131,36 @@ impl Server {
     /// Clients learn a server's capabilities once. So if it was built without tools, or the tool
     /// runs as a task and none did before, those need [`ServerBuilder::capability`].
     pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
-        let tool = tool.prepare(self.0.tool_settings)?;
-        self.check_declared(&tool.needs_of_server())?;
-        self.edit(Change::Tools, |catalog| catalog.add_tool(tool));
-        Ok(())
+        self.add(tool.into())
     }
 
     /// Removes a tool, and tells clients. Calls under way go on. Returns whether it was there.
     pub fn remove_tool(&self, name: &str) -> bool {
-        self.remove(Change::Tools, |catalog| catalog.tools.remove(name))
+        self.remove(ItemKind::Tool, name)
     }
 
     /// Adds or replaces a prompt while running, and tells clients.
     pub fn add_prompt(&self, prompt: Prompt) -> Result<(), BuildError> {
-        prompt.check()?;
-        self.check_declared(&prompt.needs_of_server())?;
-        let name = prompt.definition().name.clone();
-        self.edit(Change::Prompts, |catalog| catalog.prompts.insert(name, prompt));
-        Ok(())
+        self.add(prompt.into())
     }
 
     /// Removes a prompt, and tells clients. Returns whether it was there.
     pub fn remove_prompt(&self, name: &str) -> bool {
-        self.remove(Change::Prompts, |catalog| catalog.prompts.remove(name))
+        self.remove(ItemKind::Prompt, name)
     }
 
     /// Adds or replaces a resource while running, and tells clients.
     pub fn add_resource(&self, resource: Resource) -> Result<(), BuildError> {
-        self.check_declared(&[Capability::Resources])?;
-        let uri = resource.definition().uri.clone();
-        self.edit(Change::Resources, |catalog| catalog.resources.insert(uri, resource));
-        Ok(())
+        self.add(resource.into())
     }
 
     /// Removes a resource, and tells clients. Returns whether it was there.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        self.remove(Change::Resources, |catalog| catalog.resources.remove(uri))
+        self.remove(ItemKind::Resource, uri)
     }
 
-    /// Tells every client that has subscribed to `change`.
+    /// Tells every client that has subscribed to `change`. One whose user no longer has the
+    /// resource, by its rules and its scopes, is not told.
     ///
     /// With a [shared store](ServerBuilder::store), this and the next two reach the clients of every
     /// replica.
@@ -189,8 +199,9 @@ impl Server {
     /// stored as failed.
     ///
     /// `serve_stdio`, `serve_http` and `HttpService::shut_down` do this by themselves. Elsewhere,
-    /// call it once no more requests come in.
+    /// call it once no more requests come in. From then on the server is not ready.
     pub async fn drain(&self) {
+        self.0.is_draining.set();
         self.drain_within(self.0.drain_timeout).await;
     }
 
@@ -236,26 +247,65 @@ impl Server {
     }
 
     fn tell_sessions(&self, notice: &Notice) {
+        let resource = match notice {
+            Notice::Resource(uri) => self.0.handlers.catalog.find(&Target::Resource(uri.into())),
+            _ => None,
+        };
+        self.tell_users(notice, |user| {
+            resource
+                .as_ref()
+                .is_none_or(|it| it.is_for(user) && it.entry.policy.missing_scope(user).is_none())
+        });
+    }
+
+    /// Each session has one user, whom `is_told` judges outside its lock.
+    fn tell_users(&self, notice: &Notice, is_told: impl Fn(&User) -> bool) {
         let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
         for hub in sessions.iter().filter_map(Weak::upgrade) {
-            hub.with_hand_off(|serving, _| notice.pass_to(&mut serving.session));
+            if is_told(&hub.peek(|serving| serving.session.user().clone())) {
+                hub.with_hand_off(|serving, _| notice.pass_to(&mut serving.session));
+            }
         }
     }
 
+    fn add(&self, draft: Draft) -> Result<(), BuildError> {
+        let needed = draft.needs_of_server();
+        let entry = Arc::new(draft.prepare(&self.0.policy, self.0.tool_settings)?);
+        self.check_declared(&needed)?;
+        let replaced = self.0.handlers.catalog.insert(entry.clone());
+        self.announce(&entry, replaced.as_deref());
+        Ok(())
+    }
+
+    fn remove(&self, kind: ItemKind, key: &str) -> bool {
+        let removed = self.0.handlers.catalog.remove(kind, key);
+        removed.inspect(|entry| self.announce(entry, None)).is_some()
+    }
+
+    /// Tells those who have an entry, or had the one that it replaced, that their list has changed.
+    fn announce(&self, entry: &Entry, replaced: Option<&Entry>) {
+        let Some(notice) = Notice::of_change(&entry.list()) else { return };
+        let entries = || replaced.into_iter().chain([entry]);
+        if entries().any(|entry| entry.policy.rules.is_empty()) {
+            return self.tell_everyone(&notice);
+        }
+        // A rule cannot be sent to the other replicas. Each tells its own clients of its own edit.
+        self.tell_users(&notice, |user| entries().any(|entry| entry.is_for(user, None)));
+    }
+
     #[cfg(feature = "http")]
-    fn catalog(&self) -> std::sync::RwLockReadGuard<'_, Catalog> {
-        self.0.handlers.catalog()
+    fn is_audited(&self) -> bool {
+        #[cfg(feature = "opentelemetry")]
+        if self.0.telemetry.is_some() {
+            return true;
+        }
+        !self.0.handlers.auditors.is_empty()
     }
 
-    /// What `edit` returns is dropped outside the lock, since it may hold the application's state.
-    fn edit<T>(&self, change: Change, edit: impl FnOnce(&mut Catalog) -> T) {
-        let _replaced = edit(&mut self.0.handlers.catalog_mut());
-        self.publish(&change);
-    }
-
-    fn remove<T>(&self, change: Change, remove: impl FnOnce(&mut Catalog) -> Option<T>) -> bool {
-        let removed = remove(&mut self.0.handlers.catalog_mut());
-        removed.inspect(|_| self.publish(&change)).is_some()
+    fn audit(&self, entry: &AuditEntry) {
+        for auditor in &self.0.handlers.auditors {
+            guard("an audit hook", || auditor(entry));
+        }
     }
 
     fn check_declared(&self, needed: &[Capability]) -> Result<(), BuildError> {

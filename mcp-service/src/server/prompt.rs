@@ -10,6 +10,7 @@ use super::{
     Replying,
     arguments::Signature,
     handler::{Completers, described},
+    policy::{Policy, guarded},
 };
 use crate::{BuildError, Context, Error};
 
@@ -31,9 +32,11 @@ pub struct Prompt {
     /// An error if the arguments have a schema that cannot be checked.
     handler: Result<Handler, String>,
     pub(super) completers: Completers,
+    pub(super) policy: Policy,
 }
 
 described!(Prompt, types::Prompt);
+guarded!(Prompt);
 
 impl Prompt {
     /// A prompt. A handler without arguments takes `()`.
@@ -55,7 +58,7 @@ impl Prompt {
                 Ok(Box::pin(async move { Ok(handling.await?.into_prompt()?.into()) }))
             })
         });
-        Self { definition, handler, completers: Completers::default() }
+        Self { definition, handler, completers: Completers::default(), policy: Policy::default() }
     }
 
     /// Suggests values for one argument.

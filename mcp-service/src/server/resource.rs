@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use mcp_proto::{
-    Capability, InvalidTemplate, UriTemplate,
+    Capability, InvalidTemplate, UriTemplate, User,
     types::{self, Complete, ReadResourceResult, ResourceContents},
 };
 use schemars::JsonSchema;
@@ -11,8 +11,9 @@ use super::{
     Replying,
     arguments::Signature,
     handler::{Completers, described},
+    policy::{Policy, guarded},
 };
-use crate::{BuildError, Context, Error};
+use crate::{BuildError, Context, Error, future::guard};
 
 /// Takes contents that are empty but for their URI and type.
 type Handler = Box<dyn Fn(Context, ResourceContents) -> Replying + Send + Sync>;
@@ -20,7 +21,8 @@ type Handler = Box<dyn Fn(Context, ResourceContents) -> Replying + Send + Sync>;
 /// Also takes the URI's variables, and fails if they cannot be read.
 type TemplateHandler =
     Box<dyn Fn(Context, Variables, ResourceContents) -> Result<Replying, Error> + Send + Sync>;
-type Variables = BTreeMap<String, String>;
+pub(super) type Variables = BTreeMap<String, String>;
+type VariablesRule = Box<dyn Fn(&User, &Variables) -> bool + Send + Sync>;
 
 /// A resource and the handler that reads it.
 ///
@@ -32,9 +34,11 @@ type Variables = BTreeMap<String, String>;
 pub struct Resource {
     definition: types::Resource,
     handler: Handler,
+    pub(super) policy: Policy,
 }
 
 described!(Resource, types::Resource);
+guarded!(Resource);
 
 impl Resource {
     /// A resource.
@@ -47,6 +51,7 @@ impl Resource {
         Self {
             definition: types::Resource::new(uri, name),
             handler: Box::new(move |cx, blank| reply(handler(cx, ()), blank)),
+            policy: Policy::default(),
         }
     }
 
@@ -67,10 +72,13 @@ pub struct ResourceTemplate {
     matcher: Result<UriTemplate, InvalidTemplate>,
     /// An error if the variables have a schema that cannot be checked.
     handler: Result<TemplateHandler, String>,
-    pub(super) completers: Completers,
+    completers: Completers,
+    rules: Vec<VariablesRule>,
+    pub(super) policy: Policy,
 }
 
 described!(ResourceTemplate, types::ResourceTemplate);
+guarded!(ResourceTemplate);
 
 impl ResourceTemplate {
     /// A family whose handler takes the variables of a [`UriTemplate`] as a struct.
@@ -93,12 +101,42 @@ impl ResourceTemplate {
                 })
             }),
             completers: Completers::default(),
+            rules: Vec::new(),
+            policy: Policy::default(),
         }
     }
 
     /// Sets the type of their contents.
     pub fn mime_type(self, mime_type: impl Into<String>) -> Self {
         self.define(|template| template.mime_type(mime_type))
+    }
+
+    /// As [`Self::only_for`], for each resource by itself. The template stays in the list.
+    ///
+    /// The rule takes the variables that it needs as a struct. A suggested value is shown only if
+    /// the rule holds for it, together with the values that the client has chosen already.
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Inbox {
+    ///     owner: String,
+    /// }
+    ///
+    /// let read = |_, Inbox { owner }| async move { Ok(format!("No mail for {owner}")) };
+    /// let inboxes = mcp_service::ResourceTemplate::new("inbox://{owner}", "inbox", read)
+    ///     .each_only_for(|user, Inbox { owner }| user.is(&owner));
+    /// ```
+    pub fn each_only_for<A: DeserializeOwned + JsonSchema>(
+        mut self,
+        rule: impl Fn(&User, A) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        match Signature::of::<A>().compile() {
+            Ok(arguments) => self.rules.push(Box::new(move |user, variables| {
+                arguments.read_strings(variables.clone()).is_ok_and(|it| rule(user, it))
+            })),
+            Err(why) => self.handler = Err(why),
+        }
+        self
     }
 
     /// Suggests values for one variable.
@@ -125,8 +163,28 @@ impl ResourceTemplate {
         self.matcher.as_ref().ok()?.matches(uri)
     }
 
-    pub(super) fn read(&self, cx: Context, uri: &str, found: Variables) -> Result<Replying, Error> {
-        self.check()?(cx, found, blank(uri, &self.definition.mime_type))
+    pub(super) fn is_for(&self, user: &User, variables: &Variables) -> bool {
+        self.rules.iter().all(|rule| guard("a rule", || rule(user, variables)) == Some(true))
+    }
+
+    pub(super) fn read(&self, cx: Context, found: Variables) -> Result<Replying, Error> {
+        let blank = blank(&cx.served().target().unwrap_or_default(), &self.definition.mime_type);
+        self.check()?(cx, found, blank)
+    }
+
+    pub(super) async fn suggest(
+        &self,
+        cx: &Context,
+        request: Complete,
+    ) -> Result<Vec<String>, Error> {
+        let name = request.argument.name.clone();
+        let mut chosen = request.context.clone().and_then(|it| it.arguments).unwrap_or_default();
+        let mut values = self.completers.suggest(cx, request).await?;
+        values.retain(|value| {
+            chosen.insert(name.clone(), value.clone());
+            self.is_for(cx.user(), &chosen)
+        });
+        Ok(values)
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
     Replying,
     arguments::{Arguments, Signature},
     handler::described,
+    policy::{Policy, guarded},
 };
 use crate::{
     BuildError, Context, Error,
@@ -30,14 +31,12 @@ type Output = Option<(Arc<OutputCheck>, bool)>;
 /// if that is [`Structured`]. A handler without arguments takes `()`.
 ///
 /// ```
-/// use std::sync::{Arc, atomic::{AtomicU64, Ordering}};
+/// use std::time::Duration;
 ///
-/// let count = Arc::new(AtomicU64::new(0));
-/// let tool = mcp_service::Tool::new("count", move |_, ()| {
-///     // The future outlives the closure's call, so it takes a clone of what it needs.
-///     let count = count.clone();
-///     async move { Ok(count.fetch_add(1, Ordering::Relaxed).to_string()) }
-/// });
+/// let tool = mcp_service::Tool::new("restart", |_, ()| async { Ok("Restarted") })
+///     .description("Restart the service")
+///     .only_for(|user| user.has_scope("operators"))
+///     .timeout(Duration::from_secs(30));
 /// ```
 #[must_use]
 pub struct Tool {
@@ -45,16 +44,16 @@ pub struct Tool {
     handler: Handler,
     is_unit: bool,
     rules: ToolRules,
-    #[cfg(feature = "http")]
-    scopes: Vec<String>,
+    pub(super) policy: Policy,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
 }
 
 described!(Tool, types::Tool);
+guarded!(Tool);
 
 impl Tool {
-    /// A tool. The handler may be a closure, and may capture shared state.
+    /// A tool. For a handler that needs shared state, see [`with_state`](crate::with_state).
     pub fn new<A, R, F, Fut>(name: impl Into<String>, handler: F) -> Self
     where
         A: DeserializeOwned + JsonSchema,
@@ -82,8 +81,7 @@ impl Tool {
                 }))
             }),
             rules: ToolRules::default(),
-            #[cfg(feature = "http")]
-            scopes: Vec::new(),
+            policy: Policy::default(),
             mistake: None,
         }
     }
@@ -176,12 +174,25 @@ impl Tool {
         self
     }
 
-    /// Over HTTP, refuses a caller whose token lacks this OAuth scope, in a way that lets it ask
-    /// for one that has. With no [`Guard`](crate::Guard) every HTTP caller is refused.
-    #[cfg(feature = "http")]
-    pub fn scope(mut self, scope: impl Into<String>) -> Self {
-        self.scopes.push(scope.into());
+    /// Stops a call that has run for this long, with its hooks, and gives an `isError` result. The
+    /// clock stands still while a question is open. By default there is no limit.
+    ///
+    /// It holds for tasks too. A handler that is replayed or resumed has the whole time for each run.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.policy.timeout = Some(timeout);
         self
+    }
+
+    /// Limits how often each caller may call it. Needs the `rate-limit` feature.
+    #[cfg(feature = "rate-limit")]
+    pub fn rate_limit(mut self, limit: super::RateLimit) -> Self {
+        self.policy.limiters.push(super::rate_limit::Limiter::new(limit));
+        self
+    }
+
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        let runs_as_task = *self.definition.task_support() != TaskSupport::Forbidden;
+        [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
     }
 
     fn task_support(mut self, support: TaskSupport, defers_task: bool) -> Self {
@@ -235,29 +246,20 @@ impl ReadyTool {
         self.tool.definition()
     }
 
-    #[cfg(feature = "http")]
-    pub(super) fn scopes(&self) -> &[String] {
-        &self.tool.scopes
-    }
-
     pub(super) fn is_resumable(&self) -> bool {
         self.tool.rules.resumable
     }
 
-    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
-        let runs_as_task = *self.definition().task_support() != TaskSupport::Forbidden;
-        [Capability::Tools].into_iter().chain(runs_as_task.then_some(Capability::Tasks)).collect()
-    }
-
-    pub(super) fn call(self: Arc<Self>, cx: Context) -> Result<Replying, Error> {
+    pub(super) fn call(self: &Arc<Self>, cx: Context) -> Result<Replying, Error> {
         let rules = &self.tool.rules;
         let live = cx.as_live().filter(|live| rules.bear_on(&live.call));
         let Some(stored) = live.map_or(Ok(None), |live| live.start_tool(rules))? else {
             return Ok(self.start(cx));
         };
+        let tool = self.clone();
         Ok(Box::pin(async move {
             stored.await.map_err(|_| CallError::Cancelled)?;
-            self.start(cx).await
+            tool.start(cx).await
         }))
     }
 

@@ -32,7 +32,7 @@ struct Options {
     /// Demand DPoP, with nonces from this key of 32 bytes
     #[arg(long, value_name = "HEX", value_parser = key, requires = "issuer")]
     dpop_key: Option<[u8; 32]>,
-    /// Take `Authorization: Bearer NAME` for the principal NAME, without any proof
+    /// Take `Authorization: Bearer NAME` for the principal NAME, without any proof, and add what only some have
     #[arg(long, requires = "http", conflicts_with = "issuer")]
     users: bool,
     /// Keep tasks and parked calls in this Redis
@@ -128,6 +128,9 @@ impl Options {
         server = mcp_tests::add_resumable_tools(server, effects.unwrap_or_default());
         if self.issuer.is_some() {
             server = mcp_tests::add_protected_tools(server);
+        }
+        if self.users {
+            server = server.merge(mcp_tests::personal());
         }
         Ok(server.build()?)
     }

@@ -143,10 +143,6 @@ impl Guard for Names {
         }
         Box::pin(async { Ok(()) })
     }
-
-    fn require(&self, _: &Parts, _: &[String]) -> Result<(), Refusal> {
-        Ok(())
-    }
 }
 
 /// The positions of those that have been closed.

@@ -27,6 +27,8 @@ pub(in crate::client) struct Outgoing {
     pub(in crate::client) request: Request,
     /// The definition of the tool that it calls or waits for, if that is known.
     pub(in crate::client) tool: Option<Arc<Tool>>,
+    /// The id of its first request, once that has been sent.
+    pub(in crate::client) first_request: Option<i64>,
     rule: &'static Rule,
     /// Its progress token, which is the id of the first request that carried it.
     token: Option<i64>,
@@ -84,7 +86,15 @@ pub(in crate::client) enum Input {
 impl Outgoing {
     pub(super) fn new(request: Request) -> Self {
         let (rule, stage) = (Rule::CUSTOM, Stage::Queued(Backoff::default()));
-        Self { request, tool: None, rule, token: None, was_resent: false, stage }
+        Self {
+            request,
+            tool: None,
+            first_request: None,
+            rule,
+            token: None,
+            was_resent: false,
+            stage,
+        }
     }
 
     /// Fails unless the server can be sent the call's method.
@@ -212,6 +222,7 @@ impl Outgoing {
     fn become_task(&self, out: &mut Out<'_>, call: CallId, json: Json) -> Result<(), CallError> {
         let task = parse_task(&json)?;
         if self.request.task != TaskMode::Detach {
+            out.link.trace(call, &self.request);
             out.effects.push(Effect::Follow(call, task));
             return Ok(());
         }
@@ -369,6 +380,7 @@ impl Outgoing {
             });
         });
         link.expect(request, Purpose::Call(call));
+        self.first_request.get_or_insert(request);
         Stage::Sent { request, position, backoff }
     }
 }

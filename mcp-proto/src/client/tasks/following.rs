@@ -233,7 +233,7 @@ impl Follower {
             out.cancel(request, error, false);
         }
         if self.owns_task && !self.task_has_ended {
-            out.cancel_task(&CancelTask::new(self.task_id));
+            out.cancel_task(Some(self.call), &CancelTask::new(self.task_id));
         }
     }
 

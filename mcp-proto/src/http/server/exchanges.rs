@@ -69,6 +69,8 @@ pub struct Exchanges {
     interrupted: Timers<StreamId>,
     /// When to forget each stream that was sent in full.
     delivered: Timers<StreamId>,
+    /// When the credentials expire with which each stream that only listens was opened.
+    expiring: Timers<StreamId>,
     woken: Vec<StreamId>,
 }
 
@@ -115,6 +117,7 @@ impl Exchanges {
             buffered: 0,
             interrupted: Timers::default(),
             delivered: Timers::default(),
+            expiring: Timers::default(),
             woken: Vec::new(),
         }
     }
@@ -132,14 +135,19 @@ impl Exchanges {
         }
         let head = message.origin.attachment.as_deref().and_then(|it| it.downcast_ref::<Parts>());
         let accept = head.map(|head| Accept::of(&head.headers)).unwrap_or_default();
-        if accept == Accept::Json && message.method() == Some(Listen::NAME) {
+        let listens = message.method() == Some(Listen::NAME);
+        if accept == Accept::Json && listens {
             return Err(Refusal::not_acceptable(EVENTS));
         }
         let has_request = matches!(message.frame, Frame::Request { .. });
         self.last_exchange += 1;
         let exchange =
             Exchange { stream: StreamId(self.last_exchange), serial: self.last_exchange };
+        session.set_user(message.origin.user.clone());
         session.handle_message(now, exchange.stream, message);
+        if listens {
+            self.expire_with_user(session, exchange.stream);
+        }
         let scope = if session.is_initialized() { Scope::Session } else { Scope::Request };
         let mut stream = Stream::new(Form::Undecided { accept, has_request }, scope);
         stream.reader = Some(exchange.serial);
@@ -148,6 +156,7 @@ impl Exchanges {
     }
 
     /// Opens the GET stream in place of any other, or resumes the stream that an event came from.
+    /// First [say](ServerSession::set_user) who sent the request.
     pub fn get(
         &mut self,
         session: &mut ServerSession,
@@ -177,6 +186,7 @@ impl Exchanges {
         if id == StreamId::MAIN {
             stream.events = stream.events.max(self.main_events);
             session.ask_on_main(self.options.questions_on_get);
+            self.expire_with_user(session, id);
         }
         Ok(Exchange { stream: id, serial: self.last_exchange })
     }
@@ -256,6 +266,7 @@ impl Exchanges {
         let id = exchange.stream;
         let Some(stream) = exchange.find_in(&mut self.streams) else { return };
         stream.reader = None;
+        self.expiring.clear(&id);
         self.woken.push(id);
         if id == StreamId::MAIN {
             self.main_events = stream.events;
@@ -302,12 +313,21 @@ impl Exchanges {
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Duration> {
-        earliest([self.interrupted.next(), self.delivered.next(), self.history.next_expiry()])
+        let Self { interrupted, delivered, expiring, history, .. } = self;
+        earliest([interrupted.next(), delivered.next(), expiring.next(), history.next_expiry()])
     }
 
-    /// Gives up on streams that have not been resumed in time.
+    /// Gives up on streams that have not been resumed in time, and ends those that listen with
+    /// credentials that have expired.
     pub fn handle_timeout(&mut self, session: &mut ServerSession, now: Now) {
         self.history.expire(now.mono);
+        // A subscription gets no result, which would tell its client not to come back.
+        while let Some(id) = self.expiring.pop_due(now.mono) {
+            if let Some(stream) = self.streams.get_mut(&id) {
+                stream.is_hanging_up = true;
+                self.woken.push(id);
+            }
+        }
         while let Some(id) = (self.interrupted.pop_excess(now.mono, session.limits().max_waiting))
             .or_else(|| self.delivered.pop_excess(now.mono, MAX_DELIVERED))
         {
@@ -368,7 +388,15 @@ impl Exchanges {
         self.streams.shrink();
         self.interrupted.shrink();
         self.delivered.shrink();
+        self.expiring.shrink();
         self.woken.shrink_to_fit();
+    }
+
+    fn expire_with_user(&mut self, session: &ServerSession, id: StreamId) {
+        match session.user_expiry() {
+            Some(at) => self.expiring.set(id, at),
+            None => _ = self.expiring.clear(&id),
+        }
     }
 
     /// Encodes an event. If its stream can be resumed, it gets an id, and a copy is kept.

@@ -84,6 +84,11 @@ impl Refusal {
         self
     }
 
+    /// The error in its response.
+    pub fn error(&self) -> &RpcError {
+        &self.error
+    }
+
     /// The response: its status, and a JSON-RPC error that says why.
     pub fn into_response(self) -> Response<Vec<u8>> {
         let body = Json::object(|message| {

@@ -1,8 +1,6 @@
-use std::borrow::Cow;
-
 use super::history::EventId;
 use crate::{
-    Message, Method, StreamId,
+    AuditEntry, Message, Method, StreamId, Target, User,
     budget::{Need, SMALL},
     message::Frame,
     method::Rule,
@@ -95,11 +93,27 @@ impl Route {
         matches!(self, Self::Stateless(message) if message.method() == Some(Listen::NAME))
     }
 
-    /// The names of the tools that this calls. A batch may call several.
-    pub fn tools(&self) -> impl Iterator<Item = Cow<'_, str>> {
+    /// The tools, prompts and resources that this uses. A batch or a subscription may use several.
+    pub fn targets(&self) -> Vec<Target<'_>> {
+        let mut targets = Vec::new();
+        for frame in self.frames() {
+            let Frame::Request { method, params, .. } = frame else { continue };
+            targets.extend(Target::of(method, params));
+            if method == Listen::NAME
+                && let Ok(Listen { notifications, .. }) = params.json().parse()
+            {
+                let uris = notifications.resource_subscriptions.into_iter().flatten();
+                targets.extend(uris.map(|uri| Target::Resource(uri.into())));
+            }
+        }
+        targets
+    }
+
+    /// An entry for each of its requests, for an audit should they be refused.
+    pub fn audit(&self, user: &User) -> impl Iterator<Item = AuditEntry> {
         self.frames().iter().filter_map(|frame| match frame {
-            Frame::Request { method, params, .. } if method == CallTool::NAME => {
-                params.text(Key::Name)
+            Frame::Request { id, method, params } => {
+                Some(AuditEntry::new(user, id, method.clone(), params))
             }
             _ => None,
         })

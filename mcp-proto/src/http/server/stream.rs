@@ -76,7 +76,9 @@ impl Stream {
             Some(transmit) => {
                 self.is_finished |= transmit.finished;
                 self.error = transmit.error;
-                self.retry_after = transmit.retry_after.and_then(|it| it.as_secs().try_into().ok());
+                self.retry_after = transmit
+                    .retry_after
+                    .and_then(|it| it.as_millis().div_ceil(1000).try_into().ok());
             }
             None => self.is_finished |= !session.is_sending(id),
         }

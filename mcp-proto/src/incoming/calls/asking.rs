@@ -176,8 +176,7 @@ impl Calls {
                 return turn.answered(*id, outcome.map(Answer::Other));
             }
             let (method, params) = (query.method().into(), asked.params.clone());
-            let ask =
-                Ask { question: Question::Other { method, params }, key: None, timeout: *timeout };
+            let ask = Ask { timeout: *timeout, ..Ask::new(Question::Other { method, params }) };
             match self.try_ask(turn, *id, ask) {
                 Ok(_) => break,
                 Err(error) => reply = Err(error),

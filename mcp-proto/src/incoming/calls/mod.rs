@@ -2,16 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
+pub(crate) use self::subscribing::Opening;
 use self::{
     admission::{Admission, Place},
     questions::Questions,
     running::{Route, Running},
+    subscribing::Wanted,
 };
 use super::{
-    call::{Call, CallId},
+    call::Call,
     effect::{Effect, Turn},
     elicitations::Elicitations,
-    event::{EndReason, ServerEvent},
+    event::ServerEvent,
     index::ByRequest,
     reply::Reply,
     report::Report,
@@ -19,7 +21,8 @@ use super::{
     tool_rules::{ToolRules, ToolStart},
 };
 use crate::{
-    CallError, Capability, ErrorCode, Json, Limits, RequestId, RpcError, StreamId,
+    CallError, CallId, Capability, EndReason, ErrorCode, Json, Limits, RequestEnd, RequestId,
+    RpcError, StreamId,
     collections::{Shrink, Table},
     dialect::{Cancelling, TaskStyle},
     rpc::Quoted,
@@ -36,6 +39,7 @@ mod questions;
 mod replay;
 mod resumable;
 mod running;
+mod subscribing;
 
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
@@ -44,6 +48,7 @@ pub(crate) struct Calls {
     /// The calls without a record. Once a call has one, its request is the receiver's to answer.
     by_request: ByRequest<CallId>,
     questions: Questions,
+    wanted: Wanted,
     pub(crate) elicitations: Elicitations,
 }
 
@@ -66,7 +71,11 @@ impl Calls {
         self.table.get(call.0).map(|running| (&*running.request, running.record()))
     }
 
-    pub(super) fn accept(&mut self, wire: &Wire, request: &Arc<Inbound>) -> Result<(), RpcError> {
+    pub(super) fn accept(
+        &mut self,
+        wire: &Wire,
+        request: &Arc<Inbound>,
+    ) -> Result<CallId, RpcError> {
         self.admission.check_room(request.weight(), &wire.settings.limits)?;
         wire.outbox.check_room()?;
         #[cfg(feature = "replay")]
@@ -76,7 +85,44 @@ impl Calls {
         self.admission.enqueue(call, request);
         #[cfg(feature = "replay")]
         self.update(call, |running, _| running.journal = journal);
+        Ok(call)
+    }
+
+    pub(super) fn accept_read(
+        &mut self,
+        wire: &Wire,
+        opening: Box<Opening>,
+        read: &Arc<Inbound>,
+    ) -> Result<(), RpcError> {
+        let call = self.accept(wire, read)?;
+        self.wanted.insert(read, call);
+        self.update(call, |running, _| running.opening = Some(opening));
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn is_subscribing(&self, call: CallId) -> bool {
+        self.table.get(call.0).is_some_and(|running| running.opening.is_some())
+    }
+
+    /// Ends a read for a subscription, and gives that back: with the resource, if it `was_read`.
+    pub(crate) fn finish_read(
+        &mut self,
+        wire: &mut Wire,
+        call: CallId,
+        was_read: bool,
+    ) -> Option<Box<Opening>> {
+        let is_wanted = self.wanted.remove(&self.table.get(call.0)?.request, call);
+        let Running { request, opening, .. } = self.remove(wire, call)?;
+        let mut opening = opening?;
+        let uri = request.target().filter(|_| was_read && is_wanted);
+        opening.filter.resource_subscriptions.get_or_insert_default().extend(uri.map(Into::into));
+        Some(opening)
+    }
+
+    /// Keeps the subscriptions to `uri` that are still opening from taking effect.
+    pub(crate) fn unsubscribe(&mut self, uri: &str) {
+        self.wanted.unsubscribe(uri);
     }
 
     /// Starts the call of a task that has moved here.
@@ -86,8 +132,8 @@ impl Calls {
         Call { id, request }
     }
 
-    pub(crate) fn is_resumed(&self, call: CallId) -> bool {
-        self.request(call).is_some_and(|(request, _)| request.is_resumed)
+    pub(crate) fn is_unheard(&self, call: CallId) -> bool {
+        self.request(call).is_some_and(|(request, _)| request.is_unheard())
     }
 
     pub(super) fn has_queue(&self) -> bool {
@@ -144,6 +190,11 @@ impl Calls {
             }
         }
 
+        running.audit(turn.wire, call, || match &outcome {
+            Ok(reply) if reply.is_tool_failure() => RequestEnd::ToolFailed,
+            Ok(_) => RequestEnd::Answered,
+            Err(error) => RequestEnd::Error(error.clone()),
+        });
         let Some(id) = running.record() else {
             return running.request.reply_within(turn.wire, outcome, None, grant);
         };
@@ -350,6 +401,7 @@ impl Calls {
         error: Option<&RpcError>,
     ) {
         let Some(running) = self.remove(turn.wire, call) else { return };
+        running.audit(turn.wire, call, || RequestEnd::Stopped(reason));
         match (running.record(), error) {
             (None, Some(error)) => turn.wire.outbox.reply_error(&running.request.address, error),
             (None, None) => turn.wire.outbox.forget(&running.request.address),
@@ -418,7 +470,7 @@ impl Calls {
     #[cfg(feature = "testing")]
     pub(super) fn tables(&self) -> [(&'static str, bool); 3] {
         [
-            ("calls", self.is_idle() && self.by_request.is_empty()),
+            ("calls", self.is_idle() && self.by_request.is_empty() && self.wanted.is_empty()),
             ("admission", self.admission.is_empty()),
             ("questions", self.questions.is_empty()),
         ]
@@ -454,6 +506,9 @@ impl Calls {
         }
         if running.is_direct() {
             self.by_request.remove(&running.request.address, call);
+        }
+        if running.opening.is_some() {
+            self.wanted.remove(&running.request, call);
         }
         let is_open = |call: &CallId| self.table.get(call.0).is_some();
         self.admission.leave(&running.request, running.place(), is_open);

@@ -35,11 +35,17 @@ impl Questions {
         turn: &mut Turn<'_>,
         running: &mut Running,
         id: AskId,
-        Ask { question, key: name, mut timeout }: Ask,
+        Ask { question, key: name, mut timeout, trace_context }: Ask,
         fingerprint: Option<Fingerprint>,
     ) -> Result<Option<Answer>, CallError> {
         let mut asked = Asked::new(question);
         asked.fingerprint = fingerprint;
+        // Each run of a handler has another span, so that is no part of what a question says.
+        #[cfg(feature = "replay")]
+        let said = asked.params.clone();
+        if let Some(context) = trace_context {
+            asked.params = context.add_to(&asked.params);
+        }
         let (asked, wire) = (Arc::new(asked), &mut *turn.wire);
         let default_timeout = wire.settings.limits.question_timeout;
         let via = if running.asks_by_request() {
@@ -68,7 +74,7 @@ impl Questions {
             #[cfg(feature = "replay")]
             if let Some(journal) = &mut running.journal {
                 use crate::replay::{Recalled, Subject};
-                let subject = Subject::question(name, &asked.method, &asked.params);
+                let subject = Subject::question(name, &asked.method, &said);
                 match (journal.recall(&subject, |json| asked.read_answer(json).is_ok()), &early) {
                     (Some(Recalled::Value(json)), _) => return asked.read_answer(&json).map(Some),
                     (Some(Recalled::TimedOut), _) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Calls;
 use crate::{
-    CallId, EndReason, Json, RpcError,
+    CallId, EndReason, Json, RequestEnd, RpcError,
     incoming::{Inbound, Turn},
     json::canonical,
     replay::Journal,
@@ -38,6 +38,7 @@ impl Calls {
         journal.close_round(now, running.patience(&turn.wire.settings), |key| {
             running.keyed().find(|(it, _)| ***it == *key).map(|(_, open)| open.timeout)
         });
+        running.audit(turn.wire, call, || RequestEnd::Stopped(EndReason::Replaying));
         let questions = running.keyed().map(|(key, open)| (key, &open.asked));
         match seal(turn.wire, &running.request, &journal) {
             Ok(state) => running.request.reply_with_round(turn.wire, questions, &state),
@@ -88,5 +89,5 @@ fn seal(wire: &Wire, request: &Inbound, journal: &Journal) -> Result<String, Rpc
 fn context(wire: &Wire, request: &Inbound) -> Json {
     let OriginalRequest { method, target, arguments } = request.original();
     let [target, arguments] = [target, arguments].map(|json| json.as_ref().map(canonical));
-    Json::encode(&(&wire.settings.info.name, &request.origin.principal, method, target, arguments))
+    Json::encode(&(&wire.settings.info.name, request.principal(), method, target, arguments))
 }

@@ -28,6 +28,7 @@ impl Resumable {
             params: Json::share(request.params.json().as_str()),
             capabilities: Json::encode(&client.capabilities),
             client: client.info.as_ref().map(Json::encode),
+            user: Some(Json::encode(&request.origin.user)),
             steps: BTreeMap::new(),
             deaths: 0,
         })

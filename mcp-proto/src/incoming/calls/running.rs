@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
-use super::{admission::Place, resumable::Resumable};
+use super::{admission::Place, resumable::Resumable, subscribing::Opening};
 use crate::{
-    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, ServerEvent, ToolRules,
-    ToolStart,
+    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, RequestEnd, ServerEvent,
+    ToolRules, ToolStart,
     collections::Set,
     dialect::{Asking, TaskStyle},
     follower::TaskQuery,
@@ -17,6 +17,7 @@ use crate::{
     store::{Asked, Op, Record, RecordId, Stage},
     task_support::Terms,
     types::{Millis, Progress, TaskParams},
+    wire::Wire,
 };
 
 /// A century. An expiry that could not be put off any further would be rewritten without end.
@@ -39,6 +40,8 @@ pub(super) struct Running {
     task_ttl: Option<Millis>,
     /// Set if it is to be resumable, should it become a task.
     pub(super) resumable: Option<Box<Resumable>>,
+    /// The subscription that waits for it, if it is a read for one.
+    pub(super) opening: Option<Box<Opening>>,
     pub(super) progress: f64,
     pub(super) dropped_logs: u64,
 }
@@ -102,6 +105,7 @@ impl Running {
             journal: None,
             task_ttl: None,
             resumable: None,
+            opening: None,
             progress: f64::NEG_INFINITY,
             dropped_logs: 0,
         }
@@ -290,6 +294,10 @@ impl Running {
         settings: &Settings,
     ) -> Result<(), CallError> {
         let Inbound { method, rule, peer, dialect, .. } = &*self.request;
+        if self.opening.is_some() {
+            let why = "a resource that asks a question cannot be subscribed to";
+            return Err(CallError::InvalidRequest(why.into()));
+        }
         question.prepare(self.client(), &settings.entropy)?;
         if dialect.asking == Asking::Rounds && !rule.rounds {
             return Err(CallError::not_in(peer.revision, format!("questions during `{method}`")));
@@ -371,6 +379,14 @@ impl Running {
         {
             turn.push(Effect::Report(*record, Json::encode(&Report::Progress(*progress))));
         }
+    }
+
+    /// Notes the call's end in the audit trail, if there is one.
+    #[inline]
+    pub(super) fn audit(&self, wire: &mut Wire, call: CallId, end: impl FnOnce() -> RequestEnd) {
+        wire.outbox.audit(&self.request.address, |trail, ticket| {
+            trail.end_call(ticket, (call, self.task()), end());
+        });
     }
 
     /// What makes its record a task. A caller may ask for a TTL up to the limit, or the tool's own.

@@ -27,7 +27,7 @@ pub(super) struct KnownTasks {
 impl KnownTasks {
     /// Notes that `request` has been let at a task.
     pub(super) fn note(&mut self, wire: &Wire, request: &Inbound, task: &Record) {
-        if request.dialect.tasks == TaskStyle::Requested && request.origin.principal.is_none() {
+        if request.dialect.tasks == TaskStyle::Requested && request.principal().is_none() {
             self.ids.insert(task.id());
             self.expiry.set(task.id(), task.expires_at());
             self.forget_expired(wire);

@@ -19,14 +19,13 @@ use self::{
     waiters::{Stage, Waiter, Waiters, Wants},
 };
 use super::{
-    call::{Call, CallId},
+    call::Call,
     effect::{Effect, Turn},
-    event::EndReason,
     report::Report,
     request::Inbound,
 };
 use crate::{
-    CallError, Json, Method, Notify, RequestId, RpcError, StreamId,
+    CallError, CallId, EndReason, Json, Method, Notify, RequestId, RpcError, StreamId,
     collections::Shrink,
     dialect::TaskStyle,
     rpc::Body,
@@ -260,7 +259,7 @@ impl Receiver {
         self.waiters.check_room(Wants::Status, &wire.settings.limits)?;
         let mut wait =
             |next| Purpose::List(self.waiters.add(request.clone(), None, Wants::List { next }));
-        if let Some(owner) = request.origin.principal.clone() {
+        if let Some(owner) = request.principal().cloned() {
             // One more than a page shows whether there is another.
             let limit = PAGE_SIZE + 1;
             self.records.port.request(wire, wait(None), |op| StoreOp::List {

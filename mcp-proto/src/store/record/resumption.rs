@@ -14,6 +14,9 @@ pub(crate) struct Resumption {
     pub(crate) params: Json,
     pub(crate) capabilities: Json,
     pub(crate) client: Option<Json>,
+    /// The caller, with the scopes and claims that it had when it made the call.
+    #[serde(default)]
+    pub(crate) user: Option<Json>,
     /// The results of the steps that have finished.
     pub(crate) steps: BTreeMap<Arc<str>, Json>,
     /// How many replicas have died while they ran it.
@@ -24,7 +27,8 @@ impl Resumption {
     /// Roughly how much memory it holds.
     pub(super) fn weight(&self) -> usize {
         const PER_STEP: usize = 128;
-        let request = [&self.params, &self.capabilities].into_iter().chain(&self.client);
+        let request =
+            [&self.params, &self.capabilities].into_iter().chain(&self.client).chain(&self.user);
         let steps = self.steps.iter().map(|(key, it)| PER_STEP + key.len() + it.held_bytes());
         size_of::<Self>() + request.map(Json::held_bytes).chain(steps).sum::<usize>()
     }

@@ -22,7 +22,7 @@ const CAPACITY: usize = 1024;
 pub(super) struct Mailbox {
     updates: VecDeque<Update>,
     /// Apart from `updates`, so that a plain call allocates no queue.
-    done: Option<Result<Response, CallError>>,
+    done: Option<(Result<Response, CallError>, Option<i64>)>,
     waker: Option<Waker>,
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
     pub(super) takes_questions: bool,
@@ -34,7 +34,8 @@ pub(in crate::client) enum Update {
     Listening(Box<SubscriptionFilter>),
     Changed(Change),
     Question(Box<Asked>),
-    Done(Result<Response, CallError>),
+    /// With the id of the call's first request.
+    Done(Result<Response, CallError>, Option<i64>),
 }
 
 impl Mailbox {
@@ -42,7 +43,7 @@ impl Mailbox {
     pub(super) fn post(&mut self, update: Update) -> Option<Waker> {
         let updates = &mut self.updates;
         match update {
-            Update::Done(result) => self.done = Some(result),
+            Update::Done(result, request_id) => self.done = Some((result, request_id)),
             // A change that is still waiting to be seen need not be told twice.
             Update::Changed(change)
                 if updates
@@ -100,13 +101,13 @@ impl InFlight {
             if let Some(update) = mailbox.updates.pop_front() {
                 return Poll::Ready(Some(update));
             }
-            let Some(result) = mailbox.done.take() else {
+            let Some((result, request_id)) = mailbox.done.take() else {
                 mailbox.waker = Some(cx.waker().clone());
                 return Poll::Pending;
             };
             calling.mailboxes.remove(&call);
             self.call = None;
-            Poll::Ready(Some(Update::Done(result)))
+            Poll::Ready(Some(Update::Done(result, request_id)))
         })
     }
 }

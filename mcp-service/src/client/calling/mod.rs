@@ -102,11 +102,11 @@ impl Calling {
         jobs: &mut Vec<Job>,
     ) -> Option<Job> {
         match event {
-            ClientEvent::Done { call, result, .. } => {
+            ClientEvent::Done { call, request_id, result, .. } => {
                 if let Some(task) = result.as_ref().ok().and_then(Response::task) {
                     self.forward_progress(call, task);
                 }
-                self.post(call, Update::Done(result))
+                self.post(call, Update::Done(result, request_id))
             }
             ClientEvent::Progress { call, progress, .. } => {
                 self.post(call, Update::Progress(progress))
@@ -137,6 +137,9 @@ impl Calling {
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
             ClientEvent::Notification(notification) => {
+                if let Some(seen) = &self.callbacks.notifications {
+                    seen.push(notification.clone());
+                }
                 self.notifications.as_mut()?.try_send(notification).err()?;
                 Some(Job::Warn("a notification was dropped: the listeners are too slow".into()))
             }
@@ -181,8 +184,15 @@ impl Asked {
     ) -> BoxFuture<'static, ()> {
         let Self { input, asker, question } = self;
         let (hub, answerer) = (Arc::downgrade(hub), own.or(callbacks.answerer(&question)).cloned());
+        #[cfg(feature = "opentelemetry")]
+        let spans = callbacks.spans.clone();
         Box::pin(async move {
-            let outcome = callbacks::run(answerer, asker, question).await;
+            #[cfg(feature = "opentelemetry")]
+            let span = spans.map(|spans| spans.question(&asker.server, &question));
+            let answering = callbacks::run(answerer, asker, question);
+            #[cfg(feature = "opentelemetry")]
+            let answering = super::spans::answer(span, answering);
+            let outcome = answering.await;
             let Some((outcome, hub)) = outcome.zip(hub.upgrade()) else { return };
             let unsent = hub.with(|Calling { session, inputs, .. }, now| {
                 inputs.remove(&input);

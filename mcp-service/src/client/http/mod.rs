@@ -52,6 +52,14 @@ pub async fn connect_http(
     let stack = web.stack(&url, None).map_err(|error| {
         CallError::InvalidRequest(format!("the proxy or a certificate is not valid: {error}"))
     })?;
+    #[cfg(feature = "opentelemetry")]
+    let builder = &{
+        let mut builder = builder.clone();
+        if let Some(spans) = &mut builder.callbacks.spans {
+            spans.set_url(&url);
+        }
+        builder
+    };
     let config = builder.config().stream_per_message();
     let host = builder.callbacks.host.clone();
     let tokens = match target.authorizer {

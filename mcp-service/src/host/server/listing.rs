@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::HostedServer;
 use crate::{
-    Exportable, PendingCall,
+    Exportable, ItemKind, PendingCall,
     export::sealed::Named,
     host::{
-        Host, HostError, ItemKind,
+        Host, HostError,
         catalog::{Entry, Unless},
         fetch::{self, Fetch},
         fleet::SEPARATOR,

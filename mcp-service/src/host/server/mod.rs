@@ -12,14 +12,14 @@ pub use self::{
     task::HostedTask,
 };
 use super::{
-    Host, HostError, ItemKind, ServerState,
+    Host, HostError, ServerState,
     catalog::Unless,
     fetch,
     fleet::{Fleet, Wait},
     member::{Connection, Member},
 };
 use crate::{
-    Client, PendingCall,
+    Client, ItemKind, PendingCall,
     client::{Call, Done},
 };
 

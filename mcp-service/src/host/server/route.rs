@@ -4,10 +4,10 @@ use mcp_proto::CallError;
 
 use super::HostedServer;
 use crate::{
-    PendingCall,
+    ItemKind, PendingCall,
     client::{Call, Done},
     host::{
-        Host, HostError, ItemKind,
+        Host, HostError,
         fleet::{Fleet, Wait},
         search::Search,
     },

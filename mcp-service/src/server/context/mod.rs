@@ -1,16 +1,16 @@
 //! What a handler can do besides returning.
 
 use std::{
-    any::TypeId,
+    any::{Any, TypeId},
     collections::BTreeMap,
     fmt,
-    sync::{Arc, Mutex},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use mcp_proto::{
     Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
-    Notification, Peer, Principal, Question, Revision, TraceContext, types::*,
+    Notification, Peer, Principal, Question, Revision, TraceContext, User, types::*,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -45,7 +45,17 @@ mod requester;
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Context(Backing);
+pub struct Context {
+    backing: Backing,
+    overlay: Option<Arc<Overlay>>,
+}
+
+/// What the hooks around a handler have changed and added.
+#[derive(Clone, Default)]
+struct Overlay {
+    call: Option<Call>,
+    values: Vec<Arc<dyn Any + Send + Sync>>,
+}
 
 #[derive(Clone)]
 enum Backing {
@@ -60,7 +70,7 @@ impl Context {
         use Capability::*;
         let all = [ElicitationForm, ElicitationUrl, SamplingTools, Roots];
         let client = Peer::new(Revision::V2025_11_25, &Capabilities::from_iter(all), None);
-        Self(Backing::Detached(Arc::new(requester), Arc::new(client)))
+        Self { backing: Backing::Detached(Arc::new(requester), Arc::new(client)), overlay: None }
     }
 
     /// Asks the person to fill in a form, made from the flat struct `T`.
@@ -159,7 +169,7 @@ impl Context {
     }
 
     /// Whether the call is a [resumable](crate::Tool::resumable) task that began on another replica.
-    /// It then has its principal, its arguments and its caller's capabilities, but no HTTP request.
+    /// It then has its user, its arguments and its caller's capabilities, but no HTTP request.
     pub fn is_resumed(&self) -> bool {
         self.call().is_some_and(Call::is_resumed)
     }
@@ -219,7 +229,7 @@ impl Context {
     ///
     /// These are those of its first request. A question is checked against those of its latest.
     pub fn client(&self) -> &Peer {
-        match &self.0 {
+        match &self.backing {
             Backing::Live(live) => live.call.client(),
             Backing::Detached(_, client) => client,
         }
@@ -230,14 +240,39 @@ impl Context {
         self.call()?.principal()
     }
 
+    /// The caller, with its scopes and claims. Nothing is known of one that nothing has verified.
+    pub fn user(&self) -> &User {
+        static UNKNOWN: LazyLock<User> = LazyLock::new(User::default);
+        self.call().map_or_else(|| &*UNKNOWN, Call::user)
+    }
+
+    /// The `T` that a hook has [passed on](crate::Next::with_value). Of several, the innermost's.
+    pub fn value<T: 'static>(&self) -> Option<&T> {
+        self.overlay.as_ref()?.values.iter().rev().find_map(|value| value.downcast_ref())
+    }
+
+    /// The same context with a [value](Self::value), as for testing a handler without its hooks.
+    #[must_use]
+    pub fn with_value<T: Send + Sync + 'static>(self, value: T) -> Self {
+        self.overlaid(|overlay| overlay.values.push(Arc::new(value)))
+    }
+
+    /// Whether the call is a read that only finds out whether the caller may subscribe to the
+    /// resource. Its result is thrown away, so a handler may skip the work of making that.
+    pub fn is_subscribing(&self) -> bool {
+        self.call().is_some_and(Call::is_subscribing)
+    }
+
     /// The W3C trace context that came with the call, to pass on to calls that it makes.
     pub fn trace_context(&self) -> Option<TraceContext> {
         self.call()?.trace_context()
     }
 
-    /// The request as it came, unless the context is [detached](Self::detached).
+    /// The request, with any arguments that hooks have changed, unless the context is
+    /// [detached](Self::detached).
     pub fn call(&self) -> Option<&Call> {
-        self.as_live().map(|live| &live.call)
+        let changed = self.overlay.as_ref().and_then(|overlay| overlay.call.as_ref());
+        changed.or(self.as_live().map(|live| &live.call))
     }
 
     /// The head of the HTTP request that started the call: its headers, and the extensions that
@@ -273,14 +308,23 @@ impl Context {
 
     /// What carries the context's questions.
     pub fn requester(&self) -> &dyn ClientRequester {
-        match &self.0 {
+        match &self.backing {
             Backing::Live(live) => &**live,
             Backing::Detached(requester, _) => &**requester,
         }
     }
 
     pub(crate) fn live(live: Arc<Live>) -> Self {
-        Self(Backing::Live(live))
+        Self { backing: Backing::Live(live), overlay: None }
+    }
+
+    pub(super) fn with_call(self, call: Call) -> Self {
+        self.overlaid(|overlay| overlay.call = Some(call))
+    }
+
+    fn overlaid(mut self, edit: impl FnOnce(&mut Overlay)) -> Self {
+        edit(Arc::make_mut(self.overlay.get_or_insert_default()));
+        self
     }
 
     /// The call, for code that only a server's own contexts reach.
@@ -313,7 +357,7 @@ impl Context {
     }
 
     pub(super) fn as_live(&self) -> Option<&Live> {
-        match &self.0 {
+        match &self.backing {
             Backing::Live(live) => Some(live),
             Backing::Detached(..) => None,
         }

@@ -13,13 +13,20 @@ pub trait Guard: Send + Sync + 'static {
         None
     }
 
-    /// Checks a request before its body is read, and adds the caller's
-    /// [`Principal`](crate::Principal) to its extensions.
+    /// Checks a request before its body is read, and adds the caller to its extensions: as a
+    /// [`User`](crate::User), or as a [`Principal`](crate::Principal) if only its name is known.
     fn admit<'a>(&'a self, request: &'a mut Parts) -> BoxFuture<'a, Result<(), Refusal>>;
 
-    /// Checks that a request that it admitted has the [scopes](crate::Tool::scope) of the tools
-    /// that it calls.
-    fn require(&self, request: &Parts, scopes: &[String]) -> Result<(), Refusal>;
+    /// Refuses a request that it admitted, but whose user lacks one of the
+    /// [scopes](crate::Tool::scope) that it needs. By default that is a plain 403.
+    fn challenge(&self, request: &Parts, needed: &[String]) -> Refusal {
+        let _ = request;
+        lacks_scopes(needed)
+    }
+}
+
+pub(super) fn lacks_scopes(needed: &[String]) -> Refusal {
+    Refusal::forbidden(&format!("the caller lacks a scope; this needs `{}`", needed.join(" ")))
 }
 
 impl fmt::Debug for dyn Guard {

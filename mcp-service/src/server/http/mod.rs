@@ -12,7 +12,7 @@ use std::{
 use http::{Request, Response, header::ORIGIN, request::Parts};
 use http_body::Body;
 use mcp_proto::{
-    Message, Principal, Session, StreamId,
+    Message, Principal, Session, StreamId, Target, User,
     budget::Caller,
     http::{Exchanges, Gate, Purpose, Refusal, Route},
     store::RecordId,
@@ -21,9 +21,10 @@ use mcp_proto::{
 pub(crate) use self::connection::Connection;
 #[cfg(feature = "hyper")]
 pub(crate) use self::connection::Connections;
-pub use self::{guard::Guard, options::HttpOptions, response::HttpBody};
+pub use self::{guard::Guard, health::Probe, options::HttpOptions, response::HttpBody};
 use self::{
     permit::Permit,
+    refused::Arrival,
     response::{Kept, Responding},
     sessions::{Sessions, shutting_down},
     shutdown::Shutdown,
@@ -32,15 +33,17 @@ use self::{
 use super::{Entrance, Server, Serving, budget::Budget, serving::HttpSide};
 use crate::{
     BoxFuture,
-    future::{guarded, within},
+    future::{guard, guarded, within},
     hub::Hub,
     runtime::{Runtime, SharedRuntime},
 };
 
 mod connection;
 mod guard;
+mod health;
 mod options;
 mod permit;
+mod refused;
 mod response;
 mod sessions;
 mod shutdown;
@@ -49,8 +52,8 @@ mod unsent;
 
 /// A [`Server`] as a tower service: one endpoint of Streamable HTTP, for clients of both eras.
 ///
-/// It answers whatever path it is mounted on. A [`Principal`] in a request's extensions, put there
-/// by a [`Guard`] or a layer in front, owns that caller's sessions and tasks. Handlers see the
+/// It answers whatever path it is mounted on. A [`User`] or a [`Principal`] in a request's extensions,
+/// put there by a [`Guard`] or a layer in front, owns that caller's sessions and tasks. Handlers see the
 /// request through [`Context::http_request`](crate::Context::http_request).
 ///
 /// What the server has is shared out among callers. A request without a principal is told from
@@ -107,6 +110,27 @@ impl HttpService {
         self.0.begin_shutdown()
     }
 
+    /// Whether it should be sent new work. It is not once it has begun to shut down, or its server
+    /// to [drain](Server::drain), or while a [check](HttpOptions::ready_when) fails.
+    pub fn is_ready(&self) -> bool {
+        let Endpoint { shutdown, server, options, .. } = &*self.0;
+        !shutdown.has_begun()
+            && !server.0.is_draining.is_set()
+            && options.readiness.iter().all(|it| guard("a readiness check", &*it.0) == Some(true))
+    }
+
+    /// What the built-in listener serves at `/readyz`, for a router of your own. It fails unless the
+    /// service [is ready](Self::is_ready).
+    pub fn readiness(&self) -> Probe {
+        Probe::readiness(self.clone())
+    }
+
+    /// What the built-in listener serves at `/livez`, for a router of your own. It never fails: that
+    /// it answers shows that the runtime is not stuck.
+    pub fn liveness(&self) -> Probe {
+        Probe::LIVENESS
+    }
+
     pub(crate) fn respond<B: Body>(
         &self,
         request: Request<B>,
@@ -119,11 +143,14 @@ impl HttpService {
                 return Ok(public);
             }
             let origin = head.headers.get(ORIGIN).cloned();
+            let mut arrival = endpoint.server.is_audited().then(|| {
+                let user = user_of(&head);
+                let caller = caller_of(&user, &head, connection.as_deref());
+                Arrival::new(endpoint.runtime.elapsed(), user, caller)
+            });
+            let responded = endpoint.respond(head, body, connection, arrival.as_deref_mut()).await;
             let mut response =
-                endpoint.respond(head, body, connection).await.unwrap_or_else(|refusal| {
-                    tracing::debug!("a request was refused: {refusal}");
-                    refusal.into_response().map(HttpBody::from)
-                });
+                responded.unwrap_or_else(|refusal| endpoint.refuse(refusal, arrival));
             if let Some(origin) = origin {
                 endpoint.gate.share(&origin, response.headers_mut());
             }
@@ -187,6 +214,7 @@ impl Endpoint {
         mut head: Arc<Parts>,
         body: impl Body,
         connection: Option<Arc<Connection>>,
+        mut arrival: Option<&mut Arrival>,
     ) -> Result<Response<HttpBody>, Refusal> {
         if let Some(response) = self.gate.screen(&head) {
             return Ok(response.map(HttpBody::from));
@@ -199,9 +227,15 @@ impl Endpoint {
             let admitting =
                 guarded("the guard", async { guard.admit(Arc::make_mut(&mut head)).await });
             let verdict = Box::pin(within(&*self.runtime, timeout, admitting)).await.flatten();
+            // A guard may know whom it refuses.
+            if let Some(arrival) = &mut arrival {
+                arrival.user = user_of(&head);
+                arrival.caller = caller_of(&arrival.user, &head, connection.as_deref());
+            }
             verdict.ok_or_else(|| Refusal::unavailable("the caller could not be verified"))??;
         }
-        let caller = caller_of(&head, connection.as_deref());
+        let user = user_of(&head);
+        let caller = caller_of(&user, &head, connection.as_deref());
         if let Some(connection) = &connection {
             connection.handle_head(&caller);
         }
@@ -211,7 +245,7 @@ impl Endpoint {
             let limit = self.gate.limits().max_message_size;
             let body = within(&*self.runtime, timeout, pin!(permit.read(self, body, limit))).await;
             let body = body.ok_or_else(|| Refusal::body_too_slow(timeout))??;
-            match self.dispatch(head, body, permit)? {
+            match self.dispatch(head, user, body, permit, arrival)? {
                 Some(responding) => responding,
                 None => return Ok(Response::new(Vec::new().into())),
             }
@@ -220,35 +254,55 @@ impl Endpoint {
         Ok(responding.into_response(head))
     }
 
+    fn refuse(&self, refusal: Refusal, arrival: Option<Box<Arrival>>) -> Response<HttpBody> {
+        tracing::debug!("a request was refused: {refusal}");
+        for entry in arrival.into_iter().flat_map(|it| it.refused(self.runtime.elapsed(), &refusal))
+        {
+            #[cfg(feature = "opentelemetry")]
+            if let Some(telemetry) = &self.server.0.telemetry {
+                let span = super::serving::RequestSpan::new(telemetry, &entry, true);
+                guard("an exporter", || span.end(&self.server, &entry));
+            }
+            self.server.audit(&entry);
+        }
+        refusal.into_response().map(HttpBody::from)
+    }
+
     /// Hands a request to its session. Returns `None` if there is nothing to say but that it is done.
     fn dispatch(
         self: &Arc<Self>,
         mut head: Arc<Parts>,
+        user: User,
         body: Vec<u8>,
         mut permit: Permit,
+        arrival: Option<&mut Arrival>,
     ) -> Result<Option<Responding>, Refusal> {
-        let mirrors = |tool: &str| Some(self.server.catalog().tools.get(tool)?.mirrors.clone());
+        let mirrors = |tool: &str| {
+            let found =
+                self.server.0.handlers.catalog.find_for(&user, &Target::Tool(tool.into()))?;
+            Some(found.entry.as_tool()?.mirrors.clone())
+        };
         let route = self.gate.route(&head, &body, mirrors)?;
         let length = body.len();
         drop(body);
-        self.check_scopes(&head, &route)?;
+        if let Some(arrival) = arrival {
+            arrival.note_requests(&route);
+        }
+        self.check_scopes(&head, &user, &route)?;
         let purpose = route.purpose();
-        self.check_open(&route, purpose, head.extensions.get())?;
+        self.check_open(&route, purpose, user.principal())?;
         if let Some(connection) = &permit.connection {
             connection.begin_request(purpose)?;
         }
         permit.admit(self, purpose.need(length))?;
         let head_bytes = permit::detach(self, &mut head);
 
-        let (principal, listens) = (head.extensions.get::<Principal>().cloned(), route.listens());
+        let (principal, listens) = (user.principal(), route.listens());
         let post = |hub: &Arc<Hub<Serving>>, mut message: Message| {
-            if let Some(principal) = &principal {
-                message = message.principal(principal.clone());
-            }
             if head_bytes > 0 {
                 message = message.attached_bytes(head_bytes);
             }
-            let message = message.attach(head);
+            let message = message.user(user.clone()).attach(head);
             hub.receive(|serving, now| {
                 if purpose == Purpose::Start {
                     self.sessions.check_room_for_work(serving)?;
@@ -261,10 +315,12 @@ impl Endpoint {
             Route::Stateless(message) => {
                 let hub = self.stateless.take_spare().unwrap_or_else(|| self.new_session());
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
+                let exchange = post(&hub, message)?;
+                // Only now does the session know its user. Its client has heard nothing yet.
                 if listens {
                     Serving::enrol(&hub);
                 }
-                (post(&hub, message)?, hub, Kept::Nowhere)
+                (exchange, hub, Kept::Nowhere)
             }
             Route::Open(message) => {
                 let hub = self.new_session();
@@ -282,20 +338,21 @@ impl Endpoint {
                 (exchange, hub, kept)
             }
             Route::Post { session: id, message, .. } => {
-                let hub = self.sessions.find(&id, principal.as_ref())?;
+                let hub = self.sessions.find(&id, principal)?;
                 (post(&hub, message)?, hub, Kept::Legacy(id))
             }
             Route::Get { session: id, last_event_id, .. } => {
-                let hub = self.sessions.find(&id, principal.as_ref())?;
+                let hub = self.sessions.find(&id, principal)?;
                 let exchange = hub.with(|serving, _| {
                     let (exchanges, session) =
                         serving.http().ok_or_else(Refusal::unknown_session)?;
+                    session.set_user(user.clone());
                     exchanges.get(session, last_event_id.as_deref())
                 });
                 (exchange?, hub, Kept::Legacy(id))
             }
             Route::Delete { session: id, .. } => {
-                self.sessions.delete(&id, principal.as_ref())?;
+                self.sessions.delete(&id, principal)?;
                 return Ok(None);
             }
             _ => return Err(Refusal::unavailable("this kind of request is not served")),
@@ -303,18 +360,24 @@ impl Endpoint {
         Ok(Some(Responding::new(self.clone(), hub, exchange, kept, permit)))
     }
 
-    fn check_scopes(&self, head: &Parts, route: &Route) -> Result<(), Refusal> {
-        if !self.server.catalog().has_scopes {
+    /// Dispatch checks these too, but only a refusal from here can carry a challenge.
+    fn check_scopes(&self, head: &Parts, user: &User, route: &Route) -> Result<(), Refusal> {
+        let catalog = &self.server.0.handlers.catalog;
+        if !catalog.has_scopes() {
             return Ok(());
         }
-        let tools = route.tools().filter_map(|name| self.server.catalog().tools.get(&name));
-        let scopes = tools.flat_map(|tool| tool.scopes().to_vec()).collect::<Vec<_>>();
+        let mut needed = Vec::<String>::new();
+        for found in route.targets().iter().filter_map(|it| catalog.find_for(user, it)) {
+            for scope in &found.entry.policy.scopes {
+                if !needed.contains(scope) {
+                    needed.push(scope.clone());
+                }
+            }
+        }
         match &self.options.guard {
-            _ if scopes.is_empty() => Ok(()),
-            Some(guard) => guard.require(head, &scopes),
-            None => Err(Refusal::forbidden(
-                "the tool needs a scope, but the server has no `HttpOptions::guard` to check it",
-            )),
+            _ if needed.iter().all(|scope| user.has_scope(scope)) => Ok(()),
+            Some(guard) => Err(guard.challenge(head, &needed)),
+            None => Err(guard::lacks_scopes(&needed)),
         }
     }
 
@@ -335,8 +398,17 @@ impl Endpoint {
     }
 }
 
-fn caller_of(head: &Parts, connection: Option<&Connection>) -> Caller {
-    if let Some(principal) = head.extensions.get::<Principal>() {
+/// A guard that wraps another may give the user another name.
+fn user_of(head: &Parts) -> User {
+    let user = head.extensions.get::<User>().cloned().unwrap_or_default();
+    match head.extensions.get::<Principal>() {
+        Some(named) if user.principal() != Some(named) => user.with_principal(named.clone()),
+        _ => user,
+    }
+}
+
+fn caller_of(user: &User, head: &Parts, connection: Option<&Connection>) -> Caller {
+    if let Some(principal) = user.principal() {
         return Caller::Principal(principal.clone());
     }
     let forwarded = head.extensions.get::<IpAddr>().copied().map(Caller::address);

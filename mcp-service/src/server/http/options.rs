@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     ServerConfig,
@@ -19,6 +19,7 @@ use super::Guard;
 pub struct HttpOptions {
     access: Vec<Access>,
     pub(super) guard: Option<Arc<dyn Guard>>,
+    pub(super) readiness: Vec<Readiness>,
     pub(super) session_prefix: String,
     pub(super) max_sessions: usize,
     pub(super) session_timeout: Duration,
@@ -36,6 +37,15 @@ enum Access {
     AnyOrigin,
 }
 
+#[derive(Clone)]
+pub(super) struct Readiness(pub(super) Arc<dyn Fn() -> bool + Send + Sync>);
+
+impl fmt::Debug for Readiness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Readiness")
+    }
+}
+
 impl HttpOptions {
     /// The defaults.
     pub fn new() -> Self {
@@ -45,6 +55,13 @@ impl HttpOptions {
     /// Lets in only the requests that `guard` admits, such as `oauth::ProtectedResource`.
     pub fn guard(self, guard: impl Guard) -> Self {
         Self { guard: Some(Arc::new(guard)), ..self }
+    }
+
+    /// Has the service [be ready](crate::HttpService::is_ready) only while `check` is true, as
+    /// when a cache has been filled. It must not block. Requests are served either way.
+    pub fn ready_when(mut self, check: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.readiness.push(Readiness(Arc::new(check)));
+        self
     }
 
     /// Also accepts this `Host`, such as `mcp.example.com`: on any port unless it names one.
@@ -141,6 +158,7 @@ impl Default for HttpOptions {
         Self {
             access: Vec::new(),
             guard: None,
+            readiness: Vec::new(),
             session_prefix: String::new(),
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),

@@ -23,6 +23,7 @@ use crate::{
     error::withhold,
     future::{guarded, within},
     hub::Hub,
+    item::ItemKind,
     random::system_entropy,
     runtime::SharedRuntime,
     store::Store,
@@ -289,8 +290,9 @@ impl Replica {
     fn resumable_tools(&self, server: &Weak<Shared>) -> Vec<String> {
         let server = server.upgrade().filter(|_| self.drain.is_serving());
         server.map_or_else(Vec::new, |server| {
-            let catalog = server.handlers.catalog();
-            let resumable = catalog.tools.iter().filter(|tool| tool.is_resumable());
+            let tools = server.handlers.catalog.range(ItemKind::Tool, 0, usize::MAX);
+            let tools = tools.iter().filter_map(|(_, entry)| entry.as_tool());
+            let resumable = tools.filter(|tool| tool.is_resumable());
             resumable.map(|tool| tool.definition().name.clone()).collect()
         })
     }

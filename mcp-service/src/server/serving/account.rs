@@ -26,7 +26,6 @@ pub(super) struct Account {
 }
 
 impl Account {
-    #[cfg(feature = "http")]
     pub(super) fn new(caller: Caller) -> Self {
         Self { caller, ..Self::default() }
     }

@@ -8,7 +8,7 @@ use mcp_proto::{
     Answer, Ask, Call, CallError, Json, Now, RpcError, ServerSession, ToolRules, ToolStart,
 };
 
-use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure};
+use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure, stopwatch::Stopwatch};
 use crate::{
     Server,
     hub::Hub,
@@ -24,6 +24,10 @@ pub(crate) struct Live {
     /// While the handler is being polled its questions gather here, so that they make one round.
     gathered: Mutex<Option<Questions>>,
     ended: OnceLock<Arc<Flag>>,
+    /// Set if its tool has a timeout.
+    stopwatch: OnceLock<Box<Stopwatch>>,
+    #[cfg(feature = "opentelemetry")]
+    pub(super) span: Option<Box<super::RequestSpan>>,
     /// How many memos have begun under each key.
     pub(crate) memos: Mutex<std::collections::BTreeMap<String, usize>>,
 }
@@ -33,12 +37,19 @@ type Questions = Vec<(Ask, AnswerSender)>;
 impl Live {
     pub(super) fn new(hub: Arc<Hub<Serving>>, server: Server, call: Call) -> Arc<Self> {
         Arc::new(Self {
+            #[cfg(feature = "opentelemetry")]
+            span: server.0.telemetry.as_ref().and_then(|_| {
+                let span = hub.peek(|serving| serving.open_span(&call))?;
+                crate::future::guard("an exporter", || span.begin(&server, &call));
+                Some(span.into())
+            }),
             hub,
             server,
             call,
             disclosure: Disclosure::default(),
             gathered: Mutex::new(Some(Questions::new())),
             ended: OnceLock::new(),
+            stopwatch: OnceLock::new(),
             memos: Mutex::default(),
         })
     }
@@ -79,15 +90,36 @@ impl Live {
         })
     }
 
+    /// Times the handler from now on.
+    pub(crate) fn start_stopwatch(&self) -> &Stopwatch {
+        self.stopwatch.get_or_init(|| Stopwatch::start(self.hub.runtime.clone()).into())
+    }
+
+    /// Whom the call counts for.
+    #[cfg(feature = "rate-limit")]
+    pub(crate) fn caller(&self) -> mcp_proto::budget::Caller {
+        self.hub.peek(|serving| serving.account.caller.clone())
+    }
+
     /// Dropping the future withdraws the question.
     pub(crate) fn ask(&self, ask: Ask) -> impl Future<Output = Result<Answer, CallError>> {
+        #[cfg(feature = "opentelemetry")]
+        let mut ask = ask;
+        #[cfg(feature = "opentelemetry")]
+        let span = self.span.as_ref().and_then(|span| span.ask(&self.call, &mut ask));
         let (sender, receiver) = oneshot::channel();
         let mut open = OpenQuestion { live: self, receiver };
+        let pause = self.stopwatch.get().map(|stopwatch| stopwatch.pause());
         let mut alone = Questions::new();
         lock(&self.gathered).as_mut().unwrap_or(&mut alone).push((ask, sender));
         self.send(alone);
         async move {
             let answer = (&mut open.receiver).await.unwrap_or(Err(CallError::Cancelled));
+            drop(pause);
+            #[cfg(feature = "opentelemetry")]
+            if let Some(span) = span {
+                span.end(answer.as_ref().err().map(crate::telemetry::Failure::of_call));
+            }
             open.live.disclosure.allow(answer)
         }
     }

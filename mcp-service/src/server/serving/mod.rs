@@ -4,17 +4,22 @@ use std::sync::Arc;
 
 use futures_channel::oneshot;
 use mcp_proto::{
-    Answer, AskId, Call, CallError, CallId, EndReason, Notification, Now, Reply, RpcError,
-    ServerEvent, ServerSession, Session, budget::Busy,
+    Answer, AskId, AuditEntry, Call, CallError, CallId, EndReason, Notification, Now, Reply,
+    RpcError, ServerEvent, ServerSession, Session,
+    budget::{Busy, Caller},
 };
 #[cfg(feature = "http")]
-use mcp_proto::{StreamId, budget::Caller, http::Exchanges, store::StoreOp};
+use mcp_proto::{StreamId, http::Exchanges, store::StoreOp};
 use smallvec::SmallVec;
 
 use self::account::Account;
 #[cfg(feature = "http")]
 pub(crate) use self::http::HttpSide;
 pub(crate) use self::live::Live;
+#[cfg(feature = "opentelemetry")]
+pub(crate) use self::spans::RequestSpan;
+#[cfg(feature = "opentelemetry")]
+use self::spans::Spans;
 use super::Server;
 #[cfg(feature = "http")]
 use super::budget::Holder;
@@ -31,6 +36,9 @@ mod disclosure;
 mod http;
 mod live;
 mod running;
+#[cfg(feature = "opentelemetry")]
+mod spans;
+mod stopwatch;
 
 /// Calls that finish at once respond this many at a time. They share the cost of entering the
 /// session, and their results are still in the processor's cache.
@@ -50,6 +58,8 @@ pub(crate) struct Serving {
     account: Account,
     #[cfg(feature = "http")]
     pub(super) http: Option<Box<HttpSide>>,
+    #[cfg(feature = "opentelemetry")]
+    spans: Option<Box<Spans>>,
 }
 
 #[derive(Default)]
@@ -70,6 +80,7 @@ pub(crate) enum Job {
     End(Box<Waiting>, EndReason),
     Complain(String),
     Notify(Server, Box<Notification>),
+    Audit(Server, Box<AuditEntry>),
     /// The part of a store operation that enters a session, or runs the store's own code.
     Store(Box<dyn FnOnce()>),
 }
@@ -84,6 +95,8 @@ impl Serving {
             account: Account::default(),
             #[cfg(feature = "http")]
             http: None,
+            #[cfg(feature = "opentelemetry")]
+            spans: server.0.telemetry.as_ref().map(Spans::new),
         };
         Hub::new(serving, runtime)
     }
@@ -95,6 +108,11 @@ impl Serving {
             serving.enrolled = Some(key);
             lock(&serving.server.0.sessions).insert(key, Arc::downgrade(hub));
         });
+    }
+
+    /// For a session that holds nothing.
+    pub(super) fn set_caller(&mut self, caller: Caller) {
+        self.account = Account::new(caller);
     }
 
     /// Whether each handler that is still under way waits for an answer.
@@ -187,6 +205,12 @@ impl Serving {
             ServerEvent::Notification(notification) => {
                 Some(Job::Notify(self.server.clone(), notification.into()))
             }
+            ServerEvent::Audit(mut entry) => {
+                if entry.user.principal().is_none() {
+                    entry.caller = self.account.caller.clone();
+                }
+                Some(Job::Audit(self.server.clone(), entry))
+            }
             ServerEvent::PeerMisbehaved { how, .. } => Some(Job::Complain(how)),
             _ => None,
         }
@@ -204,11 +228,6 @@ impl Serving {
         self.account.reset();
     }
 
-    /// For a session that holds nothing.
-    pub(super) fn set_caller(&mut self, caller: Caller) {
-        self.account = Account::new(caller);
-    }
-
     pub(super) fn shrink_to_fit(&mut self) {
         self.session.shrink_to_fit();
         if let Some(http) = &mut self.http {
@@ -220,6 +239,28 @@ impl Serving {
     pub(super) fn is_idle(&self) -> bool {
         self.session.is_idle()
             && self.http.as_ref().is_none_or(|http| !http.exchanges.has_connections())
+    }
+}
+
+#[cfg(feature = "opentelemetry")]
+impl Serving {
+    /// A read for a subscription has no end of its own, and so no span.
+    fn open_span(&mut self, call: &Call) -> Option<RequestSpan> {
+        let (is_http, is_open) = (self.is_http(), self.session.is_open(call.id()));
+        let spans = self.spans.as_mut().filter(|_| is_open && !call.is_subscribing())?;
+        Some(spans.open(call.id(), is_http, &self.account.caller))
+    }
+
+    fn take_span(&mut self, entry: &AuditEntry) -> Option<RequestSpan> {
+        let is_http = self.is_http();
+        Some(self.spans.as_mut()?.take(entry, is_http))
+    }
+
+    fn is_http(&self) -> bool {
+        #[cfg(feature = "http")]
+        return self.http.is_some();
+        #[cfg(not(feature = "http"))]
+        false
     }
 }
 
@@ -329,6 +370,13 @@ impl Role for Serving {
                         guard("a notification listener", || listener(&notification));
                     }
                 }
+                Job::Audit(server, entry) => {
+                    #[cfg(feature = "opentelemetry")]
+                    if let Some(span) = hub.peek(|serving| serving.take_span(&entry)) {
+                        guard("an exporter", || span.end(&server, &entry));
+                    }
+                    server.audit(&entry);
+                }
                 Job::Store(finish) => finish(),
             }
             if finished.len() == BATCH {
@@ -343,6 +391,13 @@ impl Role for Serving {
 
 impl Drop for Serving {
     fn drop(&mut self) {
+        // Over HTTP, only a legacy client has a session.
+        #[cfg(feature = "opentelemetry")]
+        if let Some(spans) = &self.spans
+            && (self.session.is_initialized() || !self.is_http())
+        {
+            spans.end_session(self.session.legacy_client().map(|it| it.revision), self.is_http());
+        }
         if let Some(key) = self.enrolled {
             lock(&self.server.0.sessions).remove(&key);
         }

@@ -17,6 +17,18 @@ use crate::{
     server::Replying,
 };
 
+macro_rules! serve_span {
+    ($call:expr, $($parent:tt)*) => {{
+        let (call, method) = ($call, $call.method());
+        let span = tracing::info_span!($($parent)* "mcp.serve", ?method, target = Empty, traceparent = Empty);
+        if !span.is_disabled() {
+            span.record("target", call.target().as_deref());
+            span.record("traceparent", call.trace_context().map(|trace| trace.traceparent));
+        }
+        span
+    }};
+}
+
 /// Starts a call's handler. If `inline` it is polled at once, and spawned only if it has to wait.
 ///
 /// Returns the outcome of one that did not have to. A handler that is spawned responds by itself.
@@ -38,19 +50,12 @@ struct Running {
 
 impl Running {
     fn new(live: Arc<Live>) -> Self {
-        // A queued call starts inside whichever call made room for it, and that is not its parent.
-        let span = tracing::info_span!(
-            parent: None,
-            "mcp.serve",
-            method = ?live.call.method(),
-            target = Empty,
-            traceparent = Empty,
-        );
-        if !span.is_disabled() {
-            span.record("target", live.call.target().as_deref());
-            span.record("traceparent", live.call.trace_context().map(|trace| trace.traceparent));
+        #[cfg(feature = "opentelemetry")]
+        if live.span.is_some() {
+            return Self { live, handler: None, span: Span::none() };
         }
-        Self { live, handler: None, span }
+        // A queued call starts inside whichever call made room for it, and that is not its parent.
+        Self { span: serve_span!(&live.call, parent: None,), live, handler: None }
     }
 
     fn spawn(mut self) {
@@ -69,12 +74,21 @@ impl Running {
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         let Self { live, handler, span } = self;
+        // A bridge from `tracing` takes a span's parent from the context that is current.
+        #[cfg(feature = "opentelemetry")]
+        let _attached = live.span.as_ref().map(|request| {
+            let attached = request.context().map(opentelemetry::Context::attach);
+            if handler.is_none() {
+                *span = serve_span!(&live.call,);
+            }
+            attached
+        });
         let _entered = span.enter();
         if handler.is_some() {
             live.gather();
         }
         let poll = || {
-            let handler = handler.get_or_insert_with(|| live.server.0.handlers.handle(live, 0));
+            let handler = handler.get_or_insert_with(|| live.server.0.handlers.handle(live));
             // Printing an error runs the application's code too, so that is inside `catch`.
             let report = |error| live.disclosure.report(&live.call, &error);
             handler.as_mut().poll(cx).map(|outcome| outcome.or_else(report))
@@ -84,7 +98,13 @@ impl Running {
                 live.send(questions);
                 Poll::Pending
             }
-            (Ok(ready), _) => ready,
+            (Ok(ready), _) => {
+                #[cfg(feature = "opentelemetry")]
+                if let (Some(span), Poll::Ready(Ok(reply))) = (&live.span, &ready) {
+                    span.note_reply(reply);
+                }
+                ready
+            }
             (Err(panic), _) => {
                 let message = withhold("server", "a handler panicked", &panic);
                 Poll::Ready(Err(RpcError::internal(message)))

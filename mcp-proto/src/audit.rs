@@ -1,0 +1,119 @@
+//! What is reported of each request when it ends.
+
+use std::{borrow::Cow, fmt, time::Duration};
+
+use crate::{
+    CallId, Json, Method, RequestEnd, RequestId, Revision, TraceContext, User,
+    budget::Caller,
+    method::Rule,
+    rpc::{Body, Key, Quoted},
+    types::Complete,
+};
+
+/// One request that has ended: who sent it, what it was for, and what came of it.
+///
+/// A request that starts a call ends with that call, even if it was answered long before with a
+/// task or a round of questions. Each poll and each retry is a request of its own.
+///
+/// `Display` gives one line that is safe for a log. Neither that nor `Debug` shows arguments.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct AuditEntry {
+    /// Who sent it.
+    pub user: User,
+    /// Whom it counted for: the user's principal, or else the address that it came from.
+    pub caller: Caller,
+    /// Its id, unless it was refused before that could be read.
+    pub id: Option<RequestId>,
+    /// Its method. That is empty if it was refused before that could be read.
+    pub method: Cow<'static, str>,
+    /// The revision that it was in, unless it was refused before that was known.
+    pub revision: Option<Revision>,
+    /// The call that it started, if it did.
+    pub call: Option<CallId>,
+    /// The task that its call became, if it did.
+    pub task_id: Option<String>,
+    /// Whether it went on with a call that had begun before: with the answers to a round of
+    /// questions, or as a task that has moved to this replica.
+    pub is_continuation: bool,
+    /// How long it took.
+    pub duration: Duration,
+    /// What came of it.
+    pub end: RequestEnd,
+    params: Body,
+}
+
+impl AuditEntry {
+    /// The entry of a request of which nothing could be read.
+    pub fn unread(user: User) -> Self {
+        Self {
+            caller: user.principal().cloned().map(Caller::Principal).unwrap_or_default(),
+            user,
+            id: None,
+            method: Cow::Borrowed(""),
+            revision: None,
+            call: None,
+            task_id: None,
+            is_continuation: false,
+            duration: Duration::ZERO,
+            end: RequestEnd::Answered,
+            params: Body::default(),
+        }
+    }
+
+    pub(crate) fn new(
+        user: &User,
+        id: &RequestId,
+        method: Cow<'static, str>,
+        params: &Body,
+    ) -> Self {
+        Self { id: Some(id.clone()), method, params: params.clone(), ..Self::unread(user.clone()) }
+    }
+
+    /// The name of the tool or the prompt, the URI of the resource, or the id of the task that it
+    /// named.
+    pub fn target(&self) -> Option<Cow<'_, str>> {
+        if self.method == Complete::NAME {
+            let reference = self.params().parse::<Complete>().ok()?.reference;
+            return reference.uri.or(reference.name).map(Cow::Owned);
+        }
+        self.params.text(Rule::target_of(&self.method)?)
+    }
+
+    /// Its parameters, as they came. They may hold secrets, such as a person's answers.
+    pub fn params(&self) -> &Json {
+        self.params.json()
+    }
+
+    /// The W3C trace context in its `_meta`.
+    pub fn trace_context(&self) -> Option<TraceContext> {
+        TraceContext::in_meta(&self.params.get(Key::Meta)?)
+    }
+}
+
+impl fmt::Display for AuditEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", Quoted(&self.caller.to_string()), Quoted(&self.method))?;
+        if let Some(target) = self.target() {
+            write!(f, " {}", Quoted(&target))?;
+        }
+        match &self.end {
+            RequestEnd::Answered => f.write_str(": answered"),
+            RequestEnd::ToolFailed => f.write_str(": the tool failed"),
+            RequestEnd::Error(error) => write!(f, ": {error}"),
+            RequestEnd::Stopped(reason) => write!(f, ": stopped ({reason:?})"),
+        }
+    }
+}
+
+impl fmt::Debug for AuditEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AuditEntry")
+            .field("caller", &self.caller)
+            .field("id", &self.id)
+            .field("method", &self.method)
+            .field("target", &self.target())
+            .field("end", &self.end)
+            .finish_non_exhaustive()
+    }
+}

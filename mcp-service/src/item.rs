@@ -1,0 +1,75 @@
+//! The things that a server offers, whatever their kind.
+
+use std::{fmt, sync::Arc};
+
+use mcp_proto::types::ToolAnnotations;
+
+/// A server's tool, prompt, resource or template, as its hooks see it.
+#[derive(Clone, Debug)]
+pub struct Item(Arc<Facts>);
+
+#[derive(Debug)]
+struct Facts {
+    kind: ItemKind,
+    name: String,
+    annotations: Option<ToolAnnotations>,
+}
+
+impl Item {
+    pub(crate) fn new(kind: ItemKind, name: &str, annotations: Option<ToolAnnotations>) -> Self {
+        Self(Arc::new(Facts { kind, name: name.into(), annotations }))
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ItemKind {
+        self.0.kind
+    }
+
+    /// A tool's or a prompt's name, a resource's URI, or a template's text.
+    ///
+    /// It has no [prefix](crate::Module::mount), so a module's hooks work wherever it is mounted.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// A tool's hints about its behaviour.
+    pub fn annotations(&self) -> Option<&ToolAnnotations> {
+        self.0.annotations.as_ref()
+    }
+
+    /// The same for its clones, and for no other item that is alive.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// The kinds of things that a server offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ItemKind {
+    /// A tool.
+    Tool,
+    /// A prompt.
+    Prompt,
+    /// A resource.
+    Resource,
+    /// A resource template.
+    ResourceTemplate,
+}
+
+impl ItemKind {
+    pub(crate) fn takes_prefix(self) -> bool {
+        matches!(self, Self::Tool | Self::Prompt)
+    }
+}
+
+impl fmt::Display for ItemKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tool => "tool",
+            Self::Prompt => "prompt",
+            Self::Resource => "resource",
+            Self::ResourceTemplate => "resource template",
+        })
+    }
+}

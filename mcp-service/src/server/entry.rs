@@ -1,0 +1,163 @@
+//! One tool, prompt, resource or template: on its way into a server, and in it.
+
+use std::{mem, sync::Arc};
+
+use mcp_proto::{Capability, Change, User};
+
+use super::{
+    Prompt, Resource, ResourceTemplate, Tool,
+    policy::Policy,
+    resource::Variables,
+    tool::{ReadyTool, ToolSettings},
+};
+use crate::{
+    BuildError,
+    item::{Item, ItemKind},
+};
+
+/// A tool is a [`Tool`] until the server's settings are known, and then a [`ReadyTool`].
+pub(super) struct Entry<T = Arc<ReadyTool>> {
+    pub(super) item: Item,
+    pub(super) policy: Policy,
+    /// The names of the modules that it is in, the outermost first.
+    pub(super) modules: Vec<String>,
+    pub(super) offer: Offer<T>,
+}
+
+pub(super) type Draft = Entry<Box<Tool>>;
+
+pub(super) enum Offer<T> {
+    Tool(T),
+    Prompt(Box<Prompt>),
+    Resource(Box<Resource>),
+    Template(Box<ResourceTemplate>),
+}
+
+impl Draft {
+    fn new(item: Item, policy: Policy, offer: Offer<Box<Tool>>) -> Self {
+        Self { item, policy, modules: Vec::new(), offer }
+    }
+
+    /// Puts `prefix` before its name. A URI stays as it is, since results and notices name it too.
+    pub(super) fn add_prefix(&mut self, prefix: &str) {
+        let name = match &mut self.offer {
+            Offer::Tool(tool) => tool.name_mut(),
+            Offer::Prompt(prompt) => prompt.name_mut(),
+            Offer::Resource(resource) => resource.name_mut(),
+            Offer::Template(template) => template.name_mut(),
+        };
+        *name = format!("{prefix}_{name}");
+    }
+
+    /// The capabilities that a server needs to offer it.
+    pub(super) fn needs_of_server(&self) -> Vec<Capability> {
+        match &self.offer {
+            Offer::Tool(tool) => tool.needs_of_server(),
+            Offer::Prompt(prompt) => prompt.needs_of_server(),
+            Offer::Resource(_) => vec![Capability::Resources],
+            Offer::Template(template) => template.needs_of_server(),
+        }
+    }
+
+    /// Checks it, and adds what the `server` says of all that it has.
+    pub(super) fn prepare(
+        self,
+        server: &Policy,
+        settings: ToolSettings,
+    ) -> Result<Entry, BuildError> {
+        let Self { item, mut policy, modules, offer } = self;
+        policy.inherit(server);
+        let offer = match offer {
+            Offer::Tool(tool) => Offer::Tool(tool.prepare(settings)?.into()),
+            Offer::Prompt(prompt) => prompt.check().map(drop).map(|()| Offer::Prompt(prompt))?,
+            Offer::Resource(resource) => Offer::Resource(resource),
+            Offer::Template(it) => it.check().map(drop).map(|()| Offer::Template(it))?,
+        };
+        if item.kind() != ItemKind::Tool {
+            policy.timeout = None;
+            #[cfg(feature = "rate-limit")]
+            policy.limiters.clear();
+        }
+        Ok(Entry { item, policy, modules, offer })
+    }
+}
+
+impl Entry {
+    /// What clients know it by.
+    pub(super) fn key(&self) -> &str {
+        match &self.offer {
+            Offer::Tool(tool) => &tool.definition().name,
+            Offer::Prompt(prompt) => &prompt.definition().name,
+            Offer::Resource(resource) => &resource.definition().uri,
+            Offer::Template(template) => &template.definition().uri_template,
+        }
+    }
+
+    pub(super) fn as_tool(&self) -> Option<&ReadyTool> {
+        if let Offer::Tool(tool) = &self.offer { Some(tool) } else { None }
+    }
+
+    /// The list that it is in.
+    pub(super) fn list(&self) -> Change {
+        match self.offer {
+            Offer::Tool(_) => Change::Tools,
+            Offer::Prompt(_) => Change::Prompts,
+            Offer::Resource(_) | Offer::Template(_) => Change::Resources,
+        }
+    }
+
+    /// Whether `user` has it, or with `variables` that one of a template's resources. This runs the
+    /// application's rules, so no lock may be held.
+    #[inline]
+    pub(super) fn is_for(&self, user: &User, variables: Option<&Variables>) -> bool {
+        self.policy.is_for(user)
+            && match (&self.offer, variables) {
+                (Offer::Template(template), Some(variables)) => template.is_for(user, variables),
+                _ => true,
+            }
+    }
+
+    /// Why it cannot be added beside `other`, which has its key.
+    pub(super) fn clash(&self, other: &Self) -> BuildError {
+        let place = |entry: &Self| match &entry.modules[..] {
+            [] => "the server itself".to_owned(),
+            modules => format!("the module {:?}", modules.join("/")),
+        };
+        let (kind, key, first, second) = (self.item.kind(), self.key(), place(other), place(self));
+        let remedy = if kind.takes_prefix() {
+            "rename one, or mount it under a prefix"
+        } else {
+            "give one another URI"
+        };
+        BuildError(format!("{kind} {key:?} was added twice, by {first} and by {second}; {remedy}"))
+    }
+}
+
+impl From<Tool> for Draft {
+    fn from(mut tool: Tool) -> Self {
+        let definition = tool.definition();
+        let item = Item::new(ItemKind::Tool, &definition.name, definition.annotations.clone());
+        Self::new(item, mem::take(&mut tool.policy), Offer::Tool(tool.into()))
+    }
+}
+
+impl From<Prompt> for Draft {
+    fn from(mut prompt: Prompt) -> Self {
+        let item = Item::new(ItemKind::Prompt, &prompt.definition().name, None);
+        Self::new(item, mem::take(&mut prompt.policy), Offer::Prompt(prompt.into()))
+    }
+}
+
+impl From<Resource> for Draft {
+    fn from(mut resource: Resource) -> Self {
+        let item = Item::new(ItemKind::Resource, &resource.definition().uri, None);
+        Self::new(item, mem::take(&mut resource.policy), Offer::Resource(resource.into()))
+    }
+}
+
+impl From<ResourceTemplate> for Draft {
+    fn from(mut template: ResourceTemplate) -> Self {
+        let item = Item::new(ItemKind::ResourceTemplate, &template.definition().uri_template, None);
+        Self::new(item, mem::take(&mut template.policy), Offer::Template(template.into()))
+    }
+}
