@@ -42,6 +42,8 @@ mod manual {
     struct Clients;
     #[doc = include_str!("../../docs/deployment.md")]
     struct Deployment;
+    #[doc = include_str!("../../docs/embedding.md")]
+    struct Embedding;
     #[doc = include_str!("../../docs/export.md")]
     struct Export;
     #[doc = include_str!("../../docs/host.md")]
@@ -52,8 +54,14 @@ mod manual {
     struct Limits;
     #[doc = include_str!("../../docs/migrating.md")]
     struct Migrating;
+    #[doc = include_str!("../../docs/modules.md")]
+    struct Modules;
+    #[doc = include_str!("../../docs/observability.md")]
+    struct Observability;
     #[doc = include_str!("../../docs/servers.md")]
     struct Servers;
     #[doc = include_str!("../../docs/tasks.md")]
     struct Tasks;
+    #[doc = include_str!("../../docs/users.md")]
+    struct Users;
 }
