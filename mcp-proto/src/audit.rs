@@ -15,7 +15,8 @@ use crate::{
 /// A request that starts a call ends with that call, even if it was answered long before with a
 /// task or a round of questions. Each poll and each retry is a request of its own.
 ///
-/// `Display` gives one line that is safe for a log. Neither that nor `Debug` shows arguments.
+/// `Display` gives one line that is safe for a log. Neither that nor `Debug` shows arguments, or
+/// the whole of a task's id.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct AuditEntry {
@@ -89,12 +90,21 @@ impl AuditEntry {
     pub fn trace_context(&self) -> Option<TraceContext> {
         TraceContext::in_meta(&self.params.get(Key::Meta)?)
     }
+
+    /// Whoever knows the id of a task without an owner can read it, so only its start is shown.
+    fn shown_target(&self) -> Option<Cow<'_, str>> {
+        let target = self.target()?;
+        if Rule::target_of(&self.method) != Some(Key::TaskId) {
+            return Some(target);
+        }
+        Some(target.chars().take(8).chain("...".chars()).collect())
+    }
 }
 
 impl fmt::Display for AuditEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", Quoted(&self.caller.to_string()), Quoted(&self.method))?;
-        if let Some(target) = self.target() {
+        if let Some(target) = self.shown_target() {
             write!(f, " {}", Quoted(&target))?;
         }
         match &self.end {
@@ -112,7 +122,7 @@ impl fmt::Debug for AuditEntry {
             .field("caller", &self.caller)
             .field("id", &self.id)
             .field("method", &self.method)
-            .field("target", &self.target())
+            .field("target", &self.shown_target())
             .field("end", &self.end)
             .finish_non_exhaustive()
     }

@@ -45,15 +45,20 @@ impl From<&Change> for Topic {
 }
 
 impl SubscriptionFilter {
-    pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {
+    /// A change of each list and each resource that it names.
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
         let lists = [
-            (self.tools_list_changed, Topic::Tools),
-            (self.prompts_list_changed, Topic::Prompts),
-            (self.resources_list_changed, Topic::Resources),
+            (self.tools_list_changed, Change::Tools),
+            (self.prompts_list_changed, Change::Prompts),
+            (self.resources_list_changed, Change::Resources),
         ];
-        (lists.into_iter().filter_map(|(wanted, topic)| wanted?.then_some(topic)))
-            .chain(self.resource_subscriptions.iter().flatten().cloned().map(Topic::Resource))
-            .chain(self.task_ids.iter().flatten().cloned().map(Topic::Task))
+        let lists = lists.into_iter().filter_map(|(wanted, list)| wanted?.then_some(list));
+        lists.chain(self.resource_subscriptions.iter().flatten().cloned().map(Change::Resource))
+    }
+
+    pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {
+        let tasks = self.task_ids.iter().flatten().cloned().map(Topic::Task);
+        self.changes().map(|change| Topic::from(&change)).chain(tasks)
     }
 }
 

@@ -8,16 +8,23 @@ use mcp_proto::types::ToolAnnotations;
 #[derive(Clone, Debug)]
 pub struct Item(Arc<Facts>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Facts {
     kind: ItemKind,
     name: String,
+    full_name: String,
     annotations: Option<ToolAnnotations>,
 }
 
 impl Item {
     pub(crate) fn new(kind: ItemKind, name: &str, annotations: Option<ToolAnnotations>) -> Self {
-        Self(Arc::new(Facts { kind, name: name.into(), annotations }))
+        Self(Arc::new(Facts { kind, name: name.into(), full_name: name.into(), annotations }))
+    }
+
+    pub(crate) fn add_prefix(&mut self, prefix: &str) {
+        if self.kind().takes_prefix() {
+            Arc::make_mut(&mut self.0).full_name.insert_str(0, prefix);
+        }
     }
 
     /// Its kind.
@@ -30,6 +37,11 @@ impl Item {
     /// It has no [prefix](crate::Module::mount), so a module's hooks work wherever it is mounted.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// The same with any prefixes, as clients know it.
+    pub fn full_name(&self) -> &str {
+        &self.0.full_name
     }
 
     /// A tool's hints about its behaviour.

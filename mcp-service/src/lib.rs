@@ -26,6 +26,8 @@ pub use mcp_proto::{
     RequestEnd, RequestId, Response, Revision, Revisions, RpcError, TaskMode, TraceContext,
     UnknownRevision, User, types,
 };
+#[cfg(feature = "opentelemetry")]
+pub use opentelemetry;
 pub use schemars;
 pub use serde_json;
 

@@ -58,6 +58,8 @@ mod manual {
     struct Modules;
     #[doc = include_str!("../../docs/observability.md")]
     struct Observability;
+    #[doc = include_str!("../../docs/schemas.md")]
+    struct Schemas;
     #[doc = include_str!("../../docs/servers.md")]
     struct Servers;
     #[doc = include_str!("../../docs/tasks.md")]

@@ -91,15 +91,18 @@ impl Subscriptions {
         call: CallId,
         honoured: SubscriptionFilter,
     ) {
-        let Some(Subscription { status, .. }) = self.by_call.get_mut(&call) else { return };
+        let Some(Subscription { status, filter }) = self.by_call.get_mut(&call) else { return };
         out.effects.push(Effect::Subscribed(call));
         if let Status::Opening(_) = status {
-            *status = Status::Open;
+            (*status, *filter) = (Status::Open, honoured.clone());
             return out.effects.emit(ClientEvent::Listening { call, filter: Box::new(honoured) });
         }
-        // The stream had broken, and changes may have been missed meanwhile.
+        // The stream had broken, as it does when its token expires, and changes may have been missed.
         for list in List::ALL {
             out.effects.push(Effect::Stale(list));
+        }
+        for change in filter.changes() {
+            out.effects.emit_lossy(ClientEvent::Changed { call, change });
         }
     }
 

@@ -119,7 +119,11 @@ fn the_events_that_wait_in_a_client() {
 fn the_changes_that_wait_for_a_client_to_read() {
     let mut server = limited(LEGACY, |limits| limits.max_backlog_bytes = 1);
     let uris = Vec::from_iter((0..4100).map(|n| format!("a:{n}")));
-    uris.iter().for_each(|uri| drop(server.rpc(Subscribe::NAME, json!({ "uri": uri }))));
+    for uri in &uris {
+        server.request(1, Subscribe::NAME, json!({ "uri": uri }));
+        server.allow_reads();
+        server.sent();
+    }
     uris.into_iter().for_each(|uri| server.session.publish(&Change::Resource(uri)));
     assert_eq!(server.output().len(), 1 + 4096);
 }
@@ -129,10 +133,12 @@ fn the_resources_in_all_subscriptions() {
     let mut server = limited(MODERN, |limits| limits.max_waiting = 3);
     let filter = |uris: &[&str]| json!({ "notifications": { "resourceSubscriptions": uris } });
     server.request(1, Listen::NAME, filter(&["a:1", "a:2"]));
+    server.allow_reads();
     server.expect(ListenAcknowledged::NAME);
     assert_eq!(server.rpc(Listen::NAME, filter(&["a:3", "a:4"]))["error"]["code"], -32603);
     server.cancel(1);
     server.request(2, Listen::NAME, filter(&["a:1", "a:2", "a:3"]));
+    server.allow_reads();
     server.expect(ListenAcknowledged::NAME);
 }
 

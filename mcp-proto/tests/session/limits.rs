@@ -179,6 +179,7 @@ fn subscriptions_are_capped() {
     cases(table, |(revision, method, params)| {
         let mut server = limited(revision, |limits| limits.max_waiting = 1);
         server.request(1, method, params.clone());
+        server.allow_reads();
         assert_busy(&server.rpc(method, merged(params, json!({ "uri": "a:c" }))), "max_waiting");
     });
 }

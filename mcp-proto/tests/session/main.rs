@@ -1,5 +1,6 @@
 //! How the two sessions behave: with each other on a fake clock, and with a peer played by hand.
 
+mod audit;
 mod bad_input;
 mod bounds;
 mod budget;
@@ -17,6 +18,7 @@ mod rounds;
 mod sampling;
 mod sloppy;
 mod store;
+mod subscribing;
 mod subscriptions;
 mod support;
 mod tasks;

@@ -4,7 +4,12 @@ use crate::support::*;
 
 /// Opens a subscription. Returns it, and the part of `filter` that is honoured.
 fn listen(w: &mut World, filter: SubscriptionFilter) -> (CallId, SubscriptionFilter) {
+    let resources = filter.resource_subscriptions.as_ref().map_or(0, Vec::len);
     let call = w.request(Request::new(&Listen::new(filter)));
+    for _ in 0..resources {
+        let read = w.served();
+        w.respond(read.id(), Ok(ReadResourceResult::new([]).into()));
+    }
     (call, w.client_event(picker!(ClientEvent::Listening { filter, .. } => (**filter).clone())))
 }
 

@@ -19,7 +19,8 @@ use super::{
 /// A stream of changes. Dropping it unsubscribes.
 ///
 /// It ends when the server closes it, after an error if that was not graceful. A change that is
-/// repeated before it has been taken comes once.
+/// repeated before it has been taken comes once. If a modern server's stream breaks and is opened
+/// again, as when its token expires, every list and resource in the filter counts as changed.
 pub struct Subscription {
     call: InFlight,
     filter: SubscriptionFilter,

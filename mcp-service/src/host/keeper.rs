@@ -34,7 +34,7 @@ impl Keeper<'_> {
         let mut first = Some(Ok(first));
         let on_event = |event| match event {
             Event::Changed(change) => tell(change),
-            Event::Restored => everything_in(self.filter).for_each(&tell),
+            Event::Restored => self.filter.changes().for_each(&tell),
         };
         loop {
             let kept = async { Some(self.keep(&connection.client, first.take(), on_event).await) };
@@ -89,14 +89,4 @@ fn may_pass(error: &CallError) -> bool {
     use CallError::*;
     error.suggests_loss()
         || matches!(error, Closed(_) | Timeout(_) | Http { .. } | Unauthorized(_) | Limit(_))
-}
-
-fn everything_in(filter: &SubscriptionFilter) -> impl Iterator<Item = Change> {
-    let lists = [
-        (filter.tools_list_changed, Change::Tools),
-        (filter.prompts_list_changed, Change::Prompts),
-        (filter.resources_list_changed, Change::Resources),
-    ];
-    let lists = lists.into_iter().filter_map(|(wanted, list)| wanted?.then_some(list));
-    lists.chain(filter.resource_subscriptions.iter().flatten().cloned().map(Change::Resource))
 }

@@ -51,9 +51,10 @@ impl Catalog {
         shelves.has_scopes |= !entry.policy.scopes.is_empty();
         let shelf = &mut shelves.by_kind[entry.item.kind() as usize];
         shelf.is_personal |= !entry.policy.rules.is_empty() || !entry.policy.filters.is_empty();
-        let number = shelf.by_key.get(entry.key()).map_or(shelf.next, |(number, _)| *number);
+        let number =
+            shelf.by_key.get(entry.item.full_name()).map_or(shelf.next, |(number, _)| *number);
         shelf.next = shelf.next.max(number + 1);
-        shelf.by_key.insert(entry.key().into(), (number, entry.clone()));
+        shelf.by_key.insert(entry.item.full_name().into(), (number, entry.clone()));
         shelf.in_order.insert(number, entry)
     }
 
@@ -108,6 +109,7 @@ impl Catalog {
         self.read().of(kind).is_personal
     }
 
+    #[cfg(feature = "http")]
     pub(super) fn has_scopes(&self) -> bool {
         self.read().has_scopes
     }

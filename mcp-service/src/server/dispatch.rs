@@ -34,19 +34,31 @@ type Listener<T> = Box<dyn Fn(&T) + Send + Sync>;
 impl Handlers {
     pub(super) fn handle(&self, live: &Arc<Live>) -> Replying {
         let cx = Context::live(live.clone());
-        if self.hooks.is_empty() {
-            return self.dispatch(&live.call, cx);
+        let call = &live.call;
+        if self.hooks.is_empty() && !self.methods.contains_key(call.method()) {
+            return self.dispatch(call, cx);
         }
-        // A hook may answer by itself, as a cache does. Over HTTP none would have been reached.
-        if self.catalog.has_scopes()
-            && let Some(found) = live.call.item().and_then(|it| self.find(&live.call, &it))
-            && let Err(error) = check_scopes(&found.entry, &live.call)
-        {
-            return Box::pin(ready(Err(error.into())));
+
+        // A hook or a method's handler may answer by itself, as a cache does, and must not get round
+        // an item's rules or its scopes.
+        let found =
+            call.item().filter(|_| !call.is_resumed()).and_then(|it| self.catalog.find(&it));
+        match found {
+            Some(found) if !found.is_for(call.user()) => return self.hide(cx),
+            Some(found) if let Err(error) = check_scopes(&found.entry, call) => {
+                return Box::pin(ready(Err(error.into())));
+            }
+            _ => {}
         }
         let server = live.server.clone();
-        let dispatch = move |cx: Context| server.0.handlers.dispatch(&cx.served().clone(), cx);
-        Next::new(cx, None, self.hooks.clone(), dispatch).run()
+        let handler = move |cx: Context| {
+            let (handlers, call) = (&server.0.handlers, cx.served().clone());
+            match handlers.methods.get(call.method()) {
+                Some(handler) => handler(cx),
+                None => handlers.dispatch(&call, cx),
+            }
+        };
+        Next::new(cx, None, self.hooks.clone(), handler).run()
     }
 
     /// Whether a list may be made by the application's own code, which may look at who asks.
@@ -54,22 +66,22 @@ impl Handlers {
         !self.hooks.is_empty() || self.methods.keys().any(|it| listing::kind_of(it).is_some())
     }
 
+    /// The hooks run as they would for what does not exist, and may refuse the call in their own
+    /// words. But they cannot answer it.
+    fn hide(&self, cx: Context) -> Replying {
+        let missing = |cx: Context| Box::pin(ready(not_found(cx.served()))) as Replying;
+        let hooks = Next::new(cx.clone(), None, self.hooks.clone(), missing).run();
+        Box::pin(async move { hooks.await.and_then(|_| not_found(cx.served())) })
+    }
+
     fn dispatch(&self, call: &Call, cx: Context) -> Replying {
-        if let Some(handler) = self.methods.get(call.method()) {
-            return handler(cx);
-        }
         let Some(target) = call.item() else { return self.list(call, cx) };
-        match self.find(call, &target) {
+        // A task that has moved here was let in where it began, and is not judged again.
+        match self.catalog.find(&target).filter(|it| it.is_for(call.user()) || call.is_resumed()) {
             Some(found) if found.entry.policy.is_direct() => start(found, cx),
             Some(found) => Box::pin(follow_policy(found, cx)),
             None => Box::pin(ready(not_found(call))),
         }
-    }
-
-    /// A task that has moved here was let in where it began, and is not judged again.
-    #[inline]
-    fn find(&self, call: &Call, target: &Target<'_>) -> Option<Found> {
-        self.catalog.find(target).filter(|found| found.is_for(call.user()) || call.is_resumed())
     }
 
     fn list(&self, call: &Call, cx: Context) -> Replying {
@@ -98,10 +110,7 @@ fn not_found(call: &Call) -> Result<Reply, Error> {
 }
 
 fn check_scopes(entry: &Entry, call: &Call) -> Result<(), RpcError> {
-    match entry.policy.missing_scope(call.user()) {
-        Some(scope) if !call.is_resumed() => Err(RpcError::missing_scope(scope)),
-        _ => Ok(()),
-    }
+    entry.policy.missing_scope(call.user()).map(RpcError::missing_scope).map_or(Ok(()), Err)
 }
 
 async fn follow_policy(found: Found, cx: Context) -> Result<Reply, Error> {

@@ -46,7 +46,9 @@ impl Draft {
             Offer::Resource(resource) => resource.name_mut(),
             Offer::Template(template) => template.name_mut(),
         };
-        *name = format!("{prefix}_{name}");
+        let prefix = format!("{prefix}_");
+        name.insert_str(0, &prefix);
+        self.item.add_prefix(&prefix);
     }
 
     /// The capabilities that a server needs to offer it.
@@ -83,16 +85,6 @@ impl Draft {
 }
 
 impl Entry {
-    /// What clients know it by.
-    pub(super) fn key(&self) -> &str {
-        match &self.offer {
-            Offer::Tool(tool) => &tool.definition().name,
-            Offer::Prompt(prompt) => &prompt.definition().name,
-            Offer::Resource(resource) => &resource.definition().uri,
-            Offer::Template(template) => &template.definition().uri_template,
-        }
-    }
-
     pub(super) fn as_tool(&self) -> Option<&ReadyTool> {
         if let Offer::Tool(tool) = &self.offer { Some(tool) } else { None }
     }
@@ -117,13 +109,14 @@ impl Entry {
             }
     }
 
-    /// Why it cannot be added beside `other`, which has its key.
+    /// Why it cannot be added beside `other`, which has its name.
     pub(super) fn clash(&self, other: &Self) -> BuildError {
         let place = |entry: &Self| match &entry.modules[..] {
             [] => "the server itself".to_owned(),
             modules => format!("the module {:?}", modules.join("/")),
         };
-        let (kind, key, first, second) = (self.item.kind(), self.key(), place(other), place(self));
+        let (kind, key, first, second) =
+            (self.item.kind(), self.item.full_name(), place(other), place(self));
         let remedy = if kind.takes_prefix() {
             "rename one, or mount it under a prefix"
         } else {

@@ -108,6 +108,12 @@ impl Socket {
         self.read().await
     }
 
+    pub(crate) async fn get(&mut self, path: &str) -> String {
+        let request = format!("GET {path} HTTP/1.1\r\nhost: 10.0.0.7\r\n\r\n");
+        _ = self.io.write_all(request.as_bytes()).await;
+        self.read().await
+    }
+
     pub(crate) async fn read(&mut self) -> String {
         let mut bytes = Vec::with_capacity(4096);
         self.io.read_buf(&mut bytes).await.unwrap();

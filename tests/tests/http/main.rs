@@ -2,6 +2,7 @@
 
 mod budget;
 mod connections;
+mod health;
 mod proxy;
 mod service;
 mod sessions;
@@ -12,3 +13,4 @@ mod stacks;
 #[allow(dead_code, reason = "it is shared with the tests of the service")]
 #[path = "../service/support.rs"]
 mod support;
+mod users;

@@ -17,7 +17,7 @@ use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use mcp_service::adapter;
 use mcp_tokio::{
     Capability, Context, HttpBody, HttpOptions, HttpService, Limits, Principal, Revision, Server,
-    Tool,
+    Tool, User,
     http::{Request, Response, request::Builder},
     http_service,
     proto::http::sse::Decoder,
@@ -37,6 +37,7 @@ pub(crate) struct Caller {
     /// A caller without one is modern.
     pub(crate) session: Option<String>,
     pub(crate) principal: Option<&'static str>,
+    pub(crate) user: Option<User>,
     pub(crate) address: Option<IpAddr>,
     pub(crate) accept: &'static str,
 }
@@ -47,6 +48,7 @@ impl Caller {
             service: http_service(server, options),
             session: None,
             principal: None,
+            user: None,
             address: None,
             accept: "*/*",
         }
@@ -74,6 +76,7 @@ impl Caller {
         let head = head.header("content-type", "application/json").header("accept", self.accept);
         let head = self.session.iter().fold(head, |head, id| head.header("mcp-session-id", id));
         let head = self.address.into_iter().fold(head, Builder::extension);
+        let head = self.user.clone().into_iter().fold(head, Builder::extension);
         self.principal.into_iter().map(Principal::new).fold(head, Builder::extension)
     }
 
@@ -104,7 +107,7 @@ impl Caller {
                 json!({ "elicitation": {}, "extensions": tasks });
             head =
                 head.header("mcp-protocol-version", MODERN.as_str()).header("mcp-method", method);
-            let name = params["name"].as_str().or(params["taskId"].as_str());
+            let name = ["name", "taskId", "uri"].into_iter().find_map(|key| params[key].as_str());
             head = name.into_iter().fold(head, |head, name| head.header("mcp-name", name));
         }
         let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });

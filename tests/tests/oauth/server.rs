@@ -5,9 +5,10 @@ use http_body_util::BodyExt;
 use jsonwebtoken::{EncodingKey, Header};
 use mcp_service::adapter;
 use mcp_tokio::{
-    HttpOptions, HttpTarget, Revision,
+    Change, HttpOptions, HttpTarget, Revision,
     http::Request,
     oauth::{JwtVerifier, ProtectedResource},
+    types::SubscriptionFilter,
 };
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -336,4 +337,40 @@ async fn equal_subjects_of_two_issuers_are_two_people() {
         404
     );
     assert_eq!(metadata(&world).await["authorization_servers"], json!([ISSUER, OTHER]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_ends_when_its_token_is_no_longer_taken() {
+    let world = World::new();
+    world.protect(ProtectedResource::new(SERVER, JwtVerifier::new(world.web(), ISSUER)).unwrap());
+    let token = world.token(json!({}));
+    let session = open(&world, &token, LEGACY).await.session;
+    let head = Request::get(SERVER).header("mcp-session-id", &session);
+    let request = head.header("authorization", format!("Bearer {token}")).body(Vec::new()).unwrap();
+    let (stream, start) = (world.send(request).await, tokio::time::Instant::now());
+    assert_eq!(stream.status(), 200);
+    stream.into_body().collect().await.unwrap();
+    assert_eq!(start.elapsed().as_secs_f64().round(), (LIFETIME + 30) as f64);
+    assert_eq!(status(&world, &token).await, 401);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_s_subscription_outlives_many_tokens() {
+    for revision in ERAS {
+        let world = World::new();
+        let client = world.connect(client(revision), world.person("ada")).await.unwrap();
+        let mut changes =
+            client.subscribe(SubscriptionFilter::new().tools_list_changed(true)).await.unwrap();
+        // One change comes while the stream is open, and one just as it is between two tokens.
+        for wait in [19 * EXPIRY / 2, EXPIRY / 2] {
+            let until = sleep(wait);
+            _ = timeout(wait - SECOND, async { while changes.next().await.is_some() {} }).await;
+            until.await;
+            world.state().server.clone().unwrap().publish(&Change::Tools);
+            let change = timeout(5 * SECOND, changes.next()).await;
+            assert_eq!(change, Ok(Some(Ok(Change::Tools))), "{revision}");
+        }
+        assert_eq!(world.sign_ins().len(), 1);
+        assert!(world.grants().len() >= 9, "{revision}: {:?}", world.grants());
+    }
 }

@@ -17,7 +17,7 @@ use hyper::{
 use hyper_util::service::TowerToHyperService;
 use mcp_service::adapter::{self, HttpStack};
 use mcp_tokio::{
-    CallError, Client, ClientBuilder, Error, HttpOptions, HttpService, HttpTarget, Web,
+    CallError, Client, ClientBuilder, Error, HttpOptions, HttpService, HttpTarget, Server, Web,
     http::{HeaderMap, Request, Response},
     oauth::{CredentialStore, OAuth, ProtectedResource, SignIn},
 };
@@ -44,6 +44,7 @@ pub(crate) struct World(Arc<Mutex<State>>);
 
 pub(crate) struct State {
     pub(crate) issuer: Issuer,
+    pub(crate) server: Option<Server>,
     service: Option<HttpService>,
     /// Responses by URL, in place of the real ones.
     pub(crate) staged: HashMap<String, Response<String>>,
@@ -70,6 +71,7 @@ impl World {
         let (service, staged, delays, leaves_bodies_open, seen, visits) = Default::default();
         let state = State {
             issuer: Issuer::new(),
+            server: None,
             service,
             staged,
             delays,
@@ -90,6 +92,7 @@ impl World {
     pub(crate) fn serve(&self, options: HttpOptions) {
         let server = mcp_tests::add_protected_tools(mcp_tests::reference_server()).build().unwrap();
         let options = options.allow_host("mcp.test");
+        self.state().server = Some(server.clone());
         self.state().service = Some(HttpService::new(server, Paused::current(), options));
     }
 

@@ -213,6 +213,7 @@ async fn listeners_hear_of_tools_that_come_and_go() {
 async fn a_subscription_gives_its_own_changes_until_it_is_dropped() {
     for revision in ERAS {
         let (server, wire) = (library(), Wire::new());
+        server.add_resource(resource("a:")).unwrap();
         let client = wire.link(client(revision), &server).await;
         let mut changes =
             client.subscribe(SubscriptionFilter::lists().resource("a:")).await.unwrap();

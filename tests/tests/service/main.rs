@@ -4,12 +4,16 @@
 //! process.
 
 mod arguments;
+mod audit;
 mod budget;
 mod calls;
 mod catalog;
 mod errors;
 mod handlers;
+mod hooks;
 mod host;
+mod limits;
+mod modules;
 #[cfg(unix)]
 mod processes;
 mod questions;
@@ -21,3 +25,5 @@ mod schemas;
 mod shapes;
 mod support;
 mod tasks;
+mod users;
+mod visibility;

@@ -9,7 +9,7 @@ use std::{
 use mcp_service::adapter::{self, Pipe, Runtime};
 use mcp_tokio::{
     BoxFuture, CallError, Client, ClientBuilder, Context, Error, ErrorCode, Revision, Server,
-    ServerBuilder, Tool,
+    ServerBuilder, Tool, User,
     proto::Now,
     types::{CallToolResult, ElicitResult},
 };
@@ -151,16 +151,25 @@ pub(crate) async fn link(client: ClientBuilder, server: &Server) -> Client {
     Wire::new().link(client, server).await
 }
 
+pub(crate) async fn link_as(user: User, client: ClientBuilder, server: &Server) -> Client {
+    Wire::of(user).link(client, server).await
+}
+
 /// A connection on the paused clock, whose messages can be seen and tampered with.
 #[derive(Clone)]
 pub(crate) struct Wire {
     pub(crate) messages: Notes<Value>,
     forgery: Option<(&'static str, &'static str)>,
+    user: User,
 }
 
 impl Wire {
     pub(crate) fn new() -> Self {
-        Self { messages: Notes::new(), forgery: None }
+        Self::of(User::default())
+    }
+
+    pub(crate) fn of(user: User) -> Self {
+        Self { messages: Notes::new(), forgery: None, user }
     }
 
     /// Replaces text in transit, to send what our own side never would.
@@ -173,8 +182,10 @@ impl Wire {
         let (near, far) = (tokio::io::split(near), tokio::io::split(far));
         tokio::spawn(self.clone().relay(near.0, far.1));
         tokio::spawn(self.clone().relay(far.0, near.1));
-        let server = server.clone();
-        tokio::spawn(async move { adapter::serve(&server, Paused::current(), pipe(theirs)).await });
+        let (server, user) = (server.clone(), self.user.clone());
+        tokio::spawn(async move {
+            adapter::serve_as(&server, user, Paused::current(), pipe(theirs)).await
+        });
         adapter::connect(&client, Paused::current(), pipe(ours)).await.unwrap()
     }
 

@@ -186,6 +186,14 @@ impl Raw<ServerSession> {
         (json!({ "taskId": id }), call)
     }
 
+    /// Lets every subscription that is opening have its resources.
+    pub(crate) fn allow_reads(&mut self) {
+        while let Some(read) = take(self.events(), pick::call) {
+            assert!(read.is_subscribing(), "{read:?}");
+            self.session.respond(self.now, read.id(), Ok(ReadResourceResult::new([]).into()));
+        }
+    }
+
     pub(crate) fn cancel(&mut self, id: impl Into<Value>) {
         self.notify("notifications/cancelled", json!({ "requestId": id.into() }));
     }

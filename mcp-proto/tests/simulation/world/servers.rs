@@ -104,6 +104,9 @@ impl World<'_> {
                 let tools = ListToolsResult::new(Vec::<Tool>::new());
                 server.session.respond(self.now, call.id(), Ok(tools.into()));
             }
+            ServerEvent::Call(call) if call.is_subscribing() => {
+                server.session.respond(self.now, call.id(), Ok(ReadResourceResult::new([]).into()));
+            }
             ServerEvent::Call(call) => self.start_handler(at, &call),
             ServerEvent::Answered { call, ask, answer, .. } => self.answered(at, call, ask, answer),
             ServerEvent::Ended { call, reason, .. } => {

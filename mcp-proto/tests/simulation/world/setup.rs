@@ -124,6 +124,7 @@ impl Setup {
         ServerConfig::new(Implementation::new("s", "1"), entropy((at as u64) << 8))
             .capabilities(declared.into_iter().chain(tasks).collect())
             .limits(self.limits.clone())
+            .audit()
             .external_store(self.lease)
     }
 }

@@ -263,6 +263,11 @@ impl Context {
         self.call().is_some_and(Call::is_subscribing)
     }
 
+    /// The request's `_meta`.
+    pub fn meta(&self) -> Option<Json> {
+        self.call()?.meta()
+    }
+
     /// The W3C trace context that came with the call, to pass on to calls that it makes.
     pub fn trace_context(&self) -> Option<TraceContext> {
         self.call()?.trace_context()

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use http::{Response, request::Parts};
-use mcp_proto::http::Refusal;
+use mcp_proto::{Principal, User, http::Refusal};
 
 use crate::BoxFuture;
 
@@ -14,19 +14,28 @@ pub trait Guard: Send + Sync + 'static {
     }
 
     /// Checks a request before its body is read, and adds the caller to its extensions: as a
-    /// [`User`](crate::User), or as a [`Principal`](crate::Principal) if only its name is known.
+    /// [`User`], or as a [`Principal`] if only its name is known.
     fn admit<'a>(&'a self, request: &'a mut Parts) -> BoxFuture<'a, Result<(), Refusal>>;
 
     /// Refuses a request that it admitted, but whose user lacks one of the
     /// [scopes](crate::Tool::scope) that it needs. By default that is a plain 403.
     fn challenge(&self, request: &Parts, needed: &[String]) -> Refusal {
         let _ = request;
-        lacks_scopes(needed)
+        Refusal::forbidden(&format!("this needs the scopes `{}`", needed.join(" ")))
     }
 }
 
-pub(super) fn lacks_scopes(needed: &[String]) -> Refusal {
-    Refusal::forbidden(&format!("the caller lacks a scope; this needs `{}`", needed.join(" ")))
+/// A name that a layer in front has given, such as a proxy's, must not outrank the guard's user.
+pub(super) async fn admit(guard: &dyn Guard, request: &mut Parts) -> Result<(), Refusal> {
+    let earlier = request.extensions.get::<Principal>().cloned();
+    let verdict = guard.admit(request).await;
+    if earlier.is_some()
+        && request.extensions.get() == earlier.as_ref()
+        && let Some(name) = request.extensions.get().and_then(User::principal).cloned()
+    {
+        request.extensions.insert(name);
+    }
+    verdict
 }
 
 impl fmt::Debug for dyn Guard {

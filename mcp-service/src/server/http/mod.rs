@@ -224,8 +224,7 @@ impl Endpoint {
         }
         let timeout = self.options.body_timeout;
         if let Some(guard) = &self.options.guard {
-            let admitting =
-                guarded("the guard", async { guard.admit(Arc::make_mut(&mut head)).await });
+            let admitting = guarded("the guard", guard::admit(&**guard, Arc::make_mut(&mut head)));
             let verdict = Box::pin(within(&*self.runtime, timeout, admitting)).await.flatten();
             // A guard may know whom it refuses.
             if let Some(arrival) = &mut arrival {
@@ -377,7 +376,10 @@ impl Endpoint {
         match &self.options.guard {
             _ if needed.iter().all(|scope| user.has_scope(scope)) => Ok(()),
             Some(guard) => Err(guard.challenge(head, &needed)),
-            None => Err(guard::lacks_scopes(&needed)),
+            None => Err(Refusal::forbidden(&format!(
+                "this needs the scopes `{}`; the server has no `HttpOptions::guard` that takes tokens",
+                needed.join(" ")
+            ))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcp_tokio::{Error, Revision};
+use mcp_tokio::{Error, Revision, User};
 
 use super::*;
 
@@ -232,4 +232,37 @@ async fn a_call_that_is_no_task_just_runs() {
     let fleet = Fleet::new();
     let a = fleet.start("a", MODERN).await;
     assert_eq!(a.client.call_tool("work", ()).without_task().await.unwrap().text(), "aaa");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_moves_keeps_its_user_and_is_not_judged_again() {
+    let ada = User::new("ada")
+        .with_scopes(["work"])
+        .with_claims(json!({ "team": "red" }).as_object().unwrap().clone());
+    let tool = || {
+        let work = |cx: Context, ()| async move {
+            cx.sleep(60 * SECOND).await;
+            let user = cx.user();
+            Ok(format!(
+                "{} {} {} {}",
+                cx.is_resumed(),
+                user.is("ada"),
+                user.has_scope("work"),
+                user.claims()["team"]
+            ))
+        };
+        Tool::new("work", work).resumable().scope("work")
+    };
+    let fleet = Fleet::new();
+    let a = fleet.start_with(server().tool(tool()), MODERN).await;
+    let b = fleet.start_with(server().tool(tool().only_for(|_| false).scope("more")), MODERN).await;
+    let task = link_as(ada.clone(), client(MODERN), &a.server)
+        .await
+        .call_tool_as_task("work", ())
+        .await
+        .unwrap();
+    a.stop().await;
+    let result =
+        link_as(ada, client(MODERN), &b.server).await.get_task_result(task.id().unwrap()).await;
+    assert_eq!(result.unwrap().text(), r#"true true true "red""#);
 }

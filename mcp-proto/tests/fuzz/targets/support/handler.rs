@@ -29,7 +29,7 @@ impl Handler {
         let tasks = [TasksList, TasksCancel, TasksTools, TasksExtension];
         let others = [ResourcesSubscribe, Completions, Logging];
         let capabilities = lists.into_iter().chain(tasks).chain(others).collect();
-        server_config().capabilities(capabilities).limits(limits)
+        server_config().capabilities(capabilities).limits(limits).audit()
     }
 
     /// Acts on the session's events. Returns whether there were any.
