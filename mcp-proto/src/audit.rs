@@ -103,7 +103,10 @@ impl AuditEntry {
 
 impl fmt::Display for AuditEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", Quoted(&self.caller.to_string()), Quoted(&self.method))?;
+        Quoted(&self.caller.to_string()).fmt(f)?;
+        if !self.method.is_empty() {
+            write!(f, " {}", Quoted(&self.method))?;
+        }
         if let Some(target) = self.shown_target() {
             write!(f, " {}", Quoted(&target))?;
         }

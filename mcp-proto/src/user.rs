@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::JsonObject;
 
@@ -59,6 +60,14 @@ impl User {
     #[must_use]
     pub fn with_claims(self, claims: impl Into<Arc<JsonObject>>) -> Self {
         self.edit(|it| it.claims = Some(claims.into()))
+    }
+
+    /// Adds one claim.
+    #[must_use]
+    pub fn with_claim(self, name: &str, value: impl Into<Value>) -> Self {
+        self.edit(|it| {
+            _ = Arc::make_mut(it.claims.get_or_insert_default()).insert(name.into(), value.into())
+        })
     }
 
     /// Sets when its credentials expire, as the time since the Unix epoch.

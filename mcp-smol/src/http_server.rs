@@ -24,6 +24,12 @@ pub async fn serve_http(server: Server, address: impl AsyncToSocketAddrs) -> io:
     Spawner::global().serve_http(server, address).await
 }
 
+/// Completes at Ctrl-C or `SIGTERM`. It takes those signals over for the life of the process.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut signals = Signals::new(STOP_SIGNALS)?;
+    Ok(async move { drop(signals.next().await) })
+}
+
 /// A server as a tower service, to mount in hyper or to give to [`serve_http_with`].
 pub fn http_service(server: Server, options: HttpOptions) -> HttpService {
     Spawner::global().http_service(server, options)
@@ -61,9 +67,7 @@ impl Spawner {
         server: Server,
         address: impl AsyncToSocketAddrs,
     ) -> io::Result<()> {
-        let (listener, mut signals) =
-            (TcpListener::bind(address).await?, Signals::new(STOP_SIGNALS)?);
-        let stop = async { drop(signals.next().await) };
+        let (listener, stop) = (TcpListener::bind(address).await?, stop_signal()?);
         serve_http_with(self.http_service(server, HttpOptions::new()), listener, stop).await;
         Ok(())
     }

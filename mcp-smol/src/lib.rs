@@ -51,7 +51,7 @@ use smol::io::{AsyncRead, AsyncWrite};
 #[cfg(feature = "http-client")]
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
-pub use crate::http_server::{http_service, serve_http, serve_http_with};
+pub use crate::http_server::{http_service, serve_http, serve_http_with, stop_signal};
 pub use crate::spawner::Spawner;
 
 #[cfg(feature = "http-client")]

@@ -46,8 +46,9 @@ pub async fn serve_http_with(
     adapter::serve_http(service, accept, mcp_service_os::free_descriptors(), shutdown).await;
 }
 
+/// Completes at Ctrl-C or `SIGTERM`. It takes those signals over for the life of the process.
 #[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let (mut interrupt, mut terminate) =
@@ -60,7 +61,8 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Completes at Ctrl-C. It takes that signal over for the life of the process.
 #[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -57,7 +57,7 @@ use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 #[cfg(feature = "http-client")]
 pub use crate::http_client::{connect_http, web};
 #[cfg(feature = "http-server")]
-pub use crate::http_server::{http_service, serve_http, serve_http_with};
+pub use crate::http_server::{http_service, serve_http, serve_http_with, stop_signal};
 use crate::runtime::Tokio;
 
 #[cfg(feature = "http-client")]

@@ -342,6 +342,14 @@ impl ServerSession {
         self.incoming.act(&mut self.wire, verb)
     }
 
+    #[inline]
+    fn handle_line(&mut self, frame: Frame) {
+        if !self.wire.input_ended {
+            let origin = Origin { user: self.user.clone(), ..Origin::default() };
+            self.handle_frame(frame, StreamId::MAIN, None, origin);
+        }
+    }
+
     fn handle_frame(
         &mut self,
         frame: Frame,
@@ -584,8 +592,9 @@ impl Session for ServerSession {
     type Event = ServerEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
+        self.wire.set_time(now);
         while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
-            self.handle_message(now, StreamId::MAIN, message.user(self.user.clone()));
+            self.handle_line(message.frame);
         }
     }
 
@@ -606,7 +615,7 @@ impl Session for ServerSession {
             return self.incoming.handle_stream_closed(&mut self.wire, stream);
         }
         if let Some(last) = self.lines.finish(&self.wire.settings.limits) {
-            self.handle_message(now, stream, last.user(self.user.clone()));
+            self.handle_line(last.frame);
         }
         if !self.wire.input_ended {
             self.drain_by = Some(self.wire.now.after(self.wire.settings.limits.drain_timeout));

@@ -1,13 +1,8 @@
 //! What handlers of every kind share.
 
-use std::{
-    collections::HashMap,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
-use futures_channel::oneshot;
-use mcp_proto::{CallError, types::Complete};
+use mcp_proto::types::Complete;
 
 use crate::{BoxFuture, Context, Error};
 
@@ -31,25 +26,7 @@ where
     let function = Arc::new(function);
     move |cx, arguments| {
         let function = function.clone();
-        Box::pin(async move {
-            let Some(runtime) = cx.runtime() else { return function(cx, arguments) };
-            let (sender, receiver) = oneshot::channel();
-            let span = tracing::Span::current();
-            #[cfg(feature = "opentelemetry")]
-            let context = opentelemetry::Context::current();
-            runtime.spawn_blocking(Box::new(move || {
-                #[cfg(feature = "opentelemetry")]
-                let _attached = context.attach();
-                if !sender.is_canceled() {
-                    let run = || span.in_scope(|| function(cx, arguments));
-                    let _ = sender.send(catch_unwind(AssertUnwindSafe(run)));
-                }
-            }));
-            receiver
-                .await
-                .map_err(|_| CallError::Cancelled)?
-                .unwrap_or_else(|panic| resume_unwind(panic))
-        })
+        Box::pin(cx.blocking(move |cx| function(cx, arguments)))
     }
 }
 

@@ -1,14 +1,13 @@
 //! From the user whom the transport has verified to their row in the database.
 
 use mcp_tokio::{Context, Error, Next, Reply};
-use tokio::task::spawn_blocking;
 
 use crate::database::{Account, Database};
 
 /// A hook that passes the caller's account on, unless it is suspended.
 pub(crate) async fn load(db: Database, cx: Context, next: Next) -> Result<Reply, Error> {
     let name = cx.principal().ok_or("sign in first")?.clone();
-    let account = spawn_blocking(move || db.account(name.as_str())).await??;
+    let account = cx.blocking(move |_| Ok(db.account(name.as_str())?)).await?;
     if account.is_suspended {
         return Err("your account is suspended".into());
     }

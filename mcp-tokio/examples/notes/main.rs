@@ -56,7 +56,7 @@ async fn main() -> Result<(), Error> {
 
     let listener = TcpListener::bind(listen).await?;
     tracing::info!("listening on {}", listener.local_addr()?);
-    mcp_tokio::serve_http_with(service, listener, stop_signal()).await;
+    mcp_tokio::serve_http_with(service, listener, mcp_tokio::stop_signal()?).await;
     Ok(())
 }
 
@@ -66,18 +66,4 @@ fn server(db: &Database) -> Result<Server, BuildError> {
         .mount("admin", admin::module(db))
         .audit(|entry| tracing::info!(target: "audit", "{entry}"))
         .build()
-}
-
-/// Completes at Ctrl-C, or at the `SIGTERM` that an orchestrator sends.
-async fn stop_signal() {
-    use tokio::signal;
-
-    #[cfg(unix)]
-    if let Ok(mut terminate) = signal::unix::signal(signal::unix::SignalKind::terminate()) {
-        return tokio::select! {
-            _ = terminate.recv() => {}
-            _ = signal::ctrl_c() => {}
-        };
-    }
-    let _ = signal::ctrl_c().await;
 }

@@ -11,7 +11,6 @@ use mcp_tokio::{
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
 
 use crate::{WRITE, account, database::Database};
 
@@ -81,7 +80,7 @@ fn save(db: Database, cx: Context, Save { notes }: Save) -> Result<String, Error
             return Err("cancelled".into());
         }
         db.save(account, title, text)?;
-        publish(&cx, uri(&account.name, title));
+        cx.publish(&Change::Resource(uri(&account.name, title)));
         cx.progress(Progress::new(done).total(notes.len() as f64));
     }
     Ok("Saved".into())
@@ -102,16 +101,16 @@ async fn delete(db: Database, cx: Context, Delete { title }: Delete) -> Result<S
     let Elicited::Accept(Confirm { confirm: true }) = answer else { return Ok("Kept".into()) };
 
     // All of this runs on the thread, so that subscribers are told even if the call times out.
-    spawn_blocking(move || {
+    cx.blocking(move |cx| {
         let account = account::of(&cx)?;
         if !db.delete(account, &title)? {
             return Err(format!("there is no note {title:?}").into());
         }
-        publish(&cx, uri(&account.name, &title));
+        cx.publish(&Change::Resource(uri(&account.name, &title)));
         cx.log(LogLevel::Notice, format!("deleted {title:?}"));
         Ok("Deleted".into())
     })
-    .await?
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -129,10 +128,4 @@ fn uri(owner: &str, title: &str) -> String {
     // Either may hold a slash, which must not be taken for the template's.
     let [owner, title] = [owner, title].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
     format!("notes://{owner}/{title}")
-}
-
-fn publish(cx: &Context, uri: String) {
-    if let Some(server) = cx.server() {
-        server.publish(&Change::Resource(uri));
-    }
 }

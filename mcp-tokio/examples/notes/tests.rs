@@ -1,6 +1,5 @@
 use mcp_tokio::{
-    CallError, Change, Error, JsonObject, Question, Revision, RpcError, Server, TestClient, User,
-    test_client,
+    CallError, Change, Error, Question, Revision, RpcError, Server, TestClient, User, test_client,
     types::{ElicitResult, SubscriptionFilter},
 };
 use serde_json::{Value, json};
@@ -87,8 +86,8 @@ async fn writing_needs_its_scope() -> Result<(), Error> {
 async fn only_an_administrator_can_suspend() -> Result<(), Error> {
     for revision in ERAS {
         let server = server()?;
-        let admins = JsonObject::from_iter([("groups".into(), json!(["admins"]))]);
-        let ada = test_client(&server, writer("ada").with_claims(admins), revision).await?;
+        let admin = writer("ada").with_claim("groups", ["admins"]);
+        let ada = test_client(&server, admin, revision).await?;
         let bob = test_client(&server, writer("bob"), revision).await?;
         save(&bob, "plan", "Take a holiday").await?;
         assert_eq!(tools(&ada).await?, ["list", "save", "delete", "admin_suspend"]);

@@ -115,7 +115,7 @@ async fn what_is_refused_before_it_reaches_a_session_is_audited() {
     assert_eq!(caller.status().await, 200);
 
     let expected = [
-        r#""192.0.2.1" "": send `Bearer NAME`"#,
+        r#""192.0.2.1": send `Bearer NAME`"#,
         r#""bob" "tools/call" "work": this needs the scopes `admin`"#,
         r#""192.0.2.1" "tools/list": this session has ended"#,
         r#""192.0.2.1" "tools/list": answered"#,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use mcp_proto::{
-    Answer, Ask, Call, CallError, Capabilities, Capability, Form, Json, JsonObject, Method,
+    Answer, Ask, Call, CallError, Capabilities, Capability, Change, Form, Json, JsonObject, Method,
     Notification, Peer, Principal, Question, Revision, TraceContext, User, types::*,
 };
 use schemars::JsonSchema;
@@ -24,6 +24,7 @@ pub use self::{
 use crate::{Server, runtime::SharedRuntime, schema, server::Live, sync::lock};
 
 mod asking;
+mod blocking;
 mod channel;
 mod memo;
 mod requester;
@@ -203,6 +204,13 @@ impl Context {
     pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
         let Some(live) = self.as_live() else { return Ok(()) };
         self.disclose(live.with(|session, _| session.notify(Some(live.call.id()), notification)))
+    }
+
+    /// As [`Server::publish`], for the server that runs the handler.
+    pub fn publish(&self, change: &Change) {
+        if let Some(server) = self.server() {
+            server.publish(change);
+        }
     }
 
     /// Waits, on whichever runtime serves the call. A [detached](Self::detached) context does not wait.

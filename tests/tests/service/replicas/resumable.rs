@@ -236,9 +236,7 @@ async fn a_call_that_is_no_task_just_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_moves_keeps_its_user_and_is_not_judged_again() {
-    let ada = User::new("ada")
-        .with_scopes(["work"])
-        .with_claims(json!({ "team": "red" }).as_object().unwrap().clone());
+    let ada = User::new("ada").with_scopes(["work"]).with_claim("team", "red");
     let tool = || {
         let work = |cx: Context, ()| async move {
             cx.sleep(60 * SECOND).await;
