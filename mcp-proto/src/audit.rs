@@ -22,7 +22,8 @@ use crate::{
 pub struct AuditEntry {
     /// Who sent it.
     pub user: User,
-    /// Whom it counted for: the user's principal, or else the address that it came from.
+    /// Whom it counted for: the user's principal, or else an address. In a legacy session that is the
+    /// address from which the session was opened.
     pub caller: Caller,
     /// Its id, unless it was refused before that could be read.
     pub id: Option<RequestId>,
@@ -39,7 +40,7 @@ pub struct AuditEntry {
     pub is_continuation: bool,
     /// How long it took.
     pub duration: Duration,
-    /// What came of it.
+    /// What came of it. For a call that is what its handler gave, even if the reply was then lost.
     pub end: RequestEnd,
     params: Body,
 }
@@ -68,7 +69,14 @@ impl AuditEntry {
         method: Cow<'static, str>,
         params: &Body,
     ) -> Self {
-        Self { id: Some(id.clone()), method, params: params.clone(), ..Self::unread(user.clone()) }
+        let revision = params.text(Key::Revision).and_then(|name| name.parse().ok());
+        Self {
+            id: Some(id.clone()),
+            revision,
+            method,
+            params: params.clone(),
+            ..Self::unread(user.clone())
+        }
     }
 
     /// The name of the tool or the prompt, the URI of the resource, or the id of the task that it
@@ -113,7 +121,7 @@ impl fmt::Display for AuditEntry {
         match &self.end {
             RequestEnd::Answered => f.write_str(": answered"),
             RequestEnd::ToolFailed => f.write_str(": the tool failed"),
-            RequestEnd::Error(error) => write!(f, ": {error}"),
+            RequestEnd::Error(error) => write!(f, ": {}", error.redacted()),
             RequestEnd::Stopped(reason) => write!(f, ": stopped ({reason:?})"),
         }
     }
@@ -121,12 +129,6 @@ impl fmt::Display for AuditEntry {
 
 impl fmt::Debug for AuditEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AuditEntry")
-            .field("caller", &self.caller)
-            .field("id", &self.id)
-            .field("method", &self.method)
-            .field("target", &self.shown_target())
-            .field("end", &self.end)
-            .finish_non_exhaustive()
+        f.debug_tuple("AuditEntry").field(&format_args!("{self}")).finish()
     }
 }

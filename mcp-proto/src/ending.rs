@@ -30,6 +30,6 @@ pub enum EndReason {
     StoreFailed,
     /// It is replayed, and its questions have gone out. The answers will come as a new call.
     Replaying,
-    /// It is a resumable task, and another replica has taken it over.
+    /// It is a resumable task, and has passed to another replica.
     Moved,
 }

@@ -44,6 +44,11 @@ impl UriTemplate {
         let decode = |value| Some(percent_decode_str(value).decode_utf8().ok()?.into_owned());
         found.into_iter().map(|(name, value)| Some((name.to_owned(), decode(value)?))).collect()
     }
+
+    /// Whether the two differ at most in the names of their variables.
+    pub fn has_same_uris(&self, other: &Self) -> bool {
+        self.regex.as_str() == other.regex.as_str()
+    }
 }
 
 impl FromStr for UriTemplate {

@@ -114,6 +114,11 @@ impl Request {
         &self.method
     }
 
+    /// Whether it was made by [`Self::relay`], and so by a peer.
+    pub fn is_relayed(&self) -> bool {
+        self.is_relayed
+    }
+
     /// The parameters.
     pub fn params(&self) -> &Json {
         self.params.json()

@@ -9,7 +9,7 @@ use crate::{
     CallId, Json, Method, Peer, Principal, RequestId, RpcError, Target, TraceContext, User,
     budget::Need,
     rpc::{Body, Key},
-    types::{CallTool, CallToolResult},
+    types::{CallTool, CallToolResult, Complete},
 };
 
 /// Names one question of a call.
@@ -63,19 +63,21 @@ impl Call {
         self.request.params.get(Key::Arguments).filter(Json::is_object)
     }
 
-    /// The same call with one argument set, or with `None` left out. The session goes on with the
-    /// request as it came.
+    /// The same call with one argument set, or with `None` left out. In a completion that is one of
+    /// the values that have been chosen. The session goes on with the request as it came.
     #[must_use]
     pub fn with_argument(&self, name: &str, value: Option<&Json>) -> Self {
-        let params = Json::object(|params| {
-            params.spread_raw(self.params(), |key| key != Key::Arguments.name());
-            params.nest(Key::Arguments.name(), |out| {
-                out.spread_raw(&self.arguments().unwrap_or_default(), |key| key != name);
-                if let Some(value) = value {
-                    out.entry(name, value);
-                }
-            });
-        });
+        let edit = |owner: &Json| {
+            let arguments = owner.get(Key::Arguments.name()).unwrap_or_default();
+            with_member(owner, Key::Arguments.name(), Some(&with_member(&arguments, name, value)))
+        };
+        let params = match self.method() {
+            Complete::NAME => {
+                let context = edit(&self.params().get("context").unwrap_or_default());
+                with_member(self.params(), "context", Some(&context))
+            }
+            _ => edit(self.params()),
+        };
         let request = Inbound { params: Body::new(params), ..(*self.request).clone() };
         Self { id: self.id, request: request.into() }
     }
@@ -154,4 +156,14 @@ impl Call {
     pub fn wants_progress(&self) -> bool {
         self.request.params.has(Key::ProgressToken)
     }
+}
+
+/// The other members stay as they were written, so that no number is rounded.
+fn with_member(object: &Json, name: &str, value: Option<&Json>) -> Json {
+    Json::object(|out| {
+        out.spread_raw(object, |key| key != name);
+        if let Some(value) = value {
+            out.entry(name, value);
+        }
+    })
 }

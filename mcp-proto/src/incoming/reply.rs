@@ -260,6 +260,9 @@ impl Stamp<'_> {
                 None => &self.settings.list_cache,
                 Some(_) => &(Millis(0), CacheScope::Private),
             };
+            if self.settings.has_private_lists && self.request.rule.items.is_some() {
+                scope = Some(Json::encode(&CacheScope::Private));
+            }
             out.entry("ttlMs", &ttl.unwrap_or_else(|| Json::encode(default_ttl)));
             out.entry("cacheScope", &scope.unwrap_or_else(|| Json::encode(default_scope)));
         }

@@ -115,6 +115,21 @@ impl RpcError {
         self.detail(ErrorCode::INTERNAL_ERROR, "retryAfterMs").map(Duration::from_millis)
     }
 
+    /// The same error without whatever may quote its request, for a log that must hold no arguments.
+    #[must_use]
+    pub fn redacted(&self) -> Self {
+        Self::new(
+            self.code,
+            match self.code {
+                ErrorCode::INVALID_PARAMS => {
+                    "its parameters are wrong, or name what does not exist"
+                }
+                ErrorCode::HEADER_MISMATCH => "a header disagrees with the body",
+                _ => &self.message,
+            },
+        )
+    }
+
     /// A failure that may soon pass.
     pub(crate) fn transient(message: impl Into<String>) -> Self {
         Self::busy(message, Duration::from_secs(1))

@@ -47,6 +47,12 @@ impl ServerConfig {
         self.edit(|settings| settings.list_cache = (ttl.into(), scope))
     }
 
+    /// Marks every list as private, whatever [`Self::list_cache`] or the list itself says. Use it if
+    /// lists may depend on the caller.
+    pub fn private_lists(self) -> Self {
+        self.edit(|settings| settings.has_private_lists = true)
+    }
+
     /// Reports the end of every request, as [`ServerEvent::Audit`](crate::ServerEvent::Audit).
     pub fn audit(self) -> Self {
         self.edit(|settings| settings.audits = true)

@@ -41,7 +41,7 @@ pub(crate) struct Outbox {
     stream_per_message: bool,
     max_backlog: usize,
     max_held: usize,
-    /// It is here since every reply is.
+    /// Set if the session audits. It is kept here because every reply passes through the outbox.
     pub(crate) trail: Option<Box<Trail>>,
 }
 
@@ -509,6 +509,9 @@ impl Shrink for Outbox {
         self.others.shrink();
         self.ready.shrink();
         self.batches.shrink();
+        if let Some(trail) = &mut self.trail {
+            trail.shrink();
+        }
     }
 }
 

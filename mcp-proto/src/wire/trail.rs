@@ -2,7 +2,11 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::{AuditEntry, CallId, Now, RequestEnd, collections::IdMap, store::RecordId};
+use crate::{
+    AuditEntry, CallId, Now, RequestEnd,
+    collections::{IdMap, Shrink},
+    store::RecordId,
+};
 
 /// Names a request's entry. The default names none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -81,5 +85,12 @@ impl Trail {
             open.entry.end = end;
             self.ended.push_back(open);
         }
+    }
+}
+
+impl Shrink for Trail {
+    fn shrink(&mut self) {
+        self.open.shrink();
+        self.ended.shrink_to_fit();
     }
 }

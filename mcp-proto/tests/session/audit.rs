@@ -29,7 +29,7 @@ fn what_the_session_answers_by_itself_is_reported() {
     let mut server = Raw::new(ServerSession::new(server().audit()));
     server.rpc(ListTools::NAME, json!({}));
     server.rpc(Initialize::NAME, initialize(LEGACY.as_str(), json!({})));
-    server.rpc(GetTask::NAME, json!({ "taskId": "x\ny" }));
+    server.rpc(GetTask::NAME, json!({ "taskId": "x\ny and the secret rest" }));
     server.send(json!({ "id": 7, "method": 3 }));
     let entries = entries(&mut server);
     let ends = entries.iter().map(|entry| match &entry.end {
@@ -39,7 +39,8 @@ fn what_the_session_answers_by_itself_is_reported() {
     let expected =
         [(ListTools::NAME, -32602), (Initialize::NAME, 0), (GetTask::NAME, -32602), ("", -32600)];
     assert_eq!(Vec::from_iter(ends), expected);
-    assert!(!entries[2].to_string().contains('\n'));
+    let shown = format!("{0} {0:?}", entries[2]);
+    assert!(!shown.contains('\n') && !shown.contains("secret"), "{shown}");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn nothing_of_the_read_reaches_the_client() {
 #[test]
 fn a_resource_that_is_not_found_is_left_out_of_the_acknowledgement() {
     let mut server = raw_server(MODERN);
-    server.request(1, Listen::NAME, listen(&["a:1", "a:2", "a:3"]));
+    server.request(1, Listen::NAME, listen(&["a:1", "a:2", "a:1", "a:3"]));
     for outcome in [read(), Err(RpcError::resource_not_found("a:2")), read()] {
         server.expect_silence();
         let call = server.event(pick::call);

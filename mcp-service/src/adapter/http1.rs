@@ -86,7 +86,7 @@ pub(super) async fn refuse(
 ) {
     let respond = service_fn(|request: Request<Incoming>| async {
         if request.uri().path() == LIVENESS {
-            return Ok(Probe::LIVENESS.response());
+            return Ok(Probe::response(true));
         }
         // Closing a socket with input unread would reset it, and the response might be lost.
         let mut body = request.into_body();
@@ -114,8 +114,9 @@ async fn route(
         service.respond(request, Some(connection.clone())).await?
     } else {
         match request.uri().path() {
-            LIVENESS => service.liveness().response(),
-            READINESS => service.readiness().response(),
+            LIVENESS => Probe::response(true),
+            // A replica goes on serving for a moment after it has stopped listening.
+            READINESS => Probe::response(service.is_ready() && !stop.no_keep_alive.is_set()),
             _ => service.public_response(&request.into_parts().0).unwrap_or_else(not_found),
         }
     };

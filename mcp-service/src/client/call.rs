@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use mcp_proto::{CallError, Method, Request, Response, TaskMode, types::*};
+use mcp_proto::{CallError, Method, Request, Response, TaskMode, TraceContext, types::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -23,7 +23,9 @@ pub(crate) struct Call {
     /// The tool that the result is of, if the session cannot know.
     pub(super) tool: Option<Arc<Tool>>,
     pub(super) callbacks: CallCallbacks,
-    pub(super) is_traced: bool,
+    is_traced: bool,
+    /// It gives a task's handle, whose calls are to stay in its trace.
+    is_detached: bool,
 }
 
 #[derive(Default)]
@@ -36,7 +38,15 @@ pub(super) struct CallCallbacks {
 impl Call {
     pub(crate) fn new(request: Request) -> Self {
         let callbacks = CallCallbacks::default();
-        Self { request, timeout: None, known: None, tool: None, callbacks, is_traced: false }
+        Self {
+            request,
+            timeout: None,
+            known: None,
+            tool: None,
+            callbacks,
+            is_traced: false,
+            is_detached: false,
+        }
     }
 
     pub(crate) fn of<M: Method>(params: &M) -> Self {
@@ -61,12 +71,16 @@ impl Call {
     }
 
     pub(crate) fn detached(self) -> Self {
-        Self { request: self.request.task_mode(TaskMode::Detach), ..self }
+        Self { request: self.request.task_mode(TaskMode::Detach), is_detached: true, ..self }
+    }
+
+    pub(super) fn traced(self, context: TraceContext) -> Self {
+        Self { request: self.request.trace_context(context), is_traced: true, ..self }
     }
 
     /// Sends the call at once. Dropping the future cancels it.
     pub(crate) fn start(self, client: Client) -> impl Future<Output = Result<Done, CallError>> {
-        let Self { mut request, timeout, known, tool, callbacks, is_traced } = self;
+        let Self { mut request, timeout, known, tool, callbacks, is_traced, is_detached } = self;
         if let Some(rules) = client.0.tool_rules.get()
             && request.method() == CallTool::NAME
         {
@@ -87,6 +101,7 @@ impl Call {
             let (traced, begun) = spans.call(client.server(), request, is_traced);
             (request, span) = (traced, Some(Box::new(begun)));
         }
+        let trace = if is_detached { request.trace().map(Box::new) } else { None };
         let lists_tools = request.method() == ListTools::NAME;
         let on_progress = callbacks.on_progress.as_ref().map(Arc::downgrade);
         let started = known.ok_or_else(|| {
@@ -107,7 +122,7 @@ impl Call {
             if lists_tools && let Some(rules) = client.0.tool_rules.get() {
                 response = rules.apply_to_list(response)?;
             }
-            Ok(Done { client, response, tool, callbacks })
+            Ok(Done { client, response, tool, trace, callbacks })
         }
     }
 }
@@ -145,6 +160,7 @@ pub(crate) struct Done {
     pub(super) client: Client,
     pub(crate) response: Response,
     tool: Option<Arc<Tool>>,
+    pub(super) trace: Option<Box<TraceContext>>,
     pub(super) callbacks: CallCallbacks,
 }
 

@@ -87,9 +87,8 @@ impl<T, E> PendingCall<T, E> {
     }
 
     /// Sends a W3C trace context with the call.
-    pub fn trace_context(mut self, context: TraceContext) -> Self {
-        self.call.is_traced = true;
-        self.edit(|request| request.trace_context(context))
+    pub fn trace_context(self, context: TraceContext) -> Self {
+        Self { call: self.call.traced(context), ..self }
     }
 
     /// Lets the request be sent again if its HTTP stream breaks and cannot be resumed.

@@ -7,6 +7,7 @@ use std::{
 
 use mcp_proto::{
     Answer, CallError, Json, Peer, Question, Request, Response, RpcError, TraceContext,
+    is_standard_method,
 };
 use opentelemetry::{Context, context::FutureExt, trace::TraceContextExt};
 
@@ -38,43 +39,51 @@ impl Spans {
         let current = Context::current();
         let carried = request.trace().filter(|_| was_given || !current.has_active_span());
         let parent = carried.map_or(current, |carried| extract(Some(carried)));
-        let span = self.begin(Side::Client, server, (request.method(), request.params()), &parent);
-        (inject(span.context()).into_iter().fold(request, Request::trace_context), span)
+        let link = self.link_to(server);
+        let mut operation = operation(Side::Client, request.method(), request.params(), &link);
+        if request.is_relayed() {
+            operation.is_known_method = is_standard_method(request.method());
+            operation.is_known_item = false;
+        }
+        let span = Span::begin(&self.telemetry, &operation, &parent);
+        let context = inject(span.context(), self.telemetry.sends_baggage());
+        (context.into_iter().fold(request, Request::trace_context), span)
     }
 
     /// Begins the span of a question, in which its callback is to run.
     pub(super) fn question(&self, server: &Peer, question: &Question) -> Span {
         let params = question.params();
         let parent = extract(TraceContext::in_params(&params));
-        self.begin(Side::Server, server, (question.method(), &params), &parent)
+        let link = self.link_to(server);
+        Span::begin(
+            &self.telemetry,
+            &operation(Side::Server, question.method(), &params, &link),
+            &parent,
+        )
     }
 
     /// Records how long it takes until the session is `closed`.
-    pub(super) async fn time_session(mut self, server: Arc<Peer>, closed: Arc<Flag>) {
+    pub(super) async fn time_session(self, server: Arc<Peer>, closed: Arc<Flag>) {
         let began = Instant::now();
-        self.link.revision = Some(server.revision);
         closed.wait().await;
-        self.telemetry.record_session(Side::Client, &self.link, began.elapsed());
+        self.telemetry.record_session(Side::Client, &self.link_to(&server), began.elapsed());
     }
 
-    fn begin(
-        &self,
-        side: Side,
-        server: &Peer,
-        (method, params): (&str, &Json),
-        parent: &Context,
-    ) -> Span {
-        // Our own application has chosen each name, or has declared that it takes the question.
-        let operation = Operation {
-            side,
-            method,
-            params,
-            is_known_method: true,
-            is_known_item: true,
-            link: &Link { revision: Some(server.revision), ..self.link.clone() },
-            age: Duration::ZERO,
-        };
-        Span::begin(&self.telemetry, &operation, parent)
+    fn link_to(&self, server: &Peer) -> Link {
+        Link { revision: Some(server.revision), ..self.link.clone() }
+    }
+}
+
+/// Its names count as known: our own application has chosen them, or takes such a question.
+fn operation<'a>(side: Side, method: &'a str, params: &'a Json, link: &'a Link) -> Operation<'a> {
+    Operation {
+        side,
+        method,
+        params,
+        is_known_method: true,
+        is_known_item: true,
+        link,
+        age: Duration::ZERO,
     }
 }
 

@@ -50,7 +50,7 @@ impl Subscription {
         }
     }
 
-    /// The part of the filter that the server honours.
+    /// The part of the filter that the server honoured when the subscription opened.
     pub fn filter(&self) -> &SubscriptionFilter {
         &self.filter
     }

@@ -1,8 +1,8 @@
 use std::{fmt, sync::Arc};
 
 use mcp_proto::{
-    CallError, Response,
-    types::{CallToolResult, GetTaskResult, Task, Tool},
+    CallError, Response, TraceContext,
+    types::{CallToolResult, CancelTask, GetTaskResult, Task, Tool},
 };
 
 use super::{
@@ -28,6 +28,8 @@ pub struct TaskHandle {
     /// A 2025-11-25 task's progress goes on coming for as long as this is held.
     _on_progress: Option<Arc<ProgressCallback>>,
     on_question: Option<Answerer>,
+    /// That of the call which started the task.
+    trace: Option<Box<TraceContext>>,
 }
 
 #[derive(Clone)]
@@ -38,7 +40,7 @@ pub(super) enum Origin {
 }
 
 impl TaskHandle {
-    pub(crate) fn created(Done { client, response, callbacks, .. }: Done) -> Self {
+    pub(crate) fn created(Done { client, response, trace, callbacks, .. }: Done) -> Self {
         let Some(task) = response.task() else {
             return Self::new(client, Origin::AnsweredDirectly(response));
         };
@@ -46,12 +48,13 @@ impl TaskHandle {
             tool: response.tool().cloned(),
             _on_progress: callbacks.on_progress,
             on_question: callbacks.on_question,
+            trace,
             ..Self::new(client, Origin::Created(Box::new(task.clone())))
         }
     }
 
     pub(super) fn new(client: Client, origin: Origin) -> Self {
-        Self { client, origin, tool: None, _on_progress: None, on_question: None }
+        Self { client, origin, tool: None, _on_progress: None, on_question: None, trace: None }
     }
 
     /// Says which tool an attached task runs, so that its result can be held to the output schema.
@@ -88,19 +91,25 @@ impl TaskHandle {
     /// Cancels the task, if there is one.
     pub async fn cancel(&self) -> Result<(), CallError> {
         match self.id() {
-            Some(task_id) => self.client.cancel_task(task_id).await,
+            Some(task_id) => {
+                self.client.call(self.traced(Call::of(&CancelTask::new(task_id))), |_| Ok(())).await
+            }
             None => Ok(()),
         }
     }
 
     pub(crate) fn result_call(&self) -> Call {
-        let mut call = Call::of(&GetTaskResult::new(self.id().unwrap_or_default()));
+        let mut call = self.traced(Call::of(&GetTaskResult::new(self.id().unwrap_or_default())));
         call.tool.clone_from(&self.tool);
         call.callbacks.on_question.clone_from(&self.on_question);
         if let Origin::AnsweredDirectly(response) = &self.origin {
             call.known = Some(response.clone());
         }
         call
+    }
+
+    fn traced(&self, call: Call) -> Call {
+        self.trace.as_deref().cloned().into_iter().fold(call, Call::traced)
     }
 }
 

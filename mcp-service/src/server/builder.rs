@@ -39,7 +39,6 @@ pub struct ServerBuilder {
     /// These are prepared last, once their settings are known.
     drafts: Vec<Draft>,
     policy: Policy,
-    list_cache: (Duration, CacheScope),
     tool_settings: ToolSettings,
     limits: Limits,
     budget: usize,
@@ -64,7 +63,6 @@ impl ServerBuilder {
             handlers: Handlers::default(),
             drafts: Vec::new(),
             policy: Policy::default(),
-            list_cache: (Duration::ZERO, CacheScope::Private),
             tool_settings: ToolSettings::default(),
             limits: Limits::default(),
             budget: DEFAULT_BYTES,
@@ -114,7 +112,7 @@ impl ServerBuilder {
         F: Fn(Context, M) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<M::Result, Error>> + Send + 'static,
     {
-        let erased: MethodHandler = Box::new(move |cx| {
+        let erased: MethodHandler = Arc::new(move |cx| {
             let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
             Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
         });
@@ -299,7 +297,7 @@ impl ServerBuilder {
     /// A list that may depend on the caller stays private: one that has had an item under a rule or
     /// a filter, and any on a server with a [hook](Self::around) or a [handler](Self::method) of lists.
     pub fn list_cache(self, ttl: Duration, scope: CacheScope) -> Self {
-        Self { list_cache: (ttl, scope), ..self }
+        Self { config: self.config.list_cache(ttl, scope), ..self }
     }
 
     /// Sets how many items a page of a list has: 1,000 by default.
@@ -323,7 +321,14 @@ impl ServerBuilder {
                 self = draft.needs_of_server().into_iter().fold(self, Self::capability);
             }
             let entry = Arc::new(draft.prepare(&self.policy, self.tool_settings)?);
-            if let Some(other) = self.handlers.catalog.insert(entry.clone()) {
+            let (catalog, kind) = (&self.handlers.catalog, entry.item.kind());
+            let earlier = if kind == ItemKind::ResourceTemplate {
+                catalog.range(kind, 0, usize::MAX)
+            } else {
+                Vec::new()
+            };
+            let shadow = earlier.into_iter().map(|(_, it)| it).find(|it| entry.is_shadowed_by(it));
+            if let Some(other) = catalog.insert(entry.clone()).or(shadow) {
                 return Err(entry.clash(&other));
             }
         }
@@ -334,10 +339,11 @@ impl ServerBuilder {
             let why = format!("the extension {name:?} must be named like `com.example/feature`");
             return Err(BuildError(why));
         }
-        let (ttl, scope) = self.list_cache;
-        let scope = if self.handlers.may_make_lists() { CacheScope::Private } else { scope };
-        let config = self.config.capabilities(self.capabilities.clone()).list_cache(ttl, scope);
-        let config = config.limits(self.limits.clone());
+        let mut config =
+            self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
+        if self.handlers.may_make_lists() {
+            config = config.private_lists();
+        }
         let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
         let replica =
             self.store.map(|store| Replica::new(store, &self.limits, self.lease, budget.clone()));

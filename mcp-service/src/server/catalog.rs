@@ -6,6 +6,7 @@ use std::{
 };
 
 use mcp_proto::{RpcError, Target, User};
+use percent_encoding::percent_decode_str;
 
 use super::{
     entry::{Entry, Offer},
@@ -23,6 +24,8 @@ struct Shelves {
     by_kind: [Shelf; 4],
     /// Whether any item has ever needed a scope.
     has_scopes: bool,
+    /// The decoded URIs of the resources that are guarded, and how many have each.
+    guarded_uris: HashMap<String, usize>,
 }
 
 /// The items of one kind. Each keeps the number that it got when it was added, and a cursor names a
@@ -55,12 +58,16 @@ impl Catalog {
             shelf.by_key.get(entry.item.full_name()).map_or(shelf.next, |(number, _)| *number);
         shelf.next = shelf.next.max(number + 1);
         shelf.by_key.insert(entry.item.full_name().into(), (number, entry.clone()));
-        shelf.in_order.insert(number, entry)
+        let replaced = shelf.in_order.insert(number, entry.clone());
+        shelves.count_guarded(&entry, 1);
+        replaced.inspect(|replaced| shelves.count_guarded(replaced, -1))
     }
 
     pub(super) fn remove(&self, kind: ItemKind, key: &str) -> Option<Arc<Entry>> {
-        let shelf = &mut self.write().by_kind[kind as usize];
-        shelf.in_order.remove(&shelf.by_key.remove(key)?.0)
+        let mut shelves = self.write();
+        let shelf = &mut shelves.by_kind[kind as usize];
+        let removed = shelf.in_order.remove(&shelf.by_key.remove(key)?.0);
+        removed.inspect(|removed| shelves.count_guarded(removed, -1))
     }
 
     /// A URI goes to its resource, or else to the first template that matches it. That holds whoever
@@ -128,11 +135,33 @@ impl Shelves {
         &self.by_kind[kind as usize]
     }
 
+    /// A template decodes its variables, so `file:///%73ecret` would give a broad one the path of
+    /// `file:///secret`. Such a spelling of what is guarded, and comes first, matches nothing.
     fn match_template(&self, uri: &str) -> Option<Found> {
-        self.of(ItemKind::ResourceTemplate).in_order.values().find_map(|entry| {
-            let Offer::Template(template) = &entry.offer else { return None };
-            Some(Found { variables: Some(template.matches(uri)?), entry: entry.clone() })
-        })
+        let decoded = percent_decode_str(uri).decode_utf8_lossy();
+        let mut is_shadowed = self.guarded_uris.contains_key(&*decoded);
+        for entry in self.of(ItemKind::ResourceTemplate).in_order.values() {
+            let Offer::Template(template) = &entry.offer else { continue };
+            if let Some(variables) = template.matches(uri) {
+                return (!is_shadowed)
+                    .then(|| Found { entry: entry.clone(), variables: Some(variables) });
+            }
+            is_shadowed |=
+                decoded != uri && entry.is_guarded() && template.matches(&decoded).is_some();
+        }
+        None
+    }
+
+    fn count_guarded(&mut self, entry: &Entry, more: isize) {
+        if entry.item.kind() != ItemKind::Resource || !entry.is_guarded() {
+            return;
+        }
+        let uri = percent_decode_str(entry.item.name()).decode_utf8_lossy();
+        let count = self.guarded_uris.entry(uri.to_string()).or_default();
+        *count = count.saturating_add_signed(more);
+        if *count == 0 {
+            self.guarded_uris.remove(&*uri);
+        }
     }
 }
 

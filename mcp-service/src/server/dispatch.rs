@@ -6,6 +6,8 @@ use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
 use futures_lite::future::or;
 use mcp_proto::{AuditEntry, Call, Method, Notification, Reply, RpcError, Target, types::*};
 
+#[cfg(feature = "rate-limit")]
+use super::rate_limit::Limiter;
 use super::{
     Live, Replying,
     catalog::{Catalog, Found},
@@ -28,37 +30,13 @@ pub(super) struct Handlers {
 
 const DEFAULT_PAGE_SIZE: usize = 1000;
 
-pub(super) type MethodHandler = Box<dyn Fn(Context) -> Replying + Send + Sync>;
+pub(super) type MethodHandler = Arc<dyn Fn(Context) -> Replying + Send + Sync>;
 type Listener<T> = Box<dyn Fn(&T) + Send + Sync>;
 
 impl Handlers {
     pub(super) fn handle(&self, live: &Arc<Live>) -> Replying {
-        let cx = Context::live(live.clone());
-        let call = &live.call;
-        if self.hooks.is_empty() && !self.methods.contains_key(call.method()) {
-            return self.dispatch(call, cx);
-        }
-
-        // A hook or a method's handler may answer by itself, as a cache does, and must not get round
-        // an item's rules or its scopes.
-        let found =
-            call.item().filter(|_| !call.is_resumed()).and_then(|it| self.catalog.find(&it));
-        match found {
-            Some(found) if !found.is_for(call.user()) => return self.hide(cx),
-            Some(found) if let Err(error) = check_scopes(&found.entry, call) => {
-                return Box::pin(ready(Err(error.into())));
-            }
-            _ => {}
-        }
-        let server = live.server.clone();
-        let handler = move |cx: Context| {
-            let (handlers, call) = (&server.0.handlers, cx.served().clone());
-            match handlers.methods.get(call.method()) {
-                Some(handler) => handler(cx),
-                None => handlers.dispatch(&call, cx),
-            }
-        };
-        Next::new(cx, None, self.hooks.clone(), handler).run()
+        let (call, cx) = (&live.call, Context::live(live.clone()));
+        if self.hooks.is_empty() { self.dispatch(call, cx) } else { self.run_hooks(live, cx) }
     }
 
     /// Whether a list may be made by the application's own code, which may look at who asks.
@@ -66,24 +44,52 @@ impl Handlers {
         !self.hooks.is_empty() || self.methods.keys().any(|it| listing::kind_of(it).is_some())
     }
 
+    /// A hook may answer by itself, as a cache does, and must not get round an item's rules or scopes.
+    #[inline(never)]
+    fn run_hooks(&self, Live { call, server, .. }: &Live, cx: Context) -> Replying {
+        match call.item().filter(|_| !call.is_resumed()).and_then(|it| self.catalog.find(&it)) {
+            Some(found) if !found.is_for(call.user()) => return self.hide(cx),
+            Some(found) if let Err(error) = check_scopes(&found.entry, call) => {
+                return Box::pin(ready(Err(error.into())));
+            }
+            _ => {}
+        }
+        let server = server.clone();
+        let dispatch = move |cx: Context| server.0.handlers.dispatch(&cx.served().clone(), cx);
+        Next::new(cx, None, self.hooks.clone(), dispatch).run()
+    }
+
     /// The hooks run as they would for what does not exist, and may refuse the call in their own
     /// words. But they cannot answer it.
     fn hide(&self, cx: Context) -> Replying {
         let missing = |cx: Context| Box::pin(ready(not_found(cx.served()))) as Replying;
         let hooks = Next::new(cx.clone(), None, self.hooks.clone(), missing).run();
-        Box::pin(async move { hooks.await.and_then(|_| not_found(cx.served())) })
+        Box::pin(async move {
+            let reply = hooks.await?;
+            let is_refusal = reply.as_tool_result().is_some_and(CallToolResult::failed);
+            if is_refusal { Ok(reply) } else { not_found(cx.served()) }
+        })
     }
 
     fn dispatch(&self, call: &Call, cx: Context) -> Replying {
-        let Some(target) = call.item() else { return self.list(call, cx) };
+        let method = self.methods.get(call.method());
+        let Some(found) = call.item().and_then(|target| self.catalog.find(&target)) else {
+            return match method {
+                Some(handler) => handler(cx),
+                None => self.list(call, cx),
+            };
+        };
         // A task that has moved here was let in where it began, and is not judged again.
-        match self.catalog.find(&target).filter(|it| it.is_for(call.user()) || call.is_resumed()) {
-            Some(found) if found.entry.policy.is_direct() => start(found, cx),
-            Some(found) => Box::pin(follow_policy(found, cx)),
-            None => Box::pin(ready(not_found(call))),
+        if !found.is_for(call.user()) && !call.is_resumed() {
+            Box::pin(ready(not_found(call)))
+        } else if method.is_none() && found.entry.policy.is_direct() {
+            start(found, cx)
+        } else {
+            Box::pin(follow_policy(found, method.cloned(), cx))
         }
     }
 
+    /// Whatever is not a list either does not exist.
     fn list(&self, call: &Call, cx: Context) -> Replying {
         let (Some(kind), Some(server)) = (listing::kind_of(call.method()), cx.server().cloned())
         else {
@@ -113,7 +119,12 @@ fn check_scopes(entry: &Entry, call: &Call) -> Result<(), RpcError> {
     entry.policy.missing_scope(call.user()).map(RpcError::missing_scope).map_or(Ok(()), Err)
 }
 
-async fn follow_policy(found: Found, cx: Context) -> Result<Reply, Error> {
+/// A `method` that has been taken over runs in place of the item's handler.
+async fn follow_policy(
+    found: Found,
+    method: Option<MethodHandler>,
+    cx: Context,
+) -> Result<Reply, Error> {
     let (entry, call) = (found.entry.clone(), cx.served());
     let Entry { item, policy, .. } = &*entry;
     if !call.is_resumed() {
@@ -125,15 +136,20 @@ async fn follow_policy(found: Found, cx: Context) -> Result<Reply, Error> {
         }
         check_scopes(&entry, call)?;
         #[cfg(feature = "rate-limit")]
-        if let Some(live) = cx.as_live() {
-            for limiter in &policy.limiters {
-                limiter.check(&live.hub.runtime, &live.caller(), call.is_replayed())?;
-            }
+        if let Some(live) = cx.as_live().filter(|_| !policy.limiters.is_empty()) {
+            Limiter::check_all(
+                &policy.limiters,
+                &live.hub.runtime,
+                live.caller(),
+                call.is_replayed(),
+            )?;
         }
     }
 
-    let next =
-        Next::new(cx.clone(), Some(item.clone()), policy.hooks.clone(), |cx| start(found, cx));
+    let next = Next::new(cx.clone(), Some(item.clone()), policy.hooks.clone(), |cx| match method {
+        Some(handler) => handler(cx),
+        None => start(found, cx),
+    });
     let Some((limit, live)) = policy.timeout.zip(cx.as_live()) else { return next.run().await };
     let stopwatch = live.start_stopwatch();
     or(next.run(), async {

@@ -109,7 +109,21 @@ impl Entry {
             }
     }
 
-    /// Why it cannot be added beside `other`, which has its name.
+    /// Whether anything may keep a user from it.
+    pub(super) fn is_guarded(&self) -> bool {
+        let has_rules = matches!(&self.offer, Offer::Template(template) if template.has_rules());
+        has_rules || !self.policy.rules.is_empty() || !self.policy.is_direct()
+    }
+
+    /// Whether it is a template that `other`, of another module, leaves no URI to.
+    pub(super) fn is_shadowed_by(&self, other: &Self) -> bool {
+        let (Offer::Template(ours), Offer::Template(theirs)) = (&self.offer, &other.offer) else {
+            return false;
+        };
+        self.modules != other.modules && ours.has_same_uris(theirs)
+    }
+
+    /// Why it cannot be added beside `other`, which has its name or its URIs.
     pub(super) fn clash(&self, other: &Self) -> BuildError {
         let place = |entry: &Self| match &entry.modules[..] {
             [] => "the server itself".to_owned(),

@@ -29,7 +29,8 @@ impl Next {
     }
 
     /// Sets an argument of a tool or a prompt, whatever the caller gave. It is then checked against
-    /// the schema like any other.
+    /// the schema like any other. For a completer it is among the values that have been chosen, and
+    /// so must be a string.
     #[must_use]
     pub fn with_argument(self, name: &str, value: impl Into<Value>) -> Self {
         let call = self.call().with_argument(name, Some(&Json::from(value.into())));

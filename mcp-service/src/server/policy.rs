@@ -18,7 +18,6 @@ pub(super) struct Policy {
     /// The outermost first.
     pub(super) hooks: Vec<Hook>,
     pub(super) timeout: Option<Duration>,
-    /// The innermost first, so that a call which its tool refuses uses up nothing that tools share.
     #[cfg(feature = "rate-limit")]
     pub(super) limiters: Vec<Arc<Limiter>>,
 }
@@ -35,6 +34,13 @@ impl Policy {
         self.timeout = self.timeout.or(outer.timeout);
         #[cfg(feature = "rate-limit")]
         self.limiters.extend(outer.limiters.iter().cloned());
+    }
+
+    /// Nobody has an empty scope, so a setting that is missing opens nothing.
+    pub(super) fn require(&mut self, scopes: &str) {
+        let mut scopes = scopes.split_whitespace().map(String::from);
+        self.scopes.push(scopes.next().unwrap_or_default());
+        self.scopes.extend(scopes);
     }
 
     /// Whether a call may go straight to the handler, once the rules have let it through.
@@ -82,7 +88,7 @@ macro_rules! guarded {
             ///
             /// Only the [user of the process's own stdio](crate::User::local) needs none.
             pub fn scope(mut self, scope: impl AsRef<str>) -> Self {
-                self.policy.scopes.extend(scope.as_ref().split_whitespace().map(String::from));
+                self.policy.require(scope.as_ref());
                 self
             }
 

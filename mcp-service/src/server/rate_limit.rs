@@ -7,10 +7,7 @@ use std::{
 };
 
 use governor::{
-    Quota, RateLimiter,
-    clock::Clock,
-    middleware::NoOpMiddleware,
-    state::{InMemoryState, NotKeyed},
+    Quota, RateLimiter, clock::Clock, middleware::NoOpMiddleware, nanos::Nanos, state::StateStore,
 };
 use hashlink::LinkedHashMap;
 use mcp_proto::{RpcError, budget::Caller};
@@ -72,59 +69,91 @@ impl RateLimit {
 /// A limit, and what each caller has used of it.
 pub(super) struct Limiter {
     limit: RateLimit,
-    /// Each connection's runtime may count from another moment, so the first is kept.
-    clock: OnceLock<RuntimeClock>,
-    /// By caller, and whether it is for rounds. The least recently used is first.
-    allowances: Mutex<LinkedHashMap<(Caller, bool), Allowance>>,
+    /// For calls, and for rounds. Each is made with the clock of its first use, since the runtimes of
+    /// two connections may count from different moments.
+    governors: [OnceLock<Option<Governor>>; 2],
 }
 
-struct Allowance {
-    limiter: RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Duration>>,
-    last_used: Duration,
-}
+type Governor = RateLimiter<Use, Callers, RuntimeClock, NoOpMiddleware<Duration>>;
 
 impl Limiter {
     pub(super) fn new(limit: RateLimit) -> Arc<Self> {
-        Arc::new(Self { limit, clock: OnceLock::new(), allowances: Mutex::default() })
+        Arc::new(Self { limit, governors: Default::default() })
     }
 
-    /// Counts a call, or a later round of one that is replayed, unless it must be refused.
-    pub(super) fn check(
-        &self,
+    /// Counts a call, or a later round of one that is replayed, against all of `limiters`. If any
+    /// refuses it, it counts against none, and is told to wait for the slowest.
+    pub(super) fn check_all(
+        limiters: &[Arc<Self>],
         runtime: &SharedRuntime,
-        caller: &Caller,
+        caller: Caller,
         is_round: bool,
     ) -> Result<(), RpcError> {
-        let RateLimit { calls, period } = self.limit;
-        let Some(quota) = self.limit.quota(is_round) else { return Ok(()) };
-        let clock = self.clock.get_or_init(|| RuntimeClock(runtime.clone()));
-        let mut allowances = lock(&self.allowances);
-        let (now, key) = (clock.now(), (caller.clone(), is_round));
-        let limiter = match allowances.remove(&key) {
-            Some(known) => known.limiter,
-            None => RateLimiter::direct_with_clock(quota, clock.clone()),
-        };
-        let verdict = limiter.check();
-
-        // One that has not been used for a whole period is as good as new.
-        while allowances.front().is_some_and(|(_, oldest)| oldest.last_used + period <= now)
-            || allowances.len() >= MAX_CALLERS
-        {
-            allowances.pop_front();
+        let mut attempt = Use { caller, is_trial: true };
+        for is_trial in [true, false] {
+            attempt.is_trial = is_trial;
+            let waits = limiters
+                .iter()
+                .filter_map(|it| Some((it.wait(runtime, &attempt, is_round)?, it.limit)));
+            if let Some((wait, RateLimit { calls, period })) = waits.max_by_key(|(wait, _)| *wait) {
+                let seconds = wait.as_nanos().div_ceil(1_000_000_000);
+                let why =
+                    format!("rate limit reached ({calls} per {period:?}); try again in {seconds}s");
+                return Err(RpcError::busy(why, wait));
+            }
         }
-        allowances.insert(key, Allowance { limiter, last_used: now });
+        Ok(())
+    }
 
-        verdict.map_err(|refusal| {
-            let wait = refusal.wait_time_from(now);
-            let seconds = wait.as_nanos().div_ceil(1_000_000_000);
-            let why =
-                format!("rate limit reached ({calls} per {period:?}); try again in {seconds}s");
-            RpcError::busy(why, wait)
-        })
+    fn wait(&self, runtime: &SharedRuntime, attempt: &Use, is_round: bool) -> Option<Duration> {
+        let governor = self.governors[usize::from(is_round)].get_or_init(|| {
+            let callers = Callers { period: self.limit.period, due: Mutex::default() };
+            Some(RateLimiter::new(
+                self.limit.quota(is_round)?,
+                callers,
+                RuntimeClock(runtime.clone()),
+            ))
+        });
+        let governor = governor.as_ref()?;
+        Some(governor.check_key(attempt).err()?.wait_time_from(governor.clock().now()))
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Use {
+    caller: Caller,
+    /// It only asks whether the call would be let in.
+    is_trial: bool,
+}
+
+/// Governor's own stores have no bound, and cannot be asked without being changed.
+struct Callers {
+    period: Duration,
+    /// When each will have all its calls back. The one who called longest ago is first.
+    due: Mutex<LinkedHashMap<Caller, Nanos>>,
+}
+
+impl StateStore for Callers {
+    type Key = Use;
+
+    fn measure_and_replace<T, F, E>(&self, attempt: &Use, measure: F) -> Result<T, E>
+    where
+        F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
+    {
+        let mut all = lock(&self.due);
+        let (verdict, due) = measure(all.get(&attempt.caller).copied())?;
+        if !attempt.is_trial {
+            all.insert(attempt.caller.clone(), due);
+            // `due` is at most a period from now, so whoever is due a period before it has all back.
+            let past = due.saturating_sub(self.period.into());
+            while all.len() > MAX_CALLERS || all.front().is_some_and(|(_, due)| *due < past) {
+                all.pop_front();
+            }
+        }
+        Ok(verdict)
+    }
+}
+
 struct RuntimeClock(SharedRuntime);
 
 impl Clock for RuntimeClock {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use mcp_proto::{
-    Capability, InvalidTemplate, UriTemplate, User,
+    Capability, InvalidTemplate, RpcError, UriTemplate, User,
     types::{self, Complete, ReadResourceResult, ResourceContents},
 };
 use schemars::JsonSchema;
@@ -14,6 +14,8 @@ use super::{
     policy::{Policy, guarded},
 };
 use crate::{BuildError, Context, Error, future::guard};
+
+const MAX_COMPLETION_BYTES: usize = 16 << 10;
 
 /// Takes contents that are empty but for their URI and type.
 type Handler = Box<dyn Fn(Context, ResourceContents) -> Replying + Send + Sync>;
@@ -84,7 +86,7 @@ impl ResourceTemplate {
     /// A family whose handler takes the variables of a [`UriTemplate`] as a struct.
     ///
     /// The variables come from the client, decoded, and can hold `/` or `..`. For a URI that matches
-    /// but names nothing, return [`RpcError::resource_not_found`](crate::RpcError).
+    /// but names nothing, return [`RpcError::resource_not_found`].
     pub fn new<A, R, F, Fut>(uri_template: &str, name: impl Into<String>, handler: F) -> Self
     where
         A: DeserializeOwned + JsonSchema,
@@ -163,6 +165,14 @@ impl ResourceTemplate {
         self.matcher.as_ref().ok()?.matches(uri)
     }
 
+    pub(super) fn has_same_uris(&self, other: &Self) -> bool {
+        matches!((&self.matcher, &other.matcher), (Ok(ours), Ok(theirs)) if ours.has_same_uris(theirs))
+    }
+
+    pub(super) fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
     pub(super) fn is_for(&self, user: &User, variables: &Variables) -> bool {
         self.rules.iter().all(|rule| guard("a rule", || rule(user, variables)) == Some(true))
     }
@@ -177,6 +187,15 @@ impl ResourceTemplate {
         cx: &Context,
         request: Complete,
     ) -> Result<Vec<String>, Error> {
+        if self.rules.is_empty() {
+            return self.completers.suggest(cx, request).await;
+        }
+        // The rules read the values that were chosen once for each value that is suggested.
+        if cx.served().params().as_str().len() > MAX_COMPLETION_BYTES {
+            let why =
+                format!("a completion's parameters may have at most {MAX_COMPLETION_BYTES} bytes");
+            return Err(RpcError::invalid_params(why).into());
+        }
         let name = request.argument.name.clone();
         let mut chosen = request.context.clone().and_then(|it| it.arguments).unwrap_or_default();
         let mut values = self.completers.suggest(cx, request).await?;

@@ -27,7 +27,7 @@ const BUCKETS: [f64; 14] =
 ///
 /// Give it to [`ServerBuilder::telemetry`](crate::ServerBuilder::telemetry) or
 /// [`ClientBuilder::telemetry`](crate::ClientBuilder::telemetry). Trace contexts travel in `_meta`,
-/// as W3C Trace Context and Baggage.
+/// as W3C Trace Context.
 ///
 /// ```
 /// use mcp_service::{Server, Telemetry};
@@ -42,6 +42,7 @@ pub struct Telemetry {
     /// The durations of the requests that we send, and of those that we receive.
     operations: [Histogram<f64>; 2],
     records_content: bool,
+    sends_baggage: bool,
 }
 
 /// Which end of a request or a session we are.
@@ -78,12 +79,22 @@ impl Telemetry {
             ),
         ];
         let tracer = BoxedTracer::new(Box::new(traces.tracer_with_scope(scope))).into();
-        Self { tracer, meter, operations, records_content: false }
+        Self { tracer, meter, operations, records_content: false, sends_baggage: false }
     }
 
     /// Puts tools' arguments and results in spans, with any secrets and personal data that they hold.
     pub fn danger_record_content(self) -> Self {
         Self { records_content: true, ..self }
+    }
+
+    /// Has a client send its servers the current baggage. That may say who its user is, so by default
+    /// it sends only the trace context. A server takes baggage either way.
+    pub fn send_baggage(self) -> Self {
+        Self { sends_baggage: true, ..self }
+    }
+
+    pub(crate) fn sends_baggage(&self) -> bool {
+        self.sends_baggage
     }
 
     pub(crate) fn meter(&self) -> &Meter {

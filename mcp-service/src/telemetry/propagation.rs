@@ -26,10 +26,12 @@ pub(crate) fn extract(sent: Option<TraceContext>) -> Context {
 }
 
 /// What to send for `context`, if that has a span.
-pub(crate) fn inject(context: &Context) -> Option<TraceContext> {
+pub(crate) fn inject(context: &Context, with_baggage: bool) -> Option<TraceContext> {
     let mut carrier = HashMap::new();
     TraceContextPropagator::new().inject_context(context, &mut carrier);
-    BaggagePropagator::new().inject_context(context, &mut carrier);
+    if with_baggage {
+        BaggagePropagator::new().inject_context(context, &mut carrier);
+    }
     let mut take = |key| carrier.remove(key).filter(|value: &String| !value.is_empty());
     let mut sent = TraceContext::new(take("traceparent")?);
     (sent.tracestate, sent.baggage) = (take("tracestate"), take("baggage"));

@@ -37,6 +37,7 @@ pub(crate) struct Operation<'a> {
 pub(crate) struct Span {
     context: Context,
     began: Instant,
+    side: Side,
     records_content: bool,
     /// Taken at its end.
     measure: Mutex<Option<Measure>>,
@@ -46,7 +47,7 @@ struct Measure {
     histogram: Option<Histogram<f64>>,
     attributes: Vec<KeyValue>,
     /// The name of an item that was not known, which counts if the request is answered.
-    doubtful: Option<KeyValue>,
+    unknown_item: Option<KeyValue>,
 }
 
 impl Span {
@@ -60,22 +61,22 @@ impl Span {
             *operation;
         let text = |key| Some(cut(&params.get(key)?.parse::<String>().ok()?, MAX_TEXT));
         let (is_tool, mut shared) = (method == CallTool::NAME, link.attributes());
-        let mut name = if is_known_method { method } else { "_OTHER" }.to_owned();
+        let mut name = cut(if is_known_method { method } else { "_OTHER" }, MAX_TEXT);
         shared.push(KeyValue::new("mcp.method.name", name.clone()));
         shared.extend(is_tool.then(|| KeyValue::new("gen_ai.operation.name", "execute_tool")));
 
-        let mut doubtful = match method {
+        let mut unknown_item = match method {
             CallTool::NAME => text("name").map(|it| KeyValue::new("gen_ai.tool.name", it)),
             GetPrompt::NAME => text("name").map(|it| KeyValue::new("gen_ai.prompt.name", it)),
             _ => None,
         };
-        if let Some(item) = doubtful.take_if(|_| is_known_item) {
+        if let Some(item) = unknown_item.take_if(|_| is_known_item) {
             name = format!("{name} {}", item.value);
             shared.push(item);
         }
 
         let mut attributes = shared.clone();
-        attributes.extend(doubtful.clone());
+        attributes.extend(unknown_item.clone());
         if matches!(method, ReadResource::NAME | Subscribe::NAME | Unsubscribe::NAME) {
             attributes.extend(text("uri").map(|uri| KeyValue::new("mcp.resource.uri", uri)));
         }
@@ -102,8 +103,9 @@ impl Span {
         Self {
             context: parent.with_span(span),
             began: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
+            side,
             records_content,
-            measure: Mutex::new(Some(Measure { histogram, attributes: shared, doubtful })),
+            measure: Mutex::new(Some(Measure { histogram, attributes: shared, unknown_item })),
         }
     }
 
@@ -134,17 +136,19 @@ impl Span {
 
     /// Only its first end counts.
     pub(crate) fn end(&self, failure: Option<Failure>) {
-        let Some(Measure { histogram, mut attributes, doubtful }) = lock(&self.measure).take()
+        let Some(Measure { histogram, mut attributes, unknown_item }) = lock(&self.measure).take()
         else {
             return;
         };
         let span = self.context.span();
         match failure {
-            None => attributes.extend(doubtful),
+            None => attributes.extend(unknown_item),
             Some(failure) => {
                 span.set_attributes(failure.attributes());
-                attributes.extend(failure.attributes());
-                span.set_status(Status::error(failure.description()));
+                span.set_status(Status::error(failure.description(self.records_content)));
+                // A peer can answer with any number of codes of its own.
+                let is_rare = self.side == Side::Client && failure.has_own_code();
+                attributes.extend(if is_rare { Failure::OTHER } else { failure }.attributes());
             }
         }
         span.end();
@@ -169,6 +173,7 @@ pub(crate) enum Failure {
 
 impl Failure {
     pub(crate) const TOOL: Self = Self::Other("tool_error");
+    const OTHER: Self = Self::Other("_OTHER");
     const CANCELLED: Self = Self::Other("cancelled");
 
     pub(crate) fn of_request(end: &RequestEnd) -> Option<Self> {
@@ -182,7 +187,7 @@ impl Failure {
             RequestEnd::Stopped(EndReason::Cancelled) => Self::CANCELLED,
             RequestEnd::Stopped(EndReason::Expired) => Self::Other("timeout"),
             RequestEnd::Stopped(EndReason::Closed) => Self::Other("closed"),
-            _ => Self::Other("_OTHER"),
+            _ => Self::OTHER,
         })
     }
 
@@ -196,7 +201,11 @@ impl Failure {
             CallError::Transport(_) | CallError::Unreachable(_) | CallError::Http { .. } => {
                 Self::Other("transport")
             }
-            _ => Self::Other("_OTHER"),
+            CallError::TaskNotFound(_) | CallError::TaskFinished { .. } => {
+                Self::Rpc(RpcError::invalid_params(""))
+            }
+            CallError::Unauthorized(_) | CallError::SignInFailed(_) => Self::Other("unauthorized"),
+            _ => Self::OTHER,
         }
     }
 
@@ -209,8 +218,18 @@ impl Failure {
         }
     }
 
-    fn description(&self) -> String {
-        if let Self::Rpc(error) = self { cut(&error.message, MAX_TEXT) } else { String::new() }
+    /// Whether its code is outside those that JSON-RPC and MCP define or reserve.
+    fn has_own_code(&self) -> bool {
+        let Self::Rpc(error) = self else { return false };
+        !matches!(error.code.0, -32700 | -32603..=-32600 | -32099..=-32000 | -1)
+    }
+
+    fn description(&self, may_quote: bool) -> String {
+        match self {
+            Self::Rpc(error) if may_quote => cut(&error.message, MAX_TEXT),
+            Self::Rpc(error) => cut(&error.redacted().message, MAX_TEXT),
+            Self::Other(_) => String::new(),
+        }
     }
 }
 

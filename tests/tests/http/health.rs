@@ -61,3 +61,14 @@ async fn a_listener_that_is_full_is_still_alive() {
     assert_has(listener.connect(1).await.get("/livez").await, "200 OK");
     assert_has(listener.connect(1).await.get("/readyz").await, "503");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_is_not_ready_from_the_moment_that_it_stops_listening() {
+    let mut listener =
+        Listener::serving(http_service(reference(), HttpOptions::new().replica("a")));
+    let mut balancer = listener.connect(1).await;
+    assert_has(balancer.get("/readyz").await, "200 OK");
+    listener.stop().await;
+    assert!(!listener.is_listening());
+    assert_has(balancer.get("/readyz").await, "503");
+}

@@ -142,3 +142,23 @@ async fn a_guard_s_user_outranks_the_name_that_a_layer_in_front_has_given() {
     assert_eq!(text(&messages(caller.send(head, call.to_string()).await).await[0]), "ada");
     assert_eq!(text(&caller.rpc("tools/call", json!({ "name": "whoami" })).await), "proxy");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_refused_late_is_audited_once_by_name_and_without_arguments() {
+    let lines = Notes::new();
+    let mirrored = json!({ "type": "object", "properties": { "a": { "type": "string", "x-mcp-header": "A" } } });
+    let server = server()
+        .tool(tool("work").input_schema(mirrored))
+        .audit(lines.of_some(|it: &AuditEntry| Some(it.to_string())));
+    let caller = Caller::new(server.build().unwrap(), HttpOptions::new().max_sessions(0));
+    assert_eq!(caller.open().await.err(), Some(503));
+    let call = json!({ "name": "work", "arguments": { "a": "secret" } });
+    assert_eq!(caller.request("tools/call", call).await.status(), 400);
+
+    let [opened, called] = lines.take().try_into().unwrap();
+    assert_has(opened, r#""initialize": the server has too many sessions"#);
+    assert_eq!(
+        called,
+        r#""anonymous" "tools/call" "work": a header disagrees with the body (code -32020)"#
+    );
+}

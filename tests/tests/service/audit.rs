@@ -36,7 +36,7 @@ async fn the_hook_sees_refusals_cancellations_and_tasks() {
         let mut lines = lines.take();
         lines[6..].sort();
         let expected = [
-            r#""tools/call" "hidden": unknown tool"#,
+            r#""tools/call" "hidden": its parameters are wrong, or name what does not exist"#,
             r#""tools/call" "scoped": this needs the scope"#,
             r#""tools/call" "once": answered"#,
             r#""tools/call" "once": rate limit"#,

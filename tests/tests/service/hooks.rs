@@ -1,6 +1,10 @@
 //! Hooks on a server, a module and an item.
 
-use mcp_tokio::{BoxFuture, Context, Error, Item, Module, Next, Reply, Tool, User, with_state};
+use mcp_tokio::{
+    BoxFuture, Context, Error, Item, Module, Next, Prompt, Reply, Tool, User,
+    types::{CallTool, CallToolResult, Complete, CompleteResult, Reference},
+    with_state,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -136,4 +140,31 @@ async fn a_filter_that_fails_lets_nothing_through_even_what_is_added_later() {
     let client = link(client(MODERN).look_up_tools(false), &server).await;
     assert_has(client.list_tools().await.unwrap_err(), "no database");
     assert_eq!(failure(client.call_tool("late", ()).await), "no database");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_method_that_is_taken_over_runs_inside_its_item_s_hooks() {
+    let method = |cx: Context, _: CallTool| async move {
+        Ok(CallToolResult::from(cx.value::<Account>().map_or("none", |it| it.0)))
+    };
+    let work = tool("work").around(|_, next| next.with_value(Account("loaded")).run());
+    let client = link(client(MODERN), &server().tool(work).method(method).build().unwrap()).await;
+    assert_eq!(client.call_tool("work", ()).await.unwrap().text(), "loaded");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_argument_that_a_hook_pins_is_pinned_for_a_completer_too() {
+    let chosen = |_, it: Complete| async {
+        Ok(it.context.and_then(|it| it.arguments).unwrap_or_default().into_values().collect())
+    };
+    let prompt = Prompt::new("p", |_, ()| async { Ok("text") }).complete("city", chosen);
+    let prompt = prompt.around(|_, next| next.with_argument("tenant", "red").run());
+    let client = link(client(MODERN), &server().prompt(prompt).build().unwrap()).await;
+    let params = json!({
+        "ref": Reference::prompt("p"),
+        "argument": { "name": "city", "value": "" },
+        "context": { "arguments": { "country": "fr", "tenant": "blue" } },
+    });
+    let result = client.request_raw("completion/complete", params).await.unwrap();
+    assert_eq!(result.parse::<CompleteResult>().unwrap().completion.values, ["fr", "red"]);
 }

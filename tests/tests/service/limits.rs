@@ -117,6 +117,19 @@ async fn a_module_s_tools_share_its_limit_and_a_refused_call_uses_none_of_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_a_shared_limit_refuses_keeps_its_own_allowance() {
+    let server = server().tool(tool("rare").rate_limit(RateLimit::per_hour(1))).tool(tool("any"));
+    let client =
+        link(client(MODERN), &server.rate_limit(RateLimit::per_second(1)).build().unwrap()).await;
+    assert_eq!([wait(&client, "any").await, wait(&client, "rare").await], [None, Some(SECOND)]);
+    sleep(SECOND).await;
+    assert_eq!(
+        [wait(&client, "rare").await, wait(&client, "rare").await],
+        [None, Some(3600 * SECOND)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_counts_once_however_many_rounds_it_has() {
     for edit in [std::convert::identity, Tool::replay] {
         let work = Tool::new("work", |cx: Context, ()| async move {

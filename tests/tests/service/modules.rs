@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use mcp_tokio::{Context, Error, Module, Prompt, Resource, Tool, blocking, with_state};
+use mcp_tokio::{
+    Context, Error, Module, Prompt, Resource, ResourceTemplate, Tool, blocking, with_state,
+};
 
 use crate::support::*;
 
@@ -45,8 +47,16 @@ async fn each_mount_has_its_own_names_and_its_own_state() {
 #[test]
 fn a_clash_fails_the_build_and_names_both_sides() {
     let note = || Resource::new("a:note", "note", |_, ()| async { Ok("") });
+    let family = |name, uri| {
+        Module::new(name)
+            .resource_template(ResourceTemplate::new(uri, "t", |_, ()| async { Ok("") }))
+    };
     let own = Tool::new("a_tell", |_, ()| async { Ok("") });
     let table = [
+        (
+            server().merge(family("x", "a:{id}")).merge(family("y", "a:{key}")),
+            r#"template "a:{key}" was added twice, by the module "x" and by the module "y""#,
+        ),
         (
             server().merge(shop("")).merge(Module::new("mall").merge(shop(""))),
             r#"tool "tell" was added twice, by the module "shop" and by the module "mall/shop""#,

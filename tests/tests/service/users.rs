@@ -98,11 +98,15 @@ async fn code_that_answers_by_itself_cannot_get_round_a_rule_or_a_scope() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hook_refuses_what_is_hidden_as_it_refuses_what_does_not_exist() {
-    let server =
-        server().tool(tool().only_for(|_| false)).around(|_, _| async { Err("sign in".into()) });
-    let client = link(client(MODERN).look_up_tools(false), &server.build().unwrap()).await;
-    for name in ["work", "other"] {
-        assert_eq!(failure(client.call_tool(name, ()).await), "sign in");
+    let soften = |_, next: Next| async {
+        Ok(next.run().await.unwrap_or_else(|_| CallToolResult::error("no").into()))
+    };
+    for builder in [server().around(|_, _| async { Err("no".into()) }), server().around(soften)] {
+        let server = builder.tool(tool().only_for(|_| false)).build().unwrap();
+        let client = link(client(MODERN).look_up_tools(false), &server).await;
+        for name in ["work", "other"] {
+            assert_eq!(failure(client.call_tool(name, ()).await), "no");
+        }
     }
 }
 
@@ -153,13 +157,45 @@ async fn a_subscriber_who_has_lost_a_resource_hears_no_more_of_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broad_template_does_not_give_out_what_a_rule_hides() {
-    let any = ResourceTemplate::new("a:{name}", "any", |_, _: Value| async { Ok("text") });
-    let server =
-        server().resource(resource().only_for(|_| false)).resource_template(any).build().unwrap();
+async fn a_broad_template_does_not_give_out_what_is_guarded_however_it_is_spelt() {
+    let template = |uri| ResourceTemplate::new(uri, "t", |_, _: Value| async { Ok("text") });
+    let resource = |uri| Resource::new(uri, "r", |_, ()| async { Ok("text") });
+    let server = server()
+        .resource(resource("f:/my%20secret").only_for(|_| false))
+        .resource(resource("f:/open"))
+        .resource_template(template("f:/admin/{id}").scope("admin"))
+        .resource_template(template("f:/{+path}"));
+    let server = server.build().unwrap();
     let client = link(client(LEGACY), &server).await;
-    client.read_resource("a:c").await.unwrap();
-    assert_eq!(code(client.read_resource("a:b").await), ErrorCode::RESOURCE_NOT_FOUND);
+    for uri in
+        ["f:/my%20secret", "f:/my secret", "f:/%6Dy%20secret", "f:/%61dmin/1", "f:/admin%2F1"]
+    {
+        assert_eq!(code(client.read_resource(uri).await), ErrorCode::RESOURCE_NOT_FOUND, "{uri}");
+    }
+    server.remove_resource("f:/my%20secret");
+    for uri in ["f:/%6Fpen", "f:/any%20other", "f:/my%20secret"] {
+        client.read_resource(uri).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_scope_opens_nothing() {
+    let client = link_as(User::new("ada"), client(MODERN), &serving(tool().scope(" "))).await;
+    assert_has(client.call_tool("work", ()).await.unwrap_err(), r#"needs the scope """#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_completion_under_a_rule_is_bounded() {
+    let template = ResourceTemplate::new("a:{b}", "t", |_, _: Value| async { Ok("text") });
+    let server = server().resource_template(
+        template.complete("b", |_, _| async { Ok(vec![]) }).each_only_for(|_, _: Value| true),
+    );
+    let client = link(client(MODERN), &server.build().unwrap()).await;
+    let long = "x".repeat(16 << 10);
+    assert_has(
+        client.complete(Reference::resource("a:{b}"), "b", &long).await.unwrap_err(),
+        "at most",
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -171,7 +207,8 @@ async fn a_rule_that_panics_hides_its_item() {
 
 #[tokio::test(start_paused = true)]
 async fn a_list_that_may_depend_on_the_caller_is_never_public() {
-    let list = |_, _: ListTools| async { Ok(ListToolsResult::new([])) };
+    let list =
+        |_, _: ListTools| async { Ok(ListToolsResult::new([]).cache_scope(CacheScope::Public)) };
     let table = [
         (server().tool(tool().scope("a")).resource(resource().only_for(|_| true)), "public"),
         (server().tool(tool().only_for(|_| true)), "private"),

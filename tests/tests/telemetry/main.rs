@@ -3,8 +3,8 @@
 use std::future::pending;
 
 use mcp_tokio::{
-    Client, Context, Error, HttpOptions, ReplayKeys, Server, Telemetry, Tool, blocking,
-    store::LocalStore,
+    Capability, Client, Context, Error, ErrorCode, HttpOptions, Next, ReplayKeys, RpcError, Server,
+    Telemetry, Tool, blocking, store::LocalStore,
 };
 use opentelemetry::{
     KeyValue,
@@ -118,7 +118,7 @@ async fn one_trace_follows_a_call_across_a_question_on_every_wire_shape() {
         assert!(has(&sent, &shared) && has(&served, &shared), "{sent:?} {served:?}");
         assert_eq!(sent["jsonrpc.request.id"], served["jsonrpc.request.id"]);
         assert!(!format!("{spans:?}").contains("secret"));
-        assert!([CALL, SERVE].iter().all(|label| find(&spans, label).status == Status::Unset));
+        assert!(spans.iter().all(|span| span.status == Status::Unset), "{spans:#?}");
 
         assert_eq!(collector.total("mcp.client.operation.duration", &shared), 1);
         let runs = if shape == "replay" { 2 } else { 1 };
@@ -144,6 +144,7 @@ async fn the_trace_follows_a_task_to_another_replica() {
     })
     .await;
     assert_eq!(spans.iter().filter(|it| label(it) == SERVE).count(), 2);
+    assert!(spans.iter().all(|span| span.status == Status::Unset), "{spans:#?}");
     assert_eq!(
         lineage(&spans, find(&spans, "Internal query")),
         ["Internal root", CALL, SERVE, "Internal query"]
@@ -259,7 +260,7 @@ async fn over_http_spans_name_both_ends_and_baggage_reaches_a_thread_that_blocks
     let service = mcp_tokio::http_service(server.build().unwrap(), HttpOptions::new());
     tokio::spawn(mcp_tokio::serve_http_with(service, listener, pending()));
 
-    let builder = client(MODERN).telemetry(collector.telemetry());
+    let builder = client(MODERN).telemetry(collector.telemetry().send_baggage());
     let client =
         mcp_tokio::connect_http(builder, format!("http://{address}/mcp?key=secret")).await.unwrap();
     let root = collector.root().with_baggage([KeyValue::new("tenant", "red")]);
@@ -305,4 +306,44 @@ async fn spans_of_tracing_join_the_same_trace() {
     let expected =
         ["Internal root", "Internal mcp.call", CALL, SERVE, "Internal mcp.serve", "Internal query"];
     assert_eq!(lineage(&spans, find(&spans, "Internal query")), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_s_handle_stays_in_the_trace_of_its_call_and_no_baggage_is_sent_unasked() {
+    let (collector, wire) = (Collector::new(), Wire::new());
+    let server = server().tool(work(&collector).task_optional()).telemetry(collector.telemetry());
+    let client = wire
+        .link(confirming(MODERN).telemetry(collector.telemetry()), &server.build().unwrap())
+        .await;
+    let context = opentelemetry::Context::new().with_baggage([KeyValue::new("user", "ada")]);
+    let task =
+        client.call_tool_as_task("work", json!({})).into_future().with_context(context).await;
+    task.unwrap().result().await.unwrap();
+
+    let spans = collector.spans();
+    assert_eq!(
+        lineage(&spans, find(&spans, "Server tasks/get")),
+        [CALL, "Client tasks/result", "Server tasks/get"]
+    );
+    assert!(!json!(wire.messages.take()).to_string().contains("baggage"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_proxy_s_callers_cannot_make_up_its_metrics() {
+    let collector = Collector::new();
+    let refuse = |_, _| async { Err(RpcError::new(ErrorCode(4711), "no").into()) };
+    let upstream = server().capability(Capability::Tools).around(refuse).build().unwrap();
+    let upstream =
+        link(client(MODERN).look_up_tools(false).telemetry(collector.telemetry()), &upstream).await;
+    let relay = move |_, next: Next| {
+        let call = upstream.relay(next.call());
+        async { Ok(call.await?) }
+    };
+    let proxy = server().capability(Capability::Tools).around(relay).build().unwrap();
+    let client = link(client(MODERN).look_up_tools(false), &proxy).await;
+    _ = (client.call_tool("made up", ()).await, client.request_raw("made/up", json!({})).await);
+
+    let series = collector.series("mcp.client.operation.duration");
+    assert_eq!(series.len(), 2);
+    assert!(["made", "4711"].iter().all(|it| !format!("{series:?}").contains(it)), "{series:?}");
 }

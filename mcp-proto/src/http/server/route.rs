@@ -1,6 +1,6 @@
 use super::history::EventId;
 use crate::{
-    AuditEntry, Message, Method, StreamId, Target, User,
+    Limits, Message, Method, StreamId, Target,
     budget::{Need, SMALL},
     message::Frame,
     method::Rule,
@@ -93,42 +93,36 @@ impl Route {
         matches!(self, Self::Stateless(message) if message.method() == Some(Listen::NAME))
     }
 
-    /// The tools, prompts and resources that this uses. A batch or a subscription may use several.
-    pub fn targets(&self) -> Vec<Target<'_>> {
+    /// The tools, prompts and resources that this uses. A batch or a subscription may use several,
+    /// but a subscription to more than `limits` allow has none, since it will be refused.
+    pub fn targets(&self, limits: &Limits) -> Vec<Target<'_>> {
         let mut targets = Vec::new();
         for frame in self.frames() {
             let Frame::Request { method, params, .. } = frame else { continue };
             targets.extend(Target::of(method, params));
-            if method == Listen::NAME
+            if self.listens()
                 && let Ok(Listen { notifications, .. }) = params.json().parse()
+                && let Some(uris) = notifications.resource_subscriptions
+                && uris.len() <= limits.max_waiting
             {
-                let uris = notifications.resource_subscriptions.into_iter().flatten();
-                targets.extend(uris.map(|uri| Target::Resource(uri.into())));
+                targets.extend(uris.into_iter().map(|uri| Target::Resource(uri.into())));
             }
         }
         targets
     }
 
-    /// An entry for each of its requests, for an audit should they be refused.
-    pub fn audit(&self, user: &User) -> impl Iterator<Item = AuditEntry> {
-        self.frames().iter().filter_map(|frame| match frame {
-            Frame::Request { id, method, params } => {
-                Some(AuditEntry::new(user, id, method.clone(), params))
+    /// Its body, if it has one.
+    pub fn message(&self) -> Option<&Message> {
+        match self {
+            Self::Stateless(message) | Self::Open(message) | Self::Post { message, .. } => {
+                Some(message)
             }
-            _ => None,
-        })
+            Self::Get { .. } | Self::Delete { .. } => None,
+        }
     }
 
     fn frames(&self) -> &[Frame] {
-        match self {
-            Self::Stateless(message) | Self::Open(message) | Self::Post { message, .. } => {
-                match &message.frame {
-                    Frame::Batch(frames) => frames,
-                    frame => std::slice::from_ref(frame),
-                }
-            }
-            Self::Get { .. } | Self::Delete { .. } => &[],
-        }
+        self.message().map_or(&[], Message::frames)
     }
 
     fn purpose_of(&self, frame: &Frame) -> Purpose {

@@ -29,7 +29,7 @@ pub(super) struct Stream {
     /// The code of the reply that finished it, if that was an error.
     error: Option<ErrorCode>,
     /// In seconds.
-    retry_after: Option<u16>,
+    retry_after: Option<u32>,
     /// Its response is to end early, for the client to come back for the rest.
     pub(super) is_hanging_up: bool,
 }

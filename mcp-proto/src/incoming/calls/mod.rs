@@ -429,6 +429,7 @@ impl Calls {
         let Some(running) = self.table.get(call.0) else { return };
         if let (Route::Task(id), Some(_)) = (running.route(), &running.resumable) {
             turn.push(Effect::Change(*id, Op::Release));
+            running.audit(turn.wire, call, || RequestEnd::Stopped(EndReason::Moved));
             return self.end(turn, call, EndReason::Closed, None);
         }
         self.respond(turn, call, Err(error.clone()));

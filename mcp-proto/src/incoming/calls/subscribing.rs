@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, mem, sync::Arc, vec};
 
 use crate::{
     CallId, Json, Method,
+    collections::Set,
     incoming::Inbound,
     method::Rule,
     rpc::{Body, Key},
@@ -22,7 +23,9 @@ pub(crate) struct Opening {
 
 impl Opening {
     pub(crate) fn new(request: Arc<Inbound>, mut filter: SubscriptionFilter) -> Box<Self> {
-        let unread = filter.resource_subscriptions.as_mut().map(mem::take).unwrap_or_default();
+        let mut unread = filter.resource_subscriptions.as_mut().map(mem::take).unwrap_or_default();
+        let mut seen = Set::default();
+        unread.retain(|uri| seen.insert(uri.clone()));
         Box::new(Self { request, filter, unread: unread.into_iter() })
     }
 

@@ -18,18 +18,17 @@ use super::{HttpBody, HttpService};
 pub struct Probe(Option<HttpService>);
 
 impl Probe {
-    pub(crate) const LIVENESS: Self = Self(None);
+    pub(super) const LIVENESS: Self = Self(None);
 
     pub(super) fn readiness(service: HttpService) -> Self {
         Self(Some(service))
     }
 
-    pub(crate) fn response(&self) -> Response<HttpBody> {
-        let (status, text) = match &self.0 {
-            Some(service) if !service.is_ready() => {
-                (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
-            }
-            _ => (StatusCode::OK, "ok\n"),
+    pub(crate) fn response(is_well: bool) -> Response<HttpBody> {
+        let (status, text) = if is_well {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
         };
         let mut response = Response::new(Vec::from(text).into());
         *response.status_mut() = status;
@@ -48,6 +47,6 @@ impl<B> tower_service::Service<Request<B>> for Probe {
     }
 
     fn call(&mut self, _: Request<B>) -> Self::Future {
-        ready(Ok(self.response()))
+        ready(Ok(Self::response(self.0.as_ref().is_none_or(HttpService::is_ready))))
     }
 }

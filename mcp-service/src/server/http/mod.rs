@@ -281,12 +281,16 @@ impl Endpoint {
                 self.server.0.handlers.catalog.find_for(&user, &Target::Tool(tool.into()))?;
             Some(found.entry.as_tool()?.mirrors.clone())
         };
-        let route = self.gate.route(&head, &body, mirrors)?;
-        let length = body.len();
-        drop(body);
+        let route = self.gate.route(&head, &body, mirrors);
         if let Some(arrival) = arrival {
-            arrival.note_requests(&route);
+            match route.as_ref().map(Route::message) {
+                Ok(Some(message)) => arrival.note_requests(message),
+                Ok(None) => {}
+                Err(_) => arrival.note_requests(&Message::parse(&body, self.gate.limits())),
+            }
         }
+        let (route, length) = (route?, body.len());
+        drop(body);
         self.check_scopes(&head, &user, &route)?;
         let purpose = route.purpose();
         self.check_open(&route, purpose, user.principal())?;
@@ -297,24 +301,21 @@ impl Endpoint {
         let head_bytes = permit::detach(self, &mut head);
 
         let (principal, listens) = (user.principal(), route.listens());
-        let post = |hub: &Arc<Hub<Serving>>, mut message: Message| {
+        let post = |serving: &mut Serving, now, mut message: Message| {
             if head_bytes > 0 {
                 message = message.attached_bytes(head_bytes);
             }
-            let message = message.user(user.clone()).attach(head);
-            hub.receive(|serving, now| {
-                if purpose == Purpose::Start {
-                    self.sessions.check_room_for_work(serving)?;
-                }
-                let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
-                exchanges.post(session, now, message)
-            })
+            if purpose == Purpose::Start {
+                self.sessions.check_room_for_work(serving)?;
+            }
+            let (exchanges, session) = serving.http().ok_or_else(Refusal::unknown_session)?;
+            exchanges.post(session, now, message.user(user.clone()).attach(head))
         };
         let (exchange, hub, kept) = match route {
             Route::Stateless(message) => {
                 let hub = self.stateless.take_spare().unwrap_or_else(|| self.new_session());
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
-                let exchange = post(&hub, message)?;
+                let exchange = hub.receive(|serving, now| post(serving, now, message))?;
                 // Only now does the session know its user. Its client has heard nothing yet.
                 if listens {
                     Serving::enrol(&hub);
@@ -324,7 +325,8 @@ impl Endpoint {
             Route::Open(message) => {
                 let hub = self.new_session();
                 hub.peek(|serving| serving.set_caller(permit.caller.clone()));
-                let exchange = post(&hub, message)?;
+                // Its events wait until it has a place. If it gets none, only that is audited.
+                let exchange = hub.peek(|serving| post(serving, self.runtime.now(), message))?;
                 let kept = if hub.peek(|serving| serving.session.is_initialized()) {
                     Kept::Opened(self.sessions.insert(
                         hub.clone(),
@@ -334,11 +336,12 @@ impl Endpoint {
                 } else {
                     Kept::Nowhere
                 };
+                hub.receive(|_, _| {});
                 (exchange, hub, kept)
             }
             Route::Post { session: id, message, .. } => {
                 let hub = self.sessions.find(&id, principal)?;
-                (post(&hub, message)?, hub, Kept::Legacy(id))
+                (hub.receive(|serving, now| post(serving, now, message))?, hub, Kept::Legacy(id))
             }
             Route::Get { session: id, last_event_id, .. } => {
                 let hub = self.sessions.find(&id, principal)?;
@@ -366,7 +369,9 @@ impl Endpoint {
             return Ok(());
         }
         let mut needed = Vec::<String>::new();
-        for found in route.targets().iter().filter_map(|it| catalog.find_for(user, it)) {
+        for found in
+            route.targets(self.gate.limits()).iter().filter_map(|it| catalog.find_for(user, it))
+        {
             for scope in &found.entry.policy.scopes {
                 if !needed.contains(scope) {
                     needed.push(scope.clone());

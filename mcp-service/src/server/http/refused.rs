@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_proto::{
-    AuditEntry, RequestEnd, User,
-    budget::Caller,
-    http::{Refusal, Route},
-};
+use mcp_proto::{AuditEntry, Message, RequestEnd, User, budget::Caller, http::Refusal};
 
 /// What is known of an HTTP request so far.
 pub(super) struct Arrival {
@@ -21,8 +17,8 @@ impl Arrival {
         Box::new(Self { began, user, caller, requests: Vec::new() })
     }
 
-    pub(super) fn note_requests(&mut self, route: &Route) {
-        self.requests = route.audit(&self.user).collect();
+    pub(super) fn note_requests(&mut self, message: &Message) {
+        self.requests = message.audit(&self.user).collect();
     }
 
     /// An entry for each request in its body, or one for itself if it had none or was not read.

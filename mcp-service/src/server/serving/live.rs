@@ -118,7 +118,7 @@ impl Live {
             drop(pause);
             #[cfg(feature = "opentelemetry")]
             if let Some(span) = span {
-                span.end(answer.as_ref().err().map(crate::telemetry::Failure::of_call));
+                span.end(&answer);
             }
             open.live.disclosure.allow(answer)
         }

@@ -6,10 +6,10 @@ use std::{
 };
 
 use mcp_proto::{
-    Ask, AuditEntry, Call, CallId, Json, Method, Reply, RequestId, Revision, Target, TraceContext,
-    budget::Caller, is_standard_method, types::CallTool,
+    Answer, Ask, AuditEntry, Call, CallError, CallId, Json, Method, Reply, RequestEnd, RequestId,
+    Revision, Target, TraceContext, budget::Caller, is_standard_method, types::CallTool,
 };
-use opentelemetry::{Context, baggage::BaggageExt};
+use opentelemetry::Context;
 
 use crate::{
     Server,
@@ -100,8 +100,8 @@ impl RequestSpan {
         let (id, params) = (id.as_ref(), entry.params());
         let span =
             self.span(server, &Request { id, method, params, revision: *revision, age: *duration });
-        // The retry of a parked call. That call is measured as a whole.
-        if entry.is_continuation && entry.call.is_none() {
+        // A parked call is measured as a whole, so a retry of one counts only if it fails.
+        if entry.is_continuation && entry.call.is_none() && entry.end == RequestEnd::Answered {
             span.skip_measure();
         }
         span.end(Failure::of_request(&entry.end));
@@ -109,7 +109,7 @@ impl RequestSpan {
 
     /// Begins the span of one of the call's questions. A client that has sent a trace context gets
     /// one back, but not our baggage.
-    pub(super) fn ask(&self, call: &Call, ask: &mut Ask) -> Option<Span> {
+    pub(super) fn ask(&self, call: &Call, ask: &mut Ask) -> Option<QuestionSpan> {
         let operation = Operation {
             side: Side::Client,
             method: ask.question.method(),
@@ -121,9 +121,13 @@ impl RequestSpan {
         };
         let span = Span::begin(&self.telemetry, &operation, self.slot.get()?.context());
         if call.trace_context().is_some() {
-            ask.trace_context = inject(&span.context().with_cleared_baggage()).map(Box::new);
+            ask.trace_context = inject(span.context(), false).map(Box::new);
         }
-        Some(span)
+        // A handler that runs again asks again, though the answer may be known already.
+        if call.is_replayed() || call.is_resumed() {
+            span.skip_measure();
+        }
+        Some(QuestionSpan(span))
     }
 
     fn span(&self, server: &Server, request: &Request<'_>) -> &Span {
@@ -153,6 +157,22 @@ impl RequestSpan {
 
     fn link(&self, revision: Option<Revision>) -> Link {
         Link { revision, is_http: self.is_http, server: None }
+    }
+}
+
+pub(super) struct QuestionSpan(Span);
+
+impl QuestionSpan {
+    pub(super) fn end(self, answer: &Result<Answer, CallError>) {
+        self.0.end(answer.as_ref().err().map(Failure::of_call));
+    }
+}
+
+/// A question that is dropped has not failed: its call may go on in another run of the handler.
+impl Drop for QuestionSpan {
+    fn drop(&mut self) {
+        self.0.skip_measure();
+        self.0.end(None);
     }
 }
 
