@@ -264,8 +264,8 @@ impl ClientSession {
         self.wire.set_time(now);
         // A last line without its newline counts, but one that was cut off says nothing new.
         let last = self.lines.finish(&self.config.settings.limits);
-        if let Some(last) = last.filter(|last| !matches!(last.frame, Frame::Invalid(_))) {
-            self.handle_message(now, StreamId::MAIN, last);
+        if let Some(last) = last.filter(|last| !matches!(last, Frame::Invalid(_))) {
+            self.handle_message(now, StreamId::MAIN, last.into());
         }
         self.fail(CallError::Closed(reason.into()));
     }
@@ -516,8 +516,8 @@ impl Session for ClientSession {
     type Event = ClientEvent;
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
-        while let Some(message) = self.lines.next(&mut bytes, &self.config.settings.limits) {
-            self.handle_message(now, StreamId::MAIN, message);
+        while let Some(frame) = self.lines.next(&mut bytes, &self.config.settings.limits) {
+            self.handle_message(now, StreamId::MAIN, frame.into());
         }
     }
 

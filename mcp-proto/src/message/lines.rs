@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{
-    Frame, Invalid, Message, Shape,
+    Frame, Invalid, Shape,
     damaged::{HEAD, TAIL},
     without_mark,
 };
@@ -29,7 +29,7 @@ enum Overflow {
 impl Lines {
     /// Takes bytes off the front of `input` until they complete a message.
     #[inline]
-    pub(crate) fn next(&mut self, input: &mut &[u8], limits: &Limits) -> Option<Message> {
+    pub(crate) fn next(&mut self, input: &mut &[u8], limits: &Limits) -> Option<Frame> {
         while !input.is_empty() {
             let end = memchr::memchr(b'\n', input);
             let piece = &input[..end.unwrap_or(input.len())];
@@ -37,11 +37,11 @@ impl Lines {
                 && self.partial.len() + piece.len() > limits.message_size()
                 && let Some(refusal) = self.begin_overflow(piece, limits)
             {
-                return Some(refusal.into());
+                return Some(refusal);
             }
             *input = &input[end.map_or(input.len(), |end| end + 1)..];
 
-            let message = match end {
+            let frame = match end {
                 Some(_) if self.partial.is_empty() && self.overflow.is_none() => {
                     parse(piece, limits)
                 }
@@ -50,8 +50,8 @@ impl Lines {
                     end.and_then(|_| self.finish(limits))
                 }
             };
-            if message.is_some() {
-                return message;
+            if frame.is_some() {
+                return frame;
             }
         }
         None
@@ -67,12 +67,12 @@ impl Lines {
     }
 
     /// Ends the current line, as the end of input does.
-    pub(crate) fn finish(&mut self, limits: &Limits) -> Option<Message> {
+    pub(crate) fn finish(&mut self, limits: &Limits) -> Option<Frame> {
         match self.overflow.take().map(|overflow| *overflow) {
             None => parse(&mem::take(&mut self.partial), limits),
             Some(Overflow::Refused) => None,
             Some(Overflow::Unidentified { head, tail }) => {
-                Some(Frame::too_large(&head, &tail, limits).into())
+                Some(Frame::too_large(&head, &tail, limits))
             }
         }
     }
@@ -110,6 +110,6 @@ impl Lines {
     }
 }
 
-fn parse(line: &[u8], limits: &Limits) -> Option<Message> {
-    (!without_mark(line).trim_ascii().is_empty()).then(|| Message::parse(line, limits))
+fn parse(line: &[u8], limits: &Limits) -> Option<Frame> {
+    (!without_mark(line).trim_ascii().is_empty()).then(|| Frame::read(line, limits))
 }

@@ -29,13 +29,7 @@ pub struct Message {
 impl Message {
     /// Reads a message. This cannot fail: the session knows what is owed for a bad one.
     pub fn parse(bytes: &[u8], limits: &Limits) -> Self {
-        let bytes = without_mark(bytes);
-        let frame = match str::from_utf8(bytes) {
-            _ if bytes.len() > limits.message_size() => Frame::too_large(bytes, bytes, limits),
-            Ok(text) => Frame::parse(text, limits.max_depth),
-            Err(_) => Frame::not_utf8(bytes, limits.max_depth),
-        };
-        frame.into()
+        Frame::read(bytes, limits).into()
     }
 
     /// Says who the transport has verified the sender to be. They will own its tasks.
@@ -141,6 +135,15 @@ pub(crate) enum Shape {
 }
 
 impl Frame {
+    fn read(bytes: &[u8], limits: &Limits) -> Self {
+        let bytes = without_mark(bytes);
+        match str::from_utf8(bytes) {
+            _ if bytes.len() > limits.message_size() => Self::too_large(bytes, bytes, limits),
+            Ok(text) => Self::parse(text, limits.max_depth),
+            Err(_) => Self::not_utf8(bytes, limits.max_depth),
+        }
+    }
+
     /// The id, if this is a response or was meant to be one.
     pub(crate) fn response_id(&self) -> Option<&RequestId> {
         match self {

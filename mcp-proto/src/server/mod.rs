@@ -571,8 +571,11 @@ impl ServerSession {
         }
     }
 
-    #[inline]
-    fn poll_audit(&mut self) -> Option<ServerEvent> {
+    #[inline(never)]
+    fn poll_event_or_audit(&mut self) -> Option<ServerEvent> {
+        if let Some(event) = self.incoming.poll_event(&mut self.wire) {
+            return Some(event);
+        }
         let mut entry = self.wire.outbox.trail.as_mut()?.poll(self.wire.now)?;
         entry.revision = entry.revision.or(self.negotiation.legacy_client().map(|it| it.revision));
         Some(ServerEvent::Audit(entry.into()))
@@ -593,8 +596,8 @@ impl Session for ServerSession {
 
     fn handle_bytes(&mut self, now: Now, mut bytes: &[u8]) {
         self.wire.set_time(now);
-        while let Some(message) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
-            self.handle_line(message.frame);
+        while let Some(frame) = self.lines.next(&mut bytes, &self.wire.settings.limits) {
+            self.handle_line(frame);
         }
     }
 
@@ -615,7 +618,7 @@ impl Session for ServerSession {
             return self.incoming.handle_stream_closed(&mut self.wire, stream);
         }
         if let Some(last) = self.lines.finish(&self.wire.settings.limits) {
-            self.handle_line(last.frame);
+            self.handle_line(last);
         }
         if !self.wire.input_ended {
             self.drain_by = Some(self.wire.now.after(self.wire.settings.limits.drain_timeout));
@@ -634,7 +637,11 @@ impl Session for ServerSession {
     }
 
     fn poll_event(&mut self) -> Option<ServerEvent> {
-        self.incoming.poll_event(&mut self.wire).or_else(|| self.poll_audit())
+        // Without a trail the event is written in place, which saves every call a copy.
+        match self.wire.outbox.trail {
+            None => self.incoming.poll_event(&mut self.wire),
+            Some(_) => self.poll_event_or_audit(),
+        }
     }
 
     fn poll_ready(&mut self) -> Option<StreamId> {
