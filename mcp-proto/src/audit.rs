@@ -3,8 +3,9 @@
 use std::{borrow::Cow, fmt, time::Duration};
 
 use crate::{
-    CallId, Json, Method, RequestEnd, RequestId, Revision, TraceContext, User,
+    CallId, Json, Message, Method, RequestEnd, RequestId, Revision, TraceContext, User,
     budget::Caller,
+    message::Frame,
     method::Rule,
     rpc::{Body, Key, Quoted},
     types::Complete,
@@ -61,6 +62,16 @@ impl AuditEntry {
             end: RequestEnd::Answered,
             params: Body::default(),
         }
+    }
+
+    /// An entry for each request in `message`, for a transport that audits what it refuses.
+    pub fn each_in(message: &Message, user: &User) -> impl Iterator<Item = Self> {
+        message.frames().iter().filter_map(|frame| match frame {
+            Frame::Request { id, method, params } => {
+                Some(Self::new(user, id, method.clone(), params))
+            }
+            _ => None,
+        })
     }
 
     pub(crate) fn new(

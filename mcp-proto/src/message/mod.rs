@@ -5,7 +5,7 @@ use std::{any::Any, borrow::Cow, sync::Arc};
 use self::envelope::Envelope;
 pub(crate) use self::{damaged::Embedded, lines::Lines};
 use crate::{
-    AuditEntry, Limits, Principal, RequestId, RpcError, User,
+    Limits, Principal, RequestId, RpcError, User,
     json::{Scanner, mend_surrogates},
     rpc::Body,
 };
@@ -58,16 +58,6 @@ impl Message {
     pub fn attached_bytes(mut self, bytes: usize) -> Self {
         self.origin.attached_bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         self
-    }
-
-    /// An entry for each of its requests, for a transport that audits what it refuses.
-    pub fn audit(&self, user: &User) -> impl Iterator<Item = AuditEntry> {
-        self.frames().iter().filter_map(|frame| match frame {
-            Frame::Request { id, method, params } => {
-                Some(AuditEntry::new(user, id, method.clone(), params))
-            }
-            _ => None,
-        })
     }
 
     pub(crate) fn frames(&self) -> &[Frame] {

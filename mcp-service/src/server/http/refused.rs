@@ -18,7 +18,7 @@ impl Arrival {
     }
 
     pub(super) fn note_requests(&mut self, message: &Message) {
-        self.requests = message.audit(&self.user).collect();
+        self.requests = AuditEntry::each_in(message, &self.user).collect();
     }
 
     /// An entry for each request in its body, or one for itself if it had none or was not read.
