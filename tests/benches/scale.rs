@@ -145,7 +145,9 @@ async fn asking(era: Revision, count: usize, as_task: bool) -> Done {
 }
 
 async fn subscriptions(era: Revision, count: usize) -> Done {
-    let (server, uri) = (server().build()?, |n| format!("note://{n}"));
+    let read = async |_: Context, _: serde_json::Value| Ok("a note");
+    let notes = ResourceTemplate::new("note://{n}", "note", read);
+    let (server, uri) = (server().resource_template(notes).build()?, |n| format!("note://{n}"));
     let client = Client::builder("bench", "1").revisions(era);
     let client = connect_in_process(client, server.clone()).await?;
     let open = |n| client.subscribe(SubscriptionFilter::new().resource(uri(n)));

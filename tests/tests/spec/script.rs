@@ -115,7 +115,7 @@ impl Script {
 
     fn subscriptions(&mut self) {
         let listen = Request::new(&Listen::new(SubscriptionFilter::lists().resource(URI)));
-        let call = self.request(listen.clone());
+        let call = self.subscribe(listen.clone());
         for change in
             [Change::Tools, Change::Prompts, Change::Resources, Change::Resource(URI.into())]
         {
@@ -124,7 +124,14 @@ impl Script {
         self.pair.drive();
         self.pair.client.cancel(self.pair.now, call);
         // This one lasts until the server closes.
-        self.request(listen);
+        self.subscribe(listen);
+    }
+
+    fn subscribe(&mut self, listen: Request) -> CallId {
+        let (call, read) = self.call(listen);
+        self.pair.server.respond(self.pair.now, read, Ok(EmptyResult::new().into()));
+        self.pair.drive();
+        call
     }
 
     fn questions(&mut self) {
