@@ -1,6 +1,6 @@
 //! The OpenTelemetry SDK, with its exporters in memory.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Once};
 
 use mcp_tokio::Telemetry;
 use opentelemetry::{
@@ -26,6 +26,12 @@ pub(crate) struct Collector {
 
 impl Collector {
     pub(crate) fn new() -> Self {
+        // A thread without a subscriber could switch a span of `tracing` off for every test.
+        static SUBSCRIBER: Once = Once::new();
+        SUBSCRIBER.call_once(|| {
+            tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+        });
+
         let (spans, metrics) = (InMemorySpanExporter::default(), InMemoryMetricExporter::default());
         let tracers = SdkTracerProvider::builder().with_simple_exporter(spans.clone()).build();
         let meters = SdkMeterProvider::builder().with_periodic_exporter(metrics.clone()).build();
