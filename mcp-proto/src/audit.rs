@@ -3,12 +3,11 @@
 use std::{borrow::Cow, fmt, time::Duration};
 
 use crate::{
-    CallId, Json, Message, Method, RequestEnd, RequestId, Revision, TraceContext, User,
+    CallId, Json, Message, RequestEnd, RequestId, Revision, Target, TraceContext, User,
     budget::Caller,
     message::Frame,
     method::Rule,
     rpc::{Body, Key, Quoted},
-    types::Complete,
 };
 
 /// One request that has ended: who sent it, what it was for, and what came of it.
@@ -50,7 +49,7 @@ impl AuditEntry {
     /// The entry of a request of which nothing could be read.
     pub fn unread(user: User) -> Self {
         Self {
-            caller: user.principal().cloned().map(Caller::Principal).unwrap_or_default(),
+            caller: Caller::from(&user),
             user,
             id: None,
             method: Cow::Borrowed(""),
@@ -93,11 +92,10 @@ impl AuditEntry {
     /// The name of the tool or the prompt, the URI of the resource, or the id of the task that it
     /// named.
     pub fn target(&self) -> Option<Cow<'_, str>> {
-        if self.method == Complete::NAME {
-            let reference = self.params().parse::<Complete>().ok()?.reference;
-            return reference.uri.or(reference.name).map(Cow::Owned);
+        match Target::of(&self.method, &self.params) {
+            Some(target) => Some(target.into_name()),
+            None => self.params.text(Rule::target_of(&self.method)?),
         }
-        self.params.text(Rule::target_of(&self.method)?)
     }
 
     /// Its parameters, as they came. They may hold secrets, such as a person's answers.

@@ -31,6 +31,12 @@ impl<'a> Target<'a> {
         }
     }
 
+    pub(crate) fn into_name(self) -> Cow<'a, str> {
+        let (Self::Tool(name) | Self::Prompt(name) | Self::Resource(name) | Self::Template(name)) =
+            self;
+        name
+    }
+
     fn of_completion(params: &Body) -> Option<Self> {
         let Reference { uri, name, .. } = params.json().parse::<Complete>().ok()?.reference;
         uri.map(|uri| Self::Template(uri.into())).or(name.map(|name| Self::Prompt(name.into())))

@@ -3,7 +3,7 @@ use std::{
     net::{IpAddr, Ipv6Addr},
 };
 
-use crate::{Principal, rpc::Printable};
+use crate::{Principal, User, rpc::Printable};
 
 /// Whom a charge is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,13 @@ impl Caller {
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
             address => address,
         })
+    }
+}
+
+/// For a user whose address is not known.
+impl From<&User> for Caller {
+    fn from(user: &User) -> Self {
+        user.principal().cloned().map_or(Self::Anonymous, Self::Principal)
     }
 }
 

@@ -300,6 +300,11 @@ impl Response {
         &self.json
     }
 
+    /// Whether it is a tool's result with `isError`.
+    pub fn is_tool_failure(&self) -> bool {
+        self.json.has_error_flag()
+    }
+
     /// For a host that leaves items out of a list.
     #[doc(hidden)]
     pub fn with_json(self, json: Json) -> Self {

@@ -64,7 +64,7 @@ impl Reply {
         match &self.0 {
             Kind::Tool(result) => result.failed(),
             Kind::Typed(_) => false,
-            Kind::Raw(result) => has_error_flag(result),
+            Kind::Raw(result) => result.has_error_flag(),
         }
     }
 
@@ -120,7 +120,7 @@ impl Reply {
             Kind::Typed(encode) => encode(revision),
             Kind::Raw(result) => result,
         };
-        Outcome::Result { is_error: has_error_flag(&result), result }
+        Outcome::Result { is_error: result.has_error_flag(), result }
     }
 
     /// Writes the result's members, and those that the caller's era adds to them.
@@ -141,10 +141,6 @@ impl Reply {
             Json::encode(&result)
         })))
     }
-}
-
-fn has_error_flag(result: &Json) -> bool {
-    result.get("isError").is_some_and(|flag| flag.as_str() == "true")
 }
 
 /// Writes all but its `_meta`, which it returns.

@@ -115,6 +115,11 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
+    /// Whether it is a tool's result with `isError`.
+    pub(crate) fn has_error_flag(&self) -> bool {
+        self.get("isError").is_some_and(|flag| flag.as_str() == "true")
+    }
+
     pub(crate) fn is_empty_object(&self) -> bool {
         self.as_str().strip_prefix('{').is_some_and(|rest| rest.trim_ascii_start() == "}")
     }

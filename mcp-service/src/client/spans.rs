@@ -96,9 +96,7 @@ pub(super) fn end_call(
         span.note("jsonrpc.request.id", &id.to_string());
     }
     span.end(match outcome {
-        Ok(response) if response.json().get("isError").is_some_and(|it| it.as_str() == "true") => {
-            Some(Failure::TOOL)
-        }
+        Ok(response) if response.is_tool_failure() => Some(Failure::TOOL),
         Ok(response) => {
             span.note_result(|| response.task().is_none().then(|| response.json().clone()));
             None

@@ -67,8 +67,7 @@ impl Connection {
         let _entrance = server.start(&runtime);
         let session = Serving::start(server, runtime);
         session.peek(|serving| {
-            serving
-                .set_caller(user.principal().cloned().map(Caller::Principal).unwrap_or_default());
+            serving.set_caller(Caller::from(&user));
             serving.session.set_user(user);
         });
         Serving::enrol(&session);

@@ -71,9 +71,15 @@ impl Draft {
         policy.inherit(server);
         let offer = match offer {
             Offer::Tool(tool) => Offer::Tool(tool.prepare(settings)?.into()),
-            Offer::Prompt(prompt) => prompt.check().map(drop).map(|()| Offer::Prompt(prompt))?,
+            Offer::Prompt(prompt) => {
+                prompt.check()?;
+                Offer::Prompt(prompt)
+            }
             Offer::Resource(resource) => Offer::Resource(resource),
-            Offer::Template(it) => it.check().map(drop).map(|()| Offer::Template(it))?,
+            Offer::Template(template) => {
+                template.check()?;
+                Offer::Template(template)
+            }
         };
         if item.kind() != ItemKind::Tool {
             policy.timeout = None;
