@@ -163,6 +163,12 @@ impl CallError {
         }
     }
 
+    /// Whether the server may still be at work on a call that has ended like this.
+    pub fn may_leave_work(&self) -> bool {
+        use CallError::*;
+        matches!(self, Timeout(_) | Cancelled | Unanswered(_) | Transport(_) | PeerMisbehaved(_))
+    }
+
     pub(crate) fn not_in(revision: Revision, feature: impl Into<String>) -> Self {
         Self::NotInRevision { feature: feature.into(), revision }
     }

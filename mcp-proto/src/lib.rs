@@ -69,6 +69,7 @@ pub use crate::{
     message::Message,
     method::is_standard_method,
     question::{Answer, Ask, Question},
+    relay::{Attribution, Takes},
     revision::{Revision, Revisions, UnknownRevision},
     rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
     server::{ServerConfig, ServerSession},
@@ -108,6 +109,7 @@ mod message;
 mod method;
 mod mirror;
 mod question;
+mod relay;
 #[cfg(feature = "replay")]
 mod replay;
 mod revision;

@@ -35,6 +35,11 @@ impl Mirrors {
         Ok(mirrors)
     }
 
+    /// Whether the schema marks none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn write(&self, arguments: Option<&Json>, headers: &mut HeaderMap) {
         for (name, value) in self.values(arguments) {
             headers.extend(value.map(|value| (name.clone(), encode(&spell(&value)))));

@@ -29,6 +29,14 @@ pub struct UriTemplate {
 }
 
 impl UriTemplate {
+    /// A peer's template, unless it is invalid or so large that matching it would be slow.
+    pub fn of_peer(text: &str) -> Option<Self> {
+        const MAX_LEN: usize = 512;
+        const MAX_VARIABLES: usize = 16;
+        let is_small = text.len() <= MAX_LEN && text.matches(['{', ',']).count() <= MAX_VARIABLES;
+        is_small.then(|| text.parse().ok()).flatten()
+    }
+
     /// The variables' values, if `uri` is one of the family.
     pub fn matches(&self, uri: &str) -> Option<BTreeMap<String, String>> {
         let groups = self.regex.captures(uri)?;

@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use mcp_proto::types::ToolAnnotations;
+use mcp_proto::{
+    Change, Target,
+    types::{self, ToolAnnotations},
+};
 
 /// A server's tool, prompt, resource or template, as its hooks see it.
 #[derive(Clone, Debug)]
@@ -55,6 +58,33 @@ impl Item {
     }
 }
 
+/// An item as clients are shown it.
+pub(crate) enum Definition {
+    Tool(types::Tool),
+    Prompt(types::Prompt),
+    Resource(types::Resource),
+    Template(types::ResourceTemplate),
+}
+
+impl Definition {
+    pub(crate) fn add_prefix(&mut self, prefix: &str) {
+        if let Self::Tool(types::Tool { name, .. }) | Self::Prompt(types::Prompt { name, .. }) =
+            self
+        {
+            name.insert_str(0, prefix);
+        }
+    }
+
+    pub(crate) fn item(&self) -> Item {
+        match self {
+            Self::Tool(tool) => Item::new(ItemKind::Tool, &tool.name, tool.annotations.clone()),
+            Self::Prompt(prompt) => Item::new(ItemKind::Prompt, &prompt.name, None),
+            Self::Resource(resource) => Item::new(ItemKind::Resource, &resource.uri, None),
+            Self::Template(it) => Item::new(ItemKind::ResourceTemplate, &it.uri_template, None),
+        }
+    }
+}
+
 /// The kinds of things that a server offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -72,6 +102,25 @@ pub enum ItemKind {
 impl ItemKind {
     pub(crate) fn takes_prefix(self) -> bool {
         matches!(self, Self::Tool | Self::Prompt)
+    }
+
+    /// The list that it is in.
+    pub(crate) fn list(self) -> Change {
+        match self {
+            Self::Tool => Change::Tools,
+            Self::Prompt => Change::Prompts,
+            Self::Resource | Self::ResourceTemplate => Change::Resources,
+        }
+    }
+
+    /// What a request is for, and its name or URI.
+    pub(crate) fn of<'a>(target: &'a Target<'_>) -> (Self, &'a str) {
+        match target {
+            Target::Tool(name) => (Self::Tool, name),
+            Target::Prompt(name) => (Self::Prompt, name),
+            Target::Resource(uri) => (Self::Resource, uri),
+            Target::Template(text) => (Self::ResourceTemplate, text),
+        }
     }
 }
 

@@ -38,6 +38,7 @@ pub use crate::{
     },
     error::{BuildError, Error},
     export::{Exportable, Functions, Provider},
+    gateway::{Gateway, GatewayBuilder},
     host::{
         Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
         Listing, ServerKey, ServerState,
@@ -88,6 +89,7 @@ mod client;
 mod error;
 mod export;
 mod future;
+mod gateway;
 mod host;
 mod hub;
 mod item;

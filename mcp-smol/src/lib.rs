@@ -153,3 +153,8 @@ pub async fn test_client(
 pub fn start_host(host: HostBuilder) -> Host {
     Spawner::global().start_host(host)
 }
+
+/// Starts a gateway, which connects to a server when a client first needs it.
+pub fn start_gateway(gateway: GatewayBuilder) -> Gateway {
+    Spawner::global().start_gateway(gateway)
+}

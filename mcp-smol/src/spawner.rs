@@ -7,8 +7,8 @@ use std::{
 };
 
 use mcp_service::{
-    BoxFuture, CallError, Client, ClientBuilder, Host, HostBuilder, Revision, Server, TestClient,
-    User,
+    BoxFuture, CallError, Client, ClientBuilder, Gateway, GatewayBuilder, Host, HostBuilder,
+    Revision, Server, TestClient, User,
     adapter::{self, Pipe, Runtime},
 };
 use smol::{
@@ -93,6 +93,12 @@ impl Spawner {
                 }
             }
         })
+    }
+
+    /// [`start_gateway`](crate::start_gateway) on this executor.
+    pub fn start_gateway(&self, gateway: GatewayBuilder) -> Gateway {
+        let spawner = self.clone();
+        adapter::start_gateway(gateway, self.runtime(), move |host| spawner.start_host(host))
     }
 
     /// [`serve_stdio`](crate::serve_stdio) on this executor.

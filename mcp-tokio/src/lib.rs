@@ -200,6 +200,11 @@ pub fn start_host(host: HostBuilder) -> Host {
     })
 }
 
+/// Starts a gateway, which connects to a server when a client first needs it.
+pub fn start_gateway(gateway: GatewayBuilder) -> Gateway {
+    adapter::start_gateway(gateway, Tokio::current(), start_host)
+}
+
 fn stdio() -> io::Result<Pipe> {
     mcp_service_os::stdio(stream::reader, stream::writer)
 }

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Capabilities, Capability, Entropy, Limits, Revisions,
+    Capabilities, Capability, Entropy, Limits, Revisions, Takes,
     settings::Settings,
     types::{Implementation, Root},
 };
@@ -43,6 +43,11 @@ impl ClientConfig {
         self.edit(|settings| {
             settings.capabilities = capabilities.with(Capability::RootsListChanged)
         })
+    }
+
+    /// For a proxy: declares only what its `caller` has, and leaves the roots to the application.
+    pub fn on_behalf_of(self, caller: &Takes) -> Self {
+        self.roots_on_demand().edit(|settings| settings.capabilities = caller.capabilities())
     }
 
     /// Limits the client to some revisions, such as one era.

@@ -81,7 +81,16 @@ pub enum ClientEvent {
         /// Its result, or why it has none.
         result: Result<Response, CallError>,
     },
-    /// Any notification but progress and cancellation, after the session has acted on it.
+    /// A log message or a custom notification has come on the stream of a call that is
+    /// [relayed](super::Request::relay), and so is for that call's client alone.
+    #[non_exhaustive]
+    Relayed {
+        /// The call.
+        call: CallId,
+        /// What came.
+        notification: Notification,
+    },
+    /// Any other notification but progress and cancellation, after the session has acted on it.
     Notification(Notification),
     /// The server broke a rule, or wrote something that is not a message.
     #[non_exhaustive]

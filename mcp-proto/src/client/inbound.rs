@@ -10,8 +10,8 @@ use super::{
     link::{Link, Purpose},
 };
 use crate::{
-    Call, CallError, Change, Json, Method, Notification, Notify, Question, RequestId, RpcError,
-    ServerEvent, StreamId,
+    Call, CallError, CallId, Change, Json, Method, Notification, Notify, Question, RequestId,
+    RpcError, ServerEvent, StreamId,
     collections::digest,
     dialect::Asking,
     incoming::Inbound,
@@ -219,6 +219,14 @@ impl ClientSession {
         }
     }
 
+    /// The call that waits for its outcome on `stream`.
+    fn call_on(&self, stream: StreamId) -> Option<CallId> {
+        match self.negotiation.link()?.purpose(self.request_on(stream)?)? {
+            Purpose::Call(call) | Purpose::Query(call) => Some(call),
+            _ => None,
+        }
+    }
+
     pub(super) fn awaits_response(&self, request: i64) -> bool {
         self.negotiation.request() == Some(request)
             || self.negotiation.link().is_some_and(|link| link.awaits(request))
@@ -259,13 +267,23 @@ impl ClientSession {
         let is_passed_on = self.act_on(&notification, subscription);
         self.run();
         match is_passed_on {
-            Ok(true) => self.effects.emit_lossy(ClientEvent::Notification(notification)),
+            Ok(true) => self.effects.emit_lossy(match self.relayed_call_on(stream) {
+                Some(call) if notification.is_for_caller() => {
+                    ClientEvent::Relayed { call, notification }
+                }
+                _ => ClientEvent::Notification(notification),
+            }),
             Ok(false) => {}
             Err(error) => {
                 let method = Quoted(&notification.method);
                 self.effects.misbehaved(format!("{method} is malformed: {error}"));
             }
         }
+    }
+
+    fn relayed_call_on(&self, stream: StreamId) -> Option<CallId> {
+        self.call_on(stream)
+            .filter(|call| self.calls.get(*call).is_some_and(|it| it.request.is_relayed))
     }
 
     /// Returns whether the application is to see the notification too.
@@ -475,11 +493,9 @@ impl ClientSession {
         }
 
         let related = request.request.params.parse::<GetTask>(Key::RelatedTask).ok().flatten();
-        let purpose = self.request_on(stream).and_then(|id| self.negotiation.link()?.purpose(id));
-        let call = match (&related, purpose) {
-            (Some(task), _) => self.tasks.followers(&task.task_id).last().copied(),
-            (None, Some(Purpose::Call(call) | Purpose::Query(call))) => Some(call),
-            (None, _) => None,
+        let call = match &related {
+            Some(task) => self.tasks.followers(&task.task_id).last().copied(),
+            None => self.call_on(stream),
         };
         let in_task = related.is_some() || request.wants_task();
         let relay = (related.is_some() && !request.wants_task()).then(|| Relay {

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::freshness::Freshness;
 use crate::{
-    CallError, ErrorCode, Json, JsonObject, Method, Revision, RpcError, TraceContext,
+    CallError, Capability, ErrorCode, Json, JsonObject, Method, Revision, RpcError, TraceContext,
     dialect::TaskStyle,
     method::Rule,
     revision::Feature,
     rpc::{Body, Key},
-    types::{CallTool, ListResourceTemplates, ReadResource, Task, TaskParams, Tool},
+    types::{CallTool, ListResourceTemplates, LogLevel, ReadResource, Task, TaskParams, Tool},
 };
 
 /// How often a list for a cache is fetched again, if it keeps changing meanwhile.
@@ -32,7 +32,8 @@ pub struct Request {
     pub(super) progress: bool,
     pub(super) task: TaskMode,
     pub(super) ttl: Option<Duration>,
-    pub(super) task_if_required: bool,
+    pub(super) task_if: TaskIf,
+    pub(super) log_level: Option<LogLevel>,
     pub(super) is_relayed: bool,
     pub(super) all_pages: bool,
     pub(super) repeatable: bool,
@@ -57,7 +58,8 @@ impl Request {
     }
 
     /// The call that a client has made, for a proxy to make of another server. What belongs to the
-    /// client's own connection is left out, and a tool that requires a task gets one.
+    /// client's own connection is left out. It runs as a task if the client could follow one and
+    /// the server offers that, and otherwise only if the server insists.
     pub fn relay(call: &crate::Call) -> Self {
         let params = Json::object(|params| {
             let is_ours =
@@ -70,9 +72,12 @@ impl Request {
                 call.meta().iter().for_each(|given| meta.spread_raw(given, is_theirs));
             });
         });
+        let follows_tasks =
+            call.wants_task() || call.client().capabilities.has(Capability::TasksExtension);
         Self {
             is_relayed: true,
-            ..Self::raw(call.request.method.clone(), params).task_if_required()
+            task_if: if follows_tasks { TaskIf::Offered } else { TaskIf::Required },
+            ..Self::raw(call.request.method.clone(), params)
         }
     }
 
@@ -101,7 +106,8 @@ impl Request {
             progress: false,
             task: if task.is_some() { TaskMode::Detach } else { TaskMode::Allow },
             ttl: task.and_then(|task| task.ttl).map(Duration::from),
-            task_if_required: false,
+            task_if: TaskIf::Asked,
+            log_level: None,
             is_relayed: false,
             all_pages: false,
             repeatable: false,
@@ -146,12 +152,18 @@ impl Request {
 
     /// Runs a 2025-11-25 tool that requires a task as one, instead of failing.
     pub fn task_if_required(self) -> Self {
-        Self { task_if_required: true, ..self }
+        Self { task_if: TaskIf::Required, ..self }
     }
 
     /// Sets how long a 2025-11-25 server should keep the task. A modern server decides alone.
     pub fn task_ttl(self, ttl: Duration) -> Self {
         Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Asks a modern server for this call's log messages, from `level` up. A legacy server has one
+    /// level for the session: see [`SetLevel`](crate::types::SetLevel).
+    pub fn log_level(self, level: LogLevel) -> Self {
+        Self { log_level: Some(level), ..self }
     }
 
     /// Fetches every page of a list, and gives them as one.
@@ -215,7 +227,7 @@ impl Request {
 
     /// Whether it declares the tasks extension, in a revision that has that.
     pub(super) fn takes_tasks(&self) -> bool {
-        let allows_task = self.task == TaskMode::Allow && !self.progress;
+        let allows_task = self.task == TaskMode::Allow && !self.progress && !self.is_relayed;
         allows_task || self.asks_for_task() || !self.is_tool_call()
     }
 
@@ -261,6 +273,15 @@ impl Request {
         }
         error
     }
+}
+
+/// When a call in [`TaskMode::Allow`] asks for a task after all.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum TaskIf {
+    /// Only if its mode is changed.
+    Asked,
+    Required,
+    Offered,
 }
 
 /// Whether a tool call runs as a task.

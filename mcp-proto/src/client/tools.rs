@@ -13,7 +13,7 @@ use super::{
     effect::{Effect, Effects},
     freshness::Freshness,
     link::{Link, Out},
-    request::{Request, TaskMode},
+    request::{Request, TaskIf, TaskMode},
 };
 use crate::{
     CallError, CallId, Capability, Now,
@@ -89,11 +89,7 @@ impl Tools {
         }
 
         let tool = self.by_name.get(&*name).cloned();
-        if request.task_if_required
-            && request.task == TaskMode::Allow
-            && tool.as_ref().is_some_and(|tool| *tool.task_support() == TaskSupport::Required)
-            && link.server.capabilities.has(Capability::TasksTools)
-        {
+        if request.task == TaskMode::Allow && needs_task(request.task_if, tool.as_deref(), link) {
             request.task = TaskMode::Follow;
         }
         let checked = tool.as_ref().map_or(Ok(()), |tool| check(tool, request, link));
@@ -188,6 +184,16 @@ impl Tools {
             self.unlisted.clear();
         }
         self.unlisted.insert(digest(name));
+    }
+}
+
+fn needs_task(task_if: TaskIf, tool: Option<&Tool>, Link { server, .. }: &Link) -> bool {
+    let support = tool.filter(|_| server.capabilities.has(Capability::TasksTools));
+    match (task_if, support.map(Tool::task_support)) {
+        (TaskIf::Asked, _) => false,
+        (_, Some(TaskSupport::Required)) | (TaskIf::Offered, Some(TaskSupport::Optional)) => true,
+        (TaskIf::Offered, _) => server.capabilities.has(Capability::TasksExtension),
+        (TaskIf::Required, _) => false,
     }
 }
 

@@ -78,8 +78,20 @@ impl Call {
             }
             _ => edit(self.params()),
         };
-        let request = Inbound { params: Body::new(params), ..(*self.request).clone() };
-        Self { id: self.id, request: request.into() }
+        self.with_params(params)
+    }
+
+    /// The same call of a tool or a prompt, or completion for one, under another name.
+    #[must_use]
+    pub fn with_name(&self, name: &str) -> Self {
+        let rename = |owner: &Json| with_member(owner, Key::Name.name(), Some(&Json::encode(name)));
+        self.with_params(match self.method() {
+            Complete::NAME => {
+                let reference = rename(&self.params().get("ref").unwrap_or_default());
+                with_member(self.params(), "ref", Some(&reference))
+            }
+            _ => rename(self.params()),
+        })
     }
 
     /// The request's `_meta`.
@@ -155,6 +167,11 @@ impl Call {
     /// Whether the caller asked for progress.
     pub fn wants_progress(&self) -> bool {
         self.request.params.has(Key::ProgressToken)
+    }
+
+    fn with_params(&self, params: Json) -> Self {
+        let request = Inbound { params: Body::new(params), ..(*self.request).clone() };
+        Self { id: self.id, request: request.into() }
     }
 }
 

@@ -39,6 +39,7 @@ mod elicitations;
 mod event;
 mod index;
 mod receiver;
+mod relayed;
 mod reply;
 mod report;
 mod request;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::request::Inbound;
+use super::{relayed::Relayed, request::Inbound};
 use crate::{
     Capability, Entropy, ErrorCode, Json, JsonObject, Method, Peer, Question, Revision, RpcError,
     dialect::Scope,
@@ -25,6 +25,7 @@ enum Kind {
     Tool(Box<CallToolResult>),
     Typed(Box<dyn FnOnce(Revision) -> Json + Send + Sync>),
     Raw(Json),
+    Relayed(Box<Relayed>),
 }
 
 impl Reply {
@@ -51,10 +52,17 @@ impl Reply {
         }
     }
 
+    /// Another server's result of `method`, for a proxy. It keeps its bytes, unless it has something
+    /// that the caller's revision lacks.
+    pub fn relayed(method: &str, result: Json) -> Self {
+        Self(Kind::Relayed(Relayed::new(method, result).into()))
+    }
+
     /// The tool's result, if this was made from one.
     pub fn as_tool_result(&self) -> Option<&CallToolResult> {
         match &self.0 {
             Kind::Tool(result) => Some(result),
+            Kind::Relayed(result) => result.as_tool_result(),
             _ => None,
         }
     }
@@ -65,6 +73,7 @@ impl Reply {
             Kind::Tool(result) => result.failed(),
             Kind::Typed(_) => false,
             Kind::Raw(result) => result.has_error_flag(),
+            Kind::Relayed(result) => result.json().has_error_flag(),
         }
     }
 
@@ -82,7 +91,13 @@ impl Reply {
             }
             Ok(Kind::Typed(encode)) => return Ok(Self::raw(encode(revision))),
             Ok(Kind::Raw(result)) if result.is_object() => return Ok(Self::raw(result)),
-            Ok(Kind::Raw(_)) => RpcError::internal("the handler's result is not an object"),
+            Ok(Kind::Relayed(mut result)) if result.json().is_object() => {
+                result.fit(revision);
+                return Ok(Self(Kind::Relayed(result)));
+            }
+            Ok(Kind::Raw(_) | Kind::Relayed(_)) => {
+                RpcError::internal("the handler's result is not an object")
+            }
             Err(error) => error,
         };
 
@@ -119,6 +134,7 @@ impl Reply {
             }
             Kind::Typed(encode) => encode(revision),
             Kind::Raw(result) => result,
+            Kind::Relayed(result) => result.unstamped(),
         };
         Outcome::Result { is_error: result.has_error_flag(), result }
     }
@@ -131,6 +147,7 @@ impl Reply {
                 return Self::raw(encode(stamp.request.peer.revision)).write(out, stamp);
             }
             Kind::Raw(result) => stamp.copy(&result, out),
+            Kind::Relayed(result) => stamp.copy(result.json(), out),
         };
         stamp.finish(out, "complete", meta);
     }
@@ -226,6 +243,7 @@ impl fmt::Debug for Reply {
             Kind::Tool(result) => result.fmt(f),
             Kind::Typed(_) => f.write_str("Reply"),
             Kind::Raw(result) => result.fmt(f),
+            Kind::Relayed(result) => result.json().fmt(f),
         }
     }
 }

@@ -44,7 +44,7 @@ impl Report {
             }
             Self::Log(mut message) => {
                 let wanted = match to.dialect.scope {
-                    Scope::Session => Some(wire.log_level),
+                    Scope::Session => Some(wire.session_log_level()),
                     Scope::Request => to.log_level,
                 };
                 if wanted.is_none_or(|wanted| message.level < wanted) {
@@ -66,7 +66,9 @@ impl Report {
 
 fn write_meta(out: &mut Object<'_>, meta: Option<JsonObject>, task: Option<RecordId>) {
     out.nest_if_any(Key::Meta.name(), |out| {
-        if let Some(meta) = meta {
+        if let Some(mut meta) = meta {
+            // One that a proxy passes on names the task of the server behind it.
+            meta.shift_remove(Key::RelatedTask.name());
             out.spread(&meta);
         }
         if let Some(task) = task {

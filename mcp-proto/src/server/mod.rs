@@ -8,11 +8,12 @@ use self::{
     subscriptions::{Listener, Subscriptions},
 };
 use crate::{
-    Ask, AskId, AuditEntry, CallError, CallId, Change, ErrorCode, Limits, Message, Method,
+    Ask, AskId, AuditEntry, Call, CallError, CallId, Change, ErrorCode, Limits, Message, Method,
     Notification, Notify, Now, Peer, Reply, RequestId, RpcError, ServerEvent, Session, StreamId,
-    ToolRules, ToolStart, Transmit, User,
+    Takes, ToolRules, ToolStart, Transmit, User,
     budget::Busy,
     collections::{Set, Shrink, earliest},
+    dialect::Scope,
     incoming::{Calls, Inbound, Incoming, Opening, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
     method::{Rule, Side},
@@ -97,6 +98,22 @@ impl ServerSession {
     /// The id of the task that a call has become.
     pub fn task_id(&self, call: CallId) -> Option<String> {
         self.incoming.calls().task_id(call).map(String::from)
+    }
+
+    /// What the caller takes besides its result, for a proxy to ask of the server behind it.
+    pub fn takes(&self, call: &Call) -> Takes {
+        let Inbound { peer, rule, dialect, log_level, .. } = &*call.request;
+        let (chosen, default) = match dialect.scope {
+            Scope::Session => (self.wire.log_level, Some(self.wire.session_log_level())),
+            Scope::Request => (*log_level, None),
+        };
+        Takes::new(peer, rule.rounds, chosen, default)
+    }
+
+    /// Whether the client has subscribed to a resource, or may be about to.
+    pub fn is_subscribed(&self, uri: &str) -> bool {
+        self.subscriptions.as_deref().is_some_and(|all| all.has_resource(uri))
+            || self.incoming.calls().has_subscribing()
     }
 
     /// Whether nothing is under way, so that dropping the session would lose nothing.
@@ -261,6 +278,16 @@ impl ServerSession {
         )
     }
 
+    /// Passes on a log message or a custom notification that a proxy has got, with a call or else to
+    /// a legacy client. One that the client does not take is dropped.
+    pub fn relay(&mut self, call: Option<CallId>, notification: &Notification) {
+        match (notification.parse::<LogMessage>(), call) {
+            (Some(message), Some(call)) => self.log(call, message),
+            (Some(message), None) if message.level < self.wire.session_log_level() => {}
+            _ => _ = self.notify(call, notification),
+        }
+    }
+
     /// Tells those who have subscribed to `change`, if the server declared that it would.
     pub fn publish(&mut self, change: &Change) {
         let (none, has_legacy_client) = (Subscriptions::default(), self.is_initialized());
@@ -420,7 +447,7 @@ impl ServerSession {
         let outcome = match &*request.method {
             Ping::NAME => Ok(()),
             SetLevel::NAME => {
-                request.parse().map(|SetLevel { level, .. }| self.wire.log_level = level)
+                request.parse().map(|SetLevel { level, .. }| self.wire.log_level = Some(level))
             }
             Subscribe::NAME | Listen::NAME => {
                 match self.subscriptions.get_or_insert_default().admit(&self.wire, &request) {

@@ -8,7 +8,7 @@ use crate::{
     incoming::{ByStream, Inbound, WaiterId},
     json::Object,
     rpc::Key,
-    topic::Subscribers,
+    topic::{Subscribers, Topic},
     types::*,
     wire::{Wire, busy},
 };
@@ -62,6 +62,10 @@ impl Subscriptions {
 
     pub(super) fn has_listeners(&self) -> bool {
         !self.listeners.is_empty()
+    }
+
+    pub(super) fn has_resource(&self, uri: &str) -> bool {
+        self.uris.contains(uri) || self.by_topic.of(&Topic::Resource(uri.into())).next().is_some()
     }
 
     /// A legacy client's resources are left out: they stay until it unsubscribes.

@@ -21,7 +21,7 @@ pub(crate) struct Wire {
     /// Questions that are requests go on the main stream, not on that of their call.
     pub(crate) ask_on_main: bool,
     /// The lowest level of log message that a client has asked for, if that holds for the session.
-    pub(crate) log_level: LogLevel,
+    pub(crate) log_level: Option<LogLevel>,
 }
 
 impl Wire {
@@ -32,8 +32,13 @@ impl Wire {
             now: Now::default(),
             input_ended: false,
             ask_on_main: false,
-            log_level: LogLevel::Info,
+            log_level: None,
         }
+    }
+
+    /// The least severe log messages that a session's client gets.
+    pub(crate) fn session_log_level(&self) -> LogLevel {
+        self.log_level.unwrap_or(LogLevel::Info)
     }
 
     pub(crate) fn stream_for_questions(&self, own: StreamId) -> StreamId {

@@ -11,6 +11,7 @@ pub use crate::{
         pipe::{connect, connect_child},
         testing::test_client,
     },
+    gateway::start_gateway,
     host::{Endpoint, start_host},
     process::{Child, Process},
     pump::Pipe,

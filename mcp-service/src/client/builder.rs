@@ -2,10 +2,10 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     Answer, Capabilities, Capability, ClientConfig, Json, JsonObject, Limits, Method, Notification,
-    Question, Revisions, RpcError, TraceContext, types::*,
+    Question, Revisions, RpcError, Takes, TraceContext, types::*,
 };
 
-use super::callbacks::{Asker, Callbacks, Slot};
+use super::callbacks::{Asker, Callbacks, Slot, Tap};
 use crate::{Error, random::system_entropy, runtime::SharedRuntime, sync::Shutdown, trace};
 
 /// Builds a [`Client`](crate::Client), whose capabilities follow from its callbacks. A runtime crate
@@ -28,6 +28,8 @@ pub struct ClientBuilder {
     runs_tasks: bool,
     has_roots: bool,
     has_timeout: bool,
+    /// Set if it is a gateway's, and declares what this caller has.
+    caller: Option<Takes>,
     pub(super) callbacks: Callbacks,
     pub(super) strict_output: bool,
 }
@@ -41,6 +43,7 @@ impl ClientBuilder {
             runs_tasks: false,
             has_roots: false,
             has_timeout: false,
+            caller: None,
             callbacks: Callbacks::default(),
             strict_output: false,
         }
@@ -222,6 +225,17 @@ impl ClientBuilder {
         self
     }
 
+    /// For a gateway's connection. `callback` gets every question that names no call.
+    pub(crate) fn on_behalf_of<F, Fut>(mut self, caller: Takes, tap: Tap, callback: F) -> Self
+    where
+        F: Fn(Asker, Question) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Answer, Error>> + Send + 'static,
+    {
+        self.callbacks.answerers.clear();
+        (self.caller, self.callbacks.tap) = (Some(caller), Some(tap));
+        self.on(Slot::Any, Some, callback)
+    }
+
     /// `runtime`, made to name a host's server in whatever the connection logs.
     pub(crate) fn runtime(&self, runtime: SharedRuntime) -> SharedRuntime {
         match &self.callbacks.server_name {
@@ -241,6 +255,9 @@ impl ClientBuilder {
 
     pub(crate) fn config(&self) -> ClientConfig {
         use Capability::*;
+        if let Some(caller) = &self.caller {
+            return self.config.clone().on_behalf_of(caller);
+        }
         let samples = self.callbacks.has(&Slot::Sample) || self.callbacks.has(&Slot::Any);
         let mut declared = self.capabilities.clone();
         if !samples {

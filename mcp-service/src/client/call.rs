@@ -7,8 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Client,
-    callbacks::{Answerer, ProgressCallback},
-    calling::{InFlight, Update},
+    callbacks::{Answerer, Listener, ProgressCallback},
+    calling::{InFlight, Own, Update},
 };
 use crate::future::guard;
 
@@ -33,6 +33,7 @@ pub(super) struct CallCallbacks {
     pub(super) on_progress: Option<Arc<ProgressCallback>>,
     pub(super) on_task: Option<Box<TaskCallback>>,
     pub(super) on_question: Option<Answerer>,
+    pub(super) on_notification: Option<Listener>,
 }
 
 impl Call {
@@ -104,9 +105,11 @@ impl Call {
         let trace = if is_detached { request.trace().map(Box::new) } else { None };
         let lists_tools = request.method() == ListTools::NAME;
         let on_progress = callbacks.on_progress.as_ref().map(Arc::downgrade);
-        let started = known.ok_or_else(|| {
-            InFlight::start(client.hub(), request, on_progress, callbacks.on_question.is_some())
-        });
+        let own = Own {
+            questions: callbacks.on_question.is_some(),
+            notifications: callbacks.on_notification.is_some(),
+        };
+        let started = known.ok_or_else(|| InFlight::start(client.hub(), request, on_progress, own));
         async move {
             let mut response = match started {
                 Ok(known) => known,
@@ -143,6 +146,9 @@ impl CallCallbacks {
                 }
                 (Update::Task(task), _, Some(callback)) => {
                     guard("a task callback", || callback(&task));
+                }
+                (Update::Notification(notification), ..) => {
+                    self.on_notification.iter().for_each(|callback| callback(&notification));
                 }
                 (Update::Question(asked), ..) => {
                     let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);

@@ -1,12 +1,6 @@
 //! Runs the application's callbacks, away from the connection so that none can stall it.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    future::poll_fn,
-    pin::pin,
-    sync::{Arc, Mutex},
-    task::Poll,
-};
+use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, task::Poll};
 
 use futures_channel::mpsc;
 use futures_lite::StreamExt;
@@ -20,7 +14,7 @@ use crate::{
     error::withhold,
     future::{catch, guard},
     runtime::Runtime,
-    sync::{Flag, Shutdown, lock},
+    sync::{Flag, Shutdown},
 };
 
 const NOTIFICATION_BACKLOG: usize = 4096;
@@ -28,46 +22,22 @@ const NOTIFICATION_BACKLOG: usize = 4096;
 pub(super) type Answerer =
     Arc<dyn Fn(Asker, Question) -> BoxFuture<'static, Result<Answer, Error>> + Send + Sync>;
 pub(super) type ProgressCallback = dyn Fn(Progress) + Send + Sync;
-type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
+pub(super) type Listener = Arc<dyn Fn(&Notification) + Send + Sync>;
+/// Returns whether it has taken a notification, which listeners then do not get. Unlike them it runs
+/// under the session's lock, and so before any later result is given out.
+pub(crate) type Tap = Arc<dyn Fn(&Notification) -> bool + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(super) struct Callbacks {
     pub(super) answerers: HashMap<Slot, Answerer>,
     pub(super) listeners: Vec<Listener>,
-    /// Unlike a listener, this has a notification before any later result is given out.
-    pub(super) notifications: Option<Seen<Notification>>,
+    pub(super) tap: Option<Tap>,
     /// What a host calls the server.
     pub(super) server_name: Option<Arc<str>>,
     pub(super) host: Option<Arc<Shutdown>>,
     pub(super) trace_context: Option<Arc<dyn Fn() -> Option<TraceContext> + Send + Sync>>,
     #[cfg(feature = "opentelemetry")]
     pub(super) spans: Option<super::spans::Spans>,
-}
-
-/// The latest things that a [`TestClient`](crate::TestClient) has been sent. Clones share them.
-#[derive(Clone)]
-pub(super) struct Seen<T>(Arc<Mutex<VecDeque<T>>>);
-
-impl<T: Clone> Seen<T> {
-    const CAPACITY: usize = 65_536;
-
-    pub(super) fn push(&self, thing: T) {
-        let mut all = lock(&self.0);
-        if all.len() == Self::CAPACITY {
-            all.pop_front();
-        }
-        all.push_back(thing);
-    }
-
-    pub(super) fn all(&self) -> Vec<T> {
-        lock(&self.0).iter().cloned().collect()
-    }
-}
-
-impl<T> Default for Seen<T> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
 }
 
 /// Which callback a question is for.

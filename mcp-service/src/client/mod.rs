@@ -219,15 +219,13 @@ impl Client {
         self.call(Call::new(Request::raw(method, params)), |done| done.checked().cloned())
     }
 
-    /// Makes a call that a server has received, for a proxy. The reply is fitted to that caller.
-    /// To pass on a failure as it came, convert it to an [`RpcError`](crate::RpcError).
+    /// Makes a call that a server has received, as a hook does to hand one to another server. The
+    /// reply is fitted to that caller. To pass on a failure as it came, convert it to an
+    /// [`RpcError`](crate::RpcError). To stand in for a whole server, use a [`Gateway`](crate::Gateway).
     pub fn relay(&self, call: &crate::Call) -> PendingCall<crate::Reply> {
         let method = call.method().to_owned();
         self.call(Call::new(Request::relay(call)), move |done| {
-            let reply = crate::Reply::parse(&method, done.response.json().clone());
-            reply.map_err(|error| {
-                CallError::PeerMisbehaved(format!("its result is malformed: {error}"))
-            })
+            Ok(crate::Reply::relayed(&method, done.response.json().clone()))
         })
     }
 
@@ -275,6 +273,11 @@ impl Client {
     ) -> PendingCall<T> {
         let client = self.clone();
         PendingCall::new(call, move |call| async move { read(call.start(client).await?) })
+    }
+
+    /// Makes a call whose result is for someone else to check.
+    pub(crate) fn pass_on(&self, request: Request) -> PendingCall<Response> {
+        self.call(Call::new(request), |done| Ok(done.response))
     }
 
     pub(crate) fn with_session<T>(&self, act: impl FnOnce(&mut ClientSession, Now) -> T) -> T {

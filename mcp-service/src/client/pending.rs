@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
-    Answer, CallError, Question, Request, Response, TaskMode, TraceContext,
+    Answer, CallError, Notification, Question, Request, Response, TaskMode, TraceContext,
     types::{CallToolResult, Progress, Task},
 };
 use serde_json::Value;
@@ -102,6 +102,15 @@ impl<T, E> PendingCall<T, E> {
     /// Sets how long a 2025-11-25 server should keep the call's task. A modern one decides alone.
     pub fn task_ttl(self, ttl: Duration) -> Self {
         self.edit(|request| request.task_ttl(ttl))
+    }
+
+    /// Gets the notifications that come on the stream of a relayed call.
+    pub(crate) fn on_notification(
+        mut self,
+        callback: impl Fn(&Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.call.callbacks.on_notification = Some(Arc::new(callback));
+        self
     }
 
     fn edit(mut self, edit: impl FnOnce(Request) -> Request) -> Self {

@@ -13,7 +13,7 @@ use mcp_proto::{
 
 use super::{
     Client,
-    calling::{InFlight, Update},
+    calling::{InFlight, Own, Update},
 };
 
 /// A stream of changes. Dropping it unsubscribes.
@@ -33,7 +33,7 @@ impl Subscription {
         filter: SubscriptionFilter,
     ) -> Result<Self, CallError> {
         let mut call =
-            InFlight::start(client.hub(), Request::new(&Listen::new(filter)), None, false);
+            InFlight::start(client.hub(), Request::new(&Listen::new(filter)), None, Own::default());
         loop {
             match call.next_update().await {
                 Some(Update::Listening(filter)) => {

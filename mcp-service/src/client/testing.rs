@@ -14,7 +14,7 @@ use mcp_proto::{
 };
 use serde::Serialize;
 
-use super::{Client, ClientBuilder, PendingCall, callbacks::Seen};
+use super::{Client, ClientBuilder, PendingCall};
 use crate::sync::lock;
 
 /// A [`Client`] that answers from a script, and keeps what the server has said. A runtime crate's
@@ -47,7 +47,11 @@ pub async fn test_client<Fut: Future<Output = Result<Client, CallError>>>(
         asked.push(question);
         ready(answer.map_err(Into::into))
     });
-    builder.callbacks.notifications = Some(notifications.clone());
+    let seen = notifications.clone();
+    builder.callbacks.tap = Some(Arc::new(move |notification| {
+        seen.push(notification.clone());
+        false
+    }));
 
     let client = connect(builder).await?;
     if client.server().capabilities.has(Capability::Logging) {
@@ -107,5 +111,31 @@ impl Deref for TestClient {
 impl fmt::Debug for TestClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TestClient").field("client", &self.client).finish_non_exhaustive()
+    }
+}
+
+/// The latest things that a [`TestClient`] has been sent. Clones share them.
+#[derive(Clone)]
+struct Seen<T>(Arc<Mutex<VecDeque<T>>>);
+
+impl<T: Clone> Seen<T> {
+    const CAPACITY: usize = 65_536;
+
+    fn push(&self, thing: T) {
+        let mut all = lock(&self.0);
+        if all.len() == Self::CAPACITY {
+            all.pop_front();
+        }
+        all.push_back(thing);
+    }
+
+    fn all(&self) -> Vec<T> {
+        lock(&self.0).iter().cloned().collect()
+    }
+}
+
+impl<T> Default for Seen<T> {
+    fn default() -> Self {
+        Self(Arc::default())
     }
 }

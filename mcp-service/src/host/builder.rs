@@ -85,7 +85,7 @@ impl HostBuilder {
         Self { patience, ..self }
     }
 
-    fn add(mut self, name: &str, source: Source) -> Self {
+    pub(crate) fn add(mut self, name: &str, source: Source) -> Self {
         match self.servers.iter_mut().find(|(known, _)| **known == *name) {
             Some(server) => server.1 = source,
             None => self.servers.push((name.into(), source)),

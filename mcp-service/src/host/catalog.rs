@@ -12,8 +12,6 @@ use mcp_proto::{Freshness, UriTemplate};
 use super::{HostError, member::Member};
 
 const MAX_TEMPLATES: usize = 256;
-const MAX_TEMPLATE_LEN: usize = 512;
-const MAX_VARIABLES: usize = 16;
 
 pub(super) struct Catalog {
     pub(super) lists: Vec<List>,
@@ -87,10 +85,7 @@ impl Entry {
     /// Readies a server's templates for matching, but none that would make that slow for all.
     pub(super) fn compile(templates: &mut [Self]) {
         for Self { key, template, .. } in templates.iter_mut().take(MAX_TEMPLATES) {
-            let variables = key.matches(['{', ',']).count();
-            if key.len() <= MAX_TEMPLATE_LEN && variables <= MAX_VARIABLES {
-                *template = key.parse().ok().map(Box::new);
-            }
+            *template = UriTemplate::of_peer(key).map(Box::new);
         }
     }
 

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What stands between a server's prefix and a name.
-pub(super) const SEPARATOR: &str = "__";
+pub(crate) const SEPARATOR: &str = "__";
 
 pub(super) struct Fleet {
     pub(super) members: Vec<Member>,
@@ -131,7 +131,7 @@ impl Fleet {
 
 /// A prefix for each server. None holds the separator or ends in a part of it, so a prefixed name
 /// splits in only one way. The servers' order does not matter.
-fn prefixes(names: &[&str]) -> HashMap<String, usize> {
+pub(crate) fn prefixes(names: &[&str]) -> HashMap<String, usize> {
     let mend = |name: &&str| {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
         words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")

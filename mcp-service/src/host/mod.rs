@@ -13,6 +13,10 @@ pub use self::{
     source::Endpoint,
 };
 use self::{fleet::Fleet, server::Route};
+pub(crate) use self::{
+    fleet::{SEPARATOR, prefixes},
+    source::Source,
+};
 use crate::{ClientBuilder, ItemKind, PendingCall, client::Call, sync::lock};
 
 mod backoff;

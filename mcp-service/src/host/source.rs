@@ -2,7 +2,7 @@
 
 use std::{process::Command, sync::Arc, time::Duration};
 
-use mcp_proto::CallError;
+use mcp_proto::{CallError, Revision};
 
 use crate::{
     BoxFuture, Client, ClientBuilder,
@@ -14,17 +14,18 @@ pub(super) type Connect =
 
 #[derive(Clone)]
 #[cfg_attr(not(feature = "config"), expect(dead_code))]
-pub(super) enum Source {
+pub(crate) enum Source {
     Code(Connect),
     Configured(Arc<dyn Fn() -> Result<Configured, CallError> + Send + Sync>),
     Disabled,
 }
 
 /// What a configuration file says of a server.
-pub(super) struct Configured {
+pub(crate) struct Configured {
     pub(super) endpoint: Endpoint,
     pub(super) filter: Option<Box<dyn ToolFilter>>,
     pub(super) timeout: Option<Duration>,
+    pub(super) revision: Option<Revision>,
 }
 
 impl Configured {
@@ -33,10 +34,13 @@ impl Configured {
         mut builder: ClientBuilder,
         connect: impl FnOnce(ClientBuilder, Endpoint) -> Fut,
     ) -> Result<Client, CallError> {
-        let mut timeout = self.timeout.filter(|_| !builder.has_timeout());
+        let timeout = self.timeout.filter(|_| !builder.has_timeout());
         // A shorter timeout holds only for tool calls: it would cut off a server that is slow to start.
-        if let Some(longer) = timeout.take_if(|timeout| *timeout >= builder.call_timeout()) {
+        if let Some(longer) = timeout.filter(|timeout| *timeout >= builder.call_timeout()) {
             builder = builder.timeout(longer);
+        }
+        if let Some(revision) = self.revision {
+            builder = builder.revisions(revision);
         }
         let client = connect(builder, self.endpoint).await?;
         client.restrict(ToolRules::new(self.filter, timeout));

@@ -14,9 +14,11 @@ use mcp_proto::{
 
 use super::{
     Module, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
+    WeakServer,
     budget::Budget,
     dispatch::{Handlers, MethodHandler},
     entry::Draft,
+    fallback::Fallback,
     hook::{Filter, Hook},
     policy::Policy,
     replica::Replica,
@@ -370,7 +372,18 @@ impl ServerBuilder {
             let usage = move || Some(Server(server.upgrade()?).usage());
             super::gauges::register(telemetry, &self.telemetry.0, usage);
         }
+        if let Some(fallback) = &shared.handlers.fallback {
+            fallback.mounted(WeakServer(Arc::downgrade(&shared)));
+        }
         Ok(Server(shared))
+    }
+
+    pub(crate) fn fallback(mut self, fallback: Arc<dyn Fallback>) -> Self {
+        if self.handlers.fallback.replace(fallback).is_some() {
+            let why = "a server has one gateway; give that all the servers";
+            self.mistake.get_or_insert(BuildError::new(why));
+        }
+        self
     }
 
     fn add(mut self, draft: Draft) -> Self {

@@ -74,21 +74,21 @@ impl Catalog {
     /// asks, so a broad template cannot give out what a rule hides.
     #[inline]
     pub(super) fn find(&self, target: &Target<'_>) -> Option<Found> {
-        let (kind, key) = match target {
-            Target::Tool(name) => (ItemKind::Tool, name),
-            Target::Prompt(name) => (ItemKind::Prompt, name),
-            Target::Resource(uri) => (ItemKind::Resource, uri),
-            Target::Template(text) => (ItemKind::ResourceTemplate, text),
-        };
+        let (kind, key) = ItemKind::of(target);
+        self.find_key(kind, key)
+    }
+
+    #[inline]
+    pub(super) fn find_key(&self, kind: ItemKind, key: &str) -> Option<Found> {
         let shelves = self.read();
-        match shelves.of(kind).by_key.get(&**key) {
+        match shelves.of(kind).by_key.get(key) {
             Some((_, entry)) => Some(Found { entry: entry.clone(), variables: None }),
             None if kind == ItemKind::Resource => shelves.match_template(key),
             None => None,
         }
     }
 
-    /// The same, unless a rule hides it from `user`.
+    /// What [`Self::find`] gives, unless a rule hides it from `user`.
     #[cfg(feature = "http")]
     pub(super) fn find_for(&self, user: &User, target: &Target<'_>) -> Option<Found> {
         self.find(target).filter(|found| found.is_for(user))

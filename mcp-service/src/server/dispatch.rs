@@ -12,16 +12,22 @@ use super::{
     Live, Replying,
     catalog::{Catalog, Found},
     entry::{Entry, Offer},
+    fallback::Fallback,
     hook::{Hook, Next},
     listing,
+    policy::Policy,
 };
-use crate::{Context, Error};
+use crate::{
+    Context, Error,
+    item::{Item, ItemKind},
+};
 
 /// All of the application's code that a server runs.
 #[derive(Default)]
 pub(super) struct Handlers {
     pub(super) catalog: Catalog,
     pub(super) methods: HashMap<&'static str, MethodHandler>,
+    pub(super) fallback: Option<Arc<dyn Fallback>>,
     pub(super) hooks: Vec<Hook>,
     pub(super) listeners: Vec<Listener<Notification>>,
     pub(super) auditors: Vec<Listener<AuditEntry>>,
@@ -41,7 +47,9 @@ impl Handlers {
 
     /// Whether a list may be made by the application's own code, which may look at who asks.
     pub(super) fn may_make_lists(&self) -> bool {
-        !self.hooks.is_empty() || self.methods.keys().any(|it| listing::kind_of(it).is_some())
+        !self.hooks.is_empty()
+            || self.fallback.is_some()
+            || self.methods.keys().any(|it| listing::kind_of(it).is_some())
     }
 
     /// A hook may answer by itself, as a cache does, and must not get round an item's rules or scopes.
@@ -49,7 +57,7 @@ impl Handlers {
     fn run_hooks(&self, Live { call, server, .. }: &Live, cx: Context) -> Replying {
         match call.item().filter(|_| !call.is_resumed()).and_then(|it| self.catalog.find(&it)) {
             Some(found) if !found.is_for(call.user()) => return self.hide(cx),
-            Some(found) if let Err(error) = check_scopes(&found.entry, call) => {
+            Some(found) if let Err(error) = check_scopes(&found.entry.policy, call) => {
                 return Box::pin(ready(Err(error.into())));
             }
             _ => {}
@@ -76,7 +84,7 @@ impl Handlers {
         let Some(found) = call.item().and_then(|target| self.catalog.find(&target)) else {
             return match method {
                 Some(handler) => handler(cx),
-                None => self.list(call, cx),
+                None => self.list_or_fall_back(call, cx),
             };
         };
         // A task that has moved here was let in where it began, and is not judged again.
@@ -85,23 +93,33 @@ impl Handlers {
         } else if method.is_none() && found.entry.policy.is_direct() {
             start(found, cx)
         } else {
-            Box::pin(follow_policy(found, method.cloned(), cx))
+            // A method that has been taken over runs in place of the item's handler.
+            let (entry, method) = (found.entry.clone(), method.cloned());
+            let handler = |cx| match method {
+                Some(handler) => handler(cx),
+                None => start(found, cx),
+            };
+            Box::pin(async move { follow_policy(&entry.item, &entry.policy, cx, handler).await })
         }
     }
 
-    /// Whatever is not a list either does not exist.
-    fn list(&self, call: &Call, cx: Context) -> Replying {
-        let (Some(kind), Some(server)) = (listing::kind_of(call.method()), cx.server().cloned())
-        else {
-            return Box::pin(ready(not_found(call)));
-        };
-        let size = self.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
-        Box::pin(async move { listing::page(&server.0.handlers.catalog, &cx, kind, size).await })
+    fn list_or_fall_back(&self, call: &Call, cx: Context) -> Replying {
+        match (listing::kind_of(call.method()), &self.fallback, cx.server()) {
+            (Some(kind), _, Some(server)) => {
+                let (server, size) = (server.clone(), self.page_size.unwrap_or(DEFAULT_PAGE_SIZE));
+                Box::pin(async move { listing::page(&server, &cx, kind, size).await })
+            }
+            (None, Some(fallback), Some(server)) if !server.0.policy.is_direct() => {
+                Box::pin(fall_back(fallback.clone(), server.0.policy.clone(), cx))
+            }
+            (None, Some(fallback), _) => fallback.clone().handle(cx),
+            _ => Box::pin(ready(not_found(call))),
+        }
     }
 }
 
 /// The reply for what does not exist, and so for what is hidden.
-fn not_found(call: &Call) -> Result<Reply, Error> {
+pub(crate) fn not_found(call: &Call) -> Result<Reply, Error> {
     Err(Error::from(match call.item() {
         Some(Target::Tool(name)) => RpcError::tool_not_found(&name),
         Some(Target::Prompt(name)) => RpcError::prompt_not_found(&name),
@@ -115,18 +133,32 @@ fn not_found(call: &Call) -> Result<Reply, Error> {
     }))
 }
 
-fn check_scopes(entry: &Entry, call: &Call) -> Result<(), RpcError> {
-    entry.policy.missing_scope(call.user()).map(RpcError::missing_scope).map_or(Ok(()), Err)
+fn check_scopes(policy: &Policy, call: &Call) -> Result<(), RpcError> {
+    policy.missing_scope(call.user()).map(RpcError::missing_scope).map_or(Ok(()), Err)
 }
 
-/// A `method` that has been taken over runs in place of the item's handler.
-async fn follow_policy(
-    found: Found,
-    method: Option<MethodHandler>,
+/// What the server says of all its items holds for a gateway's too.
+async fn fall_back(
+    fallback: Arc<dyn Fallback>,
+    policy: Policy,
     cx: Context,
 ) -> Result<Reply, Error> {
-    let (entry, call) = (found.entry.clone(), cx.served());
-    let Entry { item, policy, .. } = &*entry;
+    let Some(target) = cx.served().item() else { return fallback.handle(cx).await };
+    let (kind, name) = ItemKind::of(&target);
+    let mut item = Item::new(kind, name, None);
+    if !policy.filters.is_empty() {
+        item = fallback.clone().item(cx.clone(), item).await?;
+    }
+    follow_policy(&item, &policy.for_kind(kind), cx.clone(), |cx| fallback.handle(cx)).await
+}
+
+async fn follow_policy(
+    item: &Item,
+    policy: &Policy,
+    cx: Context,
+    handler: impl FnOnce(Context) -> Replying + Send + Sync + 'static,
+) -> Result<Reply, Error> {
+    let call = cx.served();
     if !call.is_resumed() {
         for filter in &policy.filters {
             let kept = filter.keep(&cx, vec![item.clone()]).await?;
@@ -134,7 +166,7 @@ async fn follow_policy(
                 return not_found(call);
             }
         }
-        check_scopes(&entry, call)?;
+        check_scopes(policy, call)?;
         #[cfg(feature = "rate-limit")]
         if let Some(live) = cx.as_live().filter(|_| !policy.limiters.is_empty()) {
             Limiter::check_all(
@@ -146,10 +178,7 @@ async fn follow_policy(
         }
     }
 
-    let next = Next::new(cx.clone(), Some(item.clone()), policy.hooks.clone(), |cx| match method {
-        Some(handler) => handler(cx),
-        None => start(found, cx),
-    });
+    let next = Next::new(cx.clone(), Some(item.clone()), policy.hooks.clone(), handler);
     let Some((limit, live)) = policy.timeout.zip(cx.as_live()) else { return next.run().await };
     let stopwatch = live.start_stopwatch();
     or(next.run(), async {

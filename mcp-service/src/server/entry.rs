@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use mcp_proto::{Capability, Change, User};
+use mcp_proto::{Capability, User};
 
 use super::{
     Prompt, Resource, ResourceTemplate, Tool,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     BuildError,
-    item::{Item, ItemKind},
+    item::{Definition, Item, ItemKind},
 };
 
 /// A tool is a [`Tool`] until the server's settings are known, and then a [`ReadyTool`].
@@ -81,12 +81,7 @@ impl Draft {
                 Offer::Template(template)
             }
         };
-        if item.kind() != ItemKind::Tool {
-            policy.timeout = None;
-            #[cfg(feature = "rate-limit")]
-            policy.limiters.clear();
-        }
-        Ok(Entry { item, policy, modules, offer })
+        Ok(Entry { policy: policy.for_kind(item.kind()), item, modules, offer })
     }
 }
 
@@ -95,12 +90,12 @@ impl Entry {
         if let Offer::Tool(tool) = &self.offer { Some(tool) } else { None }
     }
 
-    /// The list that it is in.
-    pub(super) fn list(&self) -> Change {
-        match self.offer {
-            Offer::Tool(_) => Change::Tools,
-            Offer::Prompt(_) => Change::Prompts,
-            Offer::Resource(_) | Offer::Template(_) => Change::Resources,
+    pub(super) fn definition(&self) -> Definition {
+        match &self.offer {
+            Offer::Tool(it) => Definition::Tool(it.definition().clone()),
+            Offer::Prompt(it) => Definition::Prompt(it.definition().clone()),
+            Offer::Resource(it) => Definition::Resource(it.definition().clone()),
+            Offer::Template(it) => Definition::Template(it.definition().clone()),
         }
     }
 

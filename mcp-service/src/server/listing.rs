@@ -6,16 +6,18 @@ use mcp_proto::{Call, Method, Reply, RpcError, types::*};
 
 use super::{
     catalog::{Catalog, Numbered, cursor},
-    entry::Offer,
     hook::Filter,
 };
 use crate::{
-    Context, Error,
-    item::{Item, ItemKind},
+    Context, Error, Server,
+    item::{Definition, Item, ItemKind},
 };
 
 /// A filter is shown at least this many items at once, however small a page is.
 const MIN_BATCH: usize = 256;
+
+/// Starts the cursor of a page of a gateway's items. How many of them came before follows it.
+const RELAYED: &str = "relayed-";
 
 /// The kind of item that `method` lists, if it is a list.
 pub(super) fn kind_of(method: &str) -> Option<ItemKind> {
@@ -28,14 +30,67 @@ pub(super) fn kind_of(method: &str) -> Option<ItemKind> {
     }
 }
 
-/// One page. Hidden items take no room in it, and there is a next page only if it shows something.
+/// One page: of the server's own items, and after those of its gateway's.
 pub(super) async fn page(
-    catalog: &Catalog,
+    server: &Server,
     cx: &Context,
     kind: ItemKind,
     size: usize,
 ) -> Result<Reply, Error> {
-    let mut start = catalog.start_of(kind, cursor_of(cx.served())?.as_deref())?;
+    let (catalog, fallback) = (&server.0.handlers.catalog, &server.0.handlers.fallback);
+    let cursor = cursor_of(cx.served())?;
+    let relayed = cursor.as_deref().and_then(|it| it.strip_prefix(RELAYED)?.parse().ok());
+    let (mut page, skipped) = match relayed.filter(|_| fallback.is_some()) {
+        Some(skipped) => (Page::default(), skipped),
+        None => (own_page(catalog, cx, kind, cursor.as_deref(), size).await?, 0),
+    };
+    if let Some(fallback) = fallback.clone().filter(|_| page.next.is_none()) {
+        // A gateway that has failed takes nothing from the server's own items.
+        let others = match fallback.list(cx.clone(), kind).await {
+            Err(_) if !page.shown.is_empty() => Vec::new(),
+            others => keep_relayed(server, cx, others?).await?,
+        };
+        let room = size - page.shown.len();
+        let end = room.saturating_add(skipped);
+        page.next = (end < others.len()).then(|| format!("{RELAYED}{end}"));
+        page.shown.extend(others.into_iter().skip(skipped).take(room));
+    }
+
+    let scope = catalog.is_personal(kind).then_some(CacheScope::Private);
+    macro_rules! result {
+        ($result:ty, $definition:path) => {{
+            let definitions = page.shown.into_iter().filter_map(|definition| match definition {
+                $definition(it) => Some(it),
+                _ => None,
+            });
+            let mut result = <$result>::new(Vec::from_iter(definitions));
+            (result.next_cursor, result.cache_scope) = (page.next, scope);
+            result.into()
+        }};
+    }
+    Ok(match kind {
+        ItemKind::Tool => result!(ListToolsResult, Definition::Tool),
+        ItemKind::Prompt => result!(ListPromptsResult, Definition::Prompt),
+        ItemKind::Resource => result!(ListResourcesResult, Definition::Resource),
+        ItemKind::ResourceTemplate => result!(ListResourceTemplatesResult, Definition::Template),
+    })
+}
+
+#[derive(Default)]
+struct Page {
+    shown: Vec<Definition>,
+    next: Option<String>,
+}
+
+/// Hidden items take no room in a page, and there is a next one only if it shows something.
+async fn own_page(
+    catalog: &Catalog,
+    cx: &Context,
+    kind: ItemKind,
+    from: Option<&str>,
+    size: usize,
+) -> Result<Page, Error> {
+    let mut start = catalog.start_of(kind, from)?;
     let mut shown = Vec::new();
     while shown.len() <= size {
         let mut batch = catalog.range(kind, start, size.saturating_add(1).max(MIN_BATCH));
@@ -45,26 +100,26 @@ pub(super) async fn page(
         apply_filters(cx, &mut batch).await?;
         shown.append(&mut batch);
     }
-
-    let next = shown.get(size).map(|(number, _)| cursor(*number));
-    let scope = catalog.is_personal(kind).then_some(CacheScope::Private);
-    macro_rules! result {
-        ($result:ty, $offer:path) => {{
-            let definitions = shown.iter().take(size).filter_map(|(_, entry)| match &entry.offer {
-                $offer(it) => Some(it.definition().clone()),
-                _ => None,
-            });
-            let mut page = <$result>::new(Vec::from_iter(definitions));
-            (page.next_cursor, page.cache_scope) = (next, scope);
-            page.into()
-        }};
-    }
-    Ok(match kind {
-        ItemKind::Tool => result!(ListToolsResult, Offer::Tool),
-        ItemKind::Prompt => result!(ListPromptsResult, Offer::Prompt),
-        ItemKind::Resource => result!(ListResourcesResult, Offer::Resource),
-        ItemKind::ResourceTemplate => result!(ListResourceTemplatesResult, Offer::Template),
+    Ok(Page {
+        next: shown.get(size).map(|(number, _)| cursor(*number)),
+        shown: shown.iter().take(size).map(|(_, entry)| entry.definition()).collect(),
     })
+}
+
+/// Leaves out those of a gateway's items that the server's own shadow, or that its filters hide.
+async fn keep_relayed(
+    server: &Server,
+    cx: &Context,
+    definitions: Vec<Definition>,
+) -> Result<Vec<Definition>, Error> {
+    let mut all = Vec::from_iter(definitions.into_iter().map(|it| (it.item(), it)));
+    all.retain(|(item, _)| server.0.handlers.catalog.find_key(item.kind(), item.name()).is_none());
+    for filter in &server.0.policy.filters {
+        let kept = filter.keep(cx, all.iter().map(|(item, _)| item.clone()).collect()).await?;
+        let kept = HashSet::<_>::from_iter(kept.iter().map(Item::address));
+        all.retain(|(item, _)| kept.contains(&item.address()));
+    }
+    Ok(all.into_iter().map(|(_, definition)| definition).collect())
 }
 
 /// Every list has the same parameters.

@@ -7,14 +7,14 @@ use std::{
 };
 
 use mcp_proto::{
-    AuditEntry, Capabilities, Capability, Change, Notification, Reply, ServerConfig, Target, User,
+    AuditEntry, Capabilities, Capability, Change, Notification, Reply, ServerConfig, ServerSession,
+    Target, User,
     budget::{Kind, Usage},
     types::Implementation,
 };
 
 #[cfg(feature = "rate-limit")]
 pub use self::rate_limit::RateLimit;
-pub(crate) use self::serving::{Live, Serving};
 pub use self::{
     builder::ServerBuilder,
     handler::{blocking, with_state},
@@ -32,6 +32,11 @@ use self::{
     replica::{Notice, Replica},
     storage::Storage,
     tool::ToolSettings,
+};
+pub(crate) use self::{
+    dispatch::not_found,
+    fallback::Fallback,
+    serving::{Live, Serving},
 };
 use crate::{
     BoxFuture, BuildError, Error,
@@ -51,6 +56,7 @@ pub(crate) mod context;
 mod dispatch;
 mod entrances;
 mod entry;
+mod fallback;
 #[cfg(feature = "opentelemetry")]
 mod gauges;
 mod handler;
@@ -258,12 +264,21 @@ impl Server {
         });
     }
 
-    /// Each session has one user, whom `is_told` judges outside its lock.
     fn tell_users(&self, notice: &Notice, is_told: impl Fn(&User) -> bool) {
+        self.with_sessions(is_told, |session| notice.pass_to(session));
+    }
+
+    /// Acts on some of the sessions that may have subscribers. Each has one user, whom `is_meant`
+    /// judges outside its lock.
+    pub(crate) fn with_sessions(
+        &self,
+        is_meant: impl Fn(&User) -> bool,
+        act: impl Fn(&mut ServerSession),
+    ) {
         let sessions = lock(&self.0.sessions).values().cloned().collect::<Vec<_>>();
         for hub in sessions.iter().filter_map(Weak::upgrade) {
-            if is_told(&hub.peek(|serving| serving.session.user().clone())) {
-                hub.with_hand_off(|serving, _| notice.pass_to(&mut serving.session));
+            if is_meant(&hub.peek(|serving| serving.session.user().clone())) {
+                hub.with_hand_off(|serving, _| act(&mut serving.session));
             }
         }
     }
@@ -284,7 +299,7 @@ impl Server {
 
     /// Tells those who have an entry, or had the one that it replaced, that their list has changed.
     fn announce(&self, entry: &Entry, replaced: Option<&Entry>) {
-        let Some(notice) = Notice::of_change(&entry.list()) else { return };
+        let Some(notice) = Notice::of_change(&entry.item.kind().list()) else { return };
         let entries = || replaced.into_iter().chain([entry]);
         if entries().any(|entry| entry.policy.rules.is_empty()) {
             return self.tell_everyone(&notice);
@@ -315,6 +330,16 @@ impl Server {
                 "the server did not declare `{missing}`; build it with `.capability(Capability::{missing:?})`"
             ))),
         }
+    }
+}
+
+/// A server, for what it owns to refer to.
+#[derive(Clone)]
+pub(crate) struct WeakServer(Weak<Shared>);
+
+impl WeakServer {
+    pub(crate) fn upgrade(&self) -> Option<Server> {
+        self.0.upgrade().map(Server)
     }
 }
 

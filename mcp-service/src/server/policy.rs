@@ -7,7 +7,7 @@ use mcp_proto::User;
 use super::hook::{Filter, Hook};
 #[cfg(feature = "rate-limit")]
 use super::rate_limit::Limiter;
-use crate::future::guard;
+use crate::{future::guard, item::ItemKind};
 
 /// What an item or a module says. Once an item is in a server, it has all that its modules said.
 #[derive(Clone, Default)]
@@ -34,6 +34,16 @@ impl Policy {
         self.timeout = self.timeout.or(outer.timeout);
         #[cfg(feature = "rate-limit")]
         self.limiters.extend(outer.limiters.iter().cloned());
+    }
+
+    /// Timeouts and rate limits are for tools alone.
+    pub(super) fn for_kind(mut self, kind: ItemKind) -> Self {
+        if kind != ItemKind::Tool {
+            self.timeout = None;
+            #[cfg(feature = "rate-limit")]
+            self.limiters.clear();
+        }
+        self
     }
 
     /// Nobody has an empty scope, so a setting that is missing opens nothing.

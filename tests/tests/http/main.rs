@@ -2,8 +2,8 @@
 
 mod budget;
 mod connections;
+mod gateway;
 mod health;
-mod proxy;
 mod service;
 mod sessions;
 mod shutdown;

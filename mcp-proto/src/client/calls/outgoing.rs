@@ -453,7 +453,7 @@ fn write_meta(out: &mut Object<'_>, request: &Request, link: &Link, token: Optio
     if let Some(identity) = link.identity(request.takes_tasks()) {
         out.splice(identity);
         if !request.params.has(Key::LogLevel) && !is_added(Key::LogLevel.name()) {
-            out.put_some(Key::LogLevel.name(), link.log_level);
+            out.put_some(Key::LogLevel.name(), request.log_level.or(link.log_level));
         }
     }
 }

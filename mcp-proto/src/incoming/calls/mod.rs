@@ -105,6 +105,10 @@ impl Calls {
         self.table.get(call.0).is_some_and(|running| running.opening.is_some())
     }
 
+    pub(crate) fn has_subscribing(&self) -> bool {
+        !self.find(|running| running.opening.is_some()).is_empty()
+    }
+
     /// Ends a read for a subscription, and gives that back: with the resource, if it `was_read`.
     pub(crate) fn finish_read(
         &mut self,

@@ -8,7 +8,7 @@ use std::{
 };
 
 use mcp_proto::{
-    CallError, CallId, Change, Request, Response,
+    CallError, CallId, Change, Notification, Request, Response,
     types::{Progress, SubscriptionFilter, Task},
 };
 
@@ -25,7 +25,14 @@ pub(super) struct Mailbox {
     done: Option<(Result<Response, CallError>, Option<i64>)>,
     waker: Option<Waker>,
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
-    pub(super) takes_questions: bool,
+    pub(super) own: Own,
+}
+
+/// What a call has callbacks of its own for, in place of the client's.
+#[derive(Default)]
+pub(in crate::client) struct Own {
+    pub(in crate::client) questions: bool,
+    pub(in crate::client) notifications: bool,
 }
 
 pub(in crate::client) enum Update {
@@ -34,6 +41,7 @@ pub(in crate::client) enum Update {
     Listening(Box<SubscriptionFilter>),
     Changed(Change),
     Question(Box<Asked>),
+    Notification(Box<Notification>),
     /// With the id of the call's first request.
     Done(Result<Response, CallError>, Option<i64>),
 }
@@ -77,13 +85,11 @@ impl InFlight {
         hub: &Arc<Hub<Calling>>,
         request: Request,
         on_progress: Option<Weak<ProgressCallback>>,
-        takes_questions: bool,
+        own: Own,
     ) -> Self {
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling
-                .mailboxes
-                .insert(call, Mailbox { on_progress, takes_questions, ..Mailbox::default() });
+            calling.mailboxes.insert(call, Mailbox { on_progress, own, ..Mailbox::default() });
             call
         });
         Self { hub: hub.clone(), call: Some(call) }

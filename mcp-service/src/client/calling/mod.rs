@@ -16,7 +16,7 @@ use mcp_proto::{
 #[cfg(feature = "http")]
 pub(super) use self::exchanges::Exchanges;
 use self::mailbox::Mailbox;
-pub(super) use self::mailbox::{InFlight, Update};
+pub(super) use self::mailbox::{InFlight, Own, Update};
 use super::callbacks::{self, Answerer, Asker, Callbacks, ProgressCallback};
 use crate::{
     BoxFuture,
@@ -129,19 +129,21 @@ impl Calling {
                 let asked = Box::new(Asked { input, asker, question });
                 // Through its call's mailbox a question cannot overtake the call's progress.
                 match call.and_then(|call| self.mailboxes.get_mut(&call)) {
-                    Some(mailbox) if mailbox.takes_questions => {
+                    Some(mailbox) if mailbox.own.questions => {
                         mailbox.post(Update::Question(asked)).map(Job::Wake)
                     }
                     _ => Some(Job::Spawn(asked.answer(hub, &self.callbacks, None))),
                 }
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
-            ClientEvent::Notification(notification) => {
-                if let Some(seen) = &self.callbacks.notifications {
-                    seen.push(notification.clone());
+            ClientEvent::Notification(notification) => self.tell_listeners(notification),
+            ClientEvent::Relayed { call, notification, .. } => {
+                match self.mailboxes.get_mut(&call) {
+                    Some(mailbox) if mailbox.own.notifications => {
+                        mailbox.post(Update::Notification(notification.into())).map(Job::Wake)
+                    }
+                    _ => self.tell_listeners(notification),
                 }
-                self.notifications.as_mut()?.try_send(notification).err()?;
-                Some(Job::Warn("a notification was dropped: the listeners are too slow".into()))
             }
             ClientEvent::Ready(server) => {
                 self.server = Some(server);
@@ -157,6 +159,14 @@ impl Calling {
             }
             _ => None,
         }
+    }
+
+    fn tell_listeners(&mut self, notification: Notification) -> Option<Job> {
+        if self.callbacks.tap.as_ref().is_some_and(|tap| tap(&notification)) {
+            return None;
+        }
+        self.notifications.as_mut()?.try_send(notification).err()?;
+        Some(Job::Warn("a notification was dropped: the listeners are too slow".into()))
     }
 
     /// A task's first report can come in the same read as the task, before it has a handle.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jsonc_parser::ast::Value;
+use mcp_proto::Revision;
 
 #[cfg(feature = "http")]
 use super::web::Web;
@@ -22,6 +23,7 @@ pub(super) struct Entry {
     pub(super) transport: Transport,
     pub(super) filter: Filter,
     pub(super) timeout: Option<Duration>,
+    pub(super) revision: Option<Revision>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -43,6 +45,7 @@ impl Entry {
             transport: Transport::read(&fields)?,
             filter: Filter::read(name, &fields)?,
             timeout: timeout(name, &fields, app),
+            revision: revision(&fields)?,
         }))
     }
 }
@@ -97,6 +100,14 @@ fn flatten(fields: Fields<'_>) -> Fields<'_> {
         }
     }
     Fields { members }
+}
+
+/// Some apps name the transport in `protocol`, so only what looks like a date counts.
+fn revision(fields: &Fields<'_>) -> Result<Option<Revision>> {
+    let mut names = fields.all("protocol").into_iter().filter_map(scalar);
+    let name = names.rfind(|name| name.starts_with(|c: char| c.is_ascii_digit()));
+    let revision = name.map(|name| name.parse()).transpose();
+    revision.map_err(|error| wrong("protocol", format!("is not valid: {error}")))
 }
 
 fn refuse_sandbox(fields: &Fields<'_>) -> Result<()> {

@@ -111,8 +111,7 @@ impl HostConfig {
     /// How the server called `name` is reached, if it has a URL.
     #[cfg(feature = "http")]
     pub fn http_target(&self, name: &str) -> Result<Option<crate::HttpTarget>, ConfigError> {
-        let found = self.servers.iter().find(|server| server.name == name);
-        let target = match found.map(|server| &server.entry) {
+        let target = match self.entry(name) {
             Some(Ok(Some(Entry { transport: Transport::Http(web), .. }))) => {
                 web.target(self).map(Some)
             }
@@ -122,7 +121,7 @@ impl HostConfig {
         target.map_err(|error| self.locate(error, name))
     }
 
-    pub(super) fn into_sources(self) -> impl Iterator<Item = (String, Source)> {
+    pub(crate) fn into_sources(self) -> impl Iterator<Item = (String, Source)> {
         let config = Arc::new(self);
         config.servers.clone().into_iter().map(move |Server { name, entry }| {
             let Some(entry) = entry.transpose() else { return (name, Source::Disabled) };
@@ -135,6 +134,24 @@ impl HostConfig {
             };
             (name, Source::Configured(Arc::new(configure)))
         })
+    }
+
+    /// Whether both say the same of the server `name`.
+    pub(crate) fn agrees_on(&self, other: &Self, name: &str) -> bool {
+        self.entry(name) == other.entry(name) && self.variables == other.variables
+    }
+
+    /// Fails as connecting to the server `name` would, for a mistake in its entry.
+    pub(crate) fn check(&self, name: &str) -> Result<()> {
+        let Some(entry) = self.entry(name).cloned().and_then(Result::transpose) else {
+            return Ok(());
+        };
+        let configured = entry.and_then(|entry| self.configure(entry));
+        configured.map(drop).map_err(|error| self.locate(error, name))
+    }
+
+    fn entry(&self, name: &str) -> Option<&Result<Option<Entry>>> {
+        Some(&self.servers.iter().find(|server| server.name == name)?.entry)
     }
 
     fn new(text: &str, place: Place) -> Result<Self> {
@@ -151,7 +168,8 @@ impl HostConfig {
         })
     }
 
-    fn configure(&self, Entry { transport, filter, timeout }: Entry) -> Result<Configured> {
+    fn configure(&self, entry: Entry) -> Result<Configured> {
+        let Entry { transport, filter, timeout, revision } = entry;
         let endpoint = match transport {
             Transport::Child(child) => {
                 Endpoint::Child(Box::new(child.command(&self.variables, &self.place)?))
@@ -160,7 +178,7 @@ impl HostConfig {
             Transport::Http(web) => Endpoint::Http(Box::new(web.target(self)?)),
         };
         let filter = (!filter.allows_all()).then(|| Box::new(filter) as _);
-        Ok(Configured { endpoint, filter, timeout })
+        Ok(Configured { endpoint, filter, timeout, revision })
     }
 
     fn locate(&self, error: ConfigError, server: &str) -> ConfigError {

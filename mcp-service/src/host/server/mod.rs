@@ -182,6 +182,11 @@ impl HostedServer {
         self.call(Call::new(Request::raw(method, params)), |_, done| done.checked().cloned())
     }
 
+    /// Its connection, if it has one now.
+    pub(crate) fn current_client(&self) -> Option<Client> {
+        Some(self.member().current()?.client)
+    }
+
     async fn connection(&self, wait: Wait) -> Result<Connection, HostError> {
         let connection = self.fleet().until(wait.deadline, self.member().connection()).await;
         let connection = connection.unwrap_or(Err(CallError::Timeout(wait.timeout)));

@@ -345,6 +345,13 @@ impl Context {
         self.call().expect("a server dispatches only the contexts that it made")
     }
 
+    /// Passes on a notification of another server's.
+    pub(crate) fn relay(&self, notification: &Notification) {
+        if let Some(live) = self.as_live() {
+            live.with(|session, _| session.relay(Some(live.call.id()), notification));
+        }
+    }
+
     pub(crate) fn runtime(&self) -> Option<SharedRuntime> {
         self.as_live().map(|live| live.hub.runtime.clone())
     }
@@ -369,7 +376,7 @@ impl Context {
         }
     }
 
-    pub(super) fn as_live(&self) -> Option<&Live> {
+    pub(crate) fn as_live(&self) -> Option<&Live> {
         match &self.backing {
             Backing::Live(live) => Some(live),
             Backing::Detached(..) => None,

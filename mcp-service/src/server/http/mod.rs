@@ -277,9 +277,11 @@ impl Endpoint {
         arrival: Option<&mut Arrival>,
     ) -> Result<Option<Responding>, Refusal> {
         let mirrors = |tool: &str| {
-            let found =
-                self.server.0.handlers.catalog.find_for(&user, &Target::Tool(tool.into()))?;
-            Some(found.entry.as_tool()?.mirrors.clone())
+            let handlers = &self.server.0.handlers;
+            match handlers.catalog.find_for(&user, &Target::Tool(tool.into())) {
+                Some(found) => Some(found.entry.as_tool()?.mirrors.clone()),
+                None => handlers.fallback.as_ref()?.mirrors(tool),
+            }
         };
         let route = self.gate.route(&head, &body, mirrors);
         if let Some(arrival) = arrival {

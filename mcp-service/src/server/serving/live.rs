@@ -98,7 +98,7 @@ impl Live {
     /// Whom the call counts for.
     #[cfg(feature = "rate-limit")]
     pub(crate) fn caller(&self) -> mcp_proto::budget::Caller {
-        self.hub.peek(|serving| serving.account.caller.clone())
+        self.hub.peek(|serving| serving.caller().clone())
     }
 
     /// Dropping the future withdraws the question.

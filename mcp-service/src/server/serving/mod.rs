@@ -115,6 +115,19 @@ impl Serving {
         self.account = Account::new(caller);
     }
 
+    /// Whom the session's calls count for.
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.account.caller
+    }
+
+    /// Whether it is served over HTTP, and not on a pipe.
+    pub(crate) fn is_http(&self) -> bool {
+        #[cfg(feature = "http")]
+        return self.http.is_some();
+        #[cfg(not(feature = "http"))]
+        false
+    }
+
     /// Whether each handler that is still under way waits for an answer.
     pub(super) fn only_asks(&self) -> bool {
         self.waiting.values().all(|call| !call.asks.is_empty())
@@ -255,13 +268,6 @@ impl Serving {
         let is_http = self.is_http();
         Some(self.spans.as_mut()?.take(entry, is_http))
     }
-
-    fn is_http(&self) -> bool {
-        #[cfg(feature = "http")]
-        return self.http.is_some();
-        #[cfg(not(feature = "http"))]
-        false
-    }
 }
 
 #[cfg(feature = "http")]
@@ -368,6 +374,9 @@ impl Role for Serving {
                 Job::Notify(server, notification) => {
                     for listener in &server.0.handlers.listeners {
                         guard("a notification listener", || listener(&notification));
+                    }
+                    if let Some(fallback) = &server.0.handlers.fallback {
+                        fallback.hear(Arc::as_ptr(hub).addr(), &notification);
                     }
                 }
                 Job::Audit(server, entry) => {

@@ -1,9 +1,9 @@
-//! The `proxy` example, between a client of one era and a server of the other.
+//! A gateway between a client of one era and an HTTP server of the other.
 
 use futures_util::future::try_join_all;
 use mcp_tokio::{
-    CallError, Client, ClientBuilder, Context, ErrorCode, Revision, RpcError, Server, Tool,
-    connect_http, connect_in_process,
+    CallError, Client, ClientBuilder, Context, ErrorCode, Gateway, Revision, RpcError, Server,
+    Tool, connect_http, connect_in_process, start_gateway,
     types::{Content, ElicitResult, Resource},
 };
 use serde_json::json;
@@ -11,16 +11,15 @@ use tokio::sync::mpsc;
 
 use crate::{sockets::*, support::*};
 
-#[path = "../../../mcp-tokio/examples/proxy/relay.rs"]
-mod relay;
-
 /// The client's revision, and the server's.
 const CROSSINGS: [(Revision, Revision); 2] = [(LEGACY, MODERN), (MODERN, LEGACY)];
 
 async fn proxy_to(revision: Revision, server: Server) -> (Server, Running) {
     let running = Running::start(server).await;
-    let upstream = connect_http(relay::client().revisions(revision), url(running.address)).await;
-    (relay::server(upstream.unwrap()).unwrap(), running)
+    let url = url(running.address);
+    let gateway = Gateway::builder(client(revision))
+        .server("remote", move |it| connect_http(it, url.clone()));
+    (Server::builder("gateway", "1").gateway(&start_gateway(gateway)).build().unwrap(), running)
 }
 
 async fn through(client: ClientBuilder, revision: Revision, server: Server) -> (Client, Running) {

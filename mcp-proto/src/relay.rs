@@ -1,0 +1,169 @@
+//! What a proxy has to know of the clients before it, and of the servers behind it.
+
+use crate::{
+    Capabilities, Capability, Notification, Notify, Peer, Question, RpcError,
+    dialect::{Asking, Dialect, Scope},
+    method::is_standard_method,
+    revision::Feature,
+    rpc::Key,
+    types::{Elicit, LogLevel, LogMessage, TaskSupport, Tool, ToolExecution},
+};
+
+/// The capabilities that a proxy has only as far as its caller does.
+const QUESTIONS: [Capability; 7] = {
+    use Capability::*;
+    [
+        Roots,
+        RootsListChanged,
+        Sampling,
+        SamplingTools,
+        SamplingContext,
+        ElicitationForm,
+        ElicitationUrl,
+    ]
+};
+
+/// What a caller takes besides its result. [`ServerSession::takes`](crate::ServerSession::takes)
+/// gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Takes {
+    questions: [bool; QUESTIONS.len()],
+    can_be_asked: bool,
+    takes_url_errors: bool,
+    announces_roots: bool,
+    log_level: Option<LogLevel>,
+    has_chosen_level: bool,
+}
+
+impl Takes {
+    /// `chosen` is the level that the caller has named, and `default` the one that it gets otherwise.
+    pub(crate) fn new(
+        client: &Peer,
+        method_has_rounds: bool,
+        chosen: Option<LogLevel>,
+        default: Option<LogLevel>,
+    ) -> Self {
+        let Dialect { asking, scope, .. } = Dialect::of(client.revision);
+        let questions = QUESTIONS.map(|capability| match (capability, scope) {
+            // Each request may bring other roots, and only this lets a legacy server be told so.
+            (Capability::RootsListChanged, Scope::Request) => {
+                client.capabilities.has(Capability::Roots)
+            }
+            _ => client.capabilities.has(capability),
+        });
+        Self {
+            questions,
+            can_be_asked: asking == Asking::Requests || method_has_rounds,
+            takes_url_errors: client.revision.has(Feature::ElicitationIds),
+            announces_roots: scope == Scope::Session,
+            log_level: chosen.or(default),
+            has_chosen_level: chosen.is_some(),
+        }
+    }
+
+    /// Whether a server would be told of the same capabilities for both.
+    pub fn has_same_questions(&self, other: &Self) -> bool {
+        self.questions == other.questions
+    }
+
+    /// Whether the caller has declared any kind of question.
+    pub fn has_questions(&self) -> bool {
+        self.questions.contains(&true)
+    }
+
+    /// Whether this call can carry a question. A modern list, for one, cannot.
+    pub fn can_be_asked(&self) -> bool {
+        self.can_be_asked
+    }
+
+    /// Whether its roots stay the same until it says otherwise. A modern caller has no way to.
+    pub fn announces_roots(&self) -> bool {
+        self.announces_roots
+    }
+
+    /// The least severe log messages that it gets, if it gets any.
+    pub fn log_level(&self) -> Option<LogLevel> {
+        self.log_level
+    }
+
+    /// The same, only if it has asked for them.
+    pub fn chosen_log_level(&self) -> Option<LogLevel> {
+        self.log_level.filter(|_| self.has_chosen_level)
+    }
+
+    /// The URLs that a server's error wants visited, if the caller's revision has no such error.
+    pub fn urls_to_ask(&self, error: &RpcError) -> Vec<Elicit> {
+        if self.takes_url_errors { Vec::new() } else { error.url_elicitations() }
+    }
+
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        let declared = QUESTIONS.into_iter().zip(self.questions);
+        declared.filter_map(|(capability, has)| has.then_some(capability)).collect()
+    }
+}
+
+/// How much of what a server sends can be traced to one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribution {
+    /// Only results and progress. The server has a session, and may ask and log outside any call.
+    Results,
+    /// Questions too, but not log messages.
+    Questions,
+    /// Everything.
+    All,
+}
+
+impl Attribution {
+    /// That of `server`, on a transport that has a stream for each request or else on a pipe.
+    pub fn of(server: &Peer, has_streams: bool) -> Self {
+        match Dialect::of(server.revision).scope {
+            Scope::Session => Self::Results,
+            Scope::Request if has_streams => Self::All,
+            Scope::Request => Self::Questions,
+        }
+    }
+}
+
+impl Tool {
+    /// The definition as a proxy lists it for `server`. The proxy follows a task for a caller that
+    /// cannot, so none is required. A modern server does not say which tools may become one.
+    #[must_use]
+    pub fn relayed(mut self, server: &Peer) -> Self {
+        let is_offered =
+            matches!(self.task_support(), TaskSupport::Optional | TaskSupport::Required)
+                && server.capabilities.has(Capability::TasksTools);
+        let execution = self.execution.take();
+        self.execution = if is_offered || server.capabilities.has(Capability::TasksExtension) {
+            Some(execution.unwrap_or_else(ToolExecution::new).task_support(TaskSupport::Optional))
+        } else {
+            execution.map(|execution| execution.task_support(TaskSupport::Forbidden))
+        };
+        self
+    }
+}
+
+impl Question {
+    /// The question without what ties it to the connection that it came on.
+    #[must_use]
+    pub fn relayed(mut self) -> Self {
+        let meta = match &mut self {
+            Self::Elicit(elicit) => &mut elicit.meta,
+            Self::Sample(request) => &mut request.meta,
+            Self::Roots | Self::Other { .. } => return self,
+        };
+        meta.take_if(|meta| {
+            meta.shift_remove(Key::RelatedTask.name());
+            meta.shift_remove(Key::ProgressToken.name());
+            meta.is_empty()
+        });
+        self
+    }
+}
+
+impl Notification {
+    /// Whether a proxy passes it on as it is: a log message, or a custom notification. Any other
+    /// concerns the state of one connection.
+    pub fn is_for_caller(&self) -> bool {
+        self.method() == LogMessage::NAME || !is_standard_method(self.method())
+    }
+}

@@ -1,0 +1,119 @@
+//! Who is calling, and which connections its calls may use.
+
+use std::sync::{Arc, Weak};
+
+use mcp_proto::{Attribution, CallError, Change, ServerSession, Takes, User, budget::Caller};
+
+use super::settings::Settings;
+use crate::{Context, hub::Hub, server::Serving};
+
+/// A call's client.
+#[derive(Clone)]
+pub(super) struct Downstream {
+    /// `None` if all users share connections.
+    pub(super) user: Option<Caller>,
+    /// `None` for a modern request over HTTP, which nothing ties to its client's other requests.
+    pub(super) session: Option<Session>,
+    is_on_pipe: bool,
+    pub(super) takes: Takes,
+}
+
+/// Which calls share a connection. They are always of one user, and declare the same capabilities.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sharing {
+    /// All at once, since the server says which call it means or has nothing to ask them.
+    Together,
+    /// Those of the session at this address.
+    Session(usize),
+    /// One at a time.
+    InTurn,
+}
+
+impl Downstream {
+    pub(super) fn of(cx: &Context, settings: &Settings) -> Result<Self, CallError> {
+        let live = cx.as_live().ok_or(CallError::Cancelled)?;
+        Ok(live.hub.peek(|serving| {
+            let is_on_pipe = !serving.is_http();
+            let has_session = is_on_pipe || serving.session.is_initialized();
+            Self {
+                user: (!settings.options.shares_connections).then(|| serving.caller().clone()),
+                session: has_session.then(|| Session::of(&live.hub)),
+                is_on_pipe,
+                takes: serving.session.takes(&live.call),
+            }
+        }))
+    }
+
+    /// A server that has not been reached yet counts as one that attributes the least.
+    pub(super) fn sharing(&self, server: Option<Attribution>) -> Sharing {
+        let wants_logs = self.takes.chosen_log_level().is_some();
+        let (has_state, could_go_astray) = match server.unwrap_or(Attribution::Results) {
+            Attribution::Results => (true, wants_logs || self.takes.has_questions()),
+            Attribution::Questions => (false, wants_logs),
+            Attribution::All => (false, false),
+        };
+        match self.session.as_ref().filter(|_| self.user.is_some()) {
+            Some(session) if has_state || could_go_astray || self.is_on_pipe => {
+                Sharing::Session(session.address())
+            }
+            _ if could_go_astray => Sharing::InTurn,
+            _ => Sharing::Together,
+        }
+    }
+
+    /// Whether the calls of both may use one connection.
+    pub(super) fn shares_with(&self, other: &Self, server: Option<Attribution>) -> bool {
+        self.sharing(server) == other.sharing(server)
+            && self.takes.has_same_questions(&other.takes)
+            && self.user == other.user
+    }
+
+    /// Whether a session of `user` may be one whose calls share a connection with these.
+    pub(super) fn may_be(&self, user: &User) -> bool {
+        match &self.user {
+            Some(Caller::Principal(principal)) => user.principal() == Some(principal),
+            Some(_) => user.principal().is_none(),
+            None => true,
+        }
+    }
+}
+
+/// One of our server's sessions. No other gets its address while this is held.
+#[derive(Clone)]
+pub(super) struct Session(Weak<Hub<Serving>>);
+
+impl Session {
+    pub(super) fn of(hub: &Arc<Hub<Serving>>) -> Self {
+        Self(Arc::downgrade(hub))
+    }
+
+    pub(super) fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+
+    pub(super) fn is_subscribed(&self, uri: &str) -> bool {
+        self.0.upgrade().is_some_and(|hub| hub.peek(|serving| serving.session.is_subscribed(uri)))
+    }
+
+    pub(super) fn with(&self, act: impl FnOnce(&mut ServerSession)) {
+        if let Some(hub) = self.0.upgrade() {
+            hub.with(|serving, _| act(&mut serving.session));
+        }
+    }
+}
+
+impl PartialEq for Session {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+pub(super) fn announce_lists(session: &mut ServerSession) {
+    for list in [Change::Tools, Change::Prompts, Change::Resources] {
+        session.publish(&list);
+    }
+}

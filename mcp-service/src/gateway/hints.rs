@@ -1,0 +1,86 @@
+//! What a gateway remembers of a server beyond any one connection.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::{BuildHasher, RandomState},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use mcp_proto::{
+    Json,
+    budget::Caller,
+    http::Mirrors,
+    types::{CallToolResult, Content, Tool},
+};
+
+use super::settings::Options;
+use crate::sync::lock;
+
+/// How long a list waits for a server that holds up no other.
+const ALONE: Duration = Duration::from_secs(60);
+/// How long it waits for one that was too slow the last time.
+const SLOW: Duration = Duration::from_secs(1);
+const MAX_MIRRORS: usize = 10_000;
+const MAX_LINKS: usize = 16_384;
+
+#[derive(Default)]
+pub(super) struct Hints {
+    pub(super) is_alone: AtomicBool,
+    pub(super) is_slow: AtomicBool,
+    /// By the tool's name, for the few tools that have any.
+    mirrors: Mutex<HashMap<String, Arc<Mirrors>>>,
+    /// The digests of the latest links in its results, each with the user who got it.
+    links: Mutex<VecDeque<u64>>,
+    hasher: RandomState,
+}
+
+impl Hints {
+    /// How long the server may hold up a list.
+    pub(super) fn patience(&self, options: &Options) -> Duration {
+        if self.is_alone.load(Relaxed) {
+            ALONE
+        } else if self.is_slow.load(Relaxed) {
+            options.patience.min(SLOW)
+        } else {
+            options.patience
+        }
+    }
+
+    pub(super) fn note_tool(&self, tool: &Tool) {
+        let mirrors = Mirrors::of(&tool.input_schema).ok().filter(|it| !it.is_empty());
+        let mut all = lock(&self.mirrors);
+        all.remove(&tool.name);
+        if let Some(mirrors) = mirrors.filter(|_| all.len() < MAX_MIRRORS) {
+            all.insert(tool.name.clone(), mirrors.into());
+        }
+    }
+
+    pub(super) fn mirrors(&self, tool: &str) -> Option<Arc<Mirrors>> {
+        lock(&self.mirrors).get(tool).cloned()
+    }
+
+    /// A link's resource need be in no list, and nothing else then says which server has it.
+    pub(super) fn note_links(&self, user: &Option<Caller>, result: &Json) {
+        if self.is_alone.load(Relaxed) || !result.as_str().contains("\"resource_link\"") {
+            return;
+        }
+        let content = result.parse::<CallToolResult>().map(|it| it.content).unwrap_or_default();
+        let mut links = lock(&self.links);
+        for block in content {
+            if let Content::ResourceLink(link) = block {
+                if links.len() == MAX_LINKS {
+                    links.pop_front();
+                }
+                links.push_back(self.hasher.hash_one((user, &*link.uri)));
+            }
+        }
+    }
+
+    pub(super) fn has_linked(&self, user: &Option<Caller>, uri: &str) -> bool {
+        lock(&self.links).contains(&self.hasher.hash_one((user, uri)))
+    }
+}

@@ -1,0 +1,140 @@
+//! One call, made of the server that it is for.
+
+use std::time::Duration;
+
+use mcp_proto::{
+    Answer, Attribution, CallError, Capability, Reply, Request, Response, RpcError, ToolRules,
+    types::{Elicit, ElicitAction, Task, TaskSupport},
+};
+
+use super::{
+    calls::OpenCall,
+    downstream::Downstream,
+    failure, lists,
+    route::Route,
+    upstream::{Lease, Use},
+};
+use crate::{
+    Client, Context, Error, PendingCall,
+    item::{Definition, ItemKind},
+    server::not_found,
+};
+
+/// Dropping the future cancels the call upstream.
+pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
+    let Route { upstream, call } = route;
+    let caller = Downstream::of(cx, &upstream.settings)?;
+    if call.wants_task() {
+        Box::pin(become_task(cx, route)).await?;
+    }
+    let lease = upstream.lease(&caller, Use::Call).await?;
+    let open = lease.calls.open(cx, &caller);
+    let reached = lease.client().await;
+    let (client, attribution) = reached.map_err(|it| failure::unavailable(&upstream.name, &it))?;
+    if attribution == Attribution::Results {
+        lease.introduce(&client, &caller, &open).await;
+    }
+
+    let mut request = Request::relay(call);
+    if !upstream.settings.options.client.has_timeout() {
+        // The caller keeps the time, unless the configuration has a timeout for this server.
+        request = request.timeout(Duration::MAX);
+    }
+    if let Some(level) = caller.takes.log_level()
+        && client.server().capabilities.has(Capability::Logging)
+    {
+        request = request.log_level(level);
+    }
+    let mut unanswered = Unanswered(Some((&lease, &open)));
+    let outcome = open.follow(cx, with_callbacks(&client, request, cx, &open).into_future()).await;
+    if !outcome.as_ref().is_err_and(CallError::may_leave_work) {
+        unanswered.0 = None;
+    }
+    open.await_borrowed().await;
+    drop(unanswered);
+    drop((open, lease));
+
+    match outcome {
+        Ok(response) => {
+            upstream.hints.note_links(&caller.user, response.json());
+            Ok(Reply::relayed(call.method(), response.json().clone()))
+        }
+        Err(CallError::MissingCapability(_) | CallError::NotInRevision { .. }) => {
+            not_found(cx.served())
+        }
+        Err(CallError::Rpc(error)) => Err(Box::pin(pass_on_urls(cx, &caller, error)).await),
+        Err(error) => Err(failure::of_call(&upstream.name, error)),
+    }
+}
+
+fn with_callbacks(
+    client: &Client,
+    request: Request,
+    cx: &Context,
+    open: &OpenCall,
+) -> PendingCall<Response> {
+    let (asker, for_tasks, for_notifications) = (open.asker(cx), cx.clone(), cx.clone());
+    let call = client
+        .pass_on(request)
+        .on_question(move |_, question| asker.clone().ask(question))
+        .on_task(move |task| mirror_task(&for_tasks, task))
+        .on_notification(move |notification| for_notifications.relay(notification));
+    if !cx.served().wants_progress() {
+        return call;
+    }
+    let cx = cx.clone();
+    call.on_progress(move |progress| cx.progress(progress))
+}
+
+/// A 2025-11-25 caller that asks for a task is given one before the server is called.
+async fn become_task(cx: &Context, Route { upstream, call }: &Route) -> Result<(), Error> {
+    let name = call.target().unwrap_or_default();
+    let tools = lists::of(upstream, cx, ItemKind::Tool).await.unwrap_or_default();
+    let support = tools.iter().find_map(|definition| match definition {
+        Definition::Tool(tool) if tool.name == name => Some(tool.task_support().clone()),
+        _ => None,
+    });
+    let mut rules = ToolRules::default();
+    rules.task_support = support.or(Some(TaskSupport::Optional));
+    if let Some(stored) = cx.as_live().map_or(Ok(None), |live| live.start_tool(&rules))? {
+        stored.await.map_err(|_| CallError::Cancelled)?;
+    }
+    Ok(())
+}
+
+/// A caller that cannot follow a task goes on waiting for its result.
+fn mirror_task(cx: &Context, task: &Task) {
+    if cx.start_task().is_ok()
+        && let Some(message) = &task.status_message
+    {
+        cx.set_task_message(message);
+    }
+}
+
+/// An error that wants URLs visited becomes questions, for a caller whose revision has no such error.
+/// The call is not made again, since consent does not say when the person is done.
+async fn pass_on_urls(cx: &Context, caller: &Downstream, error: RpcError) -> Error {
+    let urls: Vec<Elicit> = caller.takes.urls_to_ask(&error);
+    if urls.is_empty() {
+        return error.into();
+    }
+    for url in urls {
+        match cx.ask(url).await {
+            Ok(Answer::Elicit(answer)) if answer.action == ElicitAction::Accept => {}
+            _ => return error.into(),
+        }
+    }
+    format!("{}; call again once the person is done at the URL", error.message).into()
+}
+
+/// Notes that the server may still be at work on a call, unless this is emptied first.
+struct Unanswered<'a>(Option<(&'a Lease, &'a OpenCall)>);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let Some((lease, call)) = self.0 {
+            call.give_up();
+            lease.give_up();
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What all parts of a gateway share.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use mcp_proto::{ServerSession, User};
+
+use crate::{
+    ClientBuilder, Host, HostBuilder,
+    runtime::SharedRuntime,
+    server::WeakServer,
+    sync::{Shutdown, lock},
+};
+
+pub(super) struct Settings {
+    pub(super) options: Options,
+    pub(super) runtime: SharedRuntime,
+    pub(super) start_host: StartHost,
+    pub(super) servers: Servers,
+    pub(super) shutdown: Arc<Shutdown>,
+}
+
+type StartHost = Box<dyn Fn(HostBuilder) -> Host + Send + Sync>;
+
+impl Settings {
+    pub(super) fn new(options: Options, runtime: SharedRuntime, start_host: StartHost) -> Self {
+        Self { options, runtime, start_host, servers: Servers::default(), shutdown: Arc::default() }
+    }
+}
+
+/// See the builder's methods.
+pub(super) struct Options {
+    pub(super) client: ClientBuilder,
+    pub(super) max_connections: usize,
+    pub(super) idle_timeout: Duration,
+    pub(super) patience: Duration,
+    pub(super) prefixes_names: bool,
+    pub(super) shares_connections: bool,
+}
+
+/// The servers that the gateway is part of.
+#[derive(Default)]
+pub(super) struct Servers(Mutex<Vec<WeakServer>>);
+
+impl Servers {
+    pub(super) fn add(&self, server: WeakServer) {
+        let mut all = lock(&self.0);
+        all.retain(|server| server.upgrade().is_some());
+        all.push(server);
+    }
+
+    /// Acts on the sessions of those users who are meant.
+    pub(super) fn with_sessions(
+        &self,
+        is_meant: impl Fn(&User) -> bool,
+        act: impl Fn(&mut ServerSession),
+    ) {
+        let all = lock(&self.0).clone();
+        for server in all.iter().filter_map(WeakServer::upgrade) {
+            server.with_sessions(&is_meant, &act);
+        }
+    }
+}

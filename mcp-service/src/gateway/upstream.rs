@@ -1,0 +1,252 @@
+//! One of a gateway's servers, which lends its connections to calls.
+
+use std::{
+    ops::Deref,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_lite::future::or;
+use mcp_proto::RpcError;
+
+use super::{
+    connection::{Connection, Learnt},
+    downstream::{self, Downstream, Sharing},
+    hints::Hints,
+    pool::{Pool, Slot},
+    settings::Settings,
+};
+use crate::{
+    future::within,
+    host::Source,
+    sync::{Condition, lock},
+};
+
+/// How long a call waits for its turn before it opens another connection. Quick calls thus stay on
+/// one process, which may remember something of each for the next.
+const TURN: Duration = Duration::from_secs(1);
+/// How many of those it waits when there is no room.
+const MAX_TURNS: usize = 60;
+/// How often a connection is checked for being of no more use.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Upstream {
+    pub(super) name: Arc<str>,
+    pub(super) hints: Hints,
+    pub(super) settings: Arc<Settings>,
+    source: Source,
+    pool: Mutex<Pool>,
+    /// Notified when a turn ends or a connection has gone.
+    freed: Condition,
+    learnt: Learnt,
+    /// Whether any connection has ended, so that a client may have missed a change.
+    has_had_gap: AtomicBool,
+    is_retired: AtomicBool,
+}
+
+/// What a connection is wanted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    /// A client's own call, which may have to wait for its turn.
+    Call,
+    /// The gateway's lists and subscriptions.
+    Look,
+}
+
+impl Upstream {
+    pub(super) fn new(name: &str, source: Source, settings: Arc<Settings>) -> Arc<Self> {
+        let (hints, pool, freed, learnt, has_had_gap, is_retired) = Default::default();
+        let name = name.into();
+        Arc::new(Self {
+            name,
+            hints,
+            settings,
+            source,
+            pool,
+            freed,
+            learnt,
+            has_had_gap,
+            is_retired,
+        })
+    }
+
+    /// Lends a connection that the client may use, which is opened if need be.
+    pub(super) async fn lease(
+        self: &Arc<Self>,
+        client: &Downstream,
+        usage: Use,
+    ) -> Result<Lease, RpcError> {
+        match self.try_lease(client, usage, false) {
+            Some(lease) => Ok(lease),
+            None => Box::pin(self.wait_for_lease(client, usage)).await,
+        }
+    }
+
+    pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
+        lock(&self.pool).connections().cloned().collect()
+    }
+
+    /// Has each connection end once its calls have.
+    #[cfg(feature = "config")]
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, Relaxed);
+        self.connections().iter().for_each(|connection| self.retire_connection(connection));
+    }
+
+    fn retire_connection(&self, connection: &Arc<Connection>) {
+        let mut pool = lock(&self.pool);
+        connection.retired.set();
+        if pool.slot(connection).is_some_and(|slot| slot.leases == 0) {
+            connection.end();
+        }
+    }
+
+    async fn wait_for_lease(
+        self: &Arc<Self>,
+        client: &Downstream,
+        usage: Use,
+    ) -> Result<Lease, RpcError> {
+        for turn in 0..MAX_TURNS {
+            self.make_room(client);
+            let lease = self.freed.until(|| self.try_lease(client, usage, turn > 0));
+            if let Some(lease) = within(&*self.settings.runtime, TURN, lease).await {
+                return Ok(lease);
+            }
+        }
+        let why = format!(
+            "all connections to the server {:?} are in use; try again later, or raise `max_connections`",
+            self.name
+        );
+        Err(RpcError::busy(why, TURN))
+    }
+
+    fn try_lease(
+        self: &Arc<Self>,
+        client: &Downstream,
+        usage: Use,
+        has_waited: bool,
+    ) -> Option<Lease> {
+        let server = *lock(&self.learnt);
+        let has_turn = usage == Use::Call && client.sharing(server) == Sharing::InTurn;
+        let lend = |slot: &mut Slot| {
+            slot.leases += 1;
+            slot.is_taken |= has_turn;
+            Lease { upstream: self.clone(), connection: slot.connection.clone(), has_turn }
+        };
+        let mut pool = lock(&self.pool);
+        if let Some(slot) = pool.open_to(client, server).find(|slot| !(has_turn && slot.is_taken)) {
+            return Some(lend(slot));
+        }
+        // The first connection may yet show that the server needs only one.
+        let may_share_soon = pool.open_to(client, server).next().is_some()
+            || (server.is_none() && pool.connections().next().is_some());
+        if (may_share_soon && !has_waited)
+            || !pool.has_room_for(client, self.settings.options.max_connections)
+        {
+            return None;
+        }
+        Some(lend(pool.add(self.open(client, usage), self.settings.runtime.elapsed())))
+    }
+
+    /// A client that only waits for its turn takes no idle connection, nor its state, from another.
+    fn make_room(&self, client: &Downstream) {
+        let (server, mut pool) = (*lock(&self.learnt), lock(&self.pool));
+        if !pool.has_room_for(client, self.settings.options.max_connections) {
+            let has_none = pool.open_to(client, server).next().is_none();
+            pool.victim(client, has_none, self.settings.runtime.elapsed()).inspect(|it| it.end());
+        }
+    }
+
+    fn open(self: &Arc<Self>, client: &Downstream, usage: Use) -> Arc<Connection> {
+        let Self { name, source, hints, learnt, settings, .. } = &**self;
+        let patience = hints.patience(&settings.options);
+        let connection = Connection::open(
+            (name, source),
+            client.clone(),
+            patience,
+            learnt.clone(),
+            settings.clone(),
+        );
+        // A client that calls without listing has its lists from an earlier connection.
+        let announces = usage == Use::Call && self.has_had_gap.load(Relaxed);
+        let (this, kept, guard) = (self.clone(), connection.clone(), settings.shutdown.guard());
+        settings.runtime.spawn(Box::pin(async move {
+            if announces {
+                kept.tell(downstream::announce_lists);
+            }
+            this.keep(&kept).await;
+            drop(guard);
+        }));
+        connection
+    }
+
+    /// Closes the connection when its time has come.
+    async fn keep(&self, connection: &Arc<Connection>) {
+        let watching = async {
+            loop {
+                self.settings.runtime.sleep(TICK).await;
+                self.end_if_unused(connection);
+            }
+        };
+        or(or(connection.ended.wait(), self.settings.shutdown.begun()), watching).await;
+        connection.end();
+        connection.host.close().await;
+        self.has_had_gap.store(true, Relaxed);
+        lock(&self.pool).remove(connection);
+        self.freed.notify_all();
+    }
+
+    fn end_if_unused(&self, connection: &Arc<Connection>) {
+        let Settings { runtime, options, .. } = &*self.settings;
+        let is_spent = connection.is_spent() || self.is_retired.load(Relaxed);
+        let is_idle = |slot: &Slot| runtime.elapsed() - slot.last_used >= options.idle_timeout;
+        if lock(&self.pool)
+            .slot(connection)
+            .is_some_and(|it| it.leases == 0 && (is_spent || is_idle(it)))
+        {
+            self.retire_connection(connection);
+        }
+    }
+}
+
+/// The use of a connection, which is not idle until this is dropped.
+pub(super) struct Lease {
+    upstream: Arc<Upstream>,
+    connection: Arc<Connection>,
+    has_turn: bool,
+}
+
+impl Lease {
+    /// The server may go on with the call, and what it then asks must not reach whoever is next.
+    pub(super) fn give_up(&self) {
+        if self.has_turn {
+            self.upstream.retire_connection(&self.connection);
+        }
+    }
+}
+
+impl Deref for Lease {
+    type Target = Arc<Connection>;
+
+    fn deref(&self) -> &Arc<Connection> {
+        &self.connection
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Self { upstream, connection, has_turn } = self;
+        if let Some(slot) = lock(&upstream.pool).slot(connection) {
+            slot.leases -= 1;
+            slot.is_taken &= !*has_turn;
+            slot.last_used = upstream.settings.runtime.elapsed();
+            if slot.leases == 0 && connection.retired.is_set() {
+                connection.end();
+            }
+        }
+        upstream.freed.notify_all();
+    }
+}
