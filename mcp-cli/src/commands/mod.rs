@@ -56,14 +56,15 @@ impl Session {
             client = client.strict_output();
         }
 
-        let is_several = target.is_several();
+        let servers = target.resolve()?;
+        let is_several = servers.is_several();
         let answers = Answers::new(options);
         let host = Host::builder(answers.add_to(client)).reconnect(false).patience(if is_several {
             timeout.unwrap_or(PATIENCE)
         } else {
             FOREVER
         });
-        let host = mcp_tokio::start_host(target.add_to(host)?);
+        let host = mcp_tokio::start_host(servers.add_to(host)?);
         if options.trace {
             // A modern server sends no logs unasked. None is connected yet, so none can fail here.
             host.set_log_level(LogLevel::Debug).await;
