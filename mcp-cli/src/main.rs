@@ -6,9 +6,9 @@ use tokio::runtime;
 
 use crate::{
     cli::{Action, Cli},
-    commands::Session,
     exit::{Failure, Status},
     output::{Report, screen},
+    session::Session,
     signals::Signals,
 };
 
@@ -18,7 +18,9 @@ mod ask;
 mod cli;
 mod commands;
 mod exit;
+mod interrupt;
 mod output;
+mod session;
 mod signals;
 mod target;
 
@@ -45,14 +47,14 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
 
     // Before there is a child, which a signal's default action would leave behind.
     let mut signals = Signals::listen()?;
-    let session = Session::start(target, &options).await?;
+    let session = Session::start(target.resolve()?, options).await?;
     let interrupted = Failure::new(Status::Interrupted, command.when_interrupted());
-    let mut work = Box::pin(async { screen::busy(session.run(command)).await?.print().await });
+    let mut work = Box::pin(commands::run(&session, command));
     let outcome = tokio::select! {
         outcome = &mut work => outcome,
         () = signals.next() => {
             tokio::select! {
-                () = session.interrupt(&mut work) => {}
+                held = session.interrupt.wait(&mut work) => { _ = held.map_err(Failure::report); }
                 () = signals.next() => {}
             }
             Err(interrupted)

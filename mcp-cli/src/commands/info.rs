@@ -3,29 +3,27 @@
 use mcp_tokio::{HostedServer, Peer};
 use serde_json::{Value, json};
 
-use super::Session;
 use crate::{
     exit::Failure,
     output::{Report, table::table},
+    session::Session,
 };
 
-impl Session {
-    pub(super) async fn info(&self) -> Result<Report, Failure> {
-        let peer = async |server: &HostedServer| Ok(server.client().await?.server().clone());
-        let (peers, status) = self.on_each(peer).await?;
-        let peers = peers.iter().map(|(server, peer)| (server.name(), peer));
-        let report = match self.json {
-            true => {
-                let all = peers.map(|(name, peer)| as_json(name, peer)).collect::<Value>();
-                Report::json(if self.is_several { &all } else { &all[0] })
-            }
-            false => {
-                let all = peers.map(|(name, peer)| as_text(name, peer));
-                Report::text(&all.collect::<Vec<_>>().join("\n\n"))
-            }
-        };
-        Ok(report.status(status))
-    }
+pub(super) async fn info(session: &Session) -> Result<Report, Failure> {
+    let peer = async |server: &HostedServer| Ok(server.client().await?.server().clone());
+    let (peers, status) = session.on_each(peer).await?;
+    let peers = peers.iter().map(|(server, peer)| (server.name(), peer));
+    let report = match session.options.json {
+        true => {
+            let all = peers.map(|(name, peer)| as_json(name, peer)).collect::<Value>();
+            Report::json(if session.is_several { &all } else { &all[0] })
+        }
+        false => {
+            let all = peers.map(|(name, peer)| as_text(name, peer));
+            Report::text(&all.collect::<Vec<_>>().join("\n\n"))
+        }
+    };
+    Ok(report.status(status))
 }
 
 /// In the words of `initialize`, whatever the era.

@@ -4,32 +4,30 @@ use console::Term;
 use mcp_tokio::{Capability, HostedServer, Json, Method, types::*};
 use serde::de::DeserializeOwned;
 
-use super::Session;
 use crate::{
     exit::Failure,
     output::{Report, screen, table::table},
+    session::Session,
 };
 
-impl Session {
-    pub(super) async fn list<T: Listed>(&self) -> Result<Report, Failure> {
-        let (lists, status) = self.on_each(items::<T>).await?;
-        let all = lists.iter().flat_map(|(server, items)| items.iter().map(move |i| (server, i)));
-        if self.json {
-            let all = all.map(|(_, item)| item).collect::<Vec<_>>();
-            return Ok(Report::json(Json::new(&all)?).status(status));
-        }
-
-        let row = |server: &str, cells: Vec<String>| match self.is_several {
-            true => [vec![server.into()], cells].concat(),
-            false => cells,
-        };
-        let mut rows = vec![row("SERVER", T::header())];
-        for (server, item) in all {
-            rows.push(row(server.name(), item.parse::<T>()?.row()));
-        }
-        let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
-        Ok(Report::text(&table(&rows, width)).status(status))
+pub(super) async fn list<T: Listed>(session: &Session) -> Result<Report, Failure> {
+    let (lists, status) = session.on_each(items::<T>).await?;
+    let all = lists.iter().flat_map(|(server, items)| items.iter().map(move |i| (server, i)));
+    if session.options.json {
+        let all = all.map(|(_, item)| item).collect::<Vec<_>>();
+        return Ok(Report::json(Json::new(&all)?).status(status));
     }
+
+    let row = |server: &str, cells: Vec<String>| match session.is_several {
+        true => [vec![server.into()], cells].concat(),
+        false => cells,
+    };
+    let mut rows = vec![row("SERVER", T::header())];
+    for (server, item) in all {
+        rows.push(row(server.name(), item.parse::<T>()?.row()));
+    }
+    let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
+    Ok(Report::text(&table(&rows, width)).status(status))
 }
 
 async fn items<T: Listed>(server: &HostedServer) -> Result<Vec<Json>, Failure> {

@@ -5,41 +5,43 @@ use mcp_tokio::{
     types::{CancelTask, GetTask, GetTaskResult, Task},
 };
 
-use super::{Session, list::Listed, request};
+use super::{
+    call::{note_status, tool_result},
+    list::{Listed, list},
+};
 use crate::{
     cli::{TaskCommand, TaskId},
     exit::Failure,
     output::{Report, table::table},
+    session::Session,
 };
 
-impl Session {
-    pub(super) async fn task(&self, command: TaskCommand) -> Result<Report, Failure> {
-        match command {
-            TaskCommand::Get(TaskId { id }) => {
-                let response = request(&self.task_owner()?, &GetTask::new(id))?.await?;
-                self.show(&response, |task: Task| {
-                    Report::text(&table(&[Task::header(), task.row()], None))
-                })
+pub(super) async fn task(session: &Session, command: TaskCommand) -> Result<Report, Failure> {
+    match command {
+        TaskCommand::Get(TaskId { id }) => {
+            let response = session.request(&task_owner(session)?, &GetTask::new(id))?.await?;
+            session.show(&response, |task: Task| {
+                Report::text(&table(&[Task::header(), task.row()], None))
+            })
+        }
+        TaskCommand::Result(TaskId { id }) => {
+            let waiting = session.request(&task_owner(session)?, &GetTaskResult::new(id))?;
+            let response = waiting.on_task(note_status).await?;
+            if session.options.strict && response.json().get("structuredContent").is_some() {
+                let why = "--strict cannot check this result: a task does not name its tool";
+                return Err(Failure::usage(why));
             }
-            TaskCommand::Result(TaskId { id }) => {
-                let waiting = request(&self.task_owner()?, &GetTaskResult::new(id))?;
-                let response = self.follow(waiting).await?;
-                if self.strict && response.json().get("structuredContent").is_some() {
-                    let why = "--strict cannot check this result: a task does not name its tool";
-                    return Err(Failure::usage(why));
-                }
-                self.tool_result(&response)
-            }
-            TaskCommand::List => self.list::<Task>().await,
-            TaskCommand::Cancel(TaskId { id }) => {
-                let response = request(&self.task_owner()?, &CancelTask::new(id))?.await?;
-                self.show(&response, |_: Json| Report::text(""))
-            }
+            tool_result(session, &response)
+        }
+        TaskCommand::List => list::<Task>(session).await,
+        TaskCommand::Cancel(TaskId { id }) => {
+            let response = session.request(&task_owner(session)?, &CancelTask::new(id))?.await?;
+            session.show(&response, |_: Json| Report::text(""))
         }
     }
+}
 
-    /// An id gives access to its task, so it is not tried on each server.
-    fn task_owner(&self) -> Result<HostedServer, Failure> {
-        self.sole().ok_or(Failure::usage("say with --server which server has the task"))
-    }
+/// An id gives access to its task, so it is not tried on each server.
+fn task_owner(session: &Session) -> Result<HostedServer, Failure> {
+    session.sole().ok_or(Failure::usage("say with --server which server has the task"))
 }

@@ -1,0 +1,134 @@
+//! The servers of one run, and the options that hold for every request to them.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use mcp_tokio::{
+    Client, Host, HostError, HostedServer, Json, Listing, Method, PendingCall, Response,
+    ServerState, types::LogLevel,
+};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::{
+    ask::Answers,
+    cli::Options,
+    exit::{Failure, Status},
+    interrupt::Interrupt,
+    output::{Report, screen},
+    target::Servers,
+};
+
+/// How long one of several servers may hold up the others, without `--timeout`.
+const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) struct Session {
+    pub(crate) host: Host,
+    pub(crate) options: Options,
+    /// Whether the target is a whole file. Output then says which server it is from.
+    pub(crate) is_several: bool,
+    pub(crate) interrupt: Interrupt,
+    answers: Arc<Answers>,
+}
+
+impl Session {
+    pub(crate) async fn start(servers: Servers, options: Options) -> Result<Self, Failure> {
+        let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
+        if let Some(revision) = options.protocol {
+            client = client.revisions(revision);
+        }
+        if let Some(timeout) = options.timeout {
+            client = client.timeout(timeout);
+        }
+        if options.strict {
+            client = client.strict_output();
+        }
+
+        let is_several = servers.is_several();
+        let patience = if is_several { options.timeout.unwrap_or(PATIENCE) } else { FOREVER };
+        let answers = Answers::new(&options);
+        let host = Host::builder(answers.add_to(client)).reconnect(false).patience(patience);
+        let host = mcp_tokio::start_host(servers.add_to(host)?);
+        if options.trace {
+            // A modern server sends no logs unasked. None is connected yet, so none can fail here.
+            host.set_log_level(LogLevel::Debug).await;
+        }
+        Ok(Self { host, options, is_several, interrupt: Interrupt::default(), answers })
+    }
+
+    pub(crate) async fn close(&self) {
+        self.answers.note_unused();
+        self.host.close().await;
+    }
+
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = HostedServer> {
+        self.host.servers().filter(|server| !matches!(server.state(), ServerState::Disabled))
+    }
+
+    /// The server, if there is no choice. It is asked even for what it does not list.
+    pub(crate) fn sole(&self) -> Option<HostedServer> {
+        self.enabled().next().filter(|_| self.enabled().count() == 1)
+    }
+
+    /// Routes a name. Listing first rules out that a slower server has it too.
+    pub(crate) async fn route<T>(
+        &self,
+        list: impl Future<Output = Listing<T>>,
+        find: impl Future<Output = Result<HostedServer, HostError>>,
+    ) -> Result<HostedServer, Failure> {
+        if let Some(server) = self.sole() {
+            return Ok(server);
+        }
+        let (listing, server) = (list.await, find.await?);
+        listing.failures.iter().for_each(|failure| screen::note(format!("mcpctl: {failure}")));
+        Ok(server)
+    }
+
+    /// Asks all servers at once. Among several, one that fails costs only the exit status.
+    pub(crate) async fn on_each<T>(
+        &self,
+        ask: impl AsyncFn(&HostedServer) -> Result<T, Failure>,
+    ) -> Result<(Vec<(HostedServer, T)>, Status), Failure> {
+        if let Some(server) = self.sole() {
+            return ask(&server).await.map(|answer| (vec![(server, answer)], Status::Success));
+        }
+        let patience = self.options.timeout.unwrap_or(PATIENCE);
+        let asking =
+            self.enabled().map(async |server| (timeout(patience, ask(&server)).await, server));
+
+        let (mut answers, mut status) = (Vec::new(), Status::Success);
+        for (answer, server) in join_all(asking).await {
+            let late = || format!("server {:?}: no reply within {patience:?}", server.name());
+            match answer.unwrap_or_else(|_| Err(Failure::server(late()))) {
+                Ok(answer) => answers.push((server, answer)),
+                Err(failure) => {
+                    failure.report();
+                    status = Status::Failed;
+                }
+            }
+        }
+        Ok((answers, status))
+    }
+
+    /// Asks for the raw result, so that `--json` can print it unchanged.
+    pub(crate) fn request<M: Method>(
+        &self,
+        server: &HostedServer,
+        params: &M,
+    ) -> Result<PendingCall<Response, HostError>, Failure> {
+        Ok(server.request_raw(M::NAME, Json::new(params)?))
+    }
+
+    /// The result as JSON if that was asked for, and otherwise as `render` has it.
+    pub(crate) fn show<T: DeserializeOwned>(
+        &self,
+        response: &Response,
+        render: impl FnOnce(T) -> Report,
+    ) -> Result<Report, Failure> {
+        if self.options.json {
+            return Ok(Report::json(response.json()));
+        }
+        Ok(render(response.parse()?))
+    }
+}
