@@ -1,19 +1,21 @@
 //! The command line. The comments on its types are the text of `--help`.
 
-use std::{env, time::Duration};
+use std::{env, process, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use mcp_tokio::{JsonObject, Revision};
-use serde::de::DeserializeOwned;
+use mcp_tokio::{JsonObject, Revision, types::LogLevel};
+use serde_json::Value;
 
-use crate::{arguments::Arguments, target::Target};
+use crate::{arguments::Arguments, exit::Failure, input, save::Save, target::Target};
 
 const TARGET_HELP: &str = "\
 Say which server with --url URL, with --config FILE, or by ending with -- COMMAND ARGS...
+Without any of them, the servers are those of your default config file.
 
   mcpctl tools --url http://127.0.0.1:8000/mcp
-  mcpctl call add a=40 b=2 -- ./server --quiet";
+  mcpctl call add a=40 b=2 -- ./server --quiet
+  mcpctl tools search --server wiki";
 
 /// Look at and call Model Context Protocol servers
 #[derive(Parser)]
@@ -32,9 +34,17 @@ impl Cli {
     pub(crate) fn from_args() -> Self {
         // clap has no global positional arguments, so the server's command is split off first.
         let mut args = env::args_os();
-        let ours = args.by_ref().take_while(|arg| arg != "--");
-        let matches = explain_target(Self::command()).get_matches_from(ours);
-        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let ours = args.by_ref().take_while(|arg| arg != "--").collect::<Vec<_>>();
+        let matches = explain_target(Self::command()).try_get_matches_from(&ours);
+        let mut cli = match matches.and_then(|matches| Self::from_arg_matches(&matches)) {
+            Ok(cli) => cli,
+            Err(error) if error.use_stderr() && ours.iter().any(|arg| arg == "--json") => {
+                let cause = error.to_string();
+                let failure = Failure::usage(cause.trim_start_matches("error: ").trim_end());
+                process::exit(failure.report(true) as i32)
+            }
+            Err(error) => error.exit(),
+        };
         cli.target.command = args.collect();
         cli
     }
@@ -62,8 +72,8 @@ pub(crate) enum Action {
 pub(crate) enum Command {
     /// Show the server's name, protocol revision and capabilities
     Info,
-    /// List the tools
-    Tools,
+    /// List the tools, or show one with its schemas
+    Tools { name: Option<String> },
     /// Call a tool
     Call(Call),
     /// List the resources
@@ -81,16 +91,34 @@ pub(crate) enum Command {
         name: String,
         #[arg(value_name = "KEY=VALUE", value_parser = pair)]
         pairs: Vec<(String, String)>,
+        #[command(flatten)]
+        save: Save,
     },
     /// Look after tasks that were started earlier
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Print each change to a list, or to one of the given resources, until interrupted
+    Watch {
+        #[arg(value_name = "URI")]
+        uris: Vec<String>,
+    },
+    /// Send any request, and print its result as JSON
+    Request {
+        /// Such as completion/complete
+        method: String,
+        /// A JSON object, @FILE, or - for standard input
+        #[arg(value_parser = input::object)]
+        params: Option<Arguments>,
+    },
 }
 
 impl Command {
     pub(crate) fn when_interrupted(&self) -> &'static str {
         match self {
-            Self::Task(TaskCommand::Result(_)) => "stopped waiting; `task cancel` stops the task",
+            Self::Task(TaskCommand::Result { .. }) => {
+                "stopped waiting; `task cancel` stops the task"
+            }
+            Self::Watch { .. } => "stopped watching",
             _ => "cancelled",
         }
     }
@@ -149,15 +177,17 @@ pub(crate) struct Call {
     /// Arguments, typed by the tool's schema. Repeat a key to make a list
     #[arg(value_name = "KEY=VALUE", value_parser = pair)]
     pub(crate) pairs: Vec<(String, String)>,
-    /// Arguments as a JSON object, to which KEY=VALUE adds
-    #[arg(long, value_name = "JSON", value_parser = json::<Arguments>)]
+    /// Arguments as a JSON object, @FILE, or - for standard input. KEY=VALUE adds to them
+    #[arg(long, value_name = "JSON", value_parser = input::object)]
     pub(crate) args: Option<Arguments>,
     /// Run the call as a task, and follow it to its result
     #[arg(long)]
     pub(crate) task: bool,
     /// Start the call as a task, print the task's id, and exit
-    #[arg(long)]
+    #[arg(long, conflicts_with = "save")]
     pub(crate) detach: bool,
+    #[command(flatten)]
+    pub(crate) save: Save,
 }
 
 #[derive(Subcommand)]
@@ -165,7 +195,12 @@ pub(crate) enum TaskCommand {
     /// Show a task's status
     Get(TaskId),
     /// Wait for a task's result, answering its questions
-    Result(TaskId),
+    Result {
+        #[command(flatten)]
+        task: TaskId,
+        #[command(flatten)]
+        save: Save,
+    },
     /// List the tasks (2025-11-25 only)
     List,
     /// Cancel a task
@@ -180,7 +215,7 @@ pub(crate) struct TaskId {
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Print the server's JSON unchanged
+    /// Print the server's JSON, and errors as JSON on standard error
     #[arg(long, global = true)]
     pub(crate) json: bool,
     /// Speak only this revision, such as 2025-11-25
@@ -195,8 +230,14 @@ pub(crate) struct Options {
     /// Show the wire and the server's logs on standard error
     #[arg(long, global = true)]
     pub(crate) trace: bool,
+    /// Show the server's logs from this level up: debug, info, notice, warning, error, ...
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = log_level)]
+    pub(crate) log_level: Option<LogLevel>,
+    /// Add this to the request's `_meta`, as JSON if it is that. May be repeated
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = meta)]
+    pub(crate) meta: Vec<(String, Value)>,
     /// Accept the next form with this content. May be repeated
-    #[arg(long = "answer", global = true, value_name = "JSON", value_parser = json::<JsonObject>)]
+    #[arg(long = "answer", global = true, value_name = "JSON", value_parser = answer)]
     pub(crate) answers: Vec<JsonObject>,
     /// Answer every sampling request with this text
     #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
@@ -216,7 +257,20 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+fn meta(text: &str) -> Result<(String, Value), &'static str> {
+    let (key, text) = pair(text)?;
+    // A long id, or a version such as 1.10, would not survive as a number.
+    let is_intact = |value: &Value| value.as_number().is_none_or(|it| it.to_string() == text);
+    let value = text.parse().ok().filter(is_intact);
+    Ok((key, value.unwrap_or(text.into())))
+}
+
+fn log_level(text: &str) -> Result<LogLevel, &'static str> {
+    serde_json::from_value(text.into())
+        .or(Err("expected debug, info, notice, warning, error, critical, alert or emergency"))
+}
+
+fn answer(text: &str) -> Result<JsonObject, String> {
     serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
 }
 

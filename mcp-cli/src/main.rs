@@ -5,7 +5,7 @@ use std::{future::pending, io, process::ExitCode, time::Duration};
 use tokio::runtime;
 
 use crate::{
-    cli::{Action, Cli},
+    cli::{Action, Cli, Options},
     exit::{Failure, Status},
     output::{Report, screen},
     session::Session,
@@ -18,18 +18,21 @@ mod ask;
 mod cli;
 mod commands;
 mod exit;
+mod input;
 mod interrupt;
 mod output;
+mod save;
 mod session;
 mod signals;
 mod target;
 
 fn main() -> io::Result<ExitCode> {
     let cli = Cli::from_args();
-    output::log::install(cli.options.trace);
+    let Options { json, trace, log_level, .. } = cli.options;
+    output::log::install(trace, log_level);
 
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report());
+    let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report(json));
     // A read of the keyboard cannot be cancelled, and must not be waited for.
     runtime.shutdown_background();
     Ok(ExitCode::from(status as u8))
@@ -54,7 +57,7 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
         outcome = &mut work => outcome,
         () = signals.next() => {
             tokio::select! {
-                held = session.interrupt.wait(&mut work) => { _ = held.map_err(Failure::report); }
+                held = session.interrupt.wait(&mut work) => { _ = held.map_err(|failure| failure.report(session.options.json)); }
                 () = signals.next() => {}
             }
             Err(interrupted)

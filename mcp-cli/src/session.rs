@@ -1,6 +1,6 @@
 //! The servers of one run, and the options that hold for every request to them.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use mcp_tokio::{
@@ -50,11 +50,20 @@ impl Session {
         let answers = Answers::new(&options);
         let host = Host::builder(answers.add_to(client)).reconnect(false).patience(patience);
         let host = mcp_tokio::start_host(servers.add_to(host)?);
-        if options.trace {
+        if options.trace && options.log_level.is_none() {
             // A modern server sends no logs unasked. None is connected yet, so none can fail here.
             host.set_log_level(LogLevel::Debug).await;
         }
         Ok(Self { host, options, is_several, interrupt: Interrupt::default(), answers })
+    }
+
+    /// Waits for the servers to take `--log-level`, since over HTTP a request could overtake it.
+    pub(crate) async fn set_log_level(&self) {
+        let Some(level) = self.options.log_level else { return };
+        self.host.settled().await;
+        for error in self.host.set_log_level(level).await {
+            screen::note(format!("mcpctl: --log-level was refused: {error}"));
+        }
     }
 
     pub(crate) async fn close(&self) {
@@ -76,12 +85,14 @@ impl Session {
         &self,
         list: impl Future<Output = Listing<T>>,
         find: impl Future<Output = Result<HostedServer, HostError>>,
-    ) -> Result<HostedServer, Failure> {
+    ) -> Result<HostedServer, HostError> {
         if let Some(server) = self.sole() {
             return Ok(server);
         }
         let (listing, server) = (list.await, find.await?);
-        listing.failures.iter().for_each(|failure| screen::note(format!("mcpctl: {failure}")));
+        for error in listing.failures {
+            Failure::from(error).report(self.options.json);
+        }
         Ok(server)
     }
 
@@ -100,10 +111,10 @@ impl Session {
         let (mut answers, mut status) = (Vec::new(), Status::Success);
         for (answer, server) in join_all(asking).await {
             let late = || format!("server {:?}: no reply within {patience:?}", server.name());
-            match answer.unwrap_or_else(|_| Err(Failure::server(late()))) {
+            match answer.unwrap_or_else(|_| Err(Failure::server(late()).at(server.name()))) {
                 Ok(answer) => answers.push((server, answer)),
                 Err(failure) => {
-                    failure.report();
+                    failure.report(self.options.json);
                     status = Status::Failed;
                 }
             }
@@ -117,7 +128,17 @@ impl Session {
         server: &HostedServer,
         params: &M,
     ) -> Result<PendingCall<Response, HostError>, Failure> {
-        Ok(server.request_raw(M::NAME, Json::new(params)?))
+        Ok(self.request_raw(server, M::NAME, Json::new(params)?))
+    }
+
+    pub(crate) fn request_raw(
+        &self,
+        server: &HostedServer,
+        method: impl Into<Cow<'static, str>>,
+        params: Json,
+    ) -> PendingCall<Response, HostError> {
+        let request = server.request_raw(method, params);
+        self.options.meta.iter().fold(request, |it, (key, value)| it.meta(key, value.clone()))
     }
 
     /// The result as JSON if that was asked for, and otherwise as `render` has it.

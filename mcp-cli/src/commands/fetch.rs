@@ -13,6 +13,7 @@ use mcp_tokio::types::{
 use crate::{
     exit::Failure,
     output::{Report, content},
+    save::Save,
     session::Session,
 };
 
@@ -39,6 +40,7 @@ pub(super) async fn prompt(
     session: &Session,
     name: String,
     pairs: Vec<(String, String)>,
+    save: &Save,
 ) -> Result<Report, Failure> {
     let mut arguments = BTreeMap::new();
     for (key, value) in pairs {
@@ -46,15 +48,21 @@ pub(super) async fn prompt(
             return Err(Failure::usage(format!("the argument `{key}` is given twice")));
         }
     }
+    save.make_folder()?;
     let server =
         session.route(session.host.list_prompts(), session.host.find_prompt(&name)).await?;
     let params = GetPrompt::new(name).arguments(arguments);
-    session.show(
-        &session.request(&server, &params)?.await?,
-        |GetPromptResult { messages, .. }| {
-            let each =
-                messages.iter().map(|m| content::message(&m.role, slice::from_ref(&m.content)));
-            Report::text(&each.collect::<Vec<_>>().join("\n\n"))
-        },
-    )
+    let response = session.request(&server, &params)?.await?;
+    let report = session.show(&response, |GetPromptResult { messages, .. }| {
+        let each = messages.iter().map(|m| content::message(&m.role, slice::from_ref(&m.content)));
+        Report::text(&each.collect::<Vec<_>>().join("\n\n"))
+    })?;
+    let saved = save.write(|| {
+        let GetPromptResult { messages, .. } = response.parse()?;
+        Ok(messages.into_iter().map(|message| message.content).collect())
+    });
+    Ok(match saved {
+        Ok(()) => report,
+        Err(failure) => report.failing(failure),
+    })
 }

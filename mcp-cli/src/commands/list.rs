@@ -1,5 +1,7 @@
 //! `tools`, `resources`, `prompts` and `task list`.
 
+use std::collections::BTreeMap;
+
 use console::Term;
 use mcp_tokio::{Capability, HostedServer, Json, Method, types::*};
 use serde::de::DeserializeOwned;
@@ -11,10 +13,10 @@ use crate::{
 };
 
 pub(super) async fn list<T: Listed>(session: &Session) -> Result<Report, Failure> {
-    let (lists, status) = session.on_each(items::<T>).await?;
+    let (lists, status) = session.on_each(async |server| items::<T>(session, server).await).await?;
     let all = lists.iter().flat_map(|(server, items)| items.iter().map(move |i| (server, i)));
     if session.options.json {
-        let all = all.map(|(_, item)| item).collect::<Vec<_>>();
+        let all = all.map(|(server, item)| attributed(session, server, item)).collect::<Vec<_>>();
         return Ok(Report::json(Json::new(&all)?).status(status));
     }
 
@@ -30,7 +32,22 @@ pub(super) async fn list<T: Listed>(session: &Session) -> Result<Report, Failure
     Ok(Report::text(&table(&rows, width)).status(status))
 }
 
-async fn items<T: Listed>(server: &HostedServer) -> Result<Vec<Json>, Failure> {
+/// Among several servers, the item with its server's name, in place of any that it claims.
+pub(super) fn attributed(session: &Session, server: &HostedServer, item: &Json) -> Json {
+    if !session.is_several {
+        return item.clone();
+    }
+    let attributed = item.parse().and_then(|mut members: BTreeMap<String, Json>| {
+        members.insert("server".into(), Json::new(server.name())?);
+        Json::new(&members)
+    });
+    attributed.unwrap_or_else(|_| item.clone())
+}
+
+pub(super) async fn items<T: Listed>(
+    session: &Session,
+    server: &HostedServer,
+) -> Result<Vec<Json>, Failure> {
     let client = server.client().await?;
     if let Some(needed) = T::CAPABILITY.filter(|it| !client.server().capabilities.has(*it)) {
         let name = server.name();
@@ -39,7 +56,7 @@ async fn items<T: Listed>(server: &HostedServer) -> Result<Vec<Json>, Failure> {
         ));
         return Ok(Vec::new());
     }
-    let list = server.request_raw(T::METHOD, Json::default()).all_pages().await?;
+    let list = session.request_raw(server, T::METHOD, Json::default()).all_pages().await?;
     Ok(list.json().get(T::KEY).unwrap_or_default().parse()?)
 }
 

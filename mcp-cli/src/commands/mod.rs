@@ -6,7 +6,7 @@ use self::list::list;
 use crate::{
     cli::Command,
     exit::{Failure, Status},
-    output::{Report, screen},
+    output::screen::Spinner,
     session::Session,
 };
 
@@ -14,25 +14,36 @@ mod call;
 mod fetch;
 mod info;
 mod list;
+mod request;
 mod task;
+mod tool;
+mod watch;
 
 pub(crate) async fn run(session: &Session, command: Command) -> Result<Status, Failure> {
-    screen::busy(report(session, command)).await?.print().await
-}
-
-async fn report(session: &Session, command: Command) -> Result<Report, Failure> {
     if session.enabled().next().is_none() {
         return Err(Failure::usage("the config file has no enabled server"));
     }
-    match command {
+    let spinner = Spinner::show();
+    session.set_log_level().await;
+    let report = match command {
         Command::Info => info::info(session).await,
-        Command::Tools => list::<Tool>(session).await,
+        Command::Tools { name: None } => list::<Tool>(session).await,
+        Command::Tools { name: Some(name) } => tool::describe(session, &name).await,
         Command::Call(call) => call::call(session, call).await,
         Command::Resources { templates: false } => list::<Resource>(session).await,
         Command::Resources { templates: true } => list::<ResourceTemplate>(session).await,
         Command::Read { uri } => fetch::read(session, uri).await,
         Command::Prompts => list::<Prompt>(session).await,
-        Command::Prompt { name, pairs } => fetch::prompt(session, name, pairs).await,
+        Command::Prompt { name, pairs, save } => fetch::prompt(session, name, pairs, &save).await,
         Command::Task(command) => task::task(session, command).await,
-    }
+        Command::Request { method, params } => {
+            request::request(session, method, params.unwrap_or_default()).await
+        }
+        Command::Watch { uris } => {
+            drop(spinner);
+            return watch::watch(session, uris).await;
+        }
+    };
+    drop(spinner);
+    report?.print().await
 }

@@ -24,14 +24,15 @@ pub(super) async fn task(session: &Session, command: TaskCommand) -> Result<Repo
                 Report::text(&table(&[Task::header(), task.row()], None))
             })
         }
-        TaskCommand::Result(TaskId { id }) => {
+        TaskCommand::Result { task: TaskId { id }, save } => {
+            save.make_folder()?;
             let waiting = session.request(&task_owner(session)?, &GetTaskResult::new(id))?;
             let response = waiting.on_task(note_status).await?;
             if session.options.strict && response.json().get("structuredContent").is_some() {
                 let why = "--strict cannot check this result: a task does not name its tool";
                 return Err(Failure::usage(why));
             }
-            tool_result(session, &response)
+            tool_result(session, &response, &save)
         }
         TaskCommand::List => list::<Task>(session).await,
         TaskCommand::Cancel(TaskId { id }) => {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use mcp_tokio::types::LogLevel;
 use tracing::{
     Event, Level, Subscriber,
     field::{Field, Visit},
@@ -13,7 +14,7 @@ use tracing_subscriber::{
 
 use super::{screen, text::one_line};
 
-pub(crate) fn install(trace: bool) {
+pub(crate) fn install(trace: bool, servers: Option<LogLevel>) {
     // Only our own crates' events: the HTTP stack's could show headers.
     let wanted = match trace {
         true => Targets::new().with_target("mcp", Level::TRACE),
@@ -22,7 +23,18 @@ pub(crate) fn install(trace: bool) {
             .with_target("mcp", Level::WARN)
             .with_target("mcp_service::host", Level::ERROR),
     };
+    let wanted = wanted.with_targets(servers.map(|level| ("mcp::server", as_tracing(level))));
     tracing_subscriber::registry().with(wanted).with(Notes).init();
+}
+
+/// The level of the events that the host makes of such log messages.
+fn as_tracing(level: LogLevel) -> Level {
+    match level {
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Info | LogLevel::Notice => Level::INFO,
+        LogLevel::Warning => Level::WARN,
+        _ => Level::ERROR,
+    }
 }
 
 struct Notes;

@@ -15,7 +15,7 @@ pub(crate) mod text;
 /// What a command has for standard output.
 pub(crate) struct Report {
     bytes: Vec<u8>,
-    status: Status,
+    outcome: Result<Status, Failure>,
 }
 
 impl Report {
@@ -37,21 +37,38 @@ impl Report {
 
     /// Bytes that are our own, or are not going to a terminal.
     pub(crate) fn bytes(bytes: Vec<u8>) -> Self {
-        Self { bytes, status: Status::Success }
+        Self { bytes, outcome: Ok(Status::Success) }
     }
 
     pub(crate) fn status(self, status: Status) -> Self {
-        Self { status, ..self }
+        Self { outcome: Ok(status), ..self }
+    }
+
+    /// Fails the command, but only after printing what it got.
+    pub(crate) fn failing(self, failure: Failure) -> Self {
+        Self { outcome: Err(failure), ..self }
     }
 
     pub(crate) async fn print(self) -> Result<Status, Failure> {
+        self.write().await?;
+        self.outcome
+    }
+
+    pub(crate) async fn write(&self) -> Result<Reader, Failure> {
         let mut stdout = tokio::io::stdout();
         match stdout.write_all(&self.bytes).await.and(stdout.flush().await) {
-            // A reader such as `head` may have seen enough.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Ok(()) => Ok(Reader::There),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+            Err(error) => {
                 Err(Failure::new(Status::Failed, format!("cannot write the output: {error}")))
             }
-            _ => Ok(self.status),
         }
     }
+}
+
+/// Whoever reads standard output. It is no failure if one such as `head` has seen enough.
+#[derive(PartialEq)]
+pub(crate) enum Reader {
+    There,
+    Gone,
 }

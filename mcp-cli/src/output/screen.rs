@@ -38,21 +38,22 @@ pub(crate) fn note(text: impl AsRef<str>) {
     }
 }
 
-/// Shows a spinner for as long as `work` lasts.
-pub(crate) async fn busy<T>(work: impl Future<Output = T>) -> T {
-    struct Clear;
+/// Shows that work is under way, until it is dropped.
+pub(crate) struct Spinner(());
 
-    impl Drop for Clear {
-        fn drop(&mut self) {
-            screen().bar.take().inspect(|bar| bar.finish_and_clear());
-        }
+impl Spinner {
+    pub(crate) fn show() -> Self {
+        let bar = ProgressBar::new(STEPS).with_style(style(SPINNER));
+        bar.enable_steady_tick(TICK);
+        screen().bar = Some(bar);
+        Self(())
     }
+}
 
-    let bar = ProgressBar::new(STEPS).with_style(style(SPINNER));
-    bar.enable_steady_tick(TICK);
-    screen().bar = Some(bar);
-    let _clear = Clear;
-    work.await
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        screen().bar.take().inspect(|bar| bar.finish_and_clear());
+    }
 }
 
 /// Turns the spinner into a bar, if the total is known.

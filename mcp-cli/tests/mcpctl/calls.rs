@@ -31,7 +31,7 @@ async fn the_exit_status_says_whose_fault_it_is() {
         (&["call", "add", "--args", "[]"], 2, "expected a JSON object"),
         (&["call", "add", "--timeout", "0"], 2, "seconds above 0"),
         (&["call", "add", "--protocol", "1999"], 2, "1999"),
-        (&["call", "nothing"], 3, "nothing"),
+        (&["call", "nothing"], 2, "nothing"),
         (&["task", "get", "-none"], 3, "was not found"),
     ] {
         server.run(args).await.assert_failed(status, cause);
@@ -139,5 +139,50 @@ async fn a_trace_shows_the_servers_logs_in_both_eras() {
     for era in ERAS {
         let traced = server.run(&["--trace", "--protocol", era, "call", "chatty"]).await;
         assert!(traced.stderr.contains(": debug: thinking"), "{traced:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_log_level_chooses_which_logs_are_shown() {
+    let chatty = Tool::new("chatty", |cx: Context, ()| async move {
+        cx.log(LogLevel::Debug, "thinking");
+        cx.log(LogLevel::Info, "working");
+        Ok("done")
+    });
+    let server = Served::with(|server| server.tool(chatty)).await;
+    for era in ERAS {
+        let ran = server.run(&["--log-level", "info", "--protocol", era, "call", "chatty"]).await;
+        assert_eq!(ran.text(), "done\n");
+        assert!(ran.stderr.ends_with(": info: working\n"), "{ran:?}");
+        assert_eq!(ran.stderr.lines().count(), 1, "{ran:?}");
+    }
+    server.run(&["--log-level", "loud", "tools"]).await.assert_failed(2, "expected debug, info");
+}
+
+#[tokio::test]
+async fn meta_reaches_the_handler() {
+    let tell =
+        Tool::new("tell", |cx: Context, ()| async move { Ok(cx.meta().unwrap().to_string()) });
+    let server = Served::with(|server| server.tool(tell)).await;
+    let meta = ["--meta", "a/id=x=1", "--meta", r#"n={"k":1}"#, "--meta", "v=1.10"];
+    for era in ERAS {
+        let seen = server.run(&[&["call", "tell", "--protocol", era], &meta[..]].concat()).await;
+        let seen = seen.json();
+        assert_eq!(json!([seen["a/id"], seen["n"], seen["v"]]), json!(["x=1", { "k": 1 }, "1.10"]));
+    }
+}
+
+#[tokio::test]
+async fn any_request_can_be_sent() {
+    let server = Served::start().await;
+    for era in ERAS {
+        let request = async |args: &[&str]| {
+            server.run(&[&["--protocol", era, "request"], args].concat()).await
+        };
+        assert_eq!(request(&["tools/list"]).await.json()["tools"][0]["name"], "echo");
+        let echo = request(&["tools/call", r#"{"name":"echo","arguments":{"text":"x"}}"#]).await;
+        assert_eq!(echo.json()["content"][0]["text"], "x");
+        assert_eq!(request(&["tools/call", r#"{"name":"test_error_handling"}"#]).await.status, 1);
+        assert_eq!(request(&["acme/none", "--json"]).await.error(3)["code"], -32601);
     }
 }

@@ -3,7 +3,7 @@
 use mcp_tokio::{Server, Tool};
 use serde_json::json;
 
-use crate::support::{ERAS, Served, command, run, serve, soon};
+use crate::support::{ERAS, HOSTILE_SHOWN, Served, command, run, serve, soon};
 
 #[tokio::test]
 async fn info_names_the_server_and_its_revision() {
@@ -61,4 +61,17 @@ async fn a_closed_pipe_is_no_failure() {
 #[tokio::test]
 async fn completions_need_no_server() {
     assert!(run(&["completions", "bash"]).await.text().contains("--sample-text"));
+}
+
+#[tokio::test]
+async fn one_tool_is_shown_with_its_schemas() {
+    let server = Served::start().await;
+    let shown = server.run(&["tools", "add"]).await;
+    let (input, output) = shown.text().split_once("\n\nOutput schema:\n{\n").unwrap();
+    assert!(input.starts_with("add\n\nAdd two integers"), "{input}");
+    assert!(input.contains(r#""a": {"#) && output.contains(r#""sum": {"#), "{shown:?}");
+
+    let all = server.run(&["tools", "--json"]).await.json();
+    assert_eq!(server.run(&["tools", "echo", "--json"]).await.json(), all[0]);
+    assert!(server.run(&["tools", "hostile"]).await.text().contains(HOSTILE_SHOWN));
 }

@@ -2,8 +2,11 @@
 
 mod accounts;
 mod calls;
+mod errors;
+mod files;
 mod listings;
 mod support;
 mod targets;
 #[cfg(unix)]
 mod terminal;
+mod watch;

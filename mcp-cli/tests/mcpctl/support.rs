@@ -1,9 +1,14 @@
-use std::{future::pending, process::Stdio, time::Duration};
+use std::{
+    future::pending,
+    process::{Output, Stdio},
+    time::Duration,
+};
 
 use mcp_tokio::{
     Context, Error, Field, Form, HttpOptions, Resource, ServerBuilder, Tool, types::Progress,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 use tokio::{net::TcpListener, process::Command, sync::mpsc};
 
 pub(crate) const MCPCTL: &str = env!("CARGO_BIN_EXE_mcpctl");
@@ -56,6 +61,24 @@ pub(crate) async fn serve(server: ServerBuilder) -> String {
     url
 }
 
+pub(crate) struct Config(NamedTempFile);
+
+impl Config {
+    pub(crate) fn new(servers: Value) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, json!({ "mcpServers": servers }).to_string()).unwrap();
+        Self(file)
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub(crate) async fn run(&self, args: &[&str]) -> Ran {
+        run(&[&["--config", self.path()], args].concat()).await
+    }
+}
+
 struct Stop(mpsc::UnboundedSender<()>);
 
 impl Drop for Stop {
@@ -101,22 +124,42 @@ impl Ran {
         self.text().parse().unwrap()
     }
 
+    /// The error that ended a run with `--json`.
+    #[track_caller]
+    pub(crate) fn error(&self, status: i32) -> Value {
+        assert_eq!(self.status, status, "{self:?}");
+        let error = self.stderr.lines().last().unwrap().parse::<Value>().unwrap()["error"].take();
+        assert_eq!(error["status"], status);
+        error
+    }
+
     #[track_caller]
     pub(crate) fn assert_failed(&self, status: i32, cause: &str) {
         assert!(self.status == status && self.stderr.contains(cause), "not {cause:?}: {self:?}");
     }
 }
 
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        Self { status: status.code().unwrap(), stdout, stderr: String::from_utf8(stderr).unwrap() }
+    }
+}
+
 pub(crate) fn command(args: &[&str]) -> Command {
     let mut command = Command::new(MCPCTL);
     command.args(args).env_remove("MCP_CLIENT_SECRET").stdin(Stdio::null()).kill_on_drop(true);
+    // Whoever runs the tests may have a default config file.
+    command.env_remove("MCPCTL_CONFIG");
+    command.envs(["XDG_CONFIG_HOME", "APPDATA"].map(|name| (name, env!("CARGO_TARGET_TMPDIR"))));
     command
 }
 
 pub(crate) async fn run(args: &[&str]) -> Ran {
-    let output = soon("mcpctl to exit", command(args).output()).await.unwrap();
-    let stderr = String::from_utf8(output.stderr).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: output.stdout, stderr }
+    finish(&mut command(args)).await
+}
+
+pub(crate) async fn finish(command: &mut Command) -> Ran {
+    soon("mcpctl to exit", command.output()).await.unwrap().into()
 }
 
 /// Turns a hang into a failure.

@@ -3,23 +3,8 @@
 use axum::{Router, extract::Request, http::StatusCode, middleware};
 use mcp_tokio::{HttpOptions, Server, Tool};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
-use crate::support::{Ran, Served, run, serve};
-
-struct Config(NamedTempFile);
-
-impl Config {
-    fn new(servers: Value) -> Self {
-        let file = NamedTempFile::new().unwrap();
-        std::fs::write(&file, json!({ "mcpServers": servers }).to_string()).unwrap();
-        Self(file)
-    }
-
-    async fn run(&self, args: &[&str]) -> Ran {
-        run(&[&["--config", self.0.path().to_str().unwrap()], args].concat()).await
-    }
-}
+use crate::support::{Config, Ran, Served, run, serve};
 
 #[tokio::test]
 async fn mistakes_in_the_target_are_named() {
@@ -32,6 +17,10 @@ async fn mistakes_in_the_target_are_named() {
         (&["--url", URL, "--header", "no colon"], "--header must look like"),
         (&["--header", "A: b", "--", "x"], "--header needs an HTTP server"),
         (&["--config", "x.json", "--header", "A: b"], "needs --server"),
+        (&["--env", "A=b", "--url", URL], "need -- COMMAND"),
+        (&["--cwd", ".", "--config", "x.json"], "need -- COMMAND"),
+        (&["--env", "A", "--", "x"], "--env must look like"),
+        (&["--cwd", "no-such-folder", "--", "x"], "no-such-folder"),
         (&["--config", "no-such-file.json"], "no-such-file.json"),
     ] {
         run(&[&["tools"], args].concat()).await.assert_failed(2, cause);
@@ -80,9 +69,11 @@ async fn an_excluded_tool_is_neither_listed_nor_run() {
         "foreign": { "type": "ws", "url": "ws://127.0.0.1:0/" },
     }));
     let all = config.run(&["tools", "--json"]).await;
-    all.assert_failed(3, r#""foreign": `type`"#);
+    all.assert_failed(3, "`type`");
+    assert!(all.stderr.contains(r#""server":"foreign""#), "{all:?}");
     let tools = config.run(&["tools", "--json", "--server", "on"]).await;
-    assert_eq!(tools.stdout, all.stdout);
+    let count = |ran: &Ran| serde_json::from_slice::<Vec<Value>>(&ran.stdout).unwrap().len();
+    assert_eq!(count(&tools), count(&all));
     assert!(
         tools.text().contains(r#""name":"hang""#) && !tools.text().contains(r#""name":"echo""#)
     );
@@ -90,7 +81,7 @@ async fn an_excluded_tool_is_neither_listed_nor_run() {
     config.run(&["call", "echo", "text=x"]).await.assert_failed(3, "no server lists");
     for way in ["--json", "--task", "--detach"] {
         let ran = config.run(&["call", "echo", "text=x", way, "--server", "on"]).await;
-        ran.assert_failed(2, r#"does not allow the tool "echo""#);
+        ran.assert_failed(2, "does not allow the tool");
     }
     config.run(&["logout", "--server", "foreign"]).await.assert_failed(2, "`type`");
 }
@@ -103,7 +94,7 @@ async fn only_a_command_on_the_command_line_gets_our_environment() {
         "one": { "command": "sh", "args": ["-c", SCRIPT], "env": { "ITS_KEY": "its" } },
     }));
     for (target, seen) in [
-        (&["--config", config.0.path().to_str().unwrap()][..], "<|its|dumb|>"),
+        (&["--config", config.path()][..], "<|its|dumb|>"),
         (&["--", "sh", "-c", SCRIPT], "<ours||dumb|() {>"),
     ] {
         let mut command = crate::support::command(&[&["tools"], target].concat());
@@ -248,4 +239,53 @@ async fn detaching_from_a_child_is_warned_of() {
     let ran = run_on_script(&["call", "t", "--detach"], task).await;
     assert_eq!(ran.text(), "t1\n");
     assert!(ran.stderr.contains("the task dies"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn json_items_of_several_servers_say_whose_they_are() {
+    let small = Server::builder("small", "1").tool(Tool::new("own", |_, ()| async { Ok("") }));
+    let (big, small) = (Served::start().await, serve(small).await);
+    let config = Config::new(json!({ "small": { "url": small }, "big": { "url": big.url } }));
+
+    let tools = config.run(&["tools", "--json"]).await.json();
+    assert_eq!([&tools[0]["server"], &tools[1]["server"]], ["small", "big"]);
+    assert_eq!(config.run(&["tools", "own", "--json"]).await.json(), tools[0]);
+    assert_eq!(config.run(&["resources", "--json"]).await.json()[0]["server"], "big");
+    let alone = config.run(&["tools", "--json", "--server", "small"]).await.json();
+    assert_eq!(alone[0].get("server"), None);
+    config.run(&["request", "tools/list"]).await.assert_failed(2, "--server");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_command_gets_its_variables_and_its_folder() {
+    let server = ["--", "sh", "-c", "echo \"<$KEY|$(pwd)>\" >&2"];
+    let ran = run(&[&["tools", "--env", "KEY=a=b", "--cwd", "/usr"], &server[..]].concat()).await;
+    ran.assert_failed(3, "<a=b|/usr>");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_default_file_is_the_users_and_never_the_current_folders() {
+    let (server, home) = (Served::start().await, tempfile::tempdir().unwrap());
+    let named = Config::new(json!({ "named": { "url": server.url } }));
+    let info = async |args: &[&str], variable: &str| {
+        let mut command = crate::support::command(&[&["info"], args].concat());
+        command.env("HOME", home.path()).env_remove("XDG_CONFIG_HOME");
+        crate::support::finish(command.env("MCPCTL_CONFIG", variable).current_dir(&home)).await
+    };
+    let write = |file: &str| {
+        let (file, servers) = (home.path().join(file), json!({ "own": { "url": server.url } }));
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, json!({ "mcpServers": servers }).to_string()).unwrap();
+    };
+
+    ["mcp.json", ".mcp.json", "mcpctl/mcp.json"].into_iter().for_each(write);
+    info(&[], "").await.assert_failed(2, ".config/mcpctl/mcp.json");
+    info(&[], "mcp.json").await.assert_failed(2, "must be an absolute path");
+
+    write(".config/mcpctl/mcp.json");
+    assert_eq!(info(&["--json"], "").await.json()[0]["server"], "own");
+    assert_eq!(info(&["--json", "--server", "own"], "").await.json()["server"], "own");
+    assert_eq!(info(&["--json"], named.path()).await.json()[0]["server"], "named");
 }
