@@ -78,7 +78,12 @@ impl Attachment {
             .map(|mime_type| mime_type.to_ascii_lowercase())
             .filter(|mime_type| MEDIA.iter().any(|media| mime_type.starts_with(media)))
             .and_then(mime2ext::mime2ext);
-        Some(Self { kind, extension: extension.unwrap_or("bin"), bytes })
+        let extension = match extension {
+            // The table's first choice for `audio/mpeg`, which few players know.
+            Some("mpga") => "mp3",
+            other => other.unwrap_or("bin"),
+        };
+        Some(Self { kind, extension, bytes })
     }
 
     /// Takes the first number that is free.

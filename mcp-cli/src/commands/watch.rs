@@ -66,7 +66,7 @@ async fn follow(
     loop {
         let change = tokio::select! {
             change = changes.next() => change.ok_or_else(|| ended("ended the subscription"))?,
-            error = &mut lost => Err(error),
+            error = &mut lost => return Err(ended("seems to have gone").because(failed(error))),
         };
         if let Some(line) = line(session, name, &change.map_err(failed)?)
             && line.write().await? == Reader::Gone

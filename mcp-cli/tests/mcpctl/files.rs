@@ -45,7 +45,7 @@ async fn saved_files_have_our_names_and_replace_nothing() {
             Content::image("new", "image/png"),
             Content::image("path", "image/../../x"),
             Content::image("program", "application/x-msdownload"),
-            Content::audio("sound", "audio/wav"),
+            Content::audio("sound", "audio/mpeg"),
             ResourceContents::new("file:///../x.sh")
                 .mime_type("application/pdf")
                 .blob("cGRm")
@@ -62,7 +62,7 @@ async fn saved_files_have_our_names_and_replace_nothing() {
         ("image-2.png", "new"),
         ("image-1.bin", "path"),
         ("image-2.bin", "program"),
-        ("audio-1.wav", "sound"),
+        ("audio-1.mp3", "sound"),
         ("resource-1.pdf", "pdf"),
     ];
     for (name, content) in expected {
