@@ -5,10 +5,10 @@ use std::{future::pending, io, process::ExitCode, time::Duration};
 use tokio::runtime;
 
 use crate::{
-    cli::{Action, Cli},
-    commands::Session,
+    cli::{Action, Cli, Options},
     exit::{Failure, Status},
     output::{Report, screen},
+    session::Session,
     signals::Signals,
 };
 
@@ -18,16 +18,21 @@ mod ask;
 mod cli;
 mod commands;
 mod exit;
+mod input;
+mod interrupt;
 mod output;
+mod save;
+mod session;
 mod signals;
 mod target;
 
 fn main() -> io::Result<ExitCode> {
     let cli = Cli::from_args();
-    output::log::install(cli.options.trace);
+    let Options { json, trace, log_level, .. } = cli.options;
+    output::log::install(trace, log_level);
 
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report());
+    let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report(json));
     // A read of the keyboard cannot be cancelled, and must not be waited for.
     runtime.shutdown_background();
     Ok(ExitCode::from(status as u8))
@@ -45,14 +50,14 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
 
     // Before there is a child, which a signal's default action would leave behind.
     let mut signals = Signals::listen()?;
-    let session = Session::start(target, &options).await?;
+    let session = Session::start(target.resolve()?, options).await?;
     let interrupted = Failure::new(Status::Interrupted, command.when_interrupted());
-    let mut work = Box::pin(async { screen::busy(session.run(command)).await?.print().await });
+    let mut work = Box::pin(commands::run(&session, command));
     let outcome = tokio::select! {
         outcome = &mut work => outcome,
         () = signals.next() => {
             tokio::select! {
-                () = session.interrupt(&mut work) => {}
+                held = session.interrupt.wait(&mut work) => { _ = held.map_err(|failure| failure.report(session.options.json)); }
                 () = signals.next() => {}
             }
             Err(interrupted)
