@@ -4,10 +4,12 @@ use std::{env, process, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use mcp_tokio::{JsonObject, Revision, types::LogLevel};
+use mcp_tokio::{Client, ClientBuilder, JsonObject, Revision, types::LogLevel};
 use serde_json::Value;
 
-use crate::{arguments::Arguments, exit::Failure, input, save::Save, target::Target};
+use crate::{
+    arguments::Arguments, exit::Failure, input, save::Save, serve::Serve, servers::Target,
+};
 
 const TARGET_HELP: &str = "\
 Say which server with --url URL, with --config FILE, or by ending with -- COMMAND ARGS...
@@ -60,6 +62,8 @@ impl Cli {
 pub(crate) enum Action {
     #[command(flatten)]
     Server(Command),
+    /// Offer the servers to any client, on stdio or HTTP
+    Serve(Serve),
     /// Sign in to a server that needs OAuth, and save the tokens for later commands
     Login(Login),
     /// Forget a server's tokens, and revoke them
@@ -244,6 +248,22 @@ pub(crate) struct Options {
     pub(crate) sample_text: Option<String>,
 }
 
+impl Options {
+    pub(crate) fn client(&self) -> ClientBuilder {
+        let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
+        if let Some(revision) = self.protocol {
+            client = client.revisions(revision);
+        }
+        if let Some(timeout) = self.timeout {
+            client = client.timeout(timeout);
+        }
+        if self.strict {
+            client = client.strict_output();
+        }
+        client
+    }
+}
+
 fn explain_target(command: clap::Command) -> clap::Command {
     match command.get_name() {
         "completions" => command,
@@ -274,7 +294,7 @@ fn answer(text: &str) -> Result<JsonObject, String> {
     serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
 }

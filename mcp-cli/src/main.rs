@@ -22,14 +22,15 @@ mod input;
 mod interrupt;
 mod output;
 mod save;
+mod serve;
+mod servers;
 mod session;
 mod signals;
-mod target;
 
 fn main() -> io::Result<ExitCode> {
     let cli = Cli::from_args();
     let Options { json, trace, log_level, .. } = cli.options;
-    output::log::install(trace, log_level);
+    output::log::install(trace, log_level, matches!(cli.action, Action::Serve(_)));
 
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let status = runtime.block_on(run(cli)).unwrap_or_else(|failure| failure.report(json));
@@ -45,6 +46,7 @@ async fn run(Cli { action, target, options }: Cli) -> Result<Status, Failure> {
         }
         Action::Login(login) => return account::login(target.into_http()?, login).await,
         Action::Logout => return account::logout(target.into_http()?).await,
+        Action::Serve(serve) => return serve::run(target.resolve()?, serve, &options).await,
         Action::Server(command) => command,
     };
 

@@ -4,8 +4,8 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use mcp_tokio::{
-    Client, Host, HostError, HostedServer, Json, Listing, Method, PendingCall, Response,
-    ServerState, types::LogLevel,
+    Host, HostError, HostedServer, Json, Listing, Method, PendingCall, Response, ServerState,
+    types::LogLevel,
 };
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -16,7 +16,7 @@ use crate::{
     exit::{Failure, Status},
     interrupt::Interrupt,
     output::{Report, screen},
-    target::Servers,
+    servers::Servers,
 };
 
 /// How long one of several servers may hold up the others, without `--timeout`.
@@ -34,21 +34,11 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) async fn start(servers: Servers, options: Options) -> Result<Self, Failure> {
-        let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
-        if let Some(revision) = options.protocol {
-            client = client.revisions(revision);
-        }
-        if let Some(timeout) = options.timeout {
-            client = client.timeout(timeout);
-        }
-        if options.strict {
-            client = client.strict_output();
-        }
-
         let is_several = servers.is_several();
         let patience = if is_several { options.timeout.unwrap_or(PATIENCE) } else { FOREVER };
         let answers = Answers::new(&options);
-        let host = Host::builder(answers.add_to(client)).reconnect(false).patience(patience);
+        let host =
+            Host::builder(answers.add_to(options.client())).reconnect(false).patience(patience);
         let host = mcp_tokio::start_host(servers.add_to(host)?);
         if options.trace && options.log_level.is_none() {
             // A modern server sends no logs unasked. None is connected yet, so none can fail here.

@@ -14,15 +14,14 @@ use tracing_subscriber::{
 
 use super::{screen, text::one_line};
 
-pub(crate) fn install(trace: bool, servers: Option<LogLevel>) {
+pub(crate) fn install(trace: bool, servers: Option<LogLevel>, is_gateway: bool) {
     // Only our own crates' events: the HTTP stack's could show headers.
-    let wanted = match trace {
-        true => Targets::new().with_target("mcp", Level::TRACE),
+    let mut wanted =
+        Targets::new().with_target("mcp", if trace { Level::TRACE } else { Level::WARN });
+    if !trace && !is_gateway {
         // The host warns of failed connections, which the commands report themselves.
-        false => Targets::new()
-            .with_target("mcp", Level::WARN)
-            .with_target("mcp_service::host", Level::ERROR),
-    };
+        wanted = wanted.with_target("mcp_service::host", Level::ERROR);
+    }
     let wanted = wanted.with_targets(servers.map(|level| ("mcp::server", as_tracing(level))));
     tracing_subscriber::registry().with(wanted).with(Notes).init();
 }

@@ -7,7 +7,7 @@ use mcp_tokio::{HostBuilder, HttpTarget};
 use url::{Position, Url};
 
 use self::{child::Child, http::Http};
-pub(crate) use self::{endpoint::Endpoint, file::ConfigFile};
+pub(crate) use self::{child::GATEWAY_TOKEN, endpoint::Endpoint, file::ConfigFile};
 use crate::exit::Failure;
 
 mod child;
