@@ -37,7 +37,7 @@ pub use crate::{
         TestClient,
     },
     error::{BuildError, Error},
-    export::{Exportable, Functions, Provider},
+    export::{Exportable, FunctionCall, Functions, Provider},
     host::{
         Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
         Listing, ServerKey, ServerState,
@@ -84,6 +84,7 @@ pub mod budget {
 }
 pub mod store;
 
+mod agent;
 mod client;
 mod error;
 mod export;

@@ -1,12 +1,21 @@
-//! The providers, and the shape of a function definition for each.
+//! The providers, their limits, and the shape of a function definition for each.
 
 use mcp_proto::types::Tool;
 use serde_json::{Value, json};
 
-use super::{fit, name::Alphabet, read, rules::Rules};
+use super::{
+    fit,
+    media::{GIF, JPEG, PDF, PNG, WEBP},
+    name::Alphabet,
+    read,
+    rules::{Intake, Rules},
+};
 
 /// Our own limit, in characters, so that one tool cannot fill the model's context.
 const MAX_DESCRIPTION: usize = 16_384;
+
+/// Likewise, for the text of a result.
+const MAX_TEXT: usize = 100_000;
 
 /// An API that takes function definitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,6 +88,20 @@ impl Provider {
                 subset: true,
                 ..common
             },
+        }
+    }
+
+    pub(super) fn intake(self) -> Intake {
+        let common = Intake {
+            media: vec![PNG, JPEG, GIF, WEBP, PDF],
+            media_in_errors: true,
+            max_side: u32::MAX,
+            max_text: MAX_TEXT,
+        };
+        match self {
+            Self::OpenAi | Self::OpenAiResponses => common,
+            Self::Anthropic => Intake { media_in_errors: false, max_side: 8000, ..common },
+            Self::Gemini => Intake { media: vec![PNG, JPEG, WEBP, PDF], ..common },
         }
     }
 }

@@ -11,3 +11,14 @@ pub(super) struct Rules {
     /// No references, `allOf` or lists of types, and only some keywords.
     pub(super) subset: bool,
 }
+
+/// What a model accepts in a result.
+#[derive(Clone, Debug)]
+pub(super) struct Intake {
+    pub(super) media: Vec<&'static str>,
+    pub(super) media_in_errors: bool,
+    /// Of an image, in pixels.
+    pub(super) max_side: u32,
+    /// In characters.
+    pub(super) max_text: usize,
+}
