@@ -39,8 +39,8 @@ pub use crate::{
     error::{BuildError, Error},
     export::{Exportable, Functions, Provider},
     host::{
-        Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
-        Listing, ServerKey, ServerState,
+        Decision, Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription,
+        HostedTask, Listing, ProposedCall, ServerKey, ServerState, StateChanges,
     },
     item::{Item, ItemKind},
     runtime::BoxFuture,

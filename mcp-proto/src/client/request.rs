@@ -124,6 +124,15 @@ impl Request {
         self.params.json()
     }
 
+    /// Replaces the `arguments` among its parameters.
+    pub fn arguments(self, arguments: &Json) -> Self {
+        let params = Json::object(|params| {
+            params.spread_raw(self.params(), |key| key != Key::Arguments.name());
+            params.entry(Key::Arguments.name(), arguments);
+        });
+        Self { params: Box::new(Body::new(params)), ..self }
+    }
+
     /// Sets how long the call may take. The clock stops while a question is being answered.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }

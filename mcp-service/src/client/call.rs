@@ -15,11 +15,11 @@ use crate::future::guard;
 type TaskCallback = dyn Fn(&Task) + Send + Sync;
 
 pub(crate) struct Call {
-    pub(super) request: Request,
+    pub(crate) request: Request,
     /// That of `request`, if the caller gave one.
     pub(crate) timeout: Option<Duration>,
     /// The result, if the call need not be made.
-    pub(super) known: Option<Response>,
+    pub(crate) known: Option<Response>,
     /// The tool that the result is of, if the session cannot know.
     pub(super) tool: Option<Arc<Tool>>,
     pub(super) callbacks: CallCallbacks,

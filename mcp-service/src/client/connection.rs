@@ -57,7 +57,9 @@ impl Owner {
             let close_with_host = async {
                 if let Some((_, host)) = &host {
                     host.begun().await;
-                    finish.0.with(|calling, now| calling.session.close(now, "the host was closed"));
+                    finish
+                        .0
+                        .with(|calling, now| calling.session.close(now, "the host has ended it"));
                 }
                 pending().await
             };

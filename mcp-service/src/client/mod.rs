@@ -25,7 +25,7 @@ pub(crate) use self::{
     tool_rules::{ToolFilter, ToolRules},
 };
 use self::{calling::Calling, output::OutputChecks};
-use crate::{hub::Hub, sync::Flag};
+use crate::{BoxFuture, hub::Hub, sync::Flag};
 
 mod builder;
 mod call;
@@ -68,7 +68,11 @@ struct Handle {
     server: Arc<Peer>,
     outputs: OutputChecks,
     tool_rules: OnceLock<ToolRules>,
+    screen: OnceLock<Box<Screen>>,
 }
+
+/// Gives a call as it may be sent.
+type Screen = dyn Fn(Call) -> BoxFuture<'static, Result<Call, CallError>> + Send + Sync;
 
 impl Client {
     /// Starts a client with this name and version.
@@ -261,7 +265,8 @@ impl Client {
 
     fn new(connection: connection::Owner, server: Arc<Peer>, strict_output: bool) -> Self {
         let outputs = OutputChecks::new(strict_output);
-        Self(Arc::new(Handle { connection, server, outputs, tool_rules: OnceLock::new() }))
+        let (tool_rules, screen) = Default::default();
+        Self(Arc::new(Handle { connection, server, outputs, tool_rules, screen }))
     }
 
     fn command<M: Method>(&self, params: &M) -> PendingCall<()> {
@@ -274,7 +279,12 @@ impl Client {
         read: impl FnOnce(Done) -> Result<T, CallError> + Send + Sync + 'static,
     ) -> PendingCall<T> {
         let client = self.clone();
-        PendingCall::new(call, move |call| async move { read(call.start(client).await?) })
+        PendingCall::new(call, move |mut call| async move {
+            if let Some(screen) = client.0.screen.get() {
+                call = screen(call).await?;
+            }
+            read(call.start(client).await?)
+        })
     }
 
     pub(crate) fn with_session<T>(&self, act: impl FnOnce(&mut ClientSession, Now) -> T) -> T {
@@ -284,6 +294,11 @@ impl Client {
     /// Holds all further calls to `rules`, from any clone.
     pub(crate) fn restrict(&self, rules: ToolRules) {
         self.0.tool_rules.get_or_init(|| rules);
+    }
+
+    /// Passes all further calls of the public methods through `screen`, from any clone.
+    pub(crate) fn screen_calls(&self, screen: Box<Screen>) {
+        self.0.screen.get_or_init(|| screen);
     }
 
     pub(crate) fn peer(&self) -> Arc<Peer> {

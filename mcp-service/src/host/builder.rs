@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     CallError, Notification,
@@ -8,13 +8,11 @@ use mcp_proto::{
 use super::{
     Handle, Host,
     fleet::Fleet,
-    member::{Link, Member},
-    source::{Connect, Endpoint, Source},
-    supervisor::Supervisor,
+    hook::{Decision, Hooks, ProposedCall},
+    launcher::{Launcher, Options, Plan},
+    source::{Endpoint, Source},
 };
 use crate::{Client, ClientBuilder, runtime::Runtime};
-
-type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 
 /// Builds a [`Host`]. A runtime crate's `start_host` starts it.
 ///
@@ -22,22 +20,27 @@ type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 #[derive(Clone)]
 #[must_use]
 pub struct HostBuilder {
-    client: ClientBuilder,
-    servers: Vec<(Arc<str>, Source)>,
-    listeners: Vec<Listener>,
-    prefixes_names: bool,
-    reconnects: bool,
+    servers: Vec<Plan>,
+    options: Options,
+    hooks: Hooks,
     patience: Duration,
 }
 
 impl HostBuilder {
     pub(super) fn new(client: ClientBuilder) -> Self {
-        Self {
+        let options = Options {
             client,
-            servers: Vec::new(),
+            configurers: Vec::new(),
             listeners: vec![Arc::new(forward_log)],
             prefixes_names: false,
             reconnects: true,
+            max_silence: Duration::from_secs(30),
+            max_silence_of: HashMap::new(),
+        };
+        Self {
+            servers: Vec::new(),
+            options,
+            hooks: Hooks::default(),
             patience: Duration::from_secs(10),
         }
     }
@@ -55,7 +58,31 @@ impl HostBuilder {
     /// Adds the servers of a configuration file. Needs the `config` feature.
     #[cfg(feature = "config")]
     pub fn config(self, config: crate::HostConfig) -> Self {
-        config.into_sources().fold(self, |host, (name, source)| host.add(&name, source))
+        Plan::all_of(config).into_iter().fold(self, Self::plan)
+    }
+
+    /// Gives servers their own timeouts, callbacks and other options. `configure` is called with
+    /// each server's name and client when it is added: from code or a file, now or while running.
+    pub fn configure(
+        mut self,
+        configure: impl Fn(&str, ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.options.configurers.push(Arc::new(configure));
+        self
+    }
+
+    /// Approves, changes or refuses each call before it is sent. The time that `hook` takes counts
+    /// against no timeout, so it may ask a person. If it panics, the call is refused.
+    ///
+    /// Hooks run in the order in which they were added, and each sees the changes of those before
+    /// it. They do not see subscriptions, or the lists and probes that the host asks for itself.
+    pub fn before_call<F, Fut>(mut self, hook: F) -> Self
+    where
+        F: Fn(ProposedCall) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Decision> + Send + 'static,
+    {
+        self.hooks.push(Arc::new(move |call| Box::pin(hook(call))));
+        self
     }
 
     /// Listens to every server's notifications, and is told the server's name. A listener runs after
@@ -64,19 +91,37 @@ impl HostBuilder {
         mut self,
         listener: impl Fn(&str, &Notification) + Send + Sync + 'static,
     ) -> Self {
-        self.listeners.push(Arc::new(listener));
+        self.options.listeners.push(Arc::new(listener));
         self
     }
 
     /// Names tools and prompts `server__name`, so that no two servers' names collide.
-    pub fn prefix_names(self) -> Self {
-        Self { prefixes_names: true, ..self }
+    pub fn prefix_names(mut self) -> Self {
+        self.options.prefixes_names = true;
+        self
     }
 
     /// Whether to connect again after a failure or a loss, which is the default. The pauses double
     /// from 100 ms to 30 seconds.
-    pub fn reconnect(self, reconnects: bool) -> Self {
-        Self { reconnects, ..self }
+    pub fn reconnect(mut self, reconnects: bool) -> Self {
+        self.options.reconnects = reconnects;
+        self
+    }
+
+    /// Sets how long a server may leave a probe unanswered before it is restarted: 30 seconds by
+    /// default. With `Duration::MAX`, or without [reconnection](Self::reconnect), none is.
+    ///
+    /// A server is probed only after a call has timed out or been dropped. The restart waits until
+    /// the calls under way have been given up too, and any reply calls it off.
+    pub fn max_silence(mut self, limit: Duration) -> Self {
+        self.options.max_silence = limit;
+        self
+    }
+
+    /// [`Self::max_silence`] for the server of this name, whenever it is added.
+    pub fn max_silence_of(mut self, server: &str, limit: Duration) -> Self {
+        self.options.max_silence_of.insert(server.into(), limit);
+        self
     }
 
     /// Sets how long a server may hold up a listing, or a search for a name: 10 seconds by default.
@@ -85,34 +130,22 @@ impl HostBuilder {
         Self { patience, ..self }
     }
 
-    fn add(mut self, name: &str, source: Source) -> Self {
-        match self.servers.iter_mut().find(|(known, _)| **known == *name) {
-            Some(server) => server.1 = source,
-            None => self.servers.push((name.into(), source)),
+    fn add(self, name: &str, source: Source) -> Self {
+        self.plan(Plan::new(name, source))
+    }
+
+    fn plan(mut self, plan: Plan) -> Self {
+        match self.servers.iter_mut().find(|known| known.name == plan.name) {
+            Some(known) => *known = plan,
+            None => self.servers.push(plan),
         }
         self
-    }
-
-    fn members(&self, since: Duration) -> Vec<Member> {
-        let member = |(name, source): &(Arc<str>, Source)| match source {
-            Source::Disabled => Member::new(name.clone(), Link::Disabled),
-            _ => Member::new(name.clone(), Link::Connecting { since }),
-        };
-        self.servers.iter().map(member).collect()
-    }
-
-    fn client_for(&self, name: &Arc<str>, fleet: &Fleet) -> ClientBuilder {
-        let client = self.client.clone().hosted(name.clone(), fleet.shutdown.clone());
-        self.listeners.iter().cloned().fold(client, |client, listener| {
-            let name = name.clone();
-            client.on_notification(move |notification| listener(&name, notification))
-        })
     }
 }
 
 impl fmt::Debug for HostBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let servers = self.servers.iter().map(|(name, _)| name).collect::<Vec<_>>();
+        let servers = self.servers.iter().map(|server| &server.name).collect::<Vec<_>>();
         f.debug_struct("HostBuilder").field("servers", &servers).finish_non_exhaustive()
     }
 }
@@ -123,32 +156,15 @@ where
     F: Fn(ClientBuilder, Endpoint) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
 {
-    let members = builder.members(runtime.now().mono);
-    let mut fleet = Fleet::new(members, runtime, builder.patience, builder.client.call_timeout());
-    if builder.prefixes_names {
-        fleet.prefix_names();
-    }
-    let fleet = Arc::new(fleet);
-    for (index, (name, source)) in builder.servers.iter().enumerate() {
-        let connect: Connect = match (source.clone(), connect.clone()) {
-            (Source::Code(connect), _) => connect,
-            (Source::Configured(server), connect) => Arc::new(move |client| {
-                let connecting = server().map(|server| server.connect(client, connect.clone()));
-                Box::pin(async { connecting?.await })
-            }),
-            (Source::Disabled, _) => continue,
-        };
-        let supervisor = Supervisor {
-            fleet: fleet.clone(),
-            index,
-            client: builder.client_for(name, &fleet),
-            connect,
-            reconnects: builder.reconnects,
-            _guard: fleet.shutdown.guard(),
-        };
-        fleet.runtime.spawn(Box::pin(supervisor.run()));
-    }
-    Host(Arc::new(Handle(fleet)))
+    let HostBuilder { servers, options, hooks, patience } = builder;
+    let fleet = Arc::new(Fleet::new(runtime, hooks, patience, options.client.call_timeout()));
+    let launcher = Launcher {
+        options,
+        reach: Arc::new(move |client, endpoint| Box::pin(connect(client, endpoint))),
+    };
+    let handle = Handle { fleet, launcher };
+    handle.launcher.launch_all(&handle.fleet, servers);
+    Host(Arc::new(handle))
 }
 
 fn forward_log(server: &str, notification: &Notification) {

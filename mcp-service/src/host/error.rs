@@ -52,24 +52,31 @@ pub enum HostError {
         /// Why.
         error: CallError,
     },
+    /// A [hook](crate::HostBuilder::before_call) refused the call. Nothing was sent.
+    #[non_exhaustive]
+    Refused {
+        /// The server that it was for.
+        server: String,
+        /// What the hook said.
+        reason: String,
+    },
 }
 
 impl HostError {
     /// The server that the error is of, if it is of one.
     pub fn server(&self) -> Option<&str> {
-        self.at_server().map(|(server, _)| server)
+        match self {
+            Self::Unavailable { server, .. }
+            | Self::Call { server, .. }
+            | Self::Refused { server, .. } => Some(server),
+            _ => None,
+        }
     }
 
     /// What went wrong with that server.
     pub fn call_error(&self) -> Option<&CallError> {
-        self.at_server().map(|(_, error)| error)
-    }
-
-    fn at_server(&self) -> Option<(&str, &CallError)> {
         match self {
-            Self::Unavailable { server, error } | Self::Call { server, error } => {
-                Some((server, error))
-            }
+            Self::Unavailable { error, .. } | Self::Call { error, .. } => Some(error),
             _ => None,
         }
     }
@@ -92,6 +99,9 @@ impl fmt::Display for HostError {
                 write!(f, "server {server:?} is not available: {error}")
             }
             Self::Call { server, error } => write!(f, "server {server:?}: {error}"),
+            Self::Refused { server, reason } => {
+                write!(f, "the call to server {server:?} was refused: {reason}")
+            }
         }
     }
 }

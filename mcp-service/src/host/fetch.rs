@@ -6,16 +6,16 @@ use mcp_proto::{CallError, Freshness, Method, Request, types::*};
 
 use super::{
     HostError,
-    catalog::{Entry, Stamp, Unless},
     fleet::{Fleet, Wait},
-    member::Connection,
+    list::{Entry, Stamp, Unless},
+    member::{Connection, Member},
 };
 use crate::{Client, ItemKind, client::Call};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Fetch {
     kind: ItemKind,
-    pub(super) server: usize,
+    member: Arc<Member>,
     pub(super) began: Duration,
     /// Nobody waits for it beyond this.
     pub(super) deadline: Duration,
@@ -27,27 +27,25 @@ impl Fetch {
     pub(super) fn start(
         fleet: &Arc<Fleet>,
         kind: ItemKind,
-        server: usize,
+        member: &Arc<Member>,
         unless: Unless,
     ) -> Option<Self> {
-        let (member, began) = (&fleet.members[server], fleet.now());
-        let stamp = fleet.catalog(kind).lists[server].stamp;
-        if member.is_disabled() || stamp.is_some_and(|stamp| stamp.holds(member, unless)) {
+        if member.has_list(kind, unless) || member.is_disabled() {
             return None;
         }
 
+        let began = fleet.now();
         let since = member.connecting_since().unwrap_or(began);
-        let mut catalog = fleet.catalog(kind);
-        let list = &mut catalog.lists[server];
+        let mut list = member.list(kind);
         let is_new = list.fetching.is_none();
         // A slow server is waited for once, and then no more until it has answered in time.
         let deadline = if list.is_slow { began } else { since.saturating_add(fleet.patience) };
         let (began, deadline) = *list.fetching.get_or_insert((began, deadline));
-        let fetch = Self { kind, server, began, deadline, number: list.fetched };
-        drop(catalog);
+        let fetch = Self { kind, member: member.clone(), began, deadline, number: list.fetched };
+        drop(list);
 
         if is_new {
-            fleet.runtime.spawn(Box::pin(fetch.run(fleet.clone())));
+            fleet.runtime.spawn(Box::pin(fetch.clone().run(fleet.clone())));
         }
         Some(fetch)
     }
@@ -55,17 +53,15 @@ impl Fetch {
     /// Why there is no list to use, if there is none. While a fetch is late, a list that has only
     /// expired will do.
     pub(super) fn failure(&self, fleet: &Fleet) -> Option<HostError> {
-        let member = &fleet.members[self.server];
-        if self.has_ended(fleet) {
-            return fleet.catalog(self.kind).lists[self.server].error.clone();
+        if self.has_ended() {
+            return self.member.list(self.kind).error.clone();
         }
-        let stamp = fleet.catalog(self.kind).lists[self.server].stamp;
-        let will_do = stamp.is_some_and(|stamp| stamp.holds(member, Unless::Unchanged));
-        (!will_do).then(|| member.unavailable(fleet.impatience()))
+        let will_do = self.member.has_list(self.kind, Unless::Unchanged);
+        (!will_do).then(|| self.member.unavailable(fleet.impatience()))
     }
 
     async fn run(self, fleet: Arc<Fleet>) {
-        let member = &fleet.members[self.server];
+        let member = &self.member;
         let connection = member.connection().await.map_err(|error| member.unavailable(error));
         let asked = fleet.now();
         let download = async {
@@ -77,12 +73,12 @@ impl Fetch {
         let outcome = download.await;
         let is_slow = fleet.now().saturating_sub(asked) > fleet.patience
             || matches!(outcome, Err(HostError::Call { error: CallError::Timeout(_), .. }));
-        fleet.catalog(self.kind).store(self.server, outcome, is_slow);
+        fleet.catalog(self.kind).store(member, outcome, is_slow);
         fleet.fetched.notify_all();
     }
 
-    fn has_ended(&self, fleet: &Fleet) -> bool {
-        fleet.catalog(self.kind).lists[self.server].fetched > self.number
+    fn has_ended(&self) -> bool {
+        self.member.list(self.kind).fetched > self.number
     }
 }
 
@@ -90,14 +86,14 @@ impl Fetch {
 pub(super) async fn alone(
     fleet: &Arc<Fleet>,
     kind: ItemKind,
-    server: usize,
+    member: &Arc<Member>,
     unless: Unless,
     wait: Wait,
 ) -> Result<(), HostError> {
-    let Some(fetch) = Fetch::start(fleet, kind, server, unless) else { return Ok(()) };
-    wait_for(&[Fetch { deadline: wait.deadline, ..fetch }], fleet).await;
-    if !fetch.has_ended(fleet) {
-        return Err(fleet.members[server].unavailable(CallError::Timeout(wait.timeout)));
+    let Some(fetch) = Fetch::start(fleet, kind, member, unless) else { return Ok(()) };
+    wait_for(&[Fetch { deadline: wait.deadline, ..fetch.clone() }], fleet).await;
+    if !fetch.has_ended() {
+        return Err(member.unavailable(CallError::Timeout(wait.timeout)));
     }
     fetch.failure(fleet).map_or(Ok(()), Err)
 }
@@ -105,7 +101,7 @@ pub(super) async fn alone(
 /// Waits for each of `fetches` to end, or to pass its deadline.
 pub(super) async fn wait_for(fetches: &[Fetch], fleet: &Fleet) {
     for fetch in fetches.iter().filter(|fetch| fetch.deadline > fleet.now()) {
-        let ended = fleet.fetched.until(|| fetch.has_ended(fleet).then_some(()));
+        let ended = fleet.fetched.until(|| fetch.has_ended().then_some(()));
         fleet.until(fetch.deadline, ended).await;
     }
 }

@@ -2,14 +2,19 @@
 
 use std::{
     collections::HashMap,
-    ops::Range,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use mcp_proto::{CallError, types::*};
 
-use super::{catalog::Catalog, member::Member};
+use super::{
+    catalog::Catalog,
+    hook::Hooks,
+    member::{Member, Profile},
+    roster::Roster,
+    states::Board,
+};
 use crate::{
     Client, ItemKind,
     export::hash,
@@ -22,19 +27,20 @@ use crate::{
 pub(super) const SEPARATOR: &str = "__";
 
 pub(super) struct Fleet {
-    pub(super) members: Vec<Member>,
-    pub(super) by_name: HashMap<Arc<str>, usize>,
-    /// Empty unless names are prefixed.
-    by_prefix: HashMap<String, usize>,
+    roster: Mutex<Roster>,
+    pub(super) board: Arc<Mutex<Board>>,
     /// One for each [`ItemKind`].
     catalogs: [Mutex<Catalog>; 4],
     /// Notified when any fetch ends.
     pub(super) fetched: Condition,
     pub(super) settings: Mutex<Settings>,
+    pub(super) hooks: Hooks,
+    /// Each supervisor holds a guard.
     pub(super) shutdown: Arc<Shutdown>,
     pub(super) runtime: SharedRuntime,
     pub(super) patience: Duration,
-    call_timeout: Duration,
+    /// That of a call whose server is not known yet.
+    pub(super) call_timeout: Duration,
 }
 
 /// What has been set while running, which each new connection must be told.
@@ -53,18 +59,19 @@ pub(super) struct Wait {
 
 impl Fleet {
     pub(super) fn new(
-        members: Vec<Member>,
         runtime: SharedRuntime,
+        hooks: Hooks,
         patience: Duration,
         call_timeout: Duration,
     ) -> Self {
+        use ItemKind::*;
         Self {
-            by_name: members.iter().map(|member| member.name.clone()).zip(0..).collect(),
-            by_prefix: HashMap::new(),
-            catalogs: std::array::from_fn(|_| Catalog::new(members.len()).into()),
-            members,
+            roster: Mutex::default(),
+            board: Arc::default(),
+            catalogs: [Tool, Prompt, Resource, ResourceTemplate].map(|it| Catalog::new(it).into()),
             fetched: Condition::default(),
             settings: Mutex::default(),
+            hooks,
             shutdown: Arc::default(),
             runtime,
             patience,
@@ -72,10 +79,44 @@ impl Fleet {
         }
     }
 
-    pub(super) fn prefix_names(&mut self) {
-        self.by_prefix = prefixes(&Vec::from_iter(self.members.iter().map(|it| &*it.name)));
-        for (prefix, index) in &self.by_prefix {
-            self.members[*index].prefix = Some(prefix.clone());
+    /// The prefix that each of `names` asks for, by its place.
+    pub(super) fn prefixes_for(names: &[&str]) -> HashMap<usize, String> {
+        prefixes(names).into_iter().map(|(prefix, place)| (place, prefix)).collect()
+    }
+
+    /// Also returns the server of the same name that it replaces, whose prefix it takes over.
+    pub(super) fn add(&self, mut profile: Profile) -> (Arc<Member>, Option<Arc<Member>>) {
+        let mut roster = self.roster();
+        let replaced = roster.by_name.get(&profile.name).cloned();
+        if let Some(replaced) = &replaced {
+            self.expel(&mut roster, replaced);
+            profile.prefix.clone_from(&replaced.prefix);
+        }
+        profile.prefix = profile.prefix.map(|prefix| roster.free_prefix(prefix, &profile.name));
+        let member = Arc::new(Member::new(roster.next_index, profile, self.board.clone()));
+        roster.insert(&member);
+        self.catalogs.iter().for_each(|catalog| lock(catalog).add(&member));
+        if roster.is_closed {
+            member.close();
+        }
+        (member, replaced)
+    }
+
+    pub(super) fn remove(&self, member: &Member) {
+        self.expel(&mut self.roster(), member);
+    }
+
+    pub(super) fn close(&self) {
+        let mut roster = self.roster();
+        roster.is_closed = true;
+        roster.by_index.values().for_each(|member| member.close());
+        lock(&self.board).close();
+    }
+
+    fn expel(&self, roster: &mut Roster, member: &Member) {
+        if roster.remove(member) {
+            member.remove();
+            self.catalogs.iter().for_each(|catalog| lock(catalog).remove(member));
         }
     }
 
@@ -84,32 +125,33 @@ impl Fleet {
         &self,
         kind: ItemKind,
         name: &'a str,
-    ) -> Option<(usize, &'a str)> {
+    ) -> Option<(Arc<Member>, &'a str)> {
         let (prefix, key) = name.split_once(SEPARATOR).filter(|_| kind.takes_prefix())?;
-        Some((*self.by_prefix.get(prefix)?, key))
+        Some((self.roster().by_prefix.get(prefix)?.clone(), key))
     }
 
-    /// A wait that begins now, and lasts for `timeout` or else for that of any call.
-    pub(super) fn wait(&self, timeout: Option<Duration>) -> Wait {
-        let timeout = timeout.unwrap_or(self.call_timeout);
+    /// A wait that begins now.
+    pub(super) fn wait(&self, timeout: Duration) -> Wait {
         Wait { timeout, deadline: self.now().saturating_add(timeout) }
     }
 
-    pub(super) fn everyone(&self) -> Range<usize> {
-        0..self.members.len()
+    pub(super) fn roster(&self) -> MutexGuard<'_, Roster> {
+        lock(&self.roster)
+    }
+
+    /// The servers that there are now, in order.
+    pub(super) fn members(&self) -> Vec<Arc<Member>> {
+        self.roster().by_index.values().cloned().collect()
     }
 
     pub(super) fn catalog(&self, kind: ItemKind) -> MutexGuard<'_, Catalog> {
         lock(&self.catalogs[kind as usize])
     }
 
-    pub(super) fn names(&self, servers: impl IntoIterator<Item = usize>) -> Vec<String> {
-        servers.into_iter().map(|index| self.members[index].name.to_string()).collect()
-    }
-
     /// The servers that are connected.
-    pub(super) fn clients(&self) -> impl Iterator<Item = (&Member, Client)> {
-        self.members.iter().filter_map(|member| Some((member, member.current()?.client)))
+    pub(super) fn clients(&self) -> impl Iterator<Item = (Arc<Member>, Client)> {
+        let connected = |member: Arc<Member>| member.current().map(|it| (member, it.client));
+        self.members().into_iter().filter_map(connected)
     }
 
     pub(super) fn now(&self) -> Duration {

@@ -77,7 +77,7 @@ impl Keeper<'_> {
                     }
                     backoff.lasted(self.fleet.now() - since);
                 }
-                Err(error) if may_pass(&error) => self.member.note(&error),
+                Err(error) if may_pass(&error) => {}
                 Err(error) => return error,
             }
             backoff.pause(&*self.fleet.runtime).await;

@@ -1,45 +1,47 @@
-//! Where one server's connection stands.
+//! One server of a host, and where its connection stands.
 
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
-use mcp_proto::{CallError, Peer};
+use mcp_proto::CallError;
 
-use super::HostError;
+use super::{
+    HostError,
+    list::{List, Unless},
+    origin::Origin,
+    states::{Board, ServerState},
+};
 use crate::{
-    Client,
-    sync::{Condition, lock},
+    Client, ItemKind,
+    sync::{Condition, Flag, lock},
 };
 
-/// Where a host's connection to a server stands.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum ServerState {
-    /// The configuration says not to connect.
-    Disabled,
-    /// It is being connected to, for the first time or after a loss. Calls wait.
-    Connecting,
-    /// It is there.
-    Connected(Arc<Peer>),
-    /// The last attempt to connect failed like this, or the connection keeps being lost. Calls fail
-    /// at once, until an attempt succeeds.
-    Failed(CallError),
-    /// The host has closed.
-    Closed,
-}
-
 pub(super) struct Member {
+    /// No other server of this host ever has it.
+    pub(super) index: usize,
     pub(super) name: Arc<str>,
     pub(super) prefix: Option<String>,
+    pub(super) call_timeout: Duration,
+    #[cfg_attr(not(feature = "config"), expect(dead_code))]
+    pub(super) origin: Origin,
+    /// Set once it has no connection or process, and will have none again.
+    pub(super) gone: Flag,
+    /// One for each [`ItemKind`].
+    lists: [Mutex<List>; 4],
     link: Mutex<Link>,
-    /// Whether a call has failed in a way that suggests that the server has gone.
-    is_suspect: AtomicBool,
     changed: Condition,
+    board: Arc<Mutex<Board>>,
+}
+
+/// What is known of a server before it joins a host.
+pub(super) struct Profile {
+    pub(super) name: Arc<str>,
+    pub(super) prefix: Option<String>,
+    pub(super) call_timeout: Duration,
+    pub(super) origin: Origin,
+    pub(super) link: Link,
 }
 
 #[derive(Clone)]
@@ -48,7 +50,10 @@ pub(super) enum Link {
     Connecting { since: Duration },
     Connected(Connection),
     Failed { error: CallError, is_final: bool },
+    // The rest are orders to the supervisor, which its own reports do not overwrite.
+    Restarting { since: Duration },
     Closed,
+    Removed,
 }
 
 #[derive(Clone)]
@@ -59,23 +64,24 @@ pub(super) struct Connection {
 }
 
 impl Member {
-    pub(super) fn new(name: Arc<str>, link: Link) -> Self {
-        let (is_suspect, changed) = Default::default();
-        Self { name, prefix: None, link: Mutex::new(link), is_suspect, changed }
+    pub(super) fn new(index: usize, profile: Profile, board: Arc<Mutex<Board>>) -> Self {
+        let Profile { name, prefix, call_timeout, origin, link } = profile;
+        lock(&board).post(index, &name, link.state());
+        let (gone, lists, changed) = Default::default();
+        let link = Mutex::new(link);
+        Self { index, name, prefix, call_timeout, origin, gone, lists, link, changed, board }
     }
 
     pub(super) fn state(&self) -> ServerState {
-        match self.link() {
-            Link::Disabled => ServerState::Disabled,
-            Link::Connecting { .. } => ServerState::Connecting,
-            Link::Connected(connection) => ServerState::Connected(connection.client.peer()),
-            Link::Failed { error, .. } => ServerState::Failed(error),
-            Link::Closed => ServerState::Closed,
-        }
+        lock(&self.link).state()
     }
 
     pub(super) fn is_disabled(&self) -> bool {
-        matches!(self.link(), Link::Disabled)
+        matches!(*lock(&self.link), Link::Disabled)
+    }
+
+    pub(super) fn is_removed(&self) -> bool {
+        matches!(*lock(&self.link), Link::Removed)
     }
 
     pub(super) fn current(&self) -> Option<Connection> {
@@ -83,7 +89,22 @@ impl Member {
     }
 
     pub(super) fn connecting_since(&self) -> Option<Duration> {
-        if let Link::Connecting { since } = self.link() { Some(since) } else { None }
+        match *lock(&self.link) {
+            Link::Connecting { since } | Link::Restarting { since } => Some(since),
+            _ => None,
+        }
+    }
+
+    pub(super) fn list(&self, kind: ItemKind) -> MutexGuard<'_, List> {
+        lock(&self.lists[kind as usize])
+    }
+
+    /// Whether its list can be used without being fetched again.
+    pub(super) fn has_list(&self, kind: ItemKind, unless: Unless) -> bool {
+        let Some(stamp) = self.list(kind).stamp else { return false };
+        self.current().is_some_and(|current| {
+            current.number == stamp.connection && stamp.holds(&current.client, unless)
+        })
     }
 
     /// The connection, unless the last attempt at one has failed.
@@ -106,16 +127,39 @@ impl Member {
         self.changed.until(|| is_lost().then_some(())).await;
     }
 
-    pub(super) fn set(&self, link: Link) {
-        // Dropping the last handle to a client closes it, which is not to be done under this lock.
-        let _before = std::mem::replace(&mut *lock(&self.link), link);
-        self.is_suspect.store(false, Ordering::Relaxed);
-        self.changed.notify_all();
+    /// Waits for an order to restart or to end, and gives the reason to close connections with.
+    pub(super) async fn interrupted(&self) -> &'static str {
+        self.changed.until(|| lock(&self.link).interruption()).await
     }
 
-    /// Takes note of a call's error, and names the server in it.
+    /// Waits until the server is removed or the host closed, and says which.
+    pub(super) async fn ended(&self) -> CallError {
+        self.changed.until(|| lock(&self.link).end()).await
+    }
+
+    /// Records how the connection fares, unless there has been an order meanwhile.
+    pub(super) fn report(&self, link: Link) {
+        self.replace_if(link, |old| old.interruption().is_none());
+    }
+
+    pub(super) fn restart(&self, since: Duration) {
+        self.replace_if(Link::Restarting { since }, Link::is_supervised);
+    }
+
+    /// Says that the old connection has gone, and returns whether a new one is wanted.
+    pub(super) fn resume(&self, since: Duration) -> bool {
+        self.replace_if(Link::Connecting { since }, Link::is_supervised)
+    }
+
+    pub(super) fn close(&self) {
+        self.replace_if(Link::Closed, Link::is_supervised);
+    }
+
+    pub(super) fn remove(&self) {
+        self.replace_if(Link::Removed, |_| true);
+    }
+
     pub(super) fn failed(&self, error: CallError) -> HostError {
-        self.note(&error);
         HostError::Call { server: self.name.to_string(), error }
     }
 
@@ -123,15 +167,18 @@ impl Member {
         HostError::Unavailable { server: self.name.to_string(), error }
     }
 
-    pub(super) fn note(&self, error: &CallError) {
-        if error.suggests_loss() {
-            self.is_suspect.store(true, Ordering::Relaxed);
-            self.changed.notify_all();
+    fn replace_if(&self, new: Link, may_replace: impl FnOnce(&Link) -> bool) -> bool {
+        let mut link = lock(&self.link);
+        if !may_replace(&link) {
+            return false;
         }
-    }
-
-    pub(super) async fn suspected(&self) {
-        self.changed.until(|| self.is_suspect.swap(false, Ordering::Relaxed).then_some(())).await;
+        // Under the link's lock, so that states are posted in the order in which they held.
+        lock(&self.board).post(self.index, &self.name, new.state());
+        // Dropping the last handle to a client closes it, which is not to be done under this lock.
+        let _old = std::mem::replace(&mut *link, new);
+        drop(link);
+        self.changed.notify_all();
+        true
     }
 
     fn link(&self) -> Link {
@@ -140,15 +187,44 @@ impl Member {
 }
 
 impl Link {
+    fn state(&self) -> ServerState {
+        match self {
+            Self::Disabled => ServerState::Disabled,
+            Self::Connecting { .. } | Self::Restarting { .. } => ServerState::Connecting,
+            Self::Connected(connection) => ServerState::Connected(connection.client.peer()),
+            Self::Failed { error, .. } => ServerState::Failed(error.clone()),
+            Self::Closed => ServerState::Closed,
+            Self::Removed => ServerState::Removed,
+        }
+    }
+
+    fn is_supervised(&self) -> bool {
+        !matches!(self, Self::Disabled | Self::Closed | Self::Removed)
+    }
+
+    fn interruption(&self) -> Option<&'static str> {
+        match self {
+            Self::Restarting { .. } => Some("the server was restarted"),
+            Self::Closed => Some("the host was closed"),
+            Self::Removed => Some("the server was removed from the host"),
+            _ => None,
+        }
+    }
+
+    fn end(&self) -> Option<CallError> {
+        let reason = self.interruption().filter(|_| !self.is_supervised())?;
+        Some(CallError::Closed(reason.into()))
+    }
+
     fn outcome(self) -> Option<Result<Connection, CallError>> {
-        Some(match self {
-            Self::Connecting { .. } => return None,
+        match self {
+            Self::Connecting { .. } | Self::Restarting { .. } => None,
             // Its supervisor has yet to notice.
-            Self::Connected(connection) if connection.client.closed_by().is_some() => return None,
-            Self::Connected(connection) => Ok(connection),
-            Self::Failed { error, .. } => Err(error),
-            Self::Disabled => Err(CallError::InvalidRequest("it is disabled".into())),
-            Self::Closed => Err(CallError::Closed("the host was closed".into())),
-        })
+            Self::Connected(connection) if connection.client.closed_by().is_some() => None,
+            Self::Connected(connection) => Some(Ok(connection)),
+            Self::Failed { error, .. } => Some(Err(error)),
+            Self::Disabled => Some(Err(CallError::InvalidRequest("it is disabled".into()))),
+            Self::Closed | Self::Removed => self.end().map(Err),
+        }
     }
 }

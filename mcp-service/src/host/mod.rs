@@ -2,18 +2,24 @@
 
 use std::{fmt, sync::Arc};
 
-use mcp_proto::{Capability, types::*};
+use mcp_proto::{CallError, Capability, types::*};
 use serde::Serialize;
 
 pub use self::{
     builder::{HostBuilder, start_host},
     error::HostError,
-    member::ServerState,
+    hook::{Decision, ProposedCall},
     server::{Hosted, HostedServer, HostedSubscription, HostedTask, Listing, ServerKey},
     source::Endpoint,
+    states::{ServerState, StateChanges},
 };
-use self::{fleet::Fleet, server::Route};
-use crate::{ClientBuilder, ItemKind, PendingCall, client::Call, sync::lock};
+use self::{
+    fleet::Fleet,
+    launcher::{Launcher, Plan},
+    server::Route,
+    source::Source,
+};
+use crate::{Client, ClientBuilder, ItemKind, PendingCall, client::Call, sync::lock};
 
 mod backoff;
 mod builder;
@@ -23,14 +29,21 @@ pub(crate) mod config;
 mod error;
 mod fetch;
 mod fleet;
+mod hook;
 mod keeper;
+mod launcher;
+mod list;
 mod member;
+mod origin;
+mod roster;
 mod search;
 mod server;
 mod source;
+mod states;
 mod supervisor;
+mod watchdog;
 
-/// Connections to many servers, each in its own era, behind one set of callbacks.
+/// Connections to many servers, each in its own era, as one.
 ///
 /// A runtime crate's `start_host` makes one. Each server is connected to, and reconnected to, on a
 /// task of its own, so one that is slow or dead holds up no call to another.
@@ -54,7 +67,10 @@ mod supervisor;
 pub struct Host(Arc<Handle>);
 
 /// The host's own tasks hold the fleet, but not this.
-struct Handle(Arc<Fleet>);
+struct Handle {
+    fleet: Arc<Fleet>,
+    launcher: Launcher,
+}
 
 impl Host {
     /// Starts a host whose connections are all made from `client`: its name, callbacks and options.
@@ -64,27 +80,63 @@ impl Host {
 
     /// The server with this name or index.
     pub fn server<'a>(&self, key: impl Into<ServerKey<'a>>) -> Result<HostedServer, HostError> {
-        let (fleet, key) = (self.fleet(), key.into());
-        let index = match key {
-            ServerKey::Name(name) => fleet.by_name.get(name).copied(),
-            ServerKey::Index(index) => Some(index).filter(|index| *index < fleet.members.len()),
+        let (roster, key) = (self.fleet().roster(), key.into());
+        let member = match key {
+            ServerKey::Name(name) => roster.by_name.get(name),
+            ServerKey::Index(index) => roster.by_index.get(&index),
         };
-        index.map(|index| HostedServer::new(self, index)).ok_or_else(|| HostError::UnknownServer {
+        let member = member.cloned().ok_or_else(|| HostError::UnknownServer {
             key: key.to_string(),
-            servers: fleet.names(fleet.everyone()),
-        })
+            servers: roster.by_index.values().map(|member| member.name.to_string()).collect(),
+        })?;
+        Ok(HostedServer::new(self, member))
     }
 
     /// Every server, in the order in which they were added.
     pub fn servers(&self) -> impl ExactSizeIterator<Item = HostedServer> + '_ {
-        self.fleet().everyone().map(|index| HostedServer::new(self, index))
+        self.fleet().members().into_iter().map(|member| HostedServer::new(self, member))
+    }
+
+    /// Adds a server as [`HostBuilder::server`] does, and starts to connect to it.
+    ///
+    /// Any server of that name is [removed](Self::remove_server) first.
+    pub fn add_server<F, Fut>(&self, name: &str, connect: F) -> HostedServer
+    where
+        F: Fn(ClientBuilder) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
+    {
+        let source = Source::Code(Arc::new(move |client| Box::pin(connect(client))));
+        HostedServer::new(self, self.0.launcher.launch(self.fleet(), Plan::new(name, source)))
+    }
+
+    /// Removes a server, ends its calls, and waits for its process to go. Its handles fail from
+    /// then on, even if another server is given its name.
+    pub async fn remove_server<'a>(&self, key: impl Into<ServerKey<'a>>) -> Result<(), HostError> {
+        let member = self.server(key)?.member;
+        self.fleet().remove(&member);
+        member.gone.wait().await;
+        Ok(())
+    }
+
+    /// Adds the servers of a configuration file. Needs the `config` feature.
+    ///
+    /// If the host has servers from the same path already, it keeps those that are unchanged,
+    /// replaces those that have changed, and removes those that the file no longer has.
+    #[cfg(feature = "config")]
+    pub fn apply_config(&self, config: crate::HostConfig) {
+        self.0.launcher.apply(self.fleet(), config);
+    }
+
+    /// A stream of each server's present state, and then of every change.
+    pub fn state_changes(&self) -> StateChanges {
+        lock(&self.fleet().board).subscribe()
     }
 
     /// Waits until each server has connected or failed, or has outlasted the host's
     /// [patience](HostBuilder::patience).
     pub async fn settled(&self) {
         let fleet = self.fleet();
-        for member in &fleet.members {
+        for member in fleet.members() {
             if let Some(since) = member.connecting_since() {
                 fleet.until(since.saturating_add(fleet.patience), member.connection()).await;
             }
@@ -218,12 +270,14 @@ impl Host {
     /// Ends every call, closes every connection, and waits for child processes to go and for
     /// tokens that are being refreshed to be saved.
     pub async fn close(&self) {
-        self.fleet().shutdown.begin();
+        self.fleet().close();
         self.fleet().shutdown.completed().await;
     }
 
     async fn find(&self, kind: ItemKind, name: &str) -> Result<HostedServer, HostError> {
-        self.route(kind, name).0.resolve(self, self.fleet().wait(None)).await
+        let (route, _) = self.route(kind, name);
+        let wait = route.wait(self.fleet(), None);
+        route.resolve(self, wait).await
     }
 
     fn route(&self, kind: ItemKind, name: &str) -> (Route, String) {
@@ -231,13 +285,13 @@ impl Host {
     }
 
     fn fleet(&self) -> &Arc<Fleet> {
-        &self.0.0
+        &self.0.fleet
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.shutdown.begin();
+        self.fleet.close();
     }
 }
 

@@ -1,14 +1,15 @@
 //! Finds which server has a name, fetching as few lists as will tell.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures_lite::future::or;
 
 use super::{
     HostError,
-    catalog::Unless,
     fetch::{self, Fetch},
     fleet::{Fleet, Wait},
+    list::Unless,
+    member::Member,
 };
 use crate::ItemKind;
 
@@ -25,36 +26,37 @@ pub(super) struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub(super) async fn is_on(&self, server: usize) -> Result<bool, HostError> {
+    pub(super) async fn is_on(&self, member: &Arc<Member>) -> Result<bool, HostError> {
+        let is_listed = || self.listers().iter().any(|lister| lister.index == member.index);
         // Many servers' lists expire at once, and a listing for each call would double the traffic.
-        let unless =
-            if self.listers().contains(&server) { Unless::Unchanged } else { Unless::Fresh };
-        let failure = fetch::alone(self.fleet, self.kind, server, unless, self.wait).await.err();
-        let is_listed = self.listers().contains(&server);
+        let unless = if is_listed() { Unless::Unchanged } else { Unless::Fresh };
+        let failure = fetch::alone(self.fleet, self.kind, member, unless, self.wait).await.err();
+        let is_listed = is_listed();
         failure.filter(|_| !is_listed).map_or(Ok(is_listed), Err)
     }
 
-    pub(super) async fn among_all(&self) -> Result<usize, HostError> {
+    pub(super) async fn among_all(&self) -> Result<Arc<Member>, HostError> {
         let Self { fleet, kind, .. } = *self;
         let known = self.owners();
         let unless = if known.len() == 1 { Unless::Unchanged } else { Unless::Fresh };
-        self.wait_for(self.refresh(known, unless)).await;
+        self.wait_for(self.refresh(&known, unless)).await;
 
         let mut fetches = Vec::new();
         if self.owners().is_empty() {
-            fetches = self.refresh(fleet.everyone(), Unless::Fresh);
+            fetches = self.refresh(&fleet.members(), Unless::Fresh);
             let found = fleet.fetched.until(|| self.owners().first().map(drop));
             or(found, self.wait_for(fetches.clone())).await;
         }
         self.wait_for(self.rivals()).await;
 
         let (owners, name) = (self.owners(), || self.name.to_owned());
-        match (owners.first(), owners.len()) {
-            (Some(&owner), 1) => Ok(owner),
-            (Some(_), _) => {
-                Err(HostError::Ambiguous { kind, name: name(), servers: fleet.names(owners) })
+        match &owners[..] {
+            [owner] => Ok(owner.clone()),
+            [_, _, ..] => {
+                let servers = owners.iter().map(|owner| owner.name.to_string()).collect();
+                Err(HostError::Ambiguous { kind, name: name(), servers })
             }
-            (None, _) => {
+            [] => {
                 let mut failures = Vec::from_iter(fetches.iter().filter_map(|f| f.failure(fleet)));
                 failures.dedup();
                 Err(HostError::NotFound { kind, name: name(), failures })
@@ -62,19 +64,18 @@ impl Search<'_> {
         }
     }
 
-    fn owners(&self) -> BTreeSet<usize> {
+    fn owners(&self) -> Vec<Arc<Member>> {
         let mut owners = self.listers();
         if owners.is_empty() && self.kind == ItemKind::Resource {
-            owners.extend(self.fleet.everyone().filter(|server| {
-                let kind = ItemKind::ResourceTemplate;
-                let templates = self.fleet.catalog(kind).lists[*server].entries.clone();
+            owners.extend(self.fleet.members().into_iter().filter(|member| {
+                let templates = member.list(ItemKind::ResourceTemplate).entries.clone();
                 templates.iter().any(|template| template.matches(self.name))
             }));
         }
         owners
     }
 
-    fn listers(&self) -> BTreeSet<usize> {
+    fn listers(&self) -> Vec<Arc<Member>> {
         self.fleet.catalog(self.kind).owners.get(self.name).cloned().unwrap_or_default()
     }
 
@@ -84,17 +85,14 @@ impl Search<'_> {
         let by_template = self.kind == ItemKind::Resource && self.listers().is_empty();
         let mut rivals = Vec::new();
         for kind in self.kinds() {
-            let catalog = self.fleet.catalog(kind);
             let suspects: Vec<_> = if by_template {
-                self.fleet.everyone().filter(|at| !catalog.lists[*at].has_refused()).collect()
+                self.fleet.members().into_iter().filter(|it| !it.list(kind).has_refused()).collect()
             } else {
-                catalog.unlisted.iter().copied().collect()
+                self.fleet.catalog(kind).unlisted.values().cloned().collect()
             };
-            drop(catalog);
-            let connected =
-                suspects.into_iter().filter(|at| self.fleet.members[*at].current().is_some());
+            let connected = suspects.iter().filter(|member| member.current().is_some());
             rivals.extend(
-                connected.filter_map(|at| Fetch::start(self.fleet, kind, at, Unless::Unchanged)),
+                connected.filter_map(|it| Fetch::start(self.fleet, kind, it, Unless::Unchanged)),
             );
         }
         for fetch in &mut rivals {
@@ -103,9 +101,9 @@ impl Search<'_> {
         rivals
     }
 
-    fn refresh(&self, servers: impl IntoIterator<Item = usize>, unless: Unless) -> Vec<Fetch> {
-        let lists = servers.into_iter().flat_map(|at| self.kinds().map(move |kind| (kind, at)));
-        lists.filter_map(|(kind, server)| Fetch::start(self.fleet, kind, server, unless)).collect()
+    fn refresh(&self, members: &[Arc<Member>], unless: Unless) -> Vec<Fetch> {
+        let lists = members.iter().flat_map(|member| self.kinds().map(move |kind| (kind, member)));
+        lists.filter_map(|(kind, member)| Fetch::start(self.fleet, kind, member, unless)).collect()
     }
 
     async fn wait_for(&self, mut fetches: Vec<Fetch>) {

@@ -8,8 +8,8 @@ use std::{
 };
 
 use mcp_proto::{
-    CallError, CallId, Change, Request, Response,
-    types::{Progress, SubscriptionFilter, Task},
+    CallError, CallId, Change, Method, Request, Response,
+    types::{Listen, Progress, SubscriptionFilter, Task},
 };
 
 use super::{Asked, Calling};
@@ -26,6 +26,7 @@ pub(super) struct Mailbox {
     waker: Option<Waker>,
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
     pub(super) takes_questions: bool,
+    is_subscription: bool,
 }
 
 pub(in crate::client) enum Update {
@@ -39,6 +40,10 @@ pub(in crate::client) enum Update {
 }
 
 impl Mailbox {
+    pub(super) fn awaits_reply(&self) -> bool {
+        self.done.is_none() && !self.is_subscription
+    }
+
     /// Returns the caller to wake.
     pub(super) fn post(&mut self, update: Update) -> Option<Waker> {
         let updates = &mut self.updates;
@@ -79,11 +84,13 @@ impl InFlight {
         on_progress: Option<Weak<ProgressCallback>>,
         takes_questions: bool,
     ) -> Self {
+        let is_subscription = request.method() == Listen::NAME;
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling
-                .mailboxes
-                .insert(call, Mailbox { on_progress, takes_questions, ..Mailbox::default() });
+            calling.mailboxes.insert(
+                call,
+                Mailbox { on_progress, takes_questions, is_subscription, ..Mailbox::default() },
+            );
             call
         });
         Self { hub: hub.clone(), call: Some(call) }

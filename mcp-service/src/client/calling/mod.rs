@@ -15,19 +15,20 @@ use mcp_proto::{
 
 #[cfg(feature = "http")]
 pub(super) use self::exchanges::Exchanges;
-use self::mailbox::Mailbox;
 pub(super) use self::mailbox::{InFlight, Update};
+use self::{mailbox::Mailbox, pulse::Pulse};
 use super::callbacks::{self, Answerer, Asker, Callbacks, ProgressCallback};
 use crate::{
     BoxFuture,
     future::guard,
     hub::{Hub, Role},
-    sync::{Flag, IdMap},
+    sync::{Bell, Flag, IdMap},
 };
 
 #[cfg(feature = "http")]
 mod exchanges;
 mod mailbox;
+mod pulse;
 
 pub(crate) struct Calling {
     pub(super) session: ClientSession,
@@ -42,6 +43,7 @@ pub(crate) struct Calling {
     inputs: IdMap<InputId, Arc<Flag>>,
     notifications: Option<mpsc::Sender<Notification>>,
     signals: Arc<Signals>,
+    pulse: Pulse,
     #[cfg(feature = "http")]
     pub(super) http: Option<Box<Exchanges>>,
 }
@@ -68,6 +70,7 @@ pub(crate) enum Job {
     Wake(Waker),
     Spawn(BoxFuture<'static, ()>),
     Raise(Arc<Flag>),
+    Ring(Arc<Bell>),
     /// A `tracing` subscriber is the application's code too.
     Warn(String),
     Progress(Weak<ProgressCallback>, Box<Progress>),
@@ -90,6 +93,7 @@ impl Calling {
             inputs: IdMap::default(),
             notifications,
             signals,
+            pulse: Pulse::default(),
             #[cfg(feature = "http")]
             http: None,
         }
@@ -103,6 +107,7 @@ impl Calling {
     ) -> Option<Job> {
         match event {
             ClientEvent::Done { call, request_id, result, .. } => {
+                jobs.extend(self.pulse.note(&result));
                 if let Some(task) = result.as_ref().ok().and_then(Response::task) {
                     self.forward_progress(call, task);
                 }
@@ -245,6 +250,7 @@ impl Role for Calling {
                 Job::Wake(waker) => waker.wake(),
                 Job::Spawn(future) => hub.runtime.spawn(future),
                 Job::Raise(flag) => flag.set(),
+                Job::Ring(bell) => bell.ring(),
                 Job::Warn(message) => tracing::warn!("{message}"),
                 Job::Progress(callback, progress) => {
                     if let Some(callback) = callback.upgrade() {

@@ -16,6 +16,7 @@ use self::{
 use super::source::{Configured, Endpoint, Source};
 
 mod child;
+mod compare;
 mod entry;
 mod error;
 mod fields;

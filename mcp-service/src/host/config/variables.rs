@@ -12,7 +12,7 @@ use super::{
     place::{App, Place, absolute},
 };
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Variables {
     pub(super) given: HashMap<String, String>,
     /// The defaults of VS Code's `inputs`.

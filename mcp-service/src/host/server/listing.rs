@@ -9,9 +9,9 @@ use crate::{
     export::sealed::Named,
     host::{
         Host, HostError,
-        catalog::{Entry, Unless},
         fetch::{self, Fetch},
         fleet::SEPARATOR,
+        list::{Entry, Unless},
     },
 };
 
@@ -37,15 +37,15 @@ impl<T: Any + Send + Sync> Listing<T> {
     /// `T` must be the type that goes with `kind`.
     pub(in crate::host) async fn of(host: &Host, kind: ItemKind) -> Self {
         let fleet = host.fleet();
-        let start = |server| Fetch::start(fleet, kind, server, Unless::Fresh);
-        let fetches = fleet.everyone().filter_map(start).collect::<Vec<_>>();
+        let start = |it: HostedServer| (Fetch::start(fleet, kind, &it.member, Unless::Fresh), it);
+        let servers = host.servers().map(start).collect::<Vec<_>>();
+        let fetches = servers.iter().filter_map(|(fetch, _)| fetch.clone()).collect::<Vec<_>>();
         fetch::wait_for(&fetches, fleet).await;
 
         let mut listing = Self { items: Vec::new(), failures: Vec::new() };
-        let mut fetches = fetches.iter().peekable();
-        for server in host.servers() {
-            let fetch = fetches.next_if(|fetch| fetch.server == server.index());
+        for (fetch, server) in servers {
             match fetch.and_then(|fetch| fetch.failure(fleet)) {
+                Some(_) if server.member.is_removed() => {}
                 Some(failure) => listing.failures.push(failure),
                 None => listing.items.extend(Self::cached(&server, kind)),
             }
@@ -54,8 +54,8 @@ impl<T: Any + Send + Sync> Listing<T> {
     }
 
     pub(super) fn cached(server: &HostedServer, kind: ItemKind) -> Vec<Hosted<T>> {
-        let entries = server.fleet().catalog(kind).lists[server.index()].entries.clone();
-        let prefix = server.member().prefix.as_ref().filter(|_| kind.takes_prefix());
+        let entries = server.member.list(kind).entries.clone();
+        let prefix = server.member.prefix.as_ref().filter(|_| kind.takes_prefix());
         let hosted = |Entry { key, item, .. }: &Entry| {
             let name = prefix.map_or_else(|| key.clone(), |p| format!("{p}{SEPARATOR}{key}"));
             Some(Hosted { name, server: server.clone(), item: item.clone().downcast().ok()? })

@@ -12,10 +12,9 @@ pub use self::{
     task::HostedTask,
 };
 use super::{
-    Host, HostError, ServerState,
-    catalog::Unless,
-    fetch,
+    Host, HostError, ServerState, fetch,
     fleet::{Fleet, Wait},
+    list::Unless,
     member::{Connection, Member},
 };
 use crate::{
@@ -32,35 +31,43 @@ mod task;
 ///
 /// A call made while the server is connecting waits for up to its timeout, which then starts anew.
 /// One that was under way when the connection was lost fails, and is not made again: it may have run.
+/// The handle outlasts a restart. Once the server has been removed, its calls fail.
 #[derive(Clone)]
 pub struct HostedServer {
     host: Host,
-    index: usize,
+    pub(super) member: Arc<Member>,
 }
 
 impl HostedServer {
-    pub(super) fn new(host: &Host, index: usize) -> Self {
-        Self { host: host.clone(), index }
+    pub(super) fn new(host: &Host, member: Arc<Member>) -> Self {
+        Self { host: host.clone(), member }
     }
 
     /// The name that it was added under.
     pub fn name(&self) -> &str {
-        &self.member().name
+        &self.member.name
     }
 
-    /// Its place among the host's servers.
+    /// How many servers were added to the host before it. Removing one changes no other's index.
     pub fn index(&self) -> usize {
-        self.index
+        self.member.index
     }
 
     /// Where its connection stands.
     pub fn state(&self) -> ServerState {
-        self.member().state()
+        self.member.state()
     }
 
     /// Its present connection. Unlike this handle, that is of no use after a reconnection.
     pub async fn client(&self) -> Result<Client, HostError> {
-        Ok(self.connection(self.fleet().wait(None)).await?.client)
+        Ok(self.connection(self.wait()).await?.client)
+    }
+
+    /// Ends its calls, stops its process, and waits for a new connection. This also tries a server
+    /// that has failed again at once, even if the host had given it up.
+    pub async fn restart(&self) -> Result<(), HostError> {
+        self.member.restart(self.fleet().now());
+        self.connection(self.wait()).await.map(drop)
     }
 
     /// Lists its tools, through the host's cache.
@@ -87,7 +94,7 @@ impl HostedServer {
 
     /// Has its lists fetched again when next needed, for a server that changes them unannounced.
     pub fn forget_lists(&self) {
-        if let Some(connection) = self.member().current() {
+        if let Some(connection) = self.member.current() {
             connection.client.with_session(|session, _| session.forget_lists());
         }
     }
@@ -183,26 +190,26 @@ impl HostedServer {
     }
 
     async fn connection(&self, wait: Wait) -> Result<Connection, HostError> {
-        let connection = self.fleet().until(wait.deadline, self.member().connection()).await;
+        let connection = self.fleet().until(wait.deadline, self.member.connection()).await;
         let connection = connection.unwrap_or(Err(CallError::Timeout(wait.timeout)));
-        connection.map_err(|error| self.member().unavailable(error))
+        connection.map_err(|error| self.member.unavailable(error))
     }
 
     fn fleet(&self) -> &Arc<Fleet> {
         self.host.fleet()
     }
 
-    fn member(&self) -> &Member {
-        &self.fleet().members[self.index]
+    fn wait(&self) -> Wait {
+        self.fleet().wait(self.member.call_timeout)
     }
 
     async fn list<T: Any + Send + Sync>(
         &self,
         kind: ItemKind,
     ) -> Result<Vec<Hosted<T>>, HostError> {
-        let wait = self.fleet().wait(None);
+        let wait = self.wait();
         self.connection(wait).await?;
-        fetch::alone(self.fleet(), kind, self.index, Unless::Fresh, wait).await?;
+        fetch::alone(self.fleet(), kind, &self.member, Unless::Fresh, wait).await?;
         Ok(Listing::cached(self, kind))
     }
 
@@ -211,7 +218,7 @@ impl HostedServer {
         call: Call,
         read: fn(Self, Done) -> Result<T, CallError>,
     ) -> PendingCall<T, HostError> {
-        Route::To(self.index).call(&self.host, call, read)
+        Route::To(self.member.clone()).call(&self.host, call, read)
     }
 }
 
@@ -227,7 +234,7 @@ impl fmt::Debug for HostedServer {
 pub enum ServerKey<'a> {
     /// By the name that it was added under.
     Name(&'a str),
-    /// By its place, from 0.
+    /// By its [index](HostedServer::index).
     Index(usize),
 }
 

@@ -37,11 +37,11 @@ impl HostedSubscription {
         server: HostedServer,
         filter: SubscriptionFilter,
     ) -> Result<Self, HostError> {
-        let connection = server.connection(server.fleet().wait(None)).await?;
+        let connection = server.connection(server.wait()).await?;
         let first = connection.client.subscribe(filter.clone()).await;
-        let first = first.map_err(|error| server.member().failed(error))?;
+        let first = first.map_err(|error| server.member.failed(error))?;
         let shared = Arc::new(Shared { changes: Updates::new(), dropped: Flag::default() });
-        let (fleet, index) = (server.fleet().clone(), server.index());
+        let (fleet, member) = (server.fleet().clone(), server.member.clone());
         let subscription = Self {
             server,
             filter: first.filter().clone(),
@@ -50,7 +50,7 @@ impl HostedSubscription {
         };
 
         fleet.runtime.clone().spawn(Box::pin(async move {
-            let keeper = Keeper { fleet: &fleet, member: &fleet.members[index], filter: &filter };
+            let keeper = Keeper { fleet: &fleet, member: &member, filter: &filter };
             let tell = |change| shared.changes.push(change, PartialEq::eq);
             let keeping = async {
                 let error = keeper.keep_across(connection, first, |change| tell(Ok(change))).await;
@@ -81,7 +81,7 @@ impl Stream for HostedSubscription {
         }
         let change = ready!(self.shared.changes.poll(cx));
         self.has_ended = change.is_err();
-        Poll::Ready(Some(change.map_err(|error| self.server.member().failed(error))))
+        Poll::Ready(Some(change.map_err(|error| self.server.member.failed(error))))
     }
 }
 
