@@ -7,7 +7,7 @@ use std::{
 
 use mcp_service::adapter::{self, Endpoint};
 use mcp_tokio::*;
-use tokio::{task::JoinSet, time::Instant};
+use tokio::{sync::watch, task::JoinSet, time::Instant};
 
 use crate::support::*;
 
@@ -15,9 +15,12 @@ mod agent;
 mod calls;
 mod config;
 mod editors;
+mod hooks;
 mod lists;
+mod membership;
 mod reconnection;
 mod restrictions;
+mod silence;
 
 /// One server of a host.
 #[derive(Clone)]
@@ -26,6 +29,7 @@ struct Rig {
     revision: Revision,
     health: Arc<Mutex<Health>>,
     connections: Arc<Mutex<JoinSet<std::io::Result<()>>>>,
+    frozen: watch::Sender<bool>,
     attempts: Notes<Instant>,
     /// The methods that it has been called with.
     calls: Notes<String>,
@@ -51,7 +55,8 @@ impl Rig {
             async move { if is_stuck { std::future::pending().await } else { next.run().await } }
         });
         let (server, connections) = (server.build().unwrap(), Arc::default());
-        Self { server, revision, health, connections, attempts: Notes::new(), calls }
+        let frozen = watch::Sender::new(false);
+        Self { server, revision, health, connections, frozen, attempts: Notes::new(), calls }
     }
 
     /// A server whose tools each return `label` and their own name.
@@ -68,6 +73,11 @@ impl Rig {
         self.connections.lock().unwrap().abort_all();
     }
 
+    /// Blocks its event loop, until it is thawed or connected to again.
+    fn freeze(&self, is_frozen: bool) {
+        self.frozen.send_replace(is_frozen);
+    }
+
     fn count(&self, method: &str) -> usize {
         self.calls.take().iter().filter(|called| *called == method).count()
     }
@@ -79,11 +89,27 @@ impl Rig {
             Health::Down => return Err(CallError::Closed("it is down".into())),
             Health::Silent => Some(theirs),
             _ => {
-                self.connections.lock().unwrap().spawn(serve(self.server, theirs));
+                self.freeze(false);
+                let serving = unless_frozen(self.frozen.subscribe(), serve(self.server, theirs));
+                self.connections.lock().unwrap().spawn(serving);
                 None
             }
         };
         connect(client.revisions(self.revision), ours).await
+    }
+}
+
+/// Polls `work` only while `frozen` is false.
+async fn unless_frozen<F: Future>(mut frozen: watch::Receiver<bool>, work: F) -> F::Output {
+    let mut work = std::pin::pin!(work);
+    loop {
+        let is_frozen = *frozen.borrow_and_update();
+        tokio::select! {
+            biased;
+            Ok(()) = frozen.changed() => {}
+            output = &mut work, if !is_frozen => return output,
+            else => std::future::pending().await,
+        }
     }
 }
 
