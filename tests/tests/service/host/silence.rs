@@ -152,3 +152,36 @@ async fn an_http_server_that_hangs_is_connected_to_again() {
         assert_eq!(text(&host, "x").await, "A x");
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_child_that_hangs_has_gone_before_the_next_one_starts() {
+    use std::process::{Command, Stdio};
+
+    let folder = folder(&[("pid", "")]);
+    let pid_file = folder.path().join("pid");
+    let shell = move |script| {
+        let mut command = Command::new("sh");
+        command.args(["-c", script, env!("CARGO_BIN_EXE_reference-server")]).arg(&pid_file);
+        command
+    };
+    let signal = shell.clone();
+    let succeeds = |script| signal(script).stderr(Stdio::null()).status().unwrap().success();
+    // It fails if the last child is still there.
+    let start = r#"kill -0 $(cat "$1") 2>/dev/null && exit 1; echo $$ > "$1"; exec "$0""#;
+    let host = Host::builder(client(MODERN)).max_silence(SECOND / 20);
+    let host = start_host(host.server("child", move |client| connect_child(client, shell(start))));
+    let server = host.server(0).unwrap();
+    server.list_tools().await.unwrap();
+
+    let mut changes = host.state_changes();
+    assert!(succeeds(r#"kill -STOP $(cat "$1")"#));
+    server.call_tool("sleep", json!({ "ms": 60_000 })).timeout(SECOND / 20).await.unwrap_err();
+    assert!(matches!(changes.next().await, Some((_, ServerState::Connected(_)))));
+    assert!(matches!(changes.next().await, Some((_, ServerState::Connecting))));
+    assert!(matches!(changes.next().await, Some((_, ServerState::Connected(_)))));
+
+    server.restart().await.unwrap();
+    host.remove_server("child").await.unwrap();
+    assert!(!succeeds(r#"kill -0 $(cat "$1")"#));
+}
