@@ -40,8 +40,8 @@ pub use crate::{
     export::{Exportable, FunctionCall, Functions, Provider},
     gateway::{Gateway, GatewayBuilder},
     host::{
-        Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription, HostedTask,
-        Listing, ServerKey, ServerState,
+        Decision, Host, HostBuilder, HostError, Hosted, HostedServer, HostedSubscription,
+        HostedTask, Listing, ProposedCall, ServerKey, ServerState, StateChanges,
     },
     item::{Item, ItemKind},
     runtime::BoxFuture,

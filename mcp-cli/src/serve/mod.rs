@@ -68,10 +68,9 @@ async fn start(
             (gateway.clone(), introduction::stand_in(first.server(), &gateway))
         }
         Servers::File(file) => {
-            let watched = Watched::new(file);
-            let config = watched.load()?;
+            let (watched, config) = (Watched::new(file.path()), file.load()?);
             let gateway = mcp_tokio::start_gateway(gateway.config(config.clone()));
-            tokio::spawn(watched.follow(gateway.clone()));
+            tokio::spawn(watched.follow(config.clone(), gateway.clone()));
             (gateway.clone(), introduction::of_file(config, client, &gateway).await)
         }
     };

@@ -1,42 +1,42 @@
 //! Follows the edits of a config file.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use mcp_tokio::{Gateway, HostConfig};
 
-use crate::{exit::Failure, output::screen, servers::ConfigFile};
+use crate::output::screen;
 
 /// Reading the file works however an editor or a deployment replaces it.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Watched {
-    file: ConfigFile,
+    path: PathBuf,
     /// `None` if it could not be read.
     bytes: Option<Vec<u8>>,
 }
 
 impl Watched {
-    /// An edit from now on will be noticed, so this comes before the first [load](Self::load).
-    pub(super) fn new(file: ConfigFile) -> Self {
-        Self { bytes: fs::read(file.path()).ok(), file }
+    /// An edit from now on will be noticed, so this comes before the file is first loaded.
+    pub(super) fn new(path: &Path) -> Self {
+        Self { path: path.into(), bytes: fs::read(path).ok() }
     }
 
-    pub(super) fn load(&self) -> Result<HostConfig, Failure> {
-        self.file.load()
-    }
-
-    pub(super) async fn follow(mut self, gateway: Gateway) {
+    pub(super) async fn follow(mut self, config: HostConfig, gateway: Gateway) {
         loop {
             tokio::time::sleep(INTERVAL).await;
-            let bytes = fs::read(self.file.path()).ok();
+            let bytes = fs::read(&self.path).ok();
             if bytes == self.bytes {
                 continue;
             }
             self.bytes = bytes;
-            match self.load().and_then(|config| Ok(gateway.reconfigure(config)?)) {
+            match config.reload().and_then(|edited| gateway.reconfigure(edited)) {
                 Ok(changed) if changed.is_empty() => {}
                 Ok(changed) => screen::note(format!("mcpctl: the edit has changed {changed:?}")),
-                Err(failure) => _ = failure.line("the servers stay as they were").report(false),
+                Err(error) => screen::note(format!("mcpctl: the edit is not applied: {error}")),
             }
         }
     }

@@ -73,7 +73,7 @@ impl Gateway {
     }
 
     /// Takes a new version of the [configuration](GatewayBuilder::config), and tells clients. Needs
-    /// the `config` feature.
+    /// the `config` feature. [`HostConfig::reload`](crate::HostConfig::reload) gives one.
     ///
     /// Only the servers whose entries have changed are added, removed or restarted, and their names
     /// are returned. Calls under way finish on their old connections. If one of those entries cannot
@@ -81,7 +81,7 @@ impl Gateway {
     #[cfg(feature = "config")]
     pub fn reconfigure(&self, new: crate::HostConfig) -> Result<Vec<String>, crate::ConfigError> {
         let mut old = lock(&self.0.config);
-        let is_changed = |name: &&str| !old.as_ref().is_some_and(|old| old.agrees_on(&new, name));
+        let is_changed = |name: &&str| !old.as_ref().is_some_and(|old| old.agrees_on(name, &new));
         let removed = old.iter().flat_map(|old| old.names());
         let removed = removed.filter(|name| new.names().all(|kept| kept != *name));
         let changed =

@@ -8,8 +8,8 @@ use std::{
 };
 
 use mcp_proto::{
-    CallError, CallId, Change, Notification, Request, Response,
-    types::{Progress, SubscriptionFilter, Task},
+    CallError, CallId, Change, Method, Notification, Request, Response,
+    types::{Listen, Progress, SubscriptionFilter, Task},
 };
 
 use super::{Asked, Calling};
@@ -26,6 +26,7 @@ pub(super) struct Mailbox {
     waker: Option<Waker>,
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
     pub(super) own: Own,
+    is_subscription: bool,
 }
 
 /// What a call has callbacks of its own for, in place of the client's.
@@ -47,6 +48,10 @@ pub(in crate::client) enum Update {
 }
 
 impl Mailbox {
+    pub(super) fn awaits_reply(&self) -> bool {
+        self.done.is_none() && !self.is_subscription
+    }
+
     /// Returns the caller to wake.
     pub(super) fn post(&mut self, update: Update) -> Option<Waker> {
         let updates = &mut self.updates;
@@ -87,9 +92,12 @@ impl InFlight {
         on_progress: Option<Weak<ProgressCallback>>,
         own: Own,
     ) -> Self {
+        let is_subscription = request.method() == Listen::NAME;
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling.mailboxes.insert(call, Mailbox { on_progress, own, ..Mailbox::default() });
+            calling
+                .mailboxes
+                .insert(call, Mailbox { on_progress, own, is_subscription, ..Mailbox::default() });
             call
         });
         Self { hub: hub.clone(), call: Some(call) }

@@ -16,6 +16,7 @@ use self::{
 use super::source::{Configured, Endpoint, Source};
 
 mod child;
+mod compare;
 mod entry;
 mod error;
 mod fields;
@@ -49,6 +50,7 @@ mod web;
 pub struct HostConfig {
     place: Place,
     servers: Vec<Server>,
+    only: Option<String>,
     variables: Variables,
     headers: Vec<(String, String)>,
     #[cfg(feature = "http")]
@@ -66,6 +68,15 @@ impl HostConfig {
         config.map_err(|error| error.in_file(Some(path)))
     }
 
+    /// Reads its file again, and keeps all that has been set since it was loaded.
+    pub fn reload(&self) -> Result<Self, ConfigError> {
+        let path = self.place.file.as_ref().ok_or(ConfigError::new("it is not from a file"))?;
+        let Self { servers, mut variables, .. } = Self::load(path)?;
+        variables.given.clone_from(&self.variables.given);
+        let config = Self { servers, variables, ..self.clone() };
+        self.only.iter().try_fold(config, |config, name| config.only(name))
+    }
+
     /// The servers' names, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.servers.iter().map(|server| server.name.as_str())
@@ -79,7 +90,7 @@ impl HostConfig {
             return Err(ConfigError::new(problem).in_file(self.place.file.as_deref()));
         }
         self.servers.retain(|server| server.name == name);
-        Ok(self)
+        Ok(Self { only: Some(name.into()), ..self })
     }
 
     /// Gives `${name}` a value, in place of any other. An editor's `input:token`, or a different
@@ -136,11 +147,6 @@ impl HostConfig {
         })
     }
 
-    /// Whether both say the same of the server `name`.
-    pub(crate) fn agrees_on(&self, other: &Self, name: &str) -> bool {
-        self.entry(name) == other.entry(name) && self.variables == other.variables
-    }
-
     /// Fails as connecting to the server `name` would, for a mistake in its entry.
     pub(crate) fn check(&self, name: &str) -> Result<()> {
         let Some(entry) = self.entry(name).cloned().and_then(Result::transpose) else {
@@ -159,6 +165,7 @@ impl HostConfig {
         Ok(Self {
             place,
             servers,
+            only: None,
             variables,
             headers: Vec::new(),
             #[cfg(feature = "http")]
