@@ -31,6 +31,10 @@ impl Condition {
 
     /// Waits until `check` gives a value.
     pub(crate) async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        // Listening allocates, and most waits are over before they begin.
+        if let Some(value) = check() {
+            return value;
+        }
         loop {
             // Listening comes first, so that a change right after the check is not missed.
             let changed = self.0.listen();

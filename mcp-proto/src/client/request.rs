@@ -61,23 +61,14 @@ impl Request {
     /// client's own connection is left out. It runs as a task if the client could follow one and
     /// the server offers that, and otherwise only if the server insists.
     pub fn relay(call: &crate::Call) -> Self {
-        let params = Json::object(|params| {
-            let is_ours =
-                |key: &str| matches!(key, "task" | "requestState" | "inputResponses" | "_meta");
-            params.spread_raw(call.params(), |key| !is_ours(key));
-            params.nest_if_any(Key::Meta.name(), |meta| {
-                let is_theirs = |key: &str| {
-                    !matches!(Key::meta_member(key), Some(Key::RelatedTask | Key::LogLevel))
-                };
-                call.meta().iter().for_each(|given| meta.spread_raw(given, is_theirs));
-            });
-        });
         let follows_tasks =
             call.wants_task() || call.client().capabilities.has(Capability::TasksExtension);
         Self {
             is_relayed: true,
             task_if: if follows_tasks { TaskIf::Offered } else { TaskIf::Required },
-            ..Self::raw(call.request.method.clone(), params)
+            task: TaskMode::Allow,
+            ttl: None,
+            ..Self::of(call.request.method.clone(), call.request.params.clone())
         }
     }
 
@@ -90,7 +81,10 @@ impl Request {
 
     /// A call of any method. `params` must be an object.
     pub fn raw(method: impl Into<Cow<'static, str>>, params: impl Into<Json>) -> Self {
-        let (method, params) = (method.into(), Box::new(Body::new(params.into())));
+        Self::of(method.into(), Body::new(params.into()))
+    }
+
+    fn of(method: Cow<'static, str>, params: Body) -> Self {
         let task = params
             .parse::<TaskParams>(Key::Task)
             .ok()
@@ -99,7 +93,7 @@ impl Request {
         Self {
             defect: (!params.json().is_object()).then(|| "the parameters must be an object".into()),
             method,
-            params,
+            params: params.into(),
             meta: None,
             timeout: None,
             overall: None,

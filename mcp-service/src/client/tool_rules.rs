@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Once, time::Duration};
 
 use mcp_proto::{CallError, Json, Request, Response};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 /// Which tools a configuration file allows. The `config` feature implements it.
 pub(crate) trait ToolFilter: Send + Sync {
@@ -65,11 +65,14 @@ impl ToolRules {
     }
 }
 
-/// An object with two names has none, since its reader could take either.
+/// An object with two names has none, since its reader could take either. Go's reader takes `Name`
+/// for `name`, so that counts too.
 fn name_of(object: &Json) -> Option<String> {
     #[derive(Deserialize)]
     struct Named {
         name: String,
     }
-    object.parse().ok().map(|Named { name }| name)
+    let members = object.parse::<BTreeMap<String, IgnoredAny>>().ok()?;
+    let is_plain = members.keys().filter(|key| key.eq_ignore_ascii_case("name")).count() == 1;
+    object.parse().ok().filter(|_| is_plain).map(|Named { name }| name)
 }

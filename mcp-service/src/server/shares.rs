@@ -4,7 +4,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -44,6 +44,7 @@ impl<T: Clone> Shares<T> {
             capacity,
             shares: HashMap::new(),
             ranking: BTreeMap::new(),
+            unranked: HashSet::new(),
             counts: [0; 3],
             last_serial: 0,
         })))
@@ -144,13 +145,20 @@ struct Table<T> {
     shares: HashMap<Caller, Share<T>>,
     /// The callers, in the order in which they give up a place.
     ranking: BTreeMap<Rank, Caller>,
+    /// The other callers. Their shares have changed, and are ranked when a victim is next needed.
+    unranked: HashSet<Caller>,
     /// How many places have each standing.
     counts: [usize; 3],
     last_serial: u64,
 }
 
 /// One caller's places.
-type Share<T> = BTreeMap<Key, T>;
+struct Share<T> {
+    places: Places<T>,
+    is_ranked: bool,
+}
+
+type Places<T> = BTreeMap<Key, T>;
 /// The number tells places of equal activity apart.
 type Key = (Activity, u64);
 
@@ -160,7 +168,7 @@ impl<T> Table<T> {
     }
 
     fn held_by(&self, caller: &Caller) -> usize {
-        self.shares.get(caller).map_or(0, Share::len)
+        self.shares.get(caller).map_or(0, |share| share.places.len())
     }
 
     fn is_crowded_by(&self, caller: &Caller, standing: Standing, reserve: usize) -> bool {
@@ -169,10 +177,11 @@ impl<T> Table<T> {
             && self.held_by(caller) > self.capacity / 32 + 1
     }
 
-    fn victim(&self, newcomer: Option<&Caller>) -> Option<(T, Activity)>
+    fn victim(&mut self, newcomer: Option<&Caller>) -> Option<(T, Activity)>
     where
         T: Clone,
     {
+        self.rank_all();
         let [idle, waiting] = [Standing::Idle, Standing::Waiting].map(|it| self.first_with(it));
         let rivals = [newcomer, idle].into_iter().flatten().map(|caller| self.held_by(caller));
         let far_more = 2 * rivals.max().unwrap_or(0) + 1;
@@ -184,7 +193,7 @@ impl<T> Table<T> {
             }
             _ => idle?,
         };
-        let ((activity, _), holder) = self.shares.get(caller)?.first_key_value()?;
+        let ((activity, _), holder) = self.shares.get(caller)?.places.first_key_value()?;
         Some((holder.clone(), *activity))
     }
 
@@ -195,22 +204,32 @@ impl<T> Table<T> {
     }
 
     fn has_idle(&self, caller: &Caller) -> bool {
-        let rank = self.shares.get(caller).and_then(|share| Rank::of(caller, share));
+        let rank = self.shares.get(caller).and_then(|share| Rank::of(caller, &share.places));
         rank.is_some_and(|rank| rank.standing == Standing::Idle)
     }
 
-    /// Every change to a share goes through here, which keeps the ranking in step.
-    fn edit<R>(&mut self, caller: &Caller, edit: impl FnOnce(&mut Share<T>) -> R) -> R {
-        let share = self.shares.entry(caller.clone()).or_default();
-        if let Some(rank) = Rank::of(caller, share) {
-            self.ranking.remove(&rank);
+    /// Every change to a share goes through here, which takes it out of the ranking.
+    fn edit<R>(&mut self, caller: &Caller, edit: impl FnOnce(&mut Places<T>) -> R) -> R {
+        let share = self.shares.entry(caller.clone());
+        let share = share.or_insert_with(|| Share { places: Places::new(), is_ranked: true });
+        if std::mem::take(&mut share.is_ranked) {
+            Rank::of(caller, &share.places).and_then(|rank| self.ranking.remove(&rank));
+            self.unranked.insert(caller.clone());
         }
-        let result = edit(share);
-        match Rank::of(caller, share) {
-            Some(rank) => _ = self.ranking.insert(rank, caller.clone()),
-            None => _ = self.shares.remove(caller),
+        let result = edit(&mut share.places);
+        if share.places.is_empty() {
+            self.shares.remove(caller);
+            self.unranked.remove(caller);
         }
         result
+    }
+
+    fn rank_all(&mut self) {
+        for caller in std::mem::take(&mut self.unranked) {
+            let Some(share) = self.shares.get_mut(&caller) else { continue };
+            share.is_ranked = true;
+            self.ranking.extend(Rank::of(&caller, &share.places).map(|rank| (rank, caller)));
+        }
     }
 }
 
@@ -223,7 +242,7 @@ struct Rank {
 }
 
 impl Rank {
-    fn of<T>(caller: &Caller, share: &Share<T>) -> Option<Self> {
+    fn of<T>(caller: &Caller, share: &Places<T>) -> Option<Self> {
         let (&(Activity { standing, last_used }, serial), _) = share.first_key_value()?;
         let each = if matches!(caller, Caller::Principal(_)) { 1 } else { ANONYMOUS_WEIGHT };
         Some(Self { standing, weight: Reverse(each * share.len()), age: (last_used, serial) })

@@ -403,14 +403,16 @@ fn write_params(out: &mut Object<'_>, request: &Request, link: &Link, position: 
     let (params, is_tool_call) = (&request.params, request.is_tool_call());
     let cursor = if let Position::Page(pages) = position { pages.cursor() } else { None };
     let is_retry = matches!(position, Position::Round(_));
+    // What a proxy's own client has sent for its rounds and its task is not for this server.
+    let is_stray = |key| request.is_relayed && params.raw_or_null(key).is_some();
     let lacks_context = !link.server.revision.has(Feature::CompletionContext);
     let left_out = [
         ("_meta", params.raw_or_null(Key::Meta).is_some()),
-        ("task", is_tool_call && params.raw_or_null(Key::Task).is_some()),
+        ("task", (is_tool_call && params.raw_or_null(Key::Task).is_some()) || is_stray(Key::Task)),
         ("arguments", is_tool_call && params.raw_or_null(Key::Arguments) == Some("null")),
         ("cursor", cursor.is_some()),
-        ("requestState", is_retry),
-        ("inputResponses", is_retry),
+        ("requestState", is_retry || is_stray(Key::RequestState)),
+        ("inputResponses", is_retry || is_stray(Key::InputResponses)),
         ("context", lacks_context && request.method == Complete::NAME),
     ];
     if left_out.iter().any(|(_, applies)| *applies) {
@@ -435,11 +437,12 @@ fn write_params(out: &mut Object<'_>, request: &Request, link: &Link, position: 
 
 /// The entries that the application gave, and then those that only the session may write.
 fn write_meta(out: &mut Object<'_>, request: &Request, link: &Link, token: Option<i64>) {
-    let is_theirs = |key: &str| {
-        !matches!(
-            Key::meta_member(key),
-            Some(Key::ProgressToken | Key::Revision | Key::ClientCapabilities | Key::ClientInfo)
-        )
+    let is_theirs = |key: &str| match Key::meta_member(key) {
+        Some(Key::ProgressToken | Key::Revision | Key::ClientCapabilities | Key::ClientInfo) => {
+            false
+        }
+        Some(Key::RelatedTask | Key::LogLevel) => !request.is_relayed,
+        _ => true,
     };
     let is_added = |key: &str| request.meta.as_ref().is_some_and(|added| added.contains_key(key));
     if let Some(given) = request.params.get(Key::Meta) {
@@ -452,7 +455,8 @@ fn write_meta(out: &mut Object<'_>, request: &Request, link: &Link, token: Optio
     out.put_some(Key::ProgressToken.name(), token);
     if let Some(identity) = link.identity(request.takes_tasks()) {
         out.splice(identity);
-        if !request.params.has(Key::LogLevel) && !is_added(Key::LogLevel.name()) {
+        let is_given = request.params.has(Key::LogLevel) || is_added(Key::LogLevel.name());
+        if !is_given || request.is_relayed {
             out.put_some(Key::LogLevel.name(), request.log_level.or(link.log_level));
         }
     }

@@ -258,7 +258,7 @@ impl Follower {
         is_servers.then_some(error)
     }
 
-    fn report(&mut self, out: &mut Out<'_>, task: &Task) {
+    pub(super) fn report(&mut self, out: &mut Out<'_>, task: &Task) {
         let state = Some((task.status, task.status_message.clone()));
         // Notices travel on several streams, so an earlier one may come after the last.
         let has_told_end = self.reported.as_ref().is_some_and(|(status, _)| status.is_final());

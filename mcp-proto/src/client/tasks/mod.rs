@@ -88,8 +88,9 @@ impl Tasks {
     ) {
         let Some(follower) = self.by_call.get_mut(&call) else { return };
         let task = read_task(&follower.task_id, reply);
-        if task.is_ok() {
+        if let Ok(task) = &task {
             follower.end_outage();
+            follower.report(out, task);
         }
         self.probes.handle_reply(out, call, &task);
     }

@@ -156,13 +156,12 @@ impl Drop for Responding {
                 }
             });
         }
-        match &self.kept {
-            Kept::Waiting => self.endpoint.stateless.remove_waiting(&self.hub),
-            // A large request would leave large buffers behind.
-            Kept::Nowhere if self.permit.is_small() => {
-                self.endpoint.stateless.offer_spare(&self.hub)
-            }
-            _ => {}
+        if let Kept::Waiting = self.kept {
+            self.endpoint.stateless.remove_waiting(&self.hub);
+        }
+        // A large request would leave large buffers behind.
+        if matches!(self.kept, Kept::Waiting | Kept::Nowhere) && self.permit.is_small() {
+            self.endpoint.stateless.offer_spare(&self.hub);
         }
     }
 }

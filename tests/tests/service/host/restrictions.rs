@@ -59,6 +59,7 @@ async fn an_excluded_tool_is_out_of_reach_on_every_path() {
                 server.request(&types::CallTool::new("write")).await.unwrap_err(),
                 raw(r#"{"name":"\u0077rite"}"#).await.unwrap_err(),
                 raw(r#"{"name":"write","name":"read"}"#).await.unwrap_err(),
+                raw(r#"{"name":"read","Name":"write"}"#).await.unwrap_err(),
             ] {
                 assert_has(refusal, "the configuration does not allow the tool");
             }

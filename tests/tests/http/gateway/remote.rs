@@ -1,15 +1,11 @@
 //! A gateway between a client of one era and an HTTP server of the other.
 
 use futures_util::future::try_join_all;
-use mcp_tokio::{
-    CallError, Client, ClientBuilder, Context, ErrorCode, Gateway, Revision, RpcError, Server,
-    Tool, connect_http, connect_in_process, start_gateway,
-    types::{Content, ElicitResult, Resource},
-};
-use serde_json::json;
-use tokio::sync::mpsc;
+use mcp_tokio::types::{Content, ElicitResult, LogLevel, Resource};
+use tokio::sync::{Barrier, mpsc};
 
-use crate::{sockets::*, support::*};
+use super::*;
+use crate::sockets::*;
 
 /// The client's revision, and the server's.
 const CROSSINGS: [(Revision, Revision); 2] = [(LEGACY, MODERN), (MODERN, LEGACY)];
@@ -139,6 +135,38 @@ async fn errors_and_results_are_put_in_the_caller_s_terms() {
             let content = client.call_tool("link", ()).await.unwrap().content;
             assert_eq!(content == [link()], ours >= LEGACY, "{content:?}");
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_modern_server_s_logs_reach_their_callers_over_one_connection() {
+    patiently(async {
+        let all_have_begun = Arc::new(Barrier::new(5));
+        let tool = Tool::new("log", move |cx: Context, arguments: JsonObject| {
+            let barrier = all_have_begun.clone();
+            async move {
+                barrier.wait().await;
+                cx.log(LogLevel::Info, arguments["n"].clone());
+                Ok(())
+            }
+        });
+        let running = Running::start(serving(tool)).await;
+        let url = url(running.address);
+        let front =
+            Front::new(gateway(&[]).server("remote", move |it| connect_http(it, url.clone())));
+        try_join_all((0..5).map(async |n| {
+            let logs = Notes::new();
+            let client = front.http(client(MODERN).on_notification(logs.of_some(log_of))).await;
+            client.set_log_level(LogLevel::Info).await?;
+            client.call_tool("log", json!({ "n": n })).await?;
+            tokio::task::yield_now().await;
+            assert_eq!(logs.take(), [n]);
+            Ok::<_, CallError>(())
+        }))
+        .await
+        .unwrap();
+        assert_eq!(front.gateway.connections(), 1);
     })
     .await;
 }
