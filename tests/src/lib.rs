@@ -46,6 +46,8 @@ mod manual {
     struct Embedding;
     #[doc = include_str!("../../docs/export.md")]
     struct Export;
+    #[doc = include_str!("../../docs/gateway.md")]
+    struct Gateway;
     #[doc = include_str!("../../docs/host.md")]
     struct Host;
     #[doc = include_str!("../../docs/http.md")]

@@ -5,6 +5,7 @@ mod calls;
 mod errors;
 mod files;
 mod listings;
+mod serve;
 mod support;
 mod targets;
 #[cfg(unix)]

@@ -149,7 +149,7 @@ pub(crate) fn command(args: &[&str]) -> Command {
     let mut command = Command::new(MCPCTL);
     command.args(args).env_remove("MCP_CLIENT_SECRET").stdin(Stdio::null()).kill_on_drop(true);
     // Whoever runs the tests may have a default config file.
-    command.env_remove("MCPCTL_CONFIG");
+    command.env_remove("MCPCTL_CONFIG").env_remove("MCPCTL_TOKEN");
     command.envs(["XDG_CONFIG_HOME", "APPDATA"].map(|name| (name, env!("CARGO_TARGET_TMPDIR"))));
     command
 }
