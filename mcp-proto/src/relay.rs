@@ -1,8 +1,8 @@
 //! What a proxy has to know of the clients before it, and of the servers behind it.
 
 use crate::{
-    Capabilities, Capability, Notification, Notify, Peer, Question, RpcError,
-    dialect::{Asking, Dialect, Scope},
+    Capabilities, Capability, Json, Notification, Notify, Peer, Question, RpcError,
+    dialect::{Asking, Dialect, Scope, TaskStyle},
     method::is_standard_method,
     revision::Feature,
     rpc::Key,
@@ -30,7 +30,7 @@ pub struct Takes {
     questions: [bool; QUESTIONS.len()],
     can_be_asked: bool,
     takes_url_errors: bool,
-    announces_roots: bool,
+    is_legacy: bool,
     log_level: Option<LogLevel>,
     has_chosen_level: bool,
 }
@@ -55,10 +55,16 @@ impl Takes {
             questions,
             can_be_asked: asking == Asking::Requests || method_has_rounds,
             takes_url_errors: client.revision.has(Feature::ElicitationIds),
-            announces_roots: scope == Scope::Session,
+            is_legacy: scope == Scope::Session,
             log_level: chosen.or(default),
             has_chosen_level: chosen.is_some(),
         }
+    }
+
+    /// The same with every kind of question, for a connection that any caller may use.
+    #[must_use]
+    pub fn with_all_questions(self) -> Self {
+        Self { questions: [true; QUESTIONS.len()], ..self }
     }
 
     /// Whether a server would be told of the same capabilities for both.
@@ -78,7 +84,12 @@ impl Takes {
 
     /// Whether its roots stay the same until it says otherwise. A modern caller has no way to.
     pub fn announces_roots(&self) -> bool {
-        self.announces_roots
+        self.is_legacy
+    }
+
+    /// Whether the call's own request stays open while a question is asked, and so may time out.
+    pub fn waits_while_asked(&self) -> bool {
+        self.is_legacy
     }
 
     /// The least severe log messages that it gets, if it gets any.
@@ -126,14 +137,19 @@ impl Attribution {
 
 impl Tool {
     /// The definition as a proxy lists it for `server`. The proxy follows a task for a caller that
-    /// cannot, so none is required. A modern server does not say which tools may become one.
+    /// cannot, so none is required. A modern server does not say which tools may become one, so the
+    /// proxy runs any of those as a task of its own.
     #[must_use]
     pub fn relayed(mut self, server: &Peer) -> Self {
-        let is_offered =
-            matches!(self.task_support(), TaskSupport::Optional | TaskSupport::Required)
-                && server.capabilities.has(Capability::TasksTools);
+        let is_offered = match Dialect::of(server.revision).tasks {
+            TaskStyle::Extension => true,
+            TaskStyle::Requested => {
+                matches!(self.task_support(), TaskSupport::Optional | TaskSupport::Required)
+                    && server.capabilities.has(Capability::TasksTools)
+            }
+        };
         let execution = self.execution.take();
-        self.execution = if is_offered || server.capabilities.has(Capability::TasksExtension) {
+        self.execution = if is_offered {
             Some(execution.unwrap_or_else(ToolExecution::new).task_support(TaskSupport::Optional))
         } else {
             execution.map(|execution| execution.task_support(TaskSupport::Forbidden))
@@ -166,4 +182,22 @@ impl Notification {
     pub fn is_for_caller(&self) -> bool {
         self.method() == LogMessage::NAME || !is_standard_method(self.method())
     }
+}
+
+/// Whether a server could read another name, URI or arguments in `params` than we do. Some take the
+/// first of two members, and Go's reader ignores their case.
+pub(crate) fn is_ambiguous(params: &Json) -> bool {
+    const DECISIVE: [&str; 4] = ["name", "uri", "arguments", "ref"];
+    let (mut is_seen, mut is_ambiguous) = ([false; DECISIVE.len()], false);
+    params.for_each_member(|key, _| {
+        let is_like = |name: &&str| {
+            key.chars().flat_map(char::to_uppercase).eq(name.chars().flat_map(char::to_uppercase))
+        };
+        if let Some(index) = DECISIVE.iter().position(|name| *name == key) {
+            is_ambiguous |= std::mem::replace(&mut is_seen[index], true);
+        } else {
+            is_ambiguous |= DECISIVE.iter().any(is_like);
+        }
+    });
+    is_ambiguous
 }

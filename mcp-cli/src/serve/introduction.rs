@@ -15,7 +15,7 @@ pub(super) fn stand_in(server: &Peer, gateway: &Gateway) -> ServerBuilder {
     use Capability::*;
     let has = |capability| server.capabilities.has(capability);
     let kinds = [Tools, Prompts, Resources, Completions, Logging].into_iter().filter(|it| has(*it));
-    let tasks = (has(TasksTools) || has(TasksExtension)).then_some(Tasks);
+    let tasks = has(Tools).then_some(Tasks);
     let builder = ServerBuilder::new(server.info.clone().unwrap_or_else(own_name));
     let builder = builder.gateway(gateway).capabilities(Capabilities::new());
     let builder = kinds.chain(tasks).fold(builder, ServerBuilder::capability);

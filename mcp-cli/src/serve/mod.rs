@@ -40,7 +40,8 @@ pub(crate) async fn run(
         Some((listener, options)) => serve_http(server, listener, options, &mut signals).await,
         None => tokio::select! {
             outcome = mcp_tokio::serve_stdio(server) => outcome,
-            () = signals.next() => Ok(()),
+            // Serving goes on meanwhile, so that calls under way are told why they end.
+            () = async { signals.next().await; gateway.close().await } => Ok(()),
         },
     };
     tokio::select! {

@@ -10,6 +10,7 @@ use crate::{
     CallError, Capability, ErrorCode, Json, JsonObject, Method, Revision, RpcError, TraceContext,
     dialect::TaskStyle,
     method::Rule,
+    relay,
     revision::Feature,
     rpc::{Body, Key},
     types::{CallTool, ListResourceTemplates, LogLevel, ReadResource, Task, TaskParams, Tool},
@@ -63,13 +64,19 @@ impl Request {
     pub fn relay(call: &crate::Call) -> Self {
         let follows_tasks =
             call.wants_task() || call.client().capabilities.has(Capability::TasksExtension);
-        Self {
+        let request = Self {
             is_relayed: true,
             task_if: if follows_tasks { TaskIf::Offered } else { TaskIf::Required },
             task: TaskMode::Allow,
             ttl: None,
             ..Self::of(call.request.method.clone(), call.request.params.clone())
+        };
+        // The proxy's own rules must have judged what the server will run.
+        if call.item().is_some() && relay::is_ambiguous(call.params()) {
+            return request
+                .invalid("a member of the parameters is repeated, or is in another case");
         }
+        request
     }
 
     fn encode(method: &'static str, params: &impl Serialize) -> Self {
@@ -264,8 +271,13 @@ impl Request {
     }
 
     /// A proxy's caller may be of a revision that has a code for a missing resource, though
-    /// `revision` has none.
+    /// `revision` has none. And it must not take a complaint about our connection for its own.
     pub(super) fn relayed_error(&self, revision: Revision, mut error: RpcError) -> RpcError {
+        let is_ours =
+            [ErrorCode::HEADER_MISMATCH, ErrorCode::UNSUPPORTED_REVISION].contains(&error.code);
+        if self.is_relayed && is_ours {
+            return RpcError::internal(error.message);
+        }
         if self.is_relayed
             && self.method == ReadResource::NAME
             && !revision.has(Feature::ResourceNotFoundCode)

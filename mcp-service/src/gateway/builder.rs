@@ -78,8 +78,8 @@ impl GatewayBuilder {
         self
     }
 
-    /// Lets all users take turns on the same connections, for a server that cannot run twice. Each
-    /// then finds whatever the server remembers of the others.
+    /// Lets all users have the same connections, for a server that cannot run twice. Each then finds
+    /// whatever the server remembers of the others, and the server is told of every kind of question.
     pub fn danger_share_connections(mut self) -> Self {
         self.options.shares_connections = true;
         self

@@ -32,8 +32,15 @@ pub(super) struct Calls {
 struct Table {
     open: BTreeMap<u64, Entry>,
     next: u64,
-    /// Whose calls have been given up lately, and until when that counts. `None` is anyone's.
-    given_up: Option<(Option<Session>, Duration)>,
+    aftermath: Aftermath,
+}
+
+/// The calls that have been given up lately.
+#[derive(Default)]
+struct Aftermath {
+    until: Duration,
+    /// Set only if they were all this session's.
+    session: Option<Session>,
 }
 
 struct Entry {
@@ -41,10 +48,11 @@ struct Entry {
     session: Option<Session>,
     can_be_asked: bool,
     notifications: Arc<Updates<Notification>>,
-    /// How many questions it carries, and since when it has had any.
-    asking: (usize, Duration),
+    questions: usize,
+    /// Since when it has had any.
+    asking_since: Duration,
     /// How many of those may have been meant for another call.
-    borrowed: usize,
+    guessed: usize,
 }
 
 /// A call that is open, until this is dropped.
@@ -66,8 +74,9 @@ impl Calls {
             session: downstream.session.clone(),
             can_be_asked: downstream.takes.can_be_asked(),
             notifications: notifications.clone(),
-            asking: (0, Duration::ZERO),
-            borrowed: 0,
+            questions: 0,
+            asking_since: Duration::ZERO,
+            guessed: 0,
         };
         let mut table = lock(&self.table);
         table.next += 1;
@@ -91,7 +100,7 @@ impl Calls {
             let asking = self.choose_carrier(&question)?;
             match asking.ask(question.clone()).await {
                 // The call that it is meant for may still be open.
-                Err(CallError::Cancelled) if asking.is_borrowed && asking.cx.is_cancelled() => {}
+                Err(CallError::Cancelled) if asking.is_guessed && asking.cx.is_cancelled() => {}
                 answer => return Some(answer),
             }
         }
@@ -99,27 +108,28 @@ impl Calls {
 
     /// Since when all its calls have been waiting for answers, if they are. A task may wait long.
     pub(super) fn asking_since(&self) -> Option<Duration> {
-        let open =
-            Vec::from_iter(lock(&self.table).open.values().map(|it| (it.cx.clone(), it.asking)));
-        let since = |(cx, (count, since)): &(Context, _)| {
-            (*count > 0 && cx.task_id().is_none()).then_some(*since)
-        };
-        open.iter().map(since).collect::<Option<Vec<_>>>()?.into_iter().max()
+        let table = lock(&self.table);
+        let asking = |it: &Entry| (it.questions > 0).then(|| (it.asking_since, it.cx.clone()));
+        let calls = table.open.values().map(asking).collect::<Option<Vec<_>>>();
+        drop(table);
+        let calls = calls.filter(|calls| calls.iter().all(|(_, cx)| cx.task_id().is_none()))?;
+        calls.into_iter().map(|(since, _)| since).max()
     }
 
     /// All calls are the same client's, so any will do. A task's questions wait until it is polled,
     /// and a newer call is likelier to have a result that must then be held back.
     fn choose_carrier(&self, question: &Question) -> Option<Asking<'_>> {
         let table = lock(&self.table);
-        let is_borrowed = table.open.len() > 1 || *question == Question::Roots;
+        let is_guessed = table.open.len() > 1 || *question == Question::Roots;
         let calls = table.of_sole_client(self.runtime.elapsed()).filter(|(_, it)| it.can_be_asked);
-        let calls = Vec::from_iter(calls.map(|(number, it)| (*number, it.cx.clone(), it.asking.0)));
+        let calls =
+            Vec::from_iter(calls.map(|(number, it)| (*number, it.cx.clone(), it.questions)));
         drop(table);
 
         let calls = calls.into_iter().filter(|(_, cx, _)| !cx.is_cancelled());
         let (number, cx, _) =
             calls.min_by_key(|(_, cx, count)| (cx.task_id().is_some(), *count))?;
-        Some(Asking::new(self, number, cx, is_borrowed))
+        Some(Asking::new(self, number, cx, is_guessed))
     }
 
     fn edit(&self, number: u64, edit: impl FnOnce(&mut Entry)) {
@@ -130,8 +140,8 @@ impl Calls {
 impl Table {
     /// The open calls, if no other client can have caused what the server now sends.
     fn of_sole_client(&self, now: Duration) -> impl DoubleEndedIterator<Item = (&u64, &Entry)> {
-        let given_up = self.given_up.as_ref().filter(|(_, until)| now < *until);
-        let mut clients = self.open.values().map(|it| &it.session).chain(given_up.map(|it| &it.0));
+        let given_up = (now < self.aftermath.until).then_some(&self.aftermath.session);
+        let mut clients = self.open.values().map(|it| &it.session).chain(given_up);
         let first = clients.next();
         let is_sole = clients.all(|other| other.is_some() && Some(other) == first);
         is_sole.then(|| self.open.iter()).into_iter().flatten()
@@ -160,22 +170,20 @@ impl OpenCall {
         outcome
     }
 
-    /// Waits for the questions that it carries for others, which its end would withdraw.
-    pub(super) async fn await_borrowed(&self) {
+    /// Waits for the questions that it may be carrying for others, which its end would withdraw.
+    pub(super) async fn await_guessed(&self) {
         let is_done =
-            || lock(&self.calls.table).open.get(&self.number).is_none_or(|it| it.borrowed == 0);
-        if !is_done() {
-            self.calls.answered.until(|| is_done().then_some(())).await;
-        }
+            || lock(&self.calls.table).open.get(&self.number).is_none_or(|it| it.guessed == 0);
+        self.calls.answered.until(|| is_done().then_some(())).await;
     }
 
     /// The server has not answered the call, and may still ask or log for it.
     pub(super) fn give_up(&self) {
         let (now, mut table) = (self.calls.runtime.elapsed(), lock(&self.calls.table));
         let session = table.open.get(&self.number).and_then(|entry| entry.session.clone());
-        let earlier = table.given_up.take().filter(|(_, until)| now < *until);
-        let session = session.filter(|it| earlier.is_none_or(|(of, _)| of.as_ref() == Some(it)));
-        table.given_up = Some((session, now + AFTERMATH));
+        let is_alone = table.aftermath.until <= now || table.aftermath.session == session;
+        table.aftermath =
+            Aftermath { until: now + AFTERMATH, session: session.filter(|_| is_alone) };
     }
 }
 
@@ -206,19 +214,19 @@ struct Asking<'a> {
     calls: &'a Calls,
     number: u64,
     cx: Context,
-    is_borrowed: bool,
+    is_guessed: bool,
 }
 
 impl<'a> Asking<'a> {
-    fn new(calls: &'a Calls, number: u64, cx: Context, is_borrowed: bool) -> Self {
-        calls.edit(number, |Entry { asking: (count, since), borrowed, .. }| {
-            if *count == 0 {
-                *since = calls.runtime.elapsed();
+    fn new(calls: &'a Calls, number: u64, cx: Context, is_guessed: bool) -> Self {
+        calls.edit(number, |entry| {
+            if entry.questions == 0 {
+                entry.asking_since = calls.runtime.elapsed();
             }
-            *count += 1;
-            *borrowed += usize::from(is_borrowed);
+            entry.questions += 1;
+            entry.guessed += usize::from(is_guessed);
         });
-        Self { calls, number, cx, is_borrowed }
+        Self { calls, number, cx, is_guessed }
     }
 
     async fn ask(&self, question: Question) -> Result<Answer, CallError> {
@@ -229,8 +237,8 @@ impl<'a> Asking<'a> {
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
         self.calls.edit(self.number, |entry| {
-            entry.asking.0 -= 1;
-            entry.borrowed -= usize::from(self.is_borrowed);
+            entry.questions -= 1;
+            entry.guessed -= usize::from(self.is_guessed);
         });
         self.calls.answered.notify_all();
     }

@@ -1,8 +1,8 @@
 //! One connection to a server, for the clients that may share it.
 
-use std::{
-    sync::{Arc, Mutex, Weak, atomic::AtomicBool},
-    time::Duration,
+use std::sync::{
+    Arc, Mutex, Weak,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use mcp_proto::{
@@ -13,6 +13,7 @@ use mcp_proto::{
 use super::{
     calls::{Calls, OpenCall},
     downstream::{Downstream, Session, Sharing},
+    hints::Hints,
     roots::{self, Roots},
     settings::Settings,
 };
@@ -21,9 +22,6 @@ use crate::{
     host::Source,
     sync::{Flag, lock},
 };
-
-/// What is known of a server from its latest connection.
-pub(super) type Learnt = Arc<Mutex<Option<Attribution>>>;
 
 /// It is a host of one server, and so is kept connected, and has that server's lists.
 pub(super) struct Connection {
@@ -37,10 +35,10 @@ pub(super) struct Connection {
     pub(super) ended: Flag,
     /// Whether its clients are to be told when it has a list again.
     pub(super) is_awaited: AtomicBool,
-    roots: Roots,
+    pub(super) roots: Roots,
     /// The level that a legacy server was last given.
     log_level: Mutex<Option<LogLevel>>,
-    learnt: Learnt,
+    hints: Arc<Hints>,
     settings: Arc<Settings>,
 }
 
@@ -48,34 +46,32 @@ impl Connection {
     pub(super) fn open(
         (name, source): (&str, &Source),
         founder: Downstream,
-        patience: Duration,
-        learnt: Learnt,
+        hints: Arc<Hints>,
         settings: Arc<Settings>,
     ) -> Arc<Self> {
         let calls = Calls::new(settings.runtime.clone());
         Arc::new_cyclic(|this: &Weak<Self>| {
             let (taker, asker, listener) = (calls.clone(), this.clone(), this.clone());
             let client = settings.options.client.clone().on_behalf_of(
-                founder.takes,
+                founder.declares(),
                 Arc::new(move |it| it.is_for_caller() && taker.take(it)),
                 move |_, question| Self::ask(asker.clone(), question),
             );
+            let patience = hints.patience(&settings.options);
             let host = Host::builder(client).add(name, source.clone()).patience(patience);
             let host = host.on_notification(move |_, notification| {
                 listener.upgrade().inspect(|this| this.announce(notification));
             });
-            let (retired, ended, is_awaited, roots, log_level) = Default::default();
-            let host = (settings.start_host)(host);
             Self {
-                host,
+                host: (settings.start_host)(host),
                 founder,
                 calls,
-                retired,
-                ended,
-                is_awaited,
-                roots,
-                log_level,
-                learnt,
+                retired: Flag::default(),
+                ended: Flag::default(),
+                is_awaited: AtomicBool::new(false),
+                roots: Roots::default(),
+                log_level: Mutex::default(),
+                hints,
                 settings,
             }
         })
@@ -89,7 +85,7 @@ impl Connection {
     pub(super) async fn client(&self) -> Result<(Client, Attribution), HostError> {
         let client = self.server()?.client().await?;
         let attribution = Attribution::of(client.server(), client.is_over_http());
-        *lock(&self.learnt) = Some(attribution);
+        self.hints.note_attribution(attribution);
         Ok((client, attribution))
     }
 
@@ -106,7 +102,7 @@ impl Connection {
     }
 
     fn sharing(&self) -> Sharing {
-        self.founder.sharing(*lock(&self.learnt))
+        self.founder.sharing(self.hints.attribution())
     }
 
     /// The session that it is for, if that is only one.
@@ -121,9 +117,12 @@ impl Connection {
         {
             Box::pin(self.host.set_log_level(level)).await;
         }
-        let hears_of_changes = caller.takes.announces_roots() && self.session().is_some();
-        if caller.takes.can_be_asked() && self.roots.need_refresh(hears_of_changes) {
-            Box::pin(roots::refresh(client, call)).await;
+        let has_others = match &caller.roots {
+            Some(roots) => self.roots.pin(roots),
+            None => caller.announces_roots() && self.roots.set_stale(false),
+        };
+        if has_others {
+            Box::pin(roots::refresh(client, call, &*self.settings.runtime)).await;
         }
     }
 
@@ -133,7 +132,7 @@ impl Connection {
             return;
         }
         if notification.method() == RootsChanged::NAME {
-            self.roots.mark_stale();
+            self.roots.set_stale(true);
         } else if notification.is_for_caller()
             && let Some(client) = self.server().ok().and_then(|server| server.current_client())
         {
@@ -168,17 +167,29 @@ impl Connection {
     /// Takes a question that names no call.
     async fn ask(this: Weak<Self>, question: Question) -> Result<Answer, Error> {
         let this = this.upgrade().ok_or("the gateway has closed this connection")?;
-        let is_roots = question == Question::Roots;
-        if is_roots {
-            this.roots.note_question();
+        if question != Question::Roots {
+            return this.ask_client(question).await;
         }
-        let answer = this.calls.ask(question).await;
-        let answer =
-            answer.ok_or("the gateway cannot tell whose call this is for; ask during a call")?;
-        let answer = answer.map_err(RpcError::from)?;
-        if is_roots {
-            this.roots.note_answer();
+        this.hints.asks_for_roots.store(true, Relaxed);
+        if let Some(roots) = this.roots.pinned() {
+            return Ok(roots.into());
+        }
+        // The server lacks them until this has been answered.
+        this.roots.set_stale(true);
+        let answer = this.ask_client(question).await?;
+        this.roots.set_stale(false);
+        if let Answer::Roots(result) = &answer
+            && !this.founder.announces_roots()
+        {
+            this.roots.pin(&result.roots);
         }
         Ok(answer)
+    }
+
+    async fn ask_client(&self, question: Question) -> Result<Answer, Error> {
+        let answer = self.calls.ask(question).await;
+        let answer =
+            answer.ok_or("the gateway cannot tell whose call this is for; ask during a call")?;
+        Ok(answer.map_err(RpcError::from)?)
     }
 }

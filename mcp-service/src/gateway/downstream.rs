@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use mcp_proto::{Attribution, CallError, Change, ServerSession, Takes, User, budget::Caller};
+use mcp_proto::{
+    Attribution, CallError, Change, ServerSession, Takes, User, budget::Caller, types::Root,
+};
 
 use super::settings::Settings;
 use crate::{Context, hub::Hub, server::Serving};
@@ -16,6 +18,8 @@ pub(super) struct Downstream {
     pub(super) session: Option<Session>,
     is_on_pipe: bool,
     pub(super) takes: Takes,
+    /// Its roots, if it has been asked for them before its call.
+    pub(super) roots: Option<Vec<Root>>,
 }
 
 /// Which calls share a connection. They are always of one user, and declare the same capabilities.
@@ -39,6 +43,7 @@ impl Downstream {
                 user: (!settings.options.shares_connections).then(|| serving.caller().clone()),
                 session: has_session.then(|| Session::of(&live.hub)),
                 is_on_pipe,
+                roots: None,
                 takes: serving.session.takes(&live.call),
             }
         }))
@@ -46,13 +51,21 @@ impl Downstream {
 
     /// A server that has not been reached yet counts as one that attributes the least.
     pub(super) fn sharing(&self, server: Option<Attribution>) -> Sharing {
+        let server = server.unwrap_or(Attribution::Results);
+        if self.user.is_none() {
+            return if server == Attribution::Results {
+                Sharing::InTurn
+            } else {
+                Sharing::Together
+            };
+        }
         let wants_logs = self.takes.chosen_log_level().is_some();
-        let (has_state, could_go_astray) = match server.unwrap_or(Attribution::Results) {
+        let (has_state, could_go_astray) = match server {
             Attribution::Results => (true, wants_logs || self.takes.has_questions()),
             Attribution::Questions => (false, wants_logs),
             Attribution::All => (false, false),
         };
-        match self.session.as_ref().filter(|_| self.user.is_some()) {
+        match &self.session {
             Some(session) if has_state || could_go_astray || self.is_on_pipe => {
                 Sharing::Session(session.address())
             }
@@ -64,8 +77,18 @@ impl Downstream {
     /// Whether the calls of both may use one connection.
     pub(super) fn shares_with(&self, other: &Self, server: Option<Attribution>) -> bool {
         self.sharing(server) == other.sharing(server)
-            && self.takes.has_same_questions(&other.takes)
+            && self.declares().has_same_questions(&other.declares())
             && self.user == other.user
+    }
+
+    /// What a server is told that the client takes. A shared connection must do for any client.
+    pub(super) fn declares(&self) -> Takes {
+        if self.user.is_some() { self.takes } else { self.takes.with_all_questions() }
+    }
+
+    /// Whether it has a session to itself upstream, and tells us when its roots change.
+    pub(super) fn announces_roots(&self) -> bool {
+        self.takes.announces_roots() && self.user.is_some()
     }
 
     /// Whether a session of `user` may be one whose calls share a connection with these.

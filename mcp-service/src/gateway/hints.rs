@@ -11,7 +11,7 @@ use std::{
 };
 
 use mcp_proto::{
-    Json,
+    Attribution, Json,
     budget::Caller,
     http::Mirrors,
     types::{CallToolResult, Content, Tool},
@@ -31,6 +31,10 @@ const MAX_LINKS: usize = 16_384;
 pub(super) struct Hints {
     pub(super) is_alone: AtomicBool,
     pub(super) is_slow: AtomicBool,
+    /// Whether it has asked for roots without naming a call.
+    pub(super) asks_for_roots: AtomicBool,
+    /// That of its latest connection.
+    attribution: Mutex<Option<Attribution>>,
     /// By the tool's name, for the few tools that have any.
     mirrors: Mutex<HashMap<String, Arc<Mirrors>>>,
     /// The digests of the latest links in its results, each with the user who got it.
@@ -39,6 +43,14 @@ pub(super) struct Hints {
 }
 
 impl Hints {
+    pub(super) fn attribution(&self) -> Option<Attribution> {
+        *lock(&self.attribution)
+    }
+
+    pub(super) fn note_attribution(&self, attribution: Attribution) {
+        *lock(&self.attribution) = Some(attribution);
+    }
+
     /// How long the server may hold up a list.
     pub(super) fn patience(&self, options: &Options) -> Duration {
         if self.is_alone.load(Relaxed) {

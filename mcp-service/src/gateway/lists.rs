@@ -63,7 +63,7 @@ pub(super) async fn of(
     let fetching = async {
         let Some(call) = &call else { return fetch(&lease, kind).await };
         let list = call.follow(cx, fetch(&lease, kind)).await;
-        within(&*settings.runtime, MARGIN, call.await_borrowed()).await;
+        within(&*settings.runtime, MARGIN, call.await_guessed()).await;
         list
     };
     let list = within(&*settings.runtime, patience + MARGIN, fetching).await;
@@ -103,6 +103,7 @@ async fn announce_when_back(upstream: Arc<Upstream>, connection: Arc<Connection>
     let is_back = or(retired, waiting).await;
     connection.is_awaited.store(false, Relaxed);
     if is_back {
+        upstream.hints.is_slow.store(false, Relaxed);
         connection.tell(downstream::announce_lists);
     }
 }

@@ -6,8 +6,8 @@ use mcp_proto::{Attribution, budget::Caller};
 
 use super::{connection::Connection, downstream::Downstream};
 
-/// A modern client that gives up between rounds has no request to cancel. So a call that has waited
-/// this long for an answer loses its turn, if there is no other room.
+/// A client that has gone during a question may never say so. So a connection whose calls have all
+/// waited this long for answers is closed, if there is no other room.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// The oldest connection is first. Calls go to the first that will do, so the others become idle.
@@ -34,8 +34,13 @@ impl Pool {
         client: &'a Downstream,
         server: Option<Attribution>,
     ) -> impl Iterator<Item = &'a mut Slot> {
+        // A session's connection, or one that all users share, is given each caller's roots in turn.
+        let roots =
+            client.roots.as_deref().filter(|_| client.session.is_none() && client.user.is_some());
         self.0.iter_mut().filter(move |Slot { connection, .. }| {
-            connection.founder.shares_with(client, server) && !connection.retired.is_set()
+            connection.founder.shares_with(client, server)
+                && !connection.retired.is_set()
+                && roots.is_none_or(|roots| connection.roots.can_be(roots))
         })
     }
 
@@ -53,8 +58,14 @@ impl Pool {
 
     /// The last eighth is for users who have none.
     pub(super) fn has_room_for(&self, client: &Downstream, max: usize) -> bool {
-        let is_new = client.user.is_none() || self.held_by(&client.user) == 0;
-        self.0.len() + if is_new { 0 } else { max / 8 } < max
+        let has_rivals = client.user.is_some();
+        let reserved = if has_rivals && self.held_by(&client.user) > 0 { max / 8 } else { 0 };
+        self.0.len() + reserved < max
+    }
+
+    /// Whether no more than a quarter is left.
+    pub(super) fn is_crowded(&self, max: usize) -> bool {
+        self.0.len() > max - max / 4
     }
 
     /// The connection to close for this client. Those of the user who has the most go first, and
@@ -65,11 +76,14 @@ impl Pool {
         takes_idle: bool,
         now: Duration,
     ) -> Option<&Arc<Connection>> {
+        // One at a time, since the room that it leaves may do for all who wait.
+        if self.connections().any(|connection| connection.ended.is_set()) {
+            return None;
+        }
         let can_go = |slot: &&Slot| match slot.leases {
-            _ if slot.connection.ended.is_set() => false,
             0 => takes_idle,
             _ => {
-                let since = slot.is_taken.then(|| slot.connection.calls.asking_since()).flatten();
+                let since = slot.connection.calls.asking_since();
                 since.is_some_and(|since| now.saturating_sub(since) >= ABANDONED_AFTER)
             }
         };

@@ -1,10 +1,10 @@
 //! One call, made of the server that it is for.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use mcp_proto::{
     Answer, Attribution, CallError, Capability, Reply, Request, Response, RpcError, ToolRules,
-    types::{Elicit, ElicitAction, Task, TaskSupport},
+    types::{ElicitAction, Task, TaskSupport},
 };
 
 use super::{
@@ -12,22 +12,36 @@ use super::{
     downstream::Downstream,
     failure, lists,
     route::Route,
-    upstream::{Lease, Use},
+    upstream::{Lease, Upstream, Use},
 };
 use crate::{
     Client, Context, Error, PendingCall,
+    future::within,
     item::{Definition, ItemKind},
     server::not_found,
 };
 
+/// How long a result waits for a question that its call carries for another, if its caller's clock
+/// runs meanwhile. The question is then asked again, with a call that is still open.
+const MAX_HOLD: Duration = Duration::from_secs(30);
+
 /// Dropping the future cancels the call upstream.
 pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
     let Route { upstream, call } = route;
-    let caller = Downstream::of(cx, &upstream.settings)?;
+    let mut caller = Downstream::of(cx, &upstream.settings)?;
     if call.wants_task() {
         Box::pin(become_task(cx, route)).await?;
     }
-    let lease = upstream.lease(&caller, Use::Call).await?;
+    let lease = loop {
+        if lacks_roots(upstream, &caller, cx) {
+            caller.roots = Some(cx.roots().await.unwrap_or_default());
+        }
+        let lease = upstream.lease(&caller, Use::Call).await?;
+        // The server may have first asked for roots while this waited for its turn.
+        if !lacks_roots(upstream, &caller, cx) {
+            break lease;
+        }
+    };
     let open = lease.calls.open(cx, &caller);
     let reached = lease.client().await;
     let (client, attribution) = reached.map_err(|it| failure::unavailable(&upstream.name, &it))?;
@@ -46,11 +60,13 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         request = request.log_level(level);
     }
     let mut unanswered = Unanswered(Some((&lease, &open)));
-    let outcome = open.follow(cx, with_callbacks(&client, request, cx, &open).into_future()).await;
+    let outcome =
+        open.follow(cx, with_callbacks(&client, request, cx, &open, &lease).into_future()).await;
     if !outcome.as_ref().is_err_and(CallError::may_leave_work) {
         unanswered.0 = None;
     }
-    open.await_borrowed().await;
+    let hold = if caller.takes.waits_while_asked() { MAX_HOLD } else { Duration::MAX };
+    within(&*upstream.settings.runtime, hold, open.await_guessed()).await;
     drop(unanswered);
     drop((open, lease));
 
@@ -67,17 +83,29 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
     }
 }
 
+/// Whether the caller must say what its roots are before it can be given a connection.
+fn lacks_roots(upstream: &Upstream, caller: &Downstream, cx: &Context) -> bool {
+    upstream.hints.asks_for_roots.load(Relaxed)
+        && caller.roots.is_none()
+        && !caller.announces_roots()
+        && caller.takes.can_be_asked()
+        // On a shared connection, one that has none must not get the last caller's.
+        && (cx.client().capabilities.has(Capability::Roots) || caller.user.is_none())
+}
+
 fn with_callbacks(
     client: &Client,
     request: Request,
     cx: &Context,
     open: &OpenCall,
+    lease: &Lease,
 ) -> PendingCall<Response> {
     let (asker, for_tasks, for_notifications) = (open.asker(cx), cx.clone(), cx.clone());
+    let has_room = lease.has_room_for_task();
     let call = client
         .pass_on(request)
         .on_question(move |_, question| asker.clone().ask(question))
-        .on_task(move |task| mirror_task(&for_tasks, task))
+        .on_task(move |task| mirror_task(&for_tasks, task, has_room))
         .on_notification(move |notification| for_notifications.relay(notification));
     if !cx.served().wants_progress() {
         return call;
@@ -102,11 +130,12 @@ async fn become_task(cx: &Context, Route { upstream, call }: &Route) -> Result<(
     Ok(())
 }
 
-/// A caller that cannot follow a task goes on waiting for its result.
-fn mirror_task(cx: &Context, task: &Task) {
-    if cx.start_task().is_ok()
-        && let Some(message) = &task.status_message
-    {
+/// A caller that cannot follow a task, or for which there is no room, goes on waiting for its result.
+fn mirror_task(cx: &Context, task: &Task, has_room: bool) {
+    if has_room {
+        _ = cx.start_task();
+    }
+    if let Some(message) = &task.status_message {
         cx.set_task_message(message);
     }
 }
@@ -114,7 +143,7 @@ fn mirror_task(cx: &Context, task: &Task) {
 /// An error that wants URLs visited becomes questions, for a caller whose revision has no such error.
 /// The call is not made again, since consent does not say when the person is done.
 async fn pass_on_urls(cx: &Context, caller: &Downstream, error: RpcError) -> Error {
-    let urls: Vec<Elicit> = caller.takes.urls_to_ask(&error);
+    let urls = caller.takes.urls_to_ask(&error);
     if urls.is_empty() {
         return error.into();
     }

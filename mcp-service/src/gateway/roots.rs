@@ -1,44 +1,58 @@
-//! Keeps a legacy server's copy of the roots up to date.
+//! Gives a legacy server its caller's roots.
 //!
 //! Such a server may ask for them at any time and keep them, but our client can be asked only during
-//! a call. So the server is told of a change just before the next call, which then carries its question.
+//! a call. A legacy session says when its roots change, and the server is told that just before the
+//! next call. Any other client is asked before each call, and gets a connection that has its roots.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use mcp_proto::types::Root;
 
 use super::calls::OpenCall;
-use crate::Client;
+use crate::{Client, runtime::Runtime, sync::lock};
 
+/// Nothing says when a server has acted on new roots, and it may first look at each folder.
+const SETTLING: Duration = Duration::from_millis(100);
+
+/// What one connection's server has.
 #[derive(Default)]
 pub(super) struct Roots {
-    was_asked: AtomicBool,
+    /// What the server is told without asking a client, once that is known.
+    pinned: Mutex<Option<Vec<Root>>>,
     is_stale: AtomicBool,
 }
 
 impl Roots {
-    /// The server lacks the roots until its question has been answered.
-    pub(super) fn note_question(&self) {
-        self.was_asked.store(true, SeqCst);
-        self.mark_stale();
+    pub(super) fn pinned(&self) -> Option<Vec<Root>> {
+        lock(&self.pinned).clone()
     }
 
-    pub(super) fn note_answer(&self) {
-        self.is_stale.store(false, SeqCst);
+    /// Whether the server has these roots, or none yet.
+    pub(super) fn can_be(&self, roots: &[Root]) -> bool {
+        lock(&self.pinned).as_ref().is_none_or(|pinned| pinned == roots)
     }
 
-    pub(super) fn mark_stale(&self) {
-        self.is_stale.store(true, SeqCst);
+    /// Returns whether the server had others.
+    pub(super) fn pin(&self, roots: &[Root]) -> bool {
+        lock(&self.pinned).replace(roots.to_vec()).is_none_or(|old| old != roots)
     }
 
-    /// Unless we hear of their changes, each call may have other roots than the last.
-    pub(super) fn need_refresh(&self, hears_of_changes: bool) -> bool {
-        self.is_stale.swap(false, SeqCst) || (!hears_of_changes && self.was_asked.load(SeqCst))
+    /// Returns what it was.
+    pub(super) fn set_stale(&self, is_stale: bool) -> bool {
+        self.is_stale.swap(is_stale, SeqCst)
     }
 }
 
-/// A server reads in order, so by the first pong it has asked, and by the second it has the answer.
-pub(super) async fn refresh(client: &Client, call: &OpenCall) {
+/// Has the server ask again. It reads in order, so by the pong it has done so, if it is going to.
+pub(super) async fn refresh(client: &Client, call: &OpenCall, runtime: &dyn Runtime) {
     client.roots_changed();
     _ = client.ping().await;
-    call.await_borrowed().await;
-    _ = client.ping().await;
+    call.await_guessed().await;
+    runtime.sleep(SETTLING).await;
 }

@@ -1,6 +1,9 @@
 //! Which server a call is for.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_lite::future::or;
 use mcp_proto::{Call, Capability, RpcError, UriTemplate};
@@ -89,13 +92,15 @@ async fn owner<'a>(
     let claims = upstreams.all().map(async |(_, upstream)| {
         let too_late = async {
             is_found.wait().await;
-            runtime.sleep(RIVAL_GRACE).await;
+            if !upstream.hints.is_slow.load(Relaxed) {
+                runtime.sleep(RIVAL_GRACE).await;
+            }
             Claim::Possible
         };
         let asking = or(claim(upstream, &client, kind, uri), too_late);
         let patience = upstream.settings.options.patience;
         let claim = within(runtime, patience, asking).await.unwrap_or(Claim::Possible);
-        if claim == Claim::Listed {
+        if claim == Claim::Listed || upstream.hints.has_linked(&client.user, uri) {
             is_found.set();
         }
         (upstream, claim)

@@ -13,7 +13,7 @@ use futures_lite::future::or;
 use mcp_proto::RpcError;
 
 use super::{
-    connection::{Connection, Learnt},
+    connection::Connection,
     downstream::{self, Downstream, Sharing},
     hints::Hints,
     pool::{Pool, Slot},
@@ -35,13 +35,12 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub(super) struct Upstream {
     pub(super) name: Arc<str>,
-    pub(super) hints: Hints,
+    pub(super) hints: Arc<Hints>,
     pub(super) settings: Arc<Settings>,
     source: Source,
     pool: Mutex<Pool>,
     /// Notified when a turn ends or a connection has gone.
     freed: Condition,
-    learnt: Learnt,
     /// Whether any connection has ended, so that a client may have missed a change.
     has_had_gap: AtomicBool,
     is_retired: AtomicBool,
@@ -58,18 +57,15 @@ pub(super) enum Use {
 
 impl Upstream {
     pub(super) fn new(name: &str, source: Source, settings: Arc<Settings>) -> Arc<Self> {
-        let (hints, pool, freed, learnt, has_had_gap, is_retired) = Default::default();
-        let name = name.into();
         Arc::new(Self {
-            name,
-            hints,
+            name: name.into(),
+            hints: Arc::default(),
             settings,
             source,
-            pool,
-            freed,
-            learnt,
-            has_had_gap,
-            is_retired,
+            pool: Mutex::default(),
+            freed: Condition::default(),
+            has_had_gap: AtomicBool::new(false),
+            is_retired: AtomicBool::new(false),
         })
     }
 
@@ -110,7 +106,6 @@ impl Upstream {
         usage: Use,
     ) -> Result<Lease, RpcError> {
         for turn in 0..MAX_TURNS {
-            self.make_room(client);
             let lease = self.freed.until(|| self.try_lease(client, usage, turn > 0));
             if let Some(lease) = within(&*self.settings.runtime, TURN, lease).await {
                 return Ok(lease);
@@ -129,7 +124,7 @@ impl Upstream {
         usage: Use,
         has_waited: bool,
     ) -> Option<Lease> {
-        let server = *lock(&self.learnt);
+        let server = self.hints.attribution();
         let has_turn = usage == Use::Call && client.sharing(server) == Sharing::InTurn;
         let lend = |slot: &mut Slot| {
             slot.leases += 1;
@@ -140,36 +135,25 @@ impl Upstream {
         if let Some(slot) = pool.open_to(client, server).find(|slot| !(has_turn && slot.is_taken)) {
             return Some(lend(slot));
         }
+        let wants_turn = pool.open_to(client, server).next().is_some();
         // The first connection may yet show that the server needs only one.
-        let may_share_soon = pool.open_to(client, server).next().is_some()
-            || (server.is_none() && pool.connections().next().is_some());
-        if (may_share_soon && !has_waited)
-            || !pool.has_room_for(client, self.settings.options.max_connections)
-        {
+        let is_unknown = server.is_none() && pool.connections().next().is_some();
+        if (wants_turn || is_unknown) && !has_waited {
             return None;
         }
-        Some(lend(pool.add(self.open(client, usage), self.settings.runtime.elapsed())))
-    }
-
-    /// A client that only waits for its turn takes no idle connection, nor its state, from another.
-    fn make_room(&self, client: &Downstream) {
-        let (server, mut pool) = (*lock(&self.learnt), lock(&self.pool));
+        let now = self.settings.runtime.elapsed();
         if !pool.has_room_for(client, self.settings.options.max_connections) {
-            let has_none = pool.open_to(client, server).next().is_none();
-            pool.victim(client, has_none, self.settings.runtime.elapsed()).inspect(|it| it.end());
+            // A client that only waits for its turn takes no idle connection, nor its state.
+            pool.victim(client, !wants_turn, now).inspect(|victim| victim.end());
+            return None;
         }
+        Some(lend(pool.add(self.open(client, usage), now)))
     }
 
     fn open(self: &Arc<Self>, client: &Downstream, usage: Use) -> Arc<Connection> {
-        let Self { name, source, hints, learnt, settings, .. } = &**self;
-        let patience = hints.patience(&settings.options);
-        let connection = Connection::open(
-            (name, source),
-            client.clone(),
-            patience,
-            learnt.clone(),
-            settings.clone(),
-        );
+        let Self { name, source, hints, settings, .. } = &**self;
+        let connection =
+            Connection::open((name, source), client.clone(), hints.clone(), settings.clone());
         // A client that calls without listing has its lists from an earlier connection.
         let announces = usage == Use::Call && self.has_had_gap.load(Relaxed);
         let (this, kept, guard) = (self.clone(), connection.clone(), settings.shutdown.guard());
@@ -220,6 +204,12 @@ pub(super) struct Lease {
 }
 
 impl Lease {
+    /// A task may hold its turn for long and cannot be dropped, so tasks must leave some room.
+    pub(super) fn has_room_for_task(&self) -> bool {
+        let max = self.upstream.settings.options.max_connections;
+        !self.has_turn || !lock(&self.upstream.pool).is_crowded(max)
+    }
+
     /// The server may go on with the call, and what it then asks must not reach whoever is next.
     pub(super) fn give_up(&self) {
         if self.has_turn {

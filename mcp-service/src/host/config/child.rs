@@ -84,6 +84,14 @@ impl Child {
     }
 }
 
+pub(super) fn check_program(command: &Command) -> Result<()> {
+    let own_path = command.get_envs().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+    let path = own_path.map_or_else(|| env::var_os("PATH"), |(_, path)| path.map(Into::into));
+    let folder = super::place::absolute(command.get_current_dir().unwrap_or(Path::new(".")));
+    let found = which::which_in(command.get_program(), path, folder);
+    found.map(drop).map_err(|_| wrong("command", "is not a program that can be found and run"))
+}
+
 /// Removes each variable by name, since `env_clear` is invisible to code that copies a `Command`.
 fn inherit_little(command: &mut Command) {
     for (name, value) in env::vars_os() {

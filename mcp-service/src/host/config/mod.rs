@@ -147,13 +147,18 @@ impl HostConfig {
         })
     }
 
-    /// Fails as connecting to the server `name` would, for a mistake in its entry.
+    /// Fails if the entry of the server `name` has a mistake, or names a program that is not there.
     pub(crate) fn check(&self, name: &str) -> Result<()> {
         let Some(entry) = self.entry(name).cloned().and_then(Result::transpose) else {
             return Ok(());
         };
         let configured = entry.and_then(|entry| self.configure(entry));
-        configured.map(drop).map_err(|error| self.locate(error, name))
+        let checked = configured.and_then(|configured| match &configured.endpoint {
+            Endpoint::Child(command) => child::check_program(command),
+            #[cfg(feature = "http")]
+            Endpoint::Http(_) => Ok(()),
+        });
+        checked.map_err(|error| self.locate(error, name))
     }
 
     fn entry(&self, name: &str) -> Option<&Result<Option<Entry>>> {

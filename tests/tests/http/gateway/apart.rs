@@ -211,5 +211,34 @@ async fn a_server_that_keeps_the_roots_has_those_of_its_caller() {
         first.set_roots(vec![Root::new("file:///moved")]);
         settle().await;
         assert_eq!(text(&first, "roots").await, "file:///moved", "{ours}");
+        // A server may be slow to take up new roots, so it is never handed from client to client.
+        assert_eq!(front.gateway.connections(), if ours == LEGACY { 2 } else { 3 });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_a_pipe_or_a_shared_connection_one_process_is_given_each_call_s_roots() {
+    for ours in ERAS {
+        let front =
+            Front::new(gateway(&[]).server("files", caching_roots).danger_share_connections());
+        let rooted = |uri| client(ours).roots(vec![Root::new(uri)]);
+        for uri in ["file:///first", "file:///second", "file:///first"] {
+            let client = front.pipe(rooted(uri)).await;
+            client.list_tools().await.unwrap();
+            assert_eq!(text(&client, "roots").await, uri, "{ours}");
+        }
+        assert_eq!(front.gateway.connections(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_does_not_wait_long_for_the_question_of_another_call() {
+    let front = Front::of(&Behind::reference(LEGACY));
+    let client = front.pipe(undecided(LEGACY)).await;
+    let sleeping = client.call_tool("sleep", json!({ "ms": 1000 })).into_future();
+    tokio::select! {
+        biased;
+        slept = timeout(32 * SECOND, sleeping) => assert_eq!(slept.unwrap().unwrap().text(), "slept"),
+        asked = ask_user(&client, "?") => panic!("{asked:?}"),
     }
 }

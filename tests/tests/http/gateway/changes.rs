@@ -61,16 +61,22 @@ async fn a_subscription_goes_on_after_a_crash_and_needs_a_resource() {
     }
 }
 
-fn config(servers: Value) -> HostConfig {
+/// Each `label` becomes the argument of a program that exists.
+fn config(mut servers: Value) -> HostConfig {
+    for entry in servers.as_object_mut().unwrap().values_mut().filter(|it| it["label"].is_string())
+    {
+        entry["args"] = json!([entry["label"]]);
+        entry["command"] = json!(std::env::current_exe().unwrap());
+    }
     json!({ "mcpServers": servers }).to_string().parse().unwrap()
 }
 
-/// A gateway of a file's servers, each of which is `behind`. `started` notes their commands.
+/// A gateway of a file's servers, each of which is `behind`. `started` notes their labels.
 fn configured(servers: Value, behind: &Behind, started: &Notes<String>) -> Front {
     let (behind, started) = (behind.clone(), started.clone());
     let connect = move |client: ClientBuilder, endpoint| {
         let Endpoint::Child(command) = endpoint else { panic!() };
-        started.push(command.get_program().to_str().unwrap().to_owned());
+        started.push(command.get_args().next().unwrap().to_str().unwrap().to_owned());
         let ((ours, theirs), server) = (tokio::io::duplex(4096), (behind.make)().build().unwrap());
         behind.servers.lock().unwrap().push(server.clone());
         tokio::spawn(serve(server, theirs));
@@ -85,9 +91,8 @@ fn configured(servers: Value, behind: &Behind, started: &Notes<String>) -> Front
 async fn an_edit_touches_only_what_has_changed_and_loses_no_call() {
     for ours in ERAS {
         let (started, only) =
-            (Notes::new(), |command| json!({ "command": command, "includeTools": ["count"] }));
-        let servers =
-            json!({ "kept": only("k"), "gone": { "command": "g" }, "changed": only("c1") });
+            (Notes::new(), |label| json!({ "label": label, "includeTools": ["count"] }));
+        let servers = json!({ "kept": only("k"), "gone": { "label": "g" }, "changed": only("c1") });
         let front = configured(servers, &Behind::reference(MODERN), &started);
         let client = front.http(client(ours)).await;
         let mut lists = client.subscribe(SubscriptionFilter::lists()).await.unwrap();
@@ -121,6 +126,8 @@ async fn an_edit_touches_only_what_has_changed_and_loses_no_call() {
             front.gateway.reconfigure(config(bad)).unwrap_err(),
             r#"server "added": `command`"#,
         );
+        let typo = config(json!({ "kept": { "command": "no-such-program" } }));
+        assert_has(front.gateway.reconfigure(typo).unwrap_err(), "`command` is not a program");
         assert_eq!(text(&client, "kept__count").await, "3");
     }
 }
@@ -128,10 +135,10 @@ async fn an_edit_touches_only_what_has_changed_and_loses_no_call() {
 #[tokio::test(start_paused = true)]
 async fn a_subscription_moves_to_a_server_that_an_edit_has_restarted() {
     let behind = watched(MODERN);
-    let front = configured(json!({ "s": { "command": "1" } }), &behind, &Notes::new());
+    let front = configured(json!({ "s": { "label": "1" } }), &behind, &Notes::new());
     let client = front.pipe(client(MODERN)).await;
     let mut changes = client.subscribe(SubscriptionFilter::new().resource(URI)).await.unwrap();
-    front.gateway.reconfigure(config(json!({ "s": { "command": "2" } }))).unwrap();
+    front.gateway.reconfigure(config(json!({ "s": { "label": "2" } }))).unwrap();
     assert_eq!(next(&mut changes).await, Some(Change::Resource(URI.into())));
     assert_eq!(next(&mut changes).await, None);
     behind.started()[1].publish(&Change::Resource(URI.into()));
@@ -145,7 +152,8 @@ async fn the_file_s_restrictions_timeout_and_revision_hold() {
         let revision = |cx: Context, ()| ready(Ok(cx.client().revision.to_string()));
         mcp_tests::reference_server().tool(Tool::new("revision", revision))
     });
-    let entry = json!({ "command": "s", "excludeTools": ["echo"], "timeout": 100, "protocol": "2025-06-18" });
+    let entry =
+        json!({ "label": "s", "excludeTools": ["echo"], "timeout": 100, "protocol": "2025-06-18" });
     let front = configured(json!({ "s": entry }), &behind, &Notes::new());
     for ours in ERAS {
         let client = front.pipe(client(ours).timeout(999 * SECOND)).await;
@@ -155,6 +163,6 @@ async fn the_file_s_restrictions_timeout_and_revision_hold() {
         let slow = client.call_tool("sleep", json!({ "ms": 200_000 })).await;
         assert_has(failure(slow), "no reply within 100s");
     }
-    let unknown = config(json!({ "s": { "command": "s", "protocol": "2025-01-01" } }));
+    let unknown = config(json!({ "s": { "label": "s", "protocol": "2025-01-01" } }));
     assert_has(front.gateway.reconfigure(unknown).unwrap_err(), "`protocol` is not valid");
 }

@@ -90,3 +90,51 @@ async fn closing_ends_calls_and_processes() {
     assert_eq!((notes.take(), front.gateway.connections()), (vec!["started", "stopped"], 0));
     assert_has(failure(client.call_tool("endless", ()).await), "is not available");
 }
+
+#[tokio::test(start_paused = true)]
+async fn sessions_that_never_answer_and_tasks_lock_nobody_out() {
+    let front = Front::new(gateway(&[("behind", &Behind::reference(LEGACY))]).max_connections(4));
+    let (modern, delete) = (front.http(undecided(MODERN)).await, json!({ "filename": "a" }));
+    for _ in 0..3 {
+        let task = modern.call_tool_as_task("confirm_delete", &delete).await.unwrap();
+        assert!(task.id().is_some());
+    }
+    let no_task = timeout(5 * SECOND, modern.call_tool_as_task("confirm_delete", &delete));
+    assert!(no_task.await.is_err());
+    sleep(60 * SECOND).await;
+
+    let legacy = front.http(undecided(LEGACY)).await;
+    let (asked, counted) = tokio::join!(ask_user(&legacy, "?"), async {
+        sleep(61 * SECOND).await;
+        text(&modern, "count").await
+    });
+    assert_has(failure(asked), "failed during the call");
+    assert_eq!(counted, "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_that_needs_one_connection_closes_only_one() {
+    let front = Front::new(gateway(&[("behind", &Behind::reference(LEGACY))]).max_connections(4));
+    let sessions = join_all((0..4).map(|_| front.http(client(LEGACY)))).await;
+    join_all(sessions.iter().map(|session| text(session, "count"))).await;
+    let modern = front.http(client(MODERN).look_up_tools(false)).await;
+    join_all((0..6).map(|_| text(&modern, "count"))).await;
+    assert_eq!(front.gateway.connections(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_kinds_of_clients_can_share_one_process() {
+    for theirs in ERAS {
+        let behind = Behind::reference(theirs);
+        let front = Front::new(
+            gateway(&[("behind", &behind)]).danger_share_connections().max_connections(1),
+        );
+        for (n, builder) in
+            [client(LEGACY), confirming(MODERN), confirming(LEGACY)].into_iter().enumerate()
+        {
+            let client = front.http_as(&n.to_string(), builder).await;
+            client.set_log_level(types::LogLevel::Debug).await.unwrap();
+            assert_eq!(text(&client, "count").await, (n + 1).to_string());
+        }
+    }
+}

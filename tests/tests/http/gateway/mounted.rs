@@ -62,6 +62,10 @@ async fn the_server_s_filters_hooks_and_timeout_hold_for_them() {
     let client = front.pipe(client(LEGACY)).await;
     assert_eq!(tool_names(&client).await, ["same", "far", "endless", "mirrored"]);
     assert_eq!(code(client.call_tool("wipe", ()).await), ErrorCode::INVALID_PARAMS);
+    for params in [r#"{"name":"far","Name":"wipe"}"#, r#"{"name":"wipe","name":"far"}"#] {
+        let params = serde_json::from_str::<Json>(params).unwrap();
+        assert_eq!(code(client.request_raw("tools/call", params).await), ErrorCode::INVALID_PARAMS);
+    }
     assert_eq!(code(client.read_resource("secret://1").await), ErrorCode::RESOURCE_NOT_FOUND);
     assert_eq!((text(&client, "far").await, results.take()), ("far".into(), vec!["far".into()]));
     assert_has(failure(client.call_tool("endless", ()).await), "did not finish within 5s");
