@@ -35,8 +35,9 @@ impl Cli {
     /// Exits on a mistake, or after giving help.
     pub(crate) fn from_args() -> Self {
         // clap has no global positional arguments, so the server's command is split off first.
-        let mut args = env::args_os();
-        let ours = args.by_ref().take_while(|arg| arg != "--").collect::<Vec<_>>();
+        let mut ours = Vec::from_iter(env::args_os());
+        let dashes = ours.iter().position(|arg| arg == "--");
+        let command = dashes.map(|at| ours.drain(at..).skip(1).collect());
         let matches = explain_target(Self::command()).try_get_matches_from(&ours);
         let mut cli = match matches.and_then(|matches| Self::from_arg_matches(&matches)) {
             Ok(cli) => cli,
@@ -47,7 +48,7 @@ impl Cli {
             }
             Err(error) => error.exit(),
         };
-        cli.target.command = args.collect();
+        cli.target.command = command;
         cli
     }
 

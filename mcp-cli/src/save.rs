@@ -1,6 +1,7 @@
 //! `--save`: a result's images, sound and binary resources as files.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
@@ -42,9 +43,10 @@ impl Save {
             screen::note("mcpctl: the result has no image, sound or binary resource to save");
         }
 
-        let mut outcome = Ok(());
+        let (mut outcome, mut numbers) = (Ok(()), HashMap::new());
         for attachment in attachments {
-            match attachment.write(folder) {
+            let number = numbers.entry((attachment.kind, attachment.extension)).or_insert(1);
+            match attachment.write(folder, number) {
                 Ok(path) => screen::note(format!("mcpctl: saved {}", path.display())),
                 Err(error) => {
                     let (kind, folder) = (attachment.kind, folder.display());
@@ -86,14 +88,13 @@ impl Attachment {
         Some(Self { kind, extension, bytes })
     }
 
-    /// Takes the first number that is free.
-    fn write(&self, folder: &Path) -> io::Result<PathBuf> {
+    /// Takes the first number that is free, from `number` on.
+    fn write(&self, folder: &Path, number: &mut usize) -> io::Result<PathBuf> {
         let bytes = self.bytes.as_ref().ok_or(io::Error::other("it is not valid base64"))?;
-        let mut number = 1;
         loop {
             let path = folder.join(format!("{}-{number}.{}", self.kind, self.extension));
             match File::create_new(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => *number += 1,
                 file => return file?.write_all(bytes).map(|()| path),
             }
         }

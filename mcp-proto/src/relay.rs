@@ -6,7 +6,7 @@ use crate::{
     method::is_standard_method,
     revision::Feature,
     rpc::Key,
-    types::{Elicit, LogLevel, LogMessage, TaskSupport, Tool, ToolExecution},
+    types::{Elicit, LogLevel, LogMessage, TaskSupport, Tool},
 };
 
 /// The capabilities that a proxy has only as far as its caller does.
@@ -150,7 +150,7 @@ impl Tool {
         };
         let execution = self.execution.take();
         self.execution = if is_offered {
-            Some(execution.unwrap_or_else(ToolExecution::new).task_support(TaskSupport::Optional))
+            Some(execution.unwrap_or_default().task_support(TaskSupport::Optional))
         } else {
             execution.map(|execution| execution.task_support(TaskSupport::Forbidden))
         };
@@ -190,8 +190,10 @@ pub(crate) fn is_ambiguous(params: &Json) -> bool {
     const DECISIVE: [&str; 4] = ["name", "uri", "arguments", "ref"];
     let (mut is_seen, mut is_ambiguous) = ([false; DECISIVE.len()], false);
     params.for_each_member(|key, _| {
+        // Go folds case as Unicode does, in which `ſ` is an `s`.
         let is_like = |name: &&str| {
-            key.chars().flat_map(char::to_uppercase).eq(name.chars().flat_map(char::to_uppercase))
+            key.eq_ignore_ascii_case(name)
+                || (!key.is_ascii() && key.to_uppercase().eq_ignore_ascii_case(name))
         };
         if let Some(index) = DECISIVE.iter().position(|name| *name == key) {
             is_ambiguous |= std::mem::replace(&mut is_seen[index], true);

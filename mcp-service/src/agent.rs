@@ -88,8 +88,11 @@ fn explain_host(error: &HostError) -> String {
 /// goes to the log. The model learns whether it is safe to try again.
 fn explain_call(error: &CallError) -> String {
     let what = match error {
-        CallError::Unreachable(_) => NOT_RUN,
-        CallError::Closed(_) | CallError::Transport(_) | CallError::PeerMisbehaved(_) => {
+        // A server that cannot be reached with an answer has run the tool as far as its question.
+        CallError::Unreachable(_)
+        | CallError::Closed(_)
+        | CallError::Transport(_)
+        | CallError::PeerMisbehaved(_) => {
             "the connection to the tool's server failed, and the call may have been run"
         }
         CallError::Timeout(_) => "the call timed out, and may have been run",

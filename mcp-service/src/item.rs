@@ -59,6 +59,7 @@ impl Item {
 }
 
 /// An item as clients are shown it.
+#[expect(clippy::large_enum_variant, reason = "a list has one kind, and it is mostly tools")]
 pub(crate) enum Definition {
     Tool(types::Tool),
     Prompt(types::Prompt),

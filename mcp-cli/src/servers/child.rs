@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     process::Command,
 };
 
@@ -42,7 +42,7 @@ impl Child {
         let mut command = Command::new(self.program);
         command.env_remove(GATEWAY_TOKEN).args(self.args).envs(self.env);
         if let Some(cwd) = self.cwd {
-            command.current_dir(cwd);
+            command.envs(path::absolute(&cwd).map(|cwd| ("PWD", cwd))).current_dir(cwd);
         }
         command
     }

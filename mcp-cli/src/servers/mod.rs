@@ -40,7 +40,7 @@ pub(crate) struct Target {
     cwd: Option<PathBuf>,
     /// What follows `--`.
     #[arg(skip)]
-    pub(crate) command: Vec<OsString>,
+    pub(crate) command: Option<Vec<OsString>>,
 }
 
 impl Target {
@@ -48,7 +48,12 @@ impl Target {
     pub(crate) fn resolve(self) -> Result<Servers, Failure> {
         let Self { url, config, server, headers, roots, env, cwd, command } = self;
         let http = Http::new(&headers, &roots)?;
-        let mistake = match (url, config, command.split_first()) {
+        let command = command.as_deref().map(<[_]>::split_first);
+        let mistake = match (url, config, command.flatten()) {
+            // As with `-- $UNSET`, which must not act on the default file's servers.
+            (None, None, None) if command.is_some() => {
+                "name a server: there is no command after --"
+            }
             (Some(_), Some(_), _) | (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => {
                 "give only one of --url, --config and -- COMMAND"
             }

@@ -11,6 +11,7 @@ async fn mistakes_in_the_target_are_named() {
     const URL: &str = "http://127.0.0.1:0/mcp";
     for (args, cause) in [
         (&[][..], "name a server"),
+        (&["--"], "no command after --"),
         (&["--url", URL, "--", "x"], "only one of"),
         (&["--url", "localhost:8000"], "--url must look like"),
         (&["--url", URL, "--server", "a"], "--server needs --config"),

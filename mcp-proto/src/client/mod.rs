@@ -107,6 +107,7 @@ pub struct ClientSession {
     /// The server's requests, and the tasks that we run for it.
     incoming: Incoming,
     elicitations: Elicitations,
+    received: u64,
 }
 
 impl ClientSession {
@@ -134,6 +135,7 @@ impl ClientSession {
             lost: LostReplies::default(),
             incoming: Incoming::default(),
             elicitations: Elicitations::default(),
+            received: 0,
         }
     }
 
@@ -159,6 +161,11 @@ impl ClientSession {
     /// announcement may have been missed.
     pub fn has_changed(&self, list: &Freshness) -> bool {
         self.is_closed() || self.changes.since(list)
+    }
+
+    /// How many messages the server has sent. Even a late or a bad one shows that it is running.
+    pub fn received(&self) -> u64 {
+        self.received
     }
 
     /// Whether no call, question or request is under way.
@@ -523,6 +530,7 @@ impl Session for ClientSession {
 
     fn handle_message(&mut self, now: Now, stream: StreamId, message: Message) {
         self.wire.set_time(now);
+        self.received += 1;
         match message.frame {
             _ if self.is_closed() => {}
             Frame::Batch(frames) => self.handle_batch(frames, stream),

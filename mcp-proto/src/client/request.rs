@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::freshness::Freshness;
 use crate::{
-    CallError, Capability, ErrorCode, Json, JsonObject, Method, Revision, RpcError, TraceContext,
+    CallError, Capability, ErrorCode, Json, JsonObject, Method, Revision, RpcError, Target,
+    TraceContext,
     dialect::TaskStyle,
     method::Rule,
     relay,
@@ -72,11 +73,10 @@ impl Request {
             ..Self::of(call.request.method.clone(), call.request.params.clone())
         };
         // The proxy's own rules must have judged what the server will run.
-        if call.item().is_some() && relay::is_ambiguous(call.params()) {
-            return request
-                .invalid("a member of the parameters is repeated, or is in another case");
+        match request.check_unambiguous() {
+            Ok(()) => request,
+            Err(error) => request.invalid(error),
         }
-        request
     }
 
     fn encode(method: &'static str, params: &impl Serialize) -> Self {
@@ -124,6 +124,16 @@ impl Request {
     /// Whether it was made by [`Self::relay`], and so by a peer.
     pub fn is_relayed(&self) -> bool {
         self.is_relayed
+    }
+
+    /// Fails if a server could read another name, URI or arguments in it than we do. Whatever
+    /// decides on a request that someone else has written must check this.
+    pub fn check_unambiguous(&self) -> Result<(), CallError> {
+        if Target::of(&self.method, &self.params).is_some() && relay::is_ambiguous(self.params()) {
+            let why = "a member of the parameters is repeated, or is written in another case";
+            return Err(CallError::InvalidRequest(why.into()));
+        }
+        Ok(())
     }
 
     /// The parameters.

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     Answer, Capabilities, Capability, ClientConfig, Json, JsonObject, Limits, Method, Notification,
-    Question, Revisions, RpcError, Takes, TraceContext, types::*,
+    Question, Revision, Revisions, RpcError, Takes, TraceContext, types::*,
 };
 
 use super::callbacks::{Asker, Callbacks, Slot, Tap};
@@ -28,6 +28,7 @@ pub struct ClientBuilder {
     runs_tasks: bool,
     has_roots: bool,
     has_timeout: bool,
+    revisions: Revisions,
     /// Set if it is a gateway's, and declares what this caller has.
     caller: Option<Takes>,
     pub(super) callbacks: Callbacks,
@@ -43,6 +44,7 @@ impl ClientBuilder {
             runs_tasks: false,
             has_roots: false,
             has_timeout: false,
+            revisions: Revisions::ALL,
             caller: None,
             callbacks: Callbacks::default(),
             strict_output: false,
@@ -192,7 +194,8 @@ impl ClientBuilder {
 
     /// Limits the client to some revisions, such as one era. By default it finds the best of all.
     pub fn revisions(self, revisions: impl Into<Revisions>) -> Self {
-        Self { config: self.config.revisions(revisions), ..self }
+        let revisions = revisions.into();
+        Self { config: self.config.revisions(revisions), revisions, ..self }
     }
 
     /// Sets the timeout of connecting, and of calls that name none. It bounds a call's task too, and
@@ -247,6 +250,10 @@ impl ClientBuilder {
     /// Whether the application has set one.
     pub(crate) fn has_timeout(&self) -> bool {
         self.has_timeout
+    }
+
+    pub(crate) fn may_speak(&self, revision: Revision) -> bool {
+        self.revisions.contains(revision)
     }
 
     pub(crate) fn call_timeout(&self) -> Duration {

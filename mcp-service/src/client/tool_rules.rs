@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Once, time::Duration};
 
 use mcp_proto::{CallError, Json, Request, Response};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 /// Which tools a configuration file allows. The `config` feature implements it.
 pub(crate) trait ToolFilter: Send + Sync {
@@ -28,7 +28,7 @@ impl ToolRules {
 
     pub(super) fn apply_to_call(&self, request: Request, own_timeout: Option<Duration>) -> Request {
         if let Some(filter) = &self.filter
-            && !name_of(request.params()).is_some_and(|name| filter.allows(&name))
+            && !name_of(request.params()).is_some_and(|name| filter.allows(&name) && request.check_unambiguous().is_ok())
             // The session refuses a call that has no name.
             && let Some(name) = request.params().get("name")
         {
@@ -65,14 +65,11 @@ impl ToolRules {
     }
 }
 
-/// An object with two names has none, since its reader could take either. Go's reader takes `Name`
-/// for `name`, so that counts too.
+/// An object with two names has none, since its reader could take either.
 fn name_of(object: &Json) -> Option<String> {
     #[derive(Deserialize)]
     struct Named {
         name: String,
     }
-    let members = object.parse::<BTreeMap<String, IgnoredAny>>().ok()?;
-    let is_plain = members.keys().filter(|key| key.eq_ignore_ascii_case("name")).count() == 1;
-    object.parse().ok().filter(|_| is_plain).map(|Named { name }| name)
+    object.parse().ok().map(|Named { name }| name)
 }

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use mcp_proto::CallError;
 
@@ -40,8 +40,7 @@ impl GatewayBuilder {
         F: Fn(ClientBuilder) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
     {
-        let connect = Source::Code(Arc::new(move |client| Box::pin(connect(client))));
-        self.servers.push((name.into(), connect));
+        self.servers.push((name.into(), Source::code(connect)));
         self
     }
 

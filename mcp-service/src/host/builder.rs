@@ -52,7 +52,7 @@ impl HostBuilder {
         F: Fn(ClientBuilder) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
     {
-        self.add(name, Source::Code(Arc::new(move |client| Box::pin(connect(client)))))
+        self.add(name, Source::code(connect))
     }
 
     /// Adds the servers of a configuration file. Needs the `config` feature.

@@ -47,7 +47,7 @@ impl ProposedCall {
     }
 
     fn new(server: &Arc<str>, request: &Request) -> Result<Self, CallError> {
-        // A repeated member fails to parse, as it must: the server might read the other one.
+        request.check_unambiguous()?;
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Params {

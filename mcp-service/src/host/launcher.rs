@@ -86,7 +86,14 @@ impl Launcher {
         let (_guard, call_timeout) = (fleet.shutdown.guard(), client.call_timeout());
         let (member, replaced) = fleet.add(Profile { name, prefix, call_timeout, origin, link });
         let Some(connect) = connect else {
-            member.gone.set();
+            // Whatever takes its place in turn must wait for the process that it has replaced.
+            let disabled = member.clone();
+            fleet.runtime.spawn(Box::pin(async move {
+                if let Some(replaced) = replaced {
+                    replaced.gone.wait().await;
+                }
+                disabled.gone.set();
+            }));
             return member;
         };
         let supervisor = Supervisor {

@@ -108,7 +108,7 @@ impl Host {
         F: Fn(ClientBuilder) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
     {
-        let source = Source::Code(Arc::new(move |client| Box::pin(connect(client))));
+        let source = Source::code(connect);
         HostedServer::new(self, self.0.launcher.launch(self.fleet(), Plan::new(name, source)))
     }
 

@@ -20,6 +20,16 @@ pub(crate) enum Source {
     Disabled,
 }
 
+impl Source {
+    pub(crate) fn code<F, Fut>(connect: F) -> Self
+    where
+        F: Fn(ClientBuilder) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
+    {
+        Self::Code(Arc::new(move |client| Box::pin(connect(client))))
+    }
+}
+
 /// What a configuration file says of a server.
 pub(crate) struct Configured {
     pub(super) endpoint: Endpoint,
@@ -39,7 +49,7 @@ impl Configured {
         if let Some(longer) = timeout.filter(|timeout| *timeout >= builder.call_timeout()) {
             builder = builder.timeout(longer);
         }
-        if let Some(revision) = self.revision {
+        if let Some(revision) = self.revision.filter(|revision| builder.may_speak(*revision)) {
             builder = builder.revisions(revision);
         }
         let client = connect(builder, self.endpoint).await?;

@@ -40,8 +40,8 @@ impl Watchdog<'_> {
         }
         loop {
             self.client.call_given_up().await;
-            let replies = self.client.replies();
-            let is_alive = || self.client.replies() != replies || self.client.is_being_asked();
+            let received = self.client.received();
+            let is_alive = || self.client.received() != received || self.client.is_being_asked();
             // On a busy server, some other call's reply saves the probe.
             self.runtime.sleep(TICK.min(self.max_silence)).await;
             if is_alive() || self.answers(self.max_silence).await {

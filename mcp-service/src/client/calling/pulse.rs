@@ -9,14 +9,12 @@ use crate::{client::Client, sync::Bell};
 
 #[derive(Default)]
 pub(super) struct Pulse {
-    replies: u64,
     given_up: Arc<Bell>,
     broke: Arc<Bell>,
 }
 
 impl Pulse {
-    pub(super) fn note(&mut self, result: &Result<Response, CallError>) -> Option<Job> {
-        self.replies += u64::from(matches!(result, Ok(_) | Err(CallError::Rpc(_))));
+    pub(super) fn note(&self, result: &Result<Response, CallError>) -> Option<Job> {
         match result.as_ref().err()? {
             CallError::Timeout(_) | CallError::Cancelled => Some(Job::Ring(self.given_up.clone())),
             error => error.suggests_loss().then(|| Job::Ring(self.broke.clone())),
@@ -35,9 +33,9 @@ impl Client {
         self.hub().peek(|calling| calling.pulse.broke.clone()).wait().await;
     }
 
-    /// How many calls have ended in a result or in the server's error.
-    pub(crate) fn replies(&self) -> u64 {
-        self.hub().peek(|calling| calling.pulse.replies)
+    /// How many messages the server has sent.
+    pub(crate) fn received(&self) -> u64 {
+        self.hub().peek(|calling| calling.session.received())
     }
 
     /// Whether the server is waiting for the answer to a question.

@@ -3,11 +3,13 @@
 use super::{
     HostConfig,
     entry::{Entry, Transport},
+    place::absolute,
 };
 
 impl HostConfig {
     pub(in crate::host) fn is_same_file(&self, other: &Self) -> bool {
-        self.place.file == other.place.file
+        let [ours, theirs] = [self, other].map(|it| it.place.file.as_deref().map(absolute));
+        ours == theirs
     }
 
     /// Whether both have the server `name`, and would reach and restrict it in the same way.

@@ -105,7 +105,7 @@ fn flatten(fields: Fields<'_>) -> Fields<'_> {
 /// Some apps name the transport in `protocol`, so only what looks like a date counts.
 fn revision(fields: &Fields<'_>) -> Result<Option<Revision>> {
     let mut names = fields.all("protocol").into_iter().filter_map(scalar);
-    let name = names.rfind(|name| name.starts_with(|c: char| c.is_ascii_digit()));
+    let name = names.rfind(|name| name.starts_with("20") && name.contains('-'));
     let revision = name.map(|name| name.parse()).transpose();
     revision.map_err(|error| wrong("protocol", format!("is not valid: {error}")))
 }

@@ -185,3 +185,23 @@ async fn a_child_that_hangs_has_gone_before_the_next_one_starts() {
     host.remove_server("child").await.unwrap();
     assert!(!succeeds(r#"kill -0 $(cat "$1")"#));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_still_sends_anything_is_left_alone() {
+    let server = serving(endless(&Notes::new()));
+    let (attempts, served) = (Notes::new(), server.clone());
+    let noted = attempts.clone();
+    let host = start_host(builder(&[]).server("busy", move |client| {
+        noted.push(());
+        // It takes a ping for a response, and so never answers one.
+        let (wire, server) =
+            (Wire::forging(r#""method":"ping""#, r#""result":{}"#), served.clone());
+        async move { Ok(wire.link(client.revisions(LEGACY), &server).await) }
+    }));
+    assert!(host.call_tool("endless", ()).timeout(SECOND).await.is_err());
+    for _ in 0..20 {
+        sleep(10 * SECOND).await;
+        server.notify(&Notification::raw("acme/working", json!({})));
+    }
+    assert_eq!(attempts.take().len(), 1);
+}
