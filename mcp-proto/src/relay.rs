@@ -77,6 +77,11 @@ impl Takes {
         self.questions.contains(&true)
     }
 
+    /// Whether the caller has declared roots.
+    pub fn has_roots(&self) -> bool {
+        QUESTIONS.into_iter().zip(self.questions).any(|it| it == (Capability::Roots, true))
+    }
+
     /// Whether this call can carry a question. A modern list, for one, cannot.
     pub fn can_be_asked(&self) -> bool {
         self.can_be_asked

@@ -22,6 +22,8 @@ pub enum ClientEvent {
         input: InputId,
         /// The call that it is for. A legacy server on stdio does not say.
         call: Option<CallId>,
+        /// What a modern server calls it.
+        key: Option<String>,
         /// The question, which this client declared that it could take.
         question: Question,
     },

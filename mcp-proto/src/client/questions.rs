@@ -67,6 +67,10 @@ impl Questions {
             Source::Round { .. } => (None, false),
             Source::Adrift { .. } | Source::Task { .. } => (None, true),
         };
+        let key = match &source {
+            Source::Round { key, .. } | Source::Task { key, .. } => Some(key.clone()),
+            Source::Request { .. } | Source::Adrift { .. } => None,
+        };
         let input = InputId(self.open.insert((source, question.clone())));
         self.by_request.extend(request.map(|request| (request, input)));
         if let Some(call) = call {
@@ -77,7 +81,7 @@ impl Questions {
             self.start_timer(out, input);
         }
         out.effects.push(Effect::Pause(call));
-        out.effects.emit(ClientEvent::Input { input, call, question });
+        out.effects.emit(ClientEvent::Input { input, call, key, question });
     }
 
     /// Takes the application's answer or its refusal. Fails if the server gets no answer.

@@ -1,6 +1,12 @@
 //! A call apart from the connection that will make it, and its response once it has been made.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use mcp_proto::{CallError, Method, Request, Response, TaskMode, TraceContext, types::*};
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,7 +16,7 @@ use super::{
     callbacks::{Answerer, Listener, ProgressCallback},
     calling::{InFlight, Own, Update},
 };
-use crate::future::guard;
+use crate::{BoxFuture, future::guard, runtime::Runtime};
 
 type TaskCallback = dyn Fn(&Task) + Send + Sync;
 
@@ -34,11 +40,12 @@ pub(super) struct CallCallbacks {
     pub(super) on_task: Option<Box<TaskCallback>>,
     pub(super) on_question: Option<Answerer>,
     pub(super) on_notification: Option<Listener>,
+    is_relayed: bool,
 }
 
 impl Call {
     pub(crate) fn new(request: Request) -> Self {
-        let callbacks = CallCallbacks::default();
+        let callbacks = CallCallbacks { is_relayed: request.is_relayed(), ..Default::default() };
         Self {
             request,
             timeout: None,
@@ -138,7 +145,8 @@ impl CallCallbacks {
         client: &Client,
         mut call: InFlight,
     ) -> (Result<Response, CallError>, Option<i64>) {
-        while let Some(update) = call.next_update().await {
+        let mut round = Round { runtime: &*client.hub().runtime, answering: Vec::new() };
+        while let Some(update) = poll_fn(|cx| round.poll_beside(cx, &mut call)).await {
             match (update, &self.on_progress, &self.on_task) {
                 (Update::Done(result, request_id), ..) => return (result, request_id),
                 (Update::Progress(progress), Some(callback), _) => {
@@ -152,12 +160,38 @@ impl CallCallbacks {
                 }
                 (Update::Question(asked), ..) => {
                     let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);
-                    hub.runtime.spawn(asked.answer(hub, callbacks, self.on_question.as_ref()));
+                    let answering = asked.answer(hub, callbacks, self.on_question.as_ref());
+                    if self.is_relayed {
+                        round.answering.push(answering);
+                    } else {
+                        hub.runtime.spawn(answering);
+                    }
                 }
                 _ => {}
             }
         }
         (Err(CallError::Cancelled), None)
+    }
+}
+
+/// A relayed call's questions. They are polled as part of the handler that made the call, so that
+/// those which came in one round go to its caller in one.
+struct Round<'a> {
+    runtime: &'a dyn Runtime,
+    answering: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Round<'_> {
+    fn poll_beside(&mut self, cx: &mut Context<'_>, call: &mut InFlight) -> Poll<Option<Update>> {
+        self.answering.retain_mut(|answering| answering.as_mut().poll(cx).is_pending());
+        call.poll_update(cx)
+    }
+}
+
+/// A legacy task's question outlives the wait for its result, and is still owed a reply.
+impl Drop for Round<'_> {
+    fn drop(&mut self) {
+        self.answering.drain(..).for_each(|answering| self.runtime.spawn(answering));
     }
 }
 

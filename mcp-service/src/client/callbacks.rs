@@ -116,6 +116,8 @@ pub(super) async fn run(
 pub struct Asker {
     pub(super) server: Arc<Peer>,
     pub(super) name: Option<Arc<str>>,
+    /// What a modern server calls the question.
+    pub(crate) key: Option<String>,
     pub(super) withdrawn: Arc<Flag>,
 }
 

@@ -98,7 +98,7 @@ impl Calls {
     pub(super) async fn ask(&self, question: Question) -> Option<Result<Answer, CallError>> {
         loop {
             let asking = self.choose_carrier(&question)?;
-            match asking.ask(question.clone()).await {
+            match asking.ask(question.clone(), None).await {
                 // The call that it is meant for may still be open.
                 Err(CallError::Cancelled) if asking.is_guessed && asking.cx.is_cancelled() => {}
                 answer => return Some(answer),
@@ -203,8 +203,12 @@ pub(super) struct Asker {
 }
 
 impl Asker {
-    pub(super) async fn ask(self, question: Question) -> Result<Answer, Error> {
-        let answer = Asking::new(&self.calls, self.number, self.cx, false).ask(question).await;
+    pub(super) async fn ask(
+        self,
+        question: Question,
+        key: Option<String>,
+    ) -> Result<Answer, Error> {
+        let answer = Asking::new(&self.calls, self.number, self.cx, false).ask(question, key).await;
         Ok(answer.map_err(RpcError::from)?)
     }
 }
@@ -229,8 +233,8 @@ impl<'a> Asking<'a> {
         Self { calls, number, cx, is_guessed }
     }
 
-    async fn ask(&self, question: Question) -> Result<Answer, CallError> {
-        self.cx.ask(question.relayed()).await
+    async fn ask(&self, question: Question, key: Option<String>) -> Result<Answer, CallError> {
+        key.into_iter().fold(self.cx.ask(question.relayed()), |asking, key| asking.key(key)).await
     }
 }
 

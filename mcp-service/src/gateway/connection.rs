@@ -122,7 +122,10 @@ impl Connection {
             None => caller.announces_roots() && self.roots.set_stale(false),
         };
         if has_others {
-            Box::pin(roots::refresh(client, call, &*self.settings.runtime)).await;
+            client.roots_changed();
+        }
+        if (self.roots.note_call() && caller.takes.has_roots()) || has_others {
+            Box::pin(roots::settle(client, call, &self.hints, &*self.settings.runtime)).await;
         }
     }
 

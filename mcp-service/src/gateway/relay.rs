@@ -33,12 +33,12 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         Box::pin(become_task(cx, route)).await?;
     }
     let lease = loop {
-        if lacks_roots(upstream, &caller, cx) {
+        if lacks_roots(upstream, &caller) {
             caller.roots = Some(cx.roots().await.unwrap_or_default());
         }
         let lease = upstream.lease(&caller, Use::Call).await?;
         // The server may have first asked for roots while this waited for its turn.
-        if !lacks_roots(upstream, &caller, cx) {
+        if !lacks_roots(upstream, &caller) {
             break lease;
         }
     };
@@ -84,13 +84,13 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
 }
 
 /// Whether the caller must say what its roots are before it can be given a connection.
-fn lacks_roots(upstream: &Upstream, caller: &Downstream, cx: &Context) -> bool {
+fn lacks_roots(upstream: &Upstream, caller: &Downstream) -> bool {
     upstream.hints.asks_for_roots.load(Relaxed)
         && caller.roots.is_none()
         && !caller.announces_roots()
         && caller.takes.can_be_asked()
         // On a shared connection, one that has none must not get the last caller's.
-        && (cx.client().capabilities.has(Capability::Roots) || caller.user.is_none())
+        && (caller.takes.has_roots() || caller.user.is_none())
 }
 
 fn with_callbacks(
@@ -104,7 +104,7 @@ fn with_callbacks(
     let has_room = lease.has_room_for_task();
     let call = client
         .pass_on(request)
-        .on_question(move |_, question| asker.clone().ask(question))
+        .on_question(move |server, question| asker.clone().ask(question, server.key))
         .on_task(move |task| mirror_task(&for_tasks, task, has_room))
         .on_notification(move |notification| for_notifications.relay(notification));
     if !cx.served().wants_progress() {

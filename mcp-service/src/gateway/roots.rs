@@ -14,11 +14,13 @@ use std::{
 
 use mcp_proto::types::Root;
 
-use super::calls::OpenCall;
+use super::{calls::OpenCall, hints::Hints};
 use crate::{Client, runtime::Runtime, sync::lock};
 
 /// Nothing says when a server has acted on new roots, and it may first look at each folder.
 const SETTLING: Duration = Duration::from_millis(100);
+/// Some servers never answer a ping, or not while a tool runs.
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What one connection's server has.
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub(super) struct Roots {
     /// What the server is told without asking a client, once that is known.
     pinned: Mutex<Option<Vec<Root>>>,
     is_stale: AtomicBool,
+    has_had_call: AtomicBool,
 }
 
 impl Roots {
@@ -43,16 +46,23 @@ impl Roots {
         lock(&self.pinned).replace(roots.to_vec()).is_none_or(|old| old != roots)
     }
 
+    /// Returns whether this is the connection's first.
+    pub(super) fn note_call(&self) -> bool {
+        !self.has_had_call.swap(true, SeqCst)
+    }
+
     /// Returns what it was.
     pub(super) fn set_stale(&self, is_stale: bool) -> bool {
         self.is_stale.swap(is_stale, SeqCst)
     }
 }
 
-/// Has the server ask again. It reads in order, so by the pong it has done so, if it is going to.
-pub(super) async fn refresh(client: &Client, call: &OpenCall, runtime: &dyn Runtime) {
-    client.roots_changed();
-    _ = client.ping().await;
-    call.await_guessed().await;
-    runtime.sleep(SETTLING).await;
+/// Gives a server that has just started, or has been told of a change, the time to get its roots.
+/// It reads in order, so by the pong it has asked, if it is going to.
+pub(super) async fn settle(client: &Client, call: &OpenCall, hints: &Hints, runtime: &dyn Runtime) {
+    _ = client.ping().timeout(PING_TIMEOUT).await;
+    if hints.asks_for_roots.load(SeqCst) {
+        call.await_guessed().await;
+        runtime.sleep(SETTLING).await;
+    }
 }

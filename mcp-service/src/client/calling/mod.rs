@@ -124,11 +124,12 @@ impl Calling {
             ClientEvent::TaskProgress { task_id, progress, .. } => {
                 Some(Job::Progress(self.task_progress.get(&task_id)?.clone(), Box::new(progress)))
             }
-            ClientEvent::Input { input, call, question, .. } => {
+            ClientEvent::Input { input, call, key, question, .. } => {
                 let withdrawn = self.inputs.entry(input).or_default().clone();
                 let asker = Asker {
                     server: self.server.clone()?,
                     name: self.callbacks.server_name.clone(),
+                    key,
                     withdrawn,
                 };
                 let asked = Box::new(Asked { input, asker, question });

@@ -204,7 +204,8 @@ async fn a_server_that_keeps_the_roots_has_those_of_its_caller() {
     for ours in ERAS {
         let front = Front::new(gateway(&[]).server("files", caching_roots));
         let rooted = |uri| client(ours).roots(vec![Root::new(uri)]);
-        let first = front.http(rooted("file:///first")).await;
+        // Its call is the first that the server gets.
+        let first = front.http(rooted("file:///first").look_up_tools(false)).await;
         let second = front.http(rooted("file:///second")).await;
         assert_eq!(text(&first, "roots").await, "file:///first", "{ours}");
         assert_eq!(text(&second, "roots").await, "file:///second", "{ours}");

@@ -269,3 +269,21 @@ async fn a_server_that_hangs_is_started_again() {
     sleep(60 * SECOND).await;
     assert_eq!(text(&client, "count").await, "1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_round_stays_one_round_and_keeps_its_keys() {
+    let front = Front::of(&Behind::with_tool(MODERN, || {
+        Tool::new("both", |cx: Context, ()| async move {
+            let [first, second] =
+                ["first", "second"].map(|key| cx.elicit::<Confirm>("Sure?").key(key));
+            Ok(format!("{:?}", tokio::try_join!(first, second)?))
+        })
+    }));
+    let wire = Wire::new();
+    assert_has(text(&wire.link(confirming(MODERN), &front.server).await, "both").await, "Accept");
+    let messages = wire.messages.take();
+    let rounds =
+        messages.iter().filter_map(|message| message["result"]["inputRequests"].as_object());
+    let keys = Vec::from_iter(rounds.map(|round| Vec::from_iter(round.keys())));
+    assert_eq!(keys, [["first", "second"]]);
+}
