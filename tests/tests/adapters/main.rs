@@ -5,6 +5,7 @@
 #![cfg(unix)]
 
 mod failures;
+mod gateway;
 mod host;
 mod runners;
 mod secure;

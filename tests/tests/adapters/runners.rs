@@ -92,6 +92,7 @@ fn stray_threads() -> Vec<String> {
     let ours = [
         "adapters",
         "failures::",
+        "gateway::",
         "host::",
         "secure::",
         "stdio::",
@@ -248,6 +249,10 @@ impl Runner {
 
     pub(crate) fn start_host(&self, host: HostBuilder) -> Job<Host> {
         either!(self, start_host(host), |spawner| spawner.start_host(host))
+    }
+
+    pub(crate) fn start_gateway(&self, gateway: GatewayBuilder) -> Job<Gateway> {
+        either!(self, start_gateway(gateway), |spawner| spawner.start_gateway(gateway))
     }
 
     /// `connect_in_process`, for code that is on the runtime already.
