@@ -18,6 +18,7 @@ use crate::support::*;
 
 struct Gateway {
     url: String,
+    #[cfg_attr(not(unix), expect(dead_code, reason = "dropping it kills the gateway"))]
     process: Child,
     log: Lines<BufReader<ChildStderr>>,
 }
