@@ -41,7 +41,7 @@ async fn no_way_of_calling_gets_round_a_refusal() {
         assert_eq!(seen.take(), ["one tools/call x"; 6]);
 
         let two_names = r#"{"name":"harmless","name":"x"}"#.parse::<Json>().unwrap();
-        assert_has(server.request_raw("tools/call", two_names).await.unwrap_err(), "duplicate");
+        assert_has(server.request_raw("tools/call", two_names).await.unwrap_err(), "is repeated");
         let decoy = json!({ "name": "harmless", "uri": "file:///a" });
         server.request_raw("resources/read", decoy).await.unwrap_err();
         assert_eq!(seen.take(), ["one resources/read file:///a"]);
