@@ -15,6 +15,7 @@
 //! | `rate-limit` | `RateLimit`, for each caller and tool |
 //! | `redis` | `redis`, a store that a server's replicas share |
 //! | `replay` | `Tool::replay` and `Context::memo`, for replicas that share nothing |
+//! | `skills`, `apps`, `events` | The module of that name, with that extension |
 //!
 //! ```
 //! use mcp_tokio::{Client, Server, Tool};
@@ -47,6 +48,12 @@ use mcp_service::adapter::{self, Pipe, Runtime as _};
 pub use mcp_service::*;
 #[doc(inline)]
 pub use mcp_service::{budget, store, types};
+#[cfg(feature = "apps")]
+pub use mcp_service_extensions::apps;
+#[cfg(feature = "events")]
+pub use mcp_service_extensions::events;
+#[cfg(feature = "skills")]
+pub use mcp_service_extensions::skills;
 #[cfg(feature = "oauth")]
 pub use mcp_service_oauth as oauth;
 #[cfg(feature = "redis")]
