@@ -4,12 +4,14 @@ use mcp_tokio::{ReplayKeys, Server, ServerBuilder};
 
 pub use self::{
     effects::Effects,
+    extensions::add_extensions,
     protected::{add_protected_tools, introspection, protection},
     resumable::add_resumable_tools,
     users::{Users, personal},
 };
 
 mod effects;
+mod extensions;
 mod fixtures;
 mod interactive;
 mod peer_tools;

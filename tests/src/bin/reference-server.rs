@@ -35,6 +35,9 @@ struct Options {
     /// Take `Authorization: Bearer NAME` for the principal NAME, without any proof, and add what only some have
     #[arg(long, requires = "http", conflicts_with = "issuer")]
     users: bool,
+    /// Also offer Skills, Apps and Events
+    #[arg(long)]
+    extensions: bool,
     /// Keep tasks and parked calls in this Redis
     #[arg(long, value_name = "URL")]
     store: Option<String>,
@@ -110,6 +113,9 @@ async fn on_smol(spawner: Spawner, options: &Options) -> Result<(), Error> {
 impl Options {
     fn server(&self) -> Result<Server, Error> {
         let mut server = mcp_tests::replaying_server(self.replay_key.map(ReplayKeys::new));
+        if self.extensions {
+            server = mcp_tests::add_extensions(server);
+        }
         if let Some(url) = &self.store {
             server = server.store(RedisStore::new(url)?);
         }

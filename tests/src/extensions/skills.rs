@@ -1,0 +1,5 @@
+use mcp_tokio::ServerBuilder;
+
+pub(super) fn add_to(server: ServerBuilder) -> ServerBuilder {
+    server
+}
