@@ -42,6 +42,8 @@ pub struct AuditEntry {
     pub duration: Duration,
     /// What came of it. For a call that is what its handler gave, even if the reply was then lost.
     pub end: RequestEnd,
+    /// Its method's, once it has been let in.
+    pub(crate) rule: &'static Rule,
     params: Body,
 }
 
@@ -59,6 +61,7 @@ impl AuditEntry {
             is_continuation: false,
             duration: Duration::ZERO,
             end: RequestEnd::Answered,
+            rule: Rule::CUSTOM,
             params: Body::default(),
         }
     }
@@ -92,9 +95,9 @@ impl AuditEntry {
     /// The name of the tool or the prompt, the URI of the resource, or the id of the task that it
     /// named.
     pub fn target(&self) -> Option<Cow<'_, str>> {
-        match Target::of(&self.method, &self.params) {
+        match Target::of(&self.method, self.rule, &self.params) {
             Some(target) => Some(target.into_name()),
-            None => self.params.text(Rule::target_of(&self.method)?),
+            None => self.params.text(self.rule.target.or_else(|| Rule::target_of(&self.method))?),
         }
     }
 

@@ -1,11 +1,11 @@
 //! What a peer declares that it can do.
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{JsonObject, Revision, Revisions, json::lenient::respelled, revision::Feature};
+use crate::{JsonObject, Revision, Revisions, json::lenient::respelled};
 
 /// The capabilities of a client or a server. Members that this library does not know are kept.
 ///
@@ -40,7 +40,7 @@ impl Capabilities {
         }
     }
 
-    /// Adds an extension with its settings. Only modern peers are told of extensions.
+    /// Adds an extension with its settings.
     #[must_use]
     pub fn with_extension(self, name: &str, settings: JsonObject) -> Self {
         self.set(&["extensions", name], settings.into())
@@ -59,7 +59,20 @@ impl Capabilities {
 
     /// The settings of an extension, if it is declared.
     pub fn extension(&self, name: &str) -> Option<&JsonObject> {
-        self.lookup(&["extensions", name])?.as_object()
+        static NONE: LazyLock<JsonObject> = LazyLock::new(JsonObject::new);
+        match self.lookup(&["extensions", name])? {
+            Value::Object(settings) => Some(settings),
+            // PHP writes an empty object as a list.
+            Value::Array(_) | Value::Bool(true) => Some(&NONE),
+            _ => None,
+        }
+    }
+
+    /// The name and the settings of each extension that is declared.
+    pub fn extensions(&self) -> impl Iterator<Item = (&str, &JsonObject)> {
+        let all = self.object.get("extensions").and_then(Value::as_object);
+        let names = all.into_iter().flat_map(JsonObject::keys);
+        names.filter_map(|name| Some((name.as_str(), self.extension(name)?)))
     }
 
     /// The settings of a non-standard capability, if it is declared.
@@ -73,8 +86,7 @@ impl Capabilities {
     }
 
     /// The first extension whose name is not like `com.example/feature`, as each must be.
-    #[doc(hidden)]
-    pub fn misnamed_extension(&self) -> Option<&str> {
+    pub(crate) fn misnamed_extension(&self) -> Option<&str> {
         const LABEL: &str = "[[:alpha:]]([[:alnum:]-]*[[:alnum:]])?";
         let names = self.object.get("extensions")?.as_object()?.keys();
         let valid = format!(r"^{LABEL}(\.{LABEL})*/([[:alnum:]]([[:alnum:]._-]*[[:alnum:]])?)?$");
@@ -93,13 +105,15 @@ impl Capabilities {
         fitted
     }
 
-    /// As [`Self::fitted`], for sending: legacy revisions have no `extensions` either.
-    pub(crate) fn declared_in(&self, revision: Revision) -> Self {
-        let mut fitted = self.fitted(revision);
-        if !revision.has(Feature::Extensions) {
-            fitted.object.shift_remove("extensions");
+    /// Leaves out the other extensions, and the whole member if none is left.
+    pub(crate) fn keep_extensions(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        if let Some(Value::Object(extensions)) = self.object.get_mut("extensions") {
+            extensions.retain(|name, _| keep(name));
+            if extensions.is_empty() {
+                self.object.shift_remove("extensions");
+            }
         }
-        fitted
+        self.object.into()
     }
 
     pub(crate) fn without(mut self, capability: Capability) -> Self {

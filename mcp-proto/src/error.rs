@@ -25,6 +25,15 @@ pub enum CallError {
     /// The peer did not declare what this needs. Nothing was sent.
     #[error("the peer did not declare the capability `{0}`; check for it first")]
     MissingCapability(Capability),
+    /// An extension, or one of its settings, was not declared. Nothing was sent.
+    #[error("the extension `{name}` was not declared{}; check for it first", with_setting(*.setting))]
+    #[non_exhaustive]
+    MissingExtension {
+        /// The extension.
+        name: &'static str,
+        /// The setting, if the extension was declared without it.
+        setting: Option<&'static str>,
+    },
     /// The revision in use lacks what this needs. Nothing was sent.
     #[error("protocol revision {revision} does not have {feature}")]
     #[non_exhaustive]
@@ -134,6 +143,7 @@ impl From<CallError> for RpcError {
             | CallError::Unanswered(error)
             | CallError::TaskFailed { error, .. } => error,
             CallError::MissingCapability(capability) => Self::missing_capability(capability),
+            CallError::MissingExtension { name, setting: None } => Self::missing_extension(name),
             CallError::Closed(_)
             | CallError::Unreachable(_)
             | CallError::Transport(_)
@@ -176,6 +186,10 @@ impl CallError {
     pub(crate) fn malformed(what: &str, error: impl std::fmt::Display) -> Self {
         Self::PeerMisbehaved(format!("{what} is malformed: {error}"))
     }
+}
+
+fn with_setting(setting: Option<&str>) -> String {
+    setting.map(|setting| format!(" with `{setting}`")).unwrap_or_default()
 }
 
 fn offered(revisions: &[String]) -> String {

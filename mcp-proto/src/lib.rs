@@ -68,12 +68,13 @@ pub use crate::{
     limits::Limits,
     message::Message,
     method::is_standard_method,
+    peer::Peer,
     question::{Answer, Ask, Question},
     relay::{Attribution, Takes},
     revision::{Revision, Revisions, UnknownRevision},
     rpc::{ErrorCode, Method, Notification, Notify, RequestId, RpcError},
     server::{ServerConfig, ServerSession},
-    session::{CallId, Peer, Session, StreamId, Transmit},
+    session::{CallId, Session, StreamId, Transmit},
     target::Target,
     topic::Change,
     trace_context::TraceContext,
@@ -85,6 +86,7 @@ pub use crate::{
 pub use crate::replay::ReplayKeys;
 
 pub mod budget;
+pub mod extension;
 pub mod http;
 pub mod store;
 #[cfg(feature = "testing")]
@@ -108,6 +110,7 @@ mod limits;
 mod message;
 mod method;
 mod mirror;
+mod peer;
 mod question;
 mod relay;
 #[cfg(feature = "replay")]

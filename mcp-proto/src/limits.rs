@@ -21,7 +21,7 @@ pub struct Limits {
     /// for an answer, do not count.
     pub max_running: usize,
     /// The cap on each of: tasks and calls that wait for an answer, requests that wait for a task,
-    /// subscriptions, and our own calls in flight: 16,384.
+    /// subscriptions, streams, and our own calls in flight: 16,384.
     pub max_waiting: usize,
     /// How many bytes of the peer's requests are held, queued or not, before the next is refused as
     /// busy: 64 MiB. Calls that have not started and reads of tasks are also refused while a stream
@@ -30,6 +30,9 @@ pub struct Limits {
     /// How much unsent output counts as backed up: 1 MiB. Beyond it a server stops reading, progress
     /// and changes keep only their latest, and log messages are dropped.
     pub max_backlog_bytes: usize,
+    /// How many bytes of one call's notifications a client keeps for a reader that lags: 8 MiB.
+    /// Beyond it a call of an extension's method, or of a custom one, fails.
+    pub max_unread_bytes: usize,
     /// How many questions or rounds one call may have: 1,024.
     pub max_questions: usize,
     /// How many rounds a call that is replayed may have: 32. Each runs its handler from the top.
@@ -67,6 +70,7 @@ impl Default for Limits {
             max_waiting: 16_384,
             max_held_bytes: 64 * MIB,
             max_backlog_bytes: MIB,
+            max_unread_bytes: 8 * MIB,
             max_questions: 1024,
             max_replay_rounds: 32,
             max_replay_bytes: 256 << 10,

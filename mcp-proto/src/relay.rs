@@ -1,7 +1,7 @@
 //! What a proxy has to know of the clients before it, and of the servers behind it.
 
 use crate::{
-    Capabilities, Capability, Json, Notification, Notify, Peer, Question, RpcError,
+    Capabilities, Capability, Json, JsonObject, Notification, Notify, Peer, Question, RpcError,
     dialect::{Asking, Dialect, Scope, TaskStyle},
     method::is_standard_method,
     revision::Feature,
@@ -25,9 +25,11 @@ const QUESTIONS: [Capability; 7] = {
 
 /// What a caller takes besides its result. [`ServerSession::takes`](crate::ServerSession::takes)
 /// gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Takes {
     questions: [bool; QUESTIONS.len()],
+    /// The names and the settings of those that can be passed on.
+    extensions: Vec<(String, JsonObject)>,
     can_be_asked: bool,
     takes_url_errors: bool,
     is_legacy: bool,
@@ -53,6 +55,12 @@ impl Takes {
         });
         Self {
             questions,
+            extensions: Vec::from_iter(
+                client
+                    .capabilities
+                    .relayed_extensions()
+                    .map(|(name, it)| (name.into(), it.clone())),
+            ),
             can_be_asked: asking == Asking::Requests || method_has_rounds,
             takes_url_errors: client.revision.has(Feature::ElicitationIds),
             is_legacy: scope == Scope::Session,
@@ -61,15 +69,20 @@ impl Takes {
         }
     }
 
-    /// The same with every kind of question, for a connection that any caller may use.
+    /// The same with every kind of question and no extension, for a connection that any caller may use.
     #[must_use]
-    pub fn with_all_questions(self) -> Self {
-        Self { questions: [true; QUESTIONS.len()], ..self }
+    pub fn for_anyone(&self) -> Self {
+        Self { questions: [true; QUESTIONS.len()], extensions: Vec::new(), ..*self }
+    }
+
+    /// Leaves out the other extensions.
+    pub fn keep_extensions(&mut self, keep: impl Fn(&str) -> bool) {
+        self.extensions.retain(|(name, _)| keep(name));
     }
 
     /// Whether a server would be told of the same capabilities for both.
-    pub fn has_same_questions(&self, other: &Self) -> bool {
-        self.questions == other.questions
+    pub fn has_same_capabilities(&self, other: &Self) -> bool {
+        self.questions == other.questions && self.extensions == other.extensions
     }
 
     /// Whether the caller has declared any kind of question.
@@ -114,7 +127,24 @@ impl Takes {
 
     pub(crate) fn capabilities(&self) -> Capabilities {
         let declared = QUESTIONS.into_iter().zip(self.questions);
-        declared.filter_map(|(capability, has)| has.then_some(capability)).collect()
+        let questions =
+            declared.filter_map(|(capability, has)| has.then_some(capability)).collect();
+        let add = |all: Capabilities, (name, it): &(String, JsonObject)| {
+            all.with_extension(name, it.clone())
+        };
+        self.extensions.iter().fold(questions, add)
+    }
+}
+
+impl Capabilities {
+    /// The [extensions](Self::extensions) that a proxy can pass on. Those for tasks and for signing in
+    /// belong to one connection.
+    pub fn relayed_extensions(&self) -> impl Iterator<Item = (&str, &JsonObject)> {
+        const OWN: [&str; 4] = ["tasks", "oauth-", "enterprise-managed-authorization", "auth"];
+        self.extensions().filter(|(name, _)| {
+            let official = name.strip_prefix("io.modelcontextprotocol/");
+            !official.is_some_and(|name| OWN.iter().any(|own| name.starts_with(own)))
+        })
     }
 }
 
@@ -182,7 +212,7 @@ impl Question {
 }
 
 impl Notification {
-    /// Whether a proxy passes it on as it is: a log message, or a custom notification. Any other
+    /// Whether a proxy passes it on as it is: a log message, an extension's notification or a custom one. Any other
     /// concerns the state of one connection.
     pub fn is_for_caller(&self) -> bool {
         self.method() == LogMessage::NAME || !is_standard_method(self.method())

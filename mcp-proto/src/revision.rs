@@ -101,7 +101,8 @@ impl Revisions {
         Self(1 << revision.0)
     }
 
-    pub(crate) const fn since(revision: Revision) -> Self {
+    /// `revision`, and all later ones.
+    pub const fn since(revision: Revision) -> Self {
         Self(Self::ALL.0 & (u16::MAX << revision.0))
     }
 
@@ -176,8 +177,6 @@ pub(crate) enum Feature {
     AnySchema,
     /// The empty string as a list's cursor.
     EmptyCursors,
-    /// The `extensions` member of the capabilities.
-    Extensions,
     /// Headers that repeat a request's method, its target and some of its arguments.
     MirroredHeaders,
     /// Ids on events, by which a stream that broke can be resumed.
@@ -202,9 +201,7 @@ impl Feature {
             PrimingEvents | ToolExecution | ElicitationIds => {
                 Revisions::only(Revision::V2025_11_25)
             }
-            AnySchema | EmptyCursors | Extensions | MirroredHeaders | MissingCapabilityCode => {
-                Revisions::MODERN
-            }
+            AnySchema | EmptyCursors | MirroredHeaders | MissingCapabilityCode => Revisions::MODERN,
             Resumption | ResourceNotFoundCode => Revisions::LEGACY,
         }
     }

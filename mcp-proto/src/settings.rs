@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Capabilities, Entropy, Json, Limits, Revisions,
+    Capabilities, Entropy, Json, Limits, Revision, Revisions,
+    method::Methods,
     store::ReplicaId,
     types::{CacheScope, Implementation, Millis},
 };
@@ -14,6 +15,7 @@ pub(crate) struct Settings {
     /// `info`, encoded once for the `_meta` of every modern message.
     pub(crate) info_json: Json,
     pub(crate) capabilities: Capabilities,
+    pub(crate) methods: Methods,
     pub(crate) instructions: Option<String>,
     pub(crate) revisions: Revisions,
     pub(crate) limits: Limits,
@@ -34,6 +36,7 @@ impl Settings {
             info_json: Json::encode(&info),
             info,
             capabilities: Capabilities::new(),
+            methods: Methods::default(),
             instructions: None,
             revisions: Revisions::ALL,
             limits: Limits::default(),
@@ -47,5 +50,10 @@ impl Settings {
             #[cfg(feature = "replay")]
             replay_keys: None,
         }
+    }
+
+    /// What a peer in `revision` is told of our capabilities.
+    pub(crate) fn declared_in(&self, revision: Revision) -> Capabilities {
+        self.methods.declared_in(revision, &self.capabilities)
     }
 }

@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use crate::{
     Method,
+    method::{Kind, Rule},
     rpc::{Body, Key},
     types::*,
 };
@@ -17,23 +18,28 @@ pub enum Target<'a> {
     Resource(Cow<'a, str>),
     /// The resource template with this text.
     Template(Cow<'a, str>),
+    /// The extension's item with this name or URI.
+    Extension(&'static Kind, Cow<'a, str>),
 }
 
 impl<'a> Target<'a> {
     #[inline]
-    pub(crate) fn of(method: &str, params: &'a Body) -> Option<Self> {
+    pub(crate) fn of(method: &str, rule: &Rule, params: &'a Body) -> Option<Self> {
         match method {
             CallTool::NAME => params.text(Key::Name).map(Self::Tool),
             GetPrompt::NAME => params.text(Key::Name).map(Self::Prompt),
             ReadResource::NAME | Subscribe::NAME => params.text(Key::Uri).map(Self::Resource),
             Complete::NAME => Self::of_completion(params),
-            _ => None,
+            _ => Some(Self::Extension(rule.used()?, params.text(rule.target?)?)),
         }
     }
 
     pub(crate) fn into_name(self) -> Cow<'a, str> {
-        let (Self::Tool(name) | Self::Prompt(name) | Self::Resource(name) | Self::Template(name)) =
-            self;
+        let (Self::Tool(name)
+        | Self::Prompt(name)
+        | Self::Resource(name)
+        | Self::Template(name)
+        | Self::Extension(_, name)) = self;
         name
     }
 

@@ -21,6 +21,8 @@ pub enum Change {
     Resource(String),
     /// A task. A server announces these by itself.
     Task(Box<Task>),
+    /// What an extension announces on this [topic](crate::extension::Rule::topic).
+    Extension(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +32,7 @@ pub(crate) enum Topic {
     Resources,
     Resource(String),
     Task(String),
+    Extension(String),
 }
 
 impl From<&Change> for Topic {
@@ -39,13 +42,14 @@ impl From<&Change> for Topic {
             Change::Prompts => Self::Prompts,
             Change::Resources => Self::Resources,
             Change::Resource(uri) => Self::Resource(uri.clone()),
+            Change::Extension(topic) => Self::Extension(topic.clone()),
             Change::Task(task) => Self::Task(task.task_id.clone()),
         }
     }
 }
 
 impl SubscriptionFilter {
-    /// A change of each list and each resource that it names.
+    /// A change of each list, each resource and each extension's topic that it names.
     pub fn changes(&self) -> impl Iterator<Item = Change> {
         let lists = [
             (self.tools_list_changed, Change::Tools),
@@ -53,7 +57,9 @@ impl SubscriptionFilter {
             (self.resources_list_changed, Change::Resources),
         ];
         let lists = lists.into_iter().filter_map(|(wanted, list)| wanted?.then_some(list));
-        lists.chain(self.resource_subscriptions.iter().flatten().cloned().map(Change::Resource))
+        let resources = self.resource_subscriptions.iter().flatten().cloned().map(Change::Resource);
+        let topics = self.extra.iter().filter(|(_, wanted)| **wanted == true);
+        lists.chain(resources).chain(topics.map(|(topic, _)| Change::Extension(topic.clone())))
     }
 
     pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 use crate::{
     runtime::{BoxFuture, SharedRuntime},
-    sync::{IdMap, lock},
+    sync::{Flag, IdMap, lock},
 };
 
 /// A client's or a server's session, with the futures that wait on it.
@@ -35,8 +35,10 @@ pub(crate) trait Role: Send + Sized + 'static {
     /// Takes the session's events, and adds the jobs that follow from them.
     fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Self::Job>);
 
-    /// Output has been taken from the session, which makes no event.
-    fn output_taken(&mut self) {}
+    /// Output has been taken from the session, which makes no event. Returns what to set once unlocked.
+    fn output_taken(&mut self) -> Vec<Arc<Flag>> {
+        Vec::new()
+    }
 
     /// This and the next two are the session's, unless an HTTP transport adds streams and timers.
     fn poll_ready(&mut self) -> Option<StreamId> {
@@ -113,10 +115,13 @@ impl<R: Role> Hub<R> {
         let mut locked = lock(&self.locked);
         let transmit = locked.role.session().poll_transmit(stream, out);
         if transmit.is_some() {
-            locked.role.output_taken();
-        }
-        if transmit.is_some() || locked.role.session().is_drained() {
+            let flags = locked.role.output_taken();
+            drop(locked);
+            flags.iter().for_each(|flag| flag.set());
             return Poll::Ready(transmit);
+        }
+        if locked.role.session().is_drained() {
+            return Poll::Ready(None);
         }
         locked.writers.insert(stream, cx.waker().clone());
         Poll::Pending

@@ -1,13 +1,15 @@
 //! The things that a server offers, whatever their kind.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use mcp_proto::{
-    Change, Target,
+    Change, Json, JsonObject, RpcError, Target,
+    extension::Kind,
     types::{self, ToolAnnotations},
 };
+use serde_json::Value;
 
-/// A server's tool, prompt, resource or template, as its hooks see it.
+/// A server's tool, prompt, resource, template or extension's item, as its hooks see it.
 #[derive(Clone, Debug)]
 pub struct Item(Arc<Facts>);
 
@@ -35,7 +37,7 @@ impl Item {
         self.0.kind
     }
 
-    /// A tool's or a prompt's name, a resource's URI, or a template's text.
+    /// A tool's or a prompt's name, a resource's URI, a template's text, or what names an extension's item.
     ///
     /// It has no [prefix](crate::Module::mount), so a module's hooks work wherever it is mounted.
     pub fn name(&self) -> &str {
@@ -65,6 +67,7 @@ pub(crate) enum Definition {
     Prompt(types::Prompt),
     Resource(types::Resource),
     Template(types::ResourceTemplate),
+    Extension { kind: &'static Kind, name: String, json: Json },
 }
 
 impl Definition {
@@ -76,12 +79,32 @@ impl Definition {
         }
     }
 
+    pub(crate) fn input_schema(&self) -> Option<Cow<'_, JsonObject>> {
+        match self {
+            Self::Tool(tool) => Some(Cow::Borrowed(&tool.input_schema)),
+            Self::Extension { json, .. } => json.get("inputSchema")?.parse().ok().map(Cow::Owned),
+            _ => None,
+        }
+    }
+
+    /// Whether it refers to a resource, as a tool does to its page or a skill to its files.
+    pub(crate) fn mentions(&self, uri: &str) -> bool {
+        let own = match self {
+            Self::Tool(tool) => serde_json::to_string(&tool.meta),
+            // Written anew, so that both are escaped alike.
+            Self::Extension { json, .. } => json.parse::<Value>().map(|it| it.to_string()),
+            _ => return false,
+        };
+        own.is_ok_and(|own| own.contains(&Value::from(uri).to_string()))
+    }
+
     pub(crate) fn item(&self) -> Item {
         match self {
             Self::Tool(tool) => Item::new(ItemKind::Tool, &tool.name, tool.annotations.clone()),
             Self::Prompt(prompt) => Item::new(ItemKind::Prompt, &prompt.name, None),
             Self::Resource(resource) => Item::new(ItemKind::Resource, &resource.uri, None),
             Self::Template(it) => Item::new(ItemKind::ResourceTemplate, &it.uri_template, None),
+            Self::Extension { kind, name, .. } => Item::new(ItemKind::Extension(kind), name, None),
         }
     }
 }
@@ -98,19 +121,43 @@ pub enum ItemKind {
     Resource,
     /// A resource template.
     ResourceTemplate,
+    /// An item that an extension defines.
+    Extension(&'static Kind),
 }
 
 impl ItemKind {
+    /// Its place among the four lists that a host keeps.
+    pub(crate) fn index(self) -> usize {
+        match self {
+            Self::Tool => 0,
+            Self::Prompt => 1,
+            Self::Resource => 2,
+            Self::ResourceTemplate => 3,
+            Self::Extension(_) => unreachable!("a host's methods name only the standard kinds"),
+        }
+    }
+
     pub(crate) fn takes_prefix(self) -> bool {
         matches!(self, Self::Tool | Self::Prompt)
     }
 
-    /// The list that it is in.
-    pub(crate) fn list(self) -> Change {
-        match self {
+    /// The change of its list, if that is announced.
+    pub(crate) fn list(self) -> Option<Change> {
+        Some(match self {
             Self::Tool => Change::Tools,
             Self::Prompt => Change::Prompts,
             Self::Resource | Self::ResourceTemplate => Change::Resources,
+            Self::Extension(kind) => Change::Extension(kind.list_topic()?.into()),
+        })
+    }
+
+    /// The error for one that does not exist, and so for one that is hidden.
+    pub(crate) fn not_found(self, name: &str) -> RpcError {
+        match self {
+            Self::Tool => RpcError::tool_not_found(name),
+            Self::Prompt => RpcError::prompt_not_found(name),
+            Self::Resource | Self::ResourceTemplate => RpcError::resource_not_found(name),
+            Self::Extension(kind) => kind.error_for(name),
         }
     }
 
@@ -121,6 +168,7 @@ impl ItemKind {
             Target::Prompt(name) => (Self::Prompt, name),
             Target::Resource(uri) => (Self::Resource, uri),
             Target::Template(text) => (Self::ResourceTemplate, text),
+            Target::Extension(kind, name) => (Self::Extension(kind), name),
         }
     }
 }
@@ -132,6 +180,7 @@ impl fmt::Display for ItemKind {
             Self::Prompt => "prompt",
             Self::Resource => "resource",
             Self::ResourceTemplate => "resource template",
+            Self::Extension(kind) => return write!(f, "{} item", kind.list()),
         })
     }
 }

@@ -83,6 +83,7 @@ pub mod adapter;
 pub mod budget {
     pub use mcp_proto::budget::{ByKind, Caller, Kind, Usage};
 }
+pub mod extension;
 pub mod store;
 
 mod agent;

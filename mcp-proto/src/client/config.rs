@@ -2,6 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Capabilities, Capability, Entropy, Limits, Revisions, Takes,
+    extension::Spec,
     settings::Settings,
     types::{Implementation, Root},
 };
@@ -43,6 +44,17 @@ impl ClientConfig {
         self.edit(|settings| {
             settings.capabilities = capabilities.with(Capability::RootsListChanged)
         })
+    }
+
+    /// Adds the rules of an extension. To tell the server of it,
+    /// [declare](Capabilities::with_extension) it among the [capabilities](Self::capabilities).
+    pub fn extension(self, spec: &'static Spec) -> Self {
+        self.edit(|settings| settings.methods.add(spec))
+    }
+
+    /// The extensions that have been added.
+    pub fn extensions(&self) -> &[&'static Spec] {
+        self.settings.methods.extensions()
     }
 
     /// For a proxy: declares only what its `caller` has, and leaves the roots to the application.

@@ -1,6 +1,6 @@
 //! What a part queues for another part, or for the application.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use super::{event::ClientEvent, freshness::List, request::Response};
 use crate::{
@@ -17,6 +17,8 @@ pub(super) struct Effects {
     /// Empty again before any method of the session returns.
     queue: VecDeque<Effect>,
     events: VecDeque<ClientEvent>,
+    /// How many notifications have been dropped since the application was last told.
+    dropped: u64,
 }
 
 impl Effects {
@@ -37,9 +39,17 @@ impl Effects {
     }
 
     pub(super) fn emit_lossy(&mut self, event: ClientEvent) {
-        if self.events.len() < MAX_EVENTS {
-            self.emit(event);
+        match event {
+            _ if !self.is_full() => self.emit(event),
+            ClientEvent::Notification(_) | ClientEvent::CallNotification { .. } => {
+                self.dropped += 1
+            }
+            _ => {}
         }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.events.len() >= MAX_EVENTS
     }
 
     pub(super) fn misbehaved(&mut self, how: impl AsRef<str>) {
@@ -47,6 +57,9 @@ impl Effects {
     }
 
     pub(super) fn poll_event(&mut self) -> Option<ClientEvent> {
+        if self.dropped > 0 && self.events.is_empty() {
+            return Some(ClientEvent::Dropped { count: mem::take(&mut self.dropped) });
+        }
         self.events.pop_front()
     }
 }
@@ -67,7 +80,7 @@ pub(super) enum Effect {
     Listed(CallId, Box<Listing>),
     /// A list has changed, or may have.
     Stale(List),
-    /// The server has acknowledged a subscription, so its call can no longer time out.
+    /// The server has acknowledged a subscription or begun a stream, so its call can no longer time out.
     Subscribed(CallId),
 
     /// A call has become a task, and waits for its result.

@@ -83,10 +83,10 @@ pub enum ClientEvent {
         /// Its result, or why it has none.
         result: Result<Response, CallError>,
     },
-    /// A log message or a custom notification has come on the stream of a call that is
-    /// [relayed](super::Request::relay), and so is for that call's client alone.
+    /// An extension's or a custom notification, for a call that [takes](super::Request::notifications)
+    /// its own. One that is [relayed](super::Request::relay) gets its log messages too.
     #[non_exhaustive]
-    Relayed {
+    CallNotification {
         /// The call.
         call: CallId,
         /// What came.
@@ -94,6 +94,12 @@ pub enum ClientEvent {
     },
     /// Any other notification but progress and cancellation, after the session has acted on it.
     Notification(Notification),
+    /// Notifications were dropped, since too many events were waiting to be taken.
+    #[non_exhaustive]
+    Dropped {
+        /// How many.
+        count: u64,
+    },
     /// The server broke a rule, or wrote something that is not a message.
     #[non_exhaustive]
     PeerMisbehaved {

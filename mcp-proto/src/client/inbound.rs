@@ -221,7 +221,11 @@ impl ClientSession {
 
     /// The call that waits for its outcome on `stream`.
     fn call_on(&self, stream: StreamId) -> Option<CallId> {
-        match self.negotiation.link()?.purpose(self.request_on(stream)?)? {
+        self.call_of(self.request_on(stream))
+    }
+
+    fn call_of(&self, request: Option<i64>) -> Option<CallId> {
+        match self.negotiation.link()?.purpose(request?)? {
             Purpose::Call(call) | Purpose::Query(call) => Some(call),
             _ => None,
         }
@@ -261,18 +265,21 @@ impl ClientSession {
 /// Notifications.
 impl ClientSession {
     fn handle_notification(&mut self, method: Cow<'static, str>, params: Body, stream: StreamId) {
-        let subscription = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
-        let subscription = subscription.or(self.request_on(stream));
+        let tag = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
+        let task = params.parse::<GetTask>(Key::RelatedTask).ok().flatten();
         let notification = Notification { method, params: params.into_json() };
-        let is_passed_on = self.act_on(&notification, subscription);
+        let request = tag.or(self.request_on(stream));
+        let is_passed_on = self.act_on(&notification, request);
         self.run();
         match is_passed_on {
-            Ok(true) => self.effects.emit_lossy(match self.relayed_call_on(stream) {
-                Some(call) if notification.is_for_caller() => {
-                    ClientEvent::Relayed { call, notification }
-                }
-                _ => ClientEvent::Notification(notification),
-            }),
+            // Its call has ended, and it must not be taken for another's.
+            Ok(true)
+                if tag.is_some_and(|tag| !self.awaits_response(tag))
+                    && notification.is_for_caller() => {}
+            Ok(true) => {
+                let of_task = || self.tasks.followers(&task?.task_id).last().copied();
+                self.pass_on(notification, self.call_of(request).or_else(of_task));
+            }
             Ok(false) => {}
             Err(error) => {
                 let method = Quoted(&notification.method);
@@ -281,9 +288,21 @@ impl ClientSession {
         }
     }
 
-    fn relayed_call_on(&self, stream: StreamId) -> Option<CallId> {
-        self.call_on(stream)
-            .filter(|call| self.calls.get(*call).is_some_and(|it| it.request.is_relayed))
+    /// Gives a notification to its `call` if that takes it, and otherwise to the listeners.
+    fn pass_on(&mut self, notification: Notification, call: Option<CallId>) {
+        let taker = call.and_then(|call| Some((call, self.calls.get(call)?)));
+        let Some((call, outgoing)) = taker.filter(|(_, it)| it.takes(&notification)) else {
+            return self.effects.emit_lossy(ClientEvent::Notification(notification));
+        };
+        // A standard call's result is worth more than its notifications. Another's may be in them.
+        if self.effects.is_full() && !outgoing.rule().is_standard {
+            let why = "the session's events were not taken, and it had no room for a notification";
+            self.effects.finish(call, Err(CallError::Closed(why.into())));
+        } else if outgoing.rule().streams {
+            self.effects.push(Effect::Subscribed(call));
+        }
+        self.effects.emit_lossy(ClientEvent::CallNotification { call, notification });
+        self.run();
     }
 
     /// Returns whether the application is to see the notification too.
@@ -318,6 +337,9 @@ impl ClientSession {
             ResourcesChanged::NAME => Change::Resources,
             ResourceUpdated::NAME => Change::Resource(params.parse::<ResourceUpdated>()?.uri),
             TaskStatusChanged::NAME | TaskChanged::NAME => Change::Task(params.parse()?),
+            _ if let Some(topic) = self.config.settings.methods.topic_of(method) => {
+                Change::Extension(topic.into())
+            }
             _ => return Ok(true),
         };
         if let Some(out) = &mut self.negotiation.out(&mut self.wire, &mut self.effects) {
@@ -325,7 +347,7 @@ impl ClientSession {
                 Change::Tools => out.effects.push(Effect::Stale(List::Tools)),
                 Change::Prompts => out.effects.push(Effect::Stale(List::Prompts)),
                 Change::Resources => out.effects.push(Effect::Stale(List::Resources)),
-                Change::Resource(_) => {}
+                Change::Resource(_) | Change::Extension(_) => {}
                 Change::Task(task) => self.tasks.handle_status(out, task),
             }
             self.subscriptions.announce(out, subscription, &change);
@@ -418,7 +440,8 @@ impl ClientSession {
         let Some(Link { server, dialect, declared, .. }) = self.negotiation.link() else {
             return Err(RpcError::invalid_request("the handshake has not finished"));
         };
-        let rule = Rule::check(&method, Side::Server, server.revision, declared);
+        let rule =
+            self.config.settings.methods.check(&method, Side::Server, server.revision, declared);
         let is_question = !rule.as_ref().is_ok_and(|rule| rule.is_about_task());
         let question =
             is_question.then(|| self.read_question(&method, params.json())).transpose()?;

@@ -79,7 +79,7 @@ impl Link {
         Self {
             server: Arc::new(server),
             dialect,
-            declared: settings.capabilities.declared_in(revision),
+            declared: settings.declared_in(revision),
             log_level: None,
             identities: (dialect.scope == Scope::Request).then(identities),
             stream_per_message: config.stream_per_message,
@@ -245,7 +245,7 @@ impl Out<'_> {
 
 /// What a request that stands alone says about its sender, as members of `_meta`.
 pub(super) fn identity(settings: &Settings, revision: Revision, takes_tasks: bool) -> Json {
-    let mut declared = settings.capabilities.declared_in(revision);
+    let mut declared = settings.declared_in(revision);
     if takes_tasks {
         declared = declared.with(Capability::TasksExtension);
     }

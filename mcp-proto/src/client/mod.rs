@@ -29,9 +29,10 @@ use crate::{
     Reply, Revisions, RpcError, Session, StreamId, Transmit,
     collections::earliest,
     dialect::Scope,
+    extension::Spec,
     incoming::{Elicitations, Incoming},
     message::{Frame, Lines},
-    method::{Rule, Side},
+    method::Side,
     session::sealed::Sealed,
     types::*,
     wire::Wire,
@@ -144,6 +145,19 @@ impl ClientSession {
         self.negotiation.link().map(|link| &link.server)
     }
 
+    /// The extensions that it was [given](ClientConfig::extension).
+    pub fn extensions(&self) -> &[&'static Spec] {
+        self.config.extensions()
+    }
+
+    /// A filter for all that the server has said it announces, but for single resources and tasks.
+    pub fn announced(&self) -> SubscriptionFilter {
+        let Some(server) = self.server() else { return SubscriptionFilter::new() };
+        let topics = self.extensions().iter().flat_map(|spec| spec.topics());
+        let all = topics.fold(SubscriptionFilter::lists(), |all, (topic, _)| all.topic(topic));
+        all.honoured_by(&server.capabilities, &self.config.settings.methods, server.revision)
+    }
+
     /// If the connection ended during the era probe, the configuration with which to try a new one.
     /// Some old servers exit on a request that they do not know.
     pub fn fallback(&self) -> Option<ClientConfig> {
@@ -243,8 +257,10 @@ impl ClientSession {
                 ));
             }
         };
-        Rule::check(&notification.method, Side::Client, link.server.revision, &link.declared)?;
-        self.wire.outbox.notify_raw(StreamId::MAIN, notification, None)
+        _ = self.wire.check_notification(notification, Side::Client, &link.server)?;
+        self.wire.outbox.check_backlog(StreamId::MAIN)?;
+        self.wire.outbox.notify_raw(StreamId::MAIN, notification, None, None);
+        Ok(())
     }
 
     /// Replaces the roots, and tells the server if its revision has a way to.
@@ -437,7 +453,7 @@ impl ClientSession {
             return Ok(());
         }
 
-        outgoing.check_method(out.link)?;
+        outgoing.check_method(out)?;
         if outgoing.request.is_tool_call() {
             let look_up = if self.config.look_up_tools { LookUp::IfNeeded } else { LookUp::Never };
             return self.start_tool_call(call, look_up);

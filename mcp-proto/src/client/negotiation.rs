@@ -56,16 +56,16 @@ impl Negotiation {
     /// Sends the first request, unless `config` cannot be used.
     pub(super) fn open(wire: &mut Wire, config: &ClientConfig) -> Self {
         let settings = &config.settings;
-        let why = match (settings.capabilities.misnamed_extension(), settings.revisions.newest()) {
-            (None, Some(newest)) => {
-                let step = Step::toward(newest, settings.revisions.and(Revisions::LEGACY).newest());
-                return Self::Opening(Handshake::send(wire, config, step, 0));
-            }
-            (None, None) => "the client's set of revisions is empty".into(),
-            (Some(name), _) => {
-                format!("the extension {name:?} must be named like `com.example/feature`")
-            }
-        };
+        let why =
+            match (settings.methods.mistake(&settings.capabilities), settings.revisions.newest()) {
+                (None, Some(newest)) => {
+                    let step =
+                        Step::toward(newest, settings.revisions.and(Revisions::LEGACY).newest());
+                    return Self::Opening(Handshake::send(wire, config, step, 0));
+                }
+                (None, None) => "the client's set of revisions is empty".into(),
+                (Some(mistake), _) => mistake,
+            };
         Self::Closed { error: CallError::InvalidRequest(why), probe_was_fatal: false }
     }
 
@@ -180,7 +180,7 @@ impl Handshake {
                 })
             }
             Step::Initialize { revision, .. } => {
-                let declared = settings.capabilities.declared_in(revision);
+                let declared = settings.declared_in(revision);
                 let mut ours = Initialize::new(revision.as_str(), declared, settings.info.clone());
                 ours.client_info.fit(revision);
                 wire.outbox.request(StreamId::MAIN, Initialize::NAME, |out, _| out.spread(&ours))

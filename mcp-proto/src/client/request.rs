@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::freshness::Freshness;
 use crate::{
-    CallError, Capability, ErrorCode, Json, JsonObject, Method, Revision, RpcError, Target,
+    CallError, Capability, ErrorCode, Json, JsonObject, Method, Reply, Revision, RpcError, Target,
     TraceContext,
     dialect::TaskStyle,
     method::Rule,
+    mirror::Mirrors,
     relay,
     revision::Feature,
     rpc::{Body, Key},
@@ -37,6 +38,8 @@ pub struct Request {
     pub(super) task_if: TaskIf,
     pub(super) log_level: Option<LogLevel>,
     pub(super) is_relayed: bool,
+    pub(super) takes_notifications: bool,
+    pub(super) mirrors: Option<Box<Mirrors>>,
     pub(super) all_pages: bool,
     pub(super) repeatable: bool,
     /// How many refetches are left, if this is a list [for a cache](Self::for_cache).
@@ -67,13 +70,14 @@ impl Request {
             call.wants_task() || call.client().capabilities.has(Capability::TasksExtension);
         let request = Self {
             is_relayed: true,
+            takes_notifications: true,
             task_if: if follows_tasks { TaskIf::Offered } else { TaskIf::Required },
             task: TaskMode::Allow,
             ttl: None,
             ..Self::of(call.request.method.clone(), call.request.params.clone())
         };
         // The proxy's own rules must have judged what the server will run.
-        match request.check_unambiguous() {
+        match request.check_unambiguous_for(call.request.rule) {
             Ok(()) => request,
             Err(error) => request.invalid(error),
         }
@@ -110,6 +114,8 @@ impl Request {
             task_if: TaskIf::Asked,
             log_level: None,
             is_relayed: false,
+            takes_notifications: false,
+            mirrors: None,
             all_pages: false,
             repeatable: false,
             refetches: None,
@@ -129,7 +135,13 @@ impl Request {
     /// Fails if a server could read another name, URI or arguments in it than we do. Whatever
     /// decides on a request that someone else has written must check this.
     pub fn check_unambiguous(&self) -> Result<(), CallError> {
-        if Target::of(&self.method, &self.params).is_some() && relay::is_ambiguous(self.params()) {
+        self.check_unambiguous_for(Rule::CUSTOM)
+    }
+
+    fn check_unambiguous_for(&self, rule: &Rule) -> Result<(), CallError> {
+        if Target::of(&self.method, rule, &self.params).is_some()
+            && relay::is_ambiguous(self.params())
+        {
             let why = "a member of the parameters is repeated, or is written in another case";
             return Err(CallError::InvalidRequest(why.into()));
         }
@@ -143,10 +155,7 @@ impl Request {
 
     /// Replaces the `arguments` among its parameters.
     pub fn arguments(self, arguments: &Json) -> Self {
-        let params = Json::object(|params| {
-            params.spread_raw(self.params(), |key| key != Key::Arguments.name());
-            params.entry(Key::Arguments.name(), arguments);
-        });
+        let params = self.params().with_member(Key::Arguments.name(), Some(arguments));
         Self { params: Box::new(Body::new(params)), ..self }
     }
 
@@ -186,7 +195,24 @@ impl Request {
         Self { log_level: Some(level), ..self }
     }
 
-    /// Fetches every page of a list, and gives them as one.
+    /// Has the call's own notifications come as [`ClientEvent::CallNotification`](crate::ClientEvent),
+    /// as those of a method that [streams](Rule::streams) always do.
+    pub fn notifications(self) -> Self {
+        Self { takes_notifications: true, ..self }
+    }
+
+    /// Gives the `inputSchema` of the extension's item that it uses, whose marked arguments are then
+    /// repeated [in headers](Rule::in_headers).
+    pub fn input_schema(self, schema: &JsonObject) -> Self {
+        match Mirrors::of(schema) {
+            Ok(mirrors) => Self { mirrors: Some(mirrors.into()), ..self },
+            // An HTTP client's list leaves such an item out, and any other ignores the marks.
+            Err(_) => self,
+        }
+    }
+
+    /// Fetches every page of a list, and gives them as one. For a custom method the list is the one
+    /// array beside `nextCursor`.
     pub fn all_pages(self) -> Self {
         Self { all_pages: true, ..self }
     }
@@ -334,11 +360,13 @@ pub struct Response {
     pub(super) task: Option<Box<Task>>,
     pub(super) tool: Option<Arc<Tool>>,
     pub(super) freshness: Option<Freshness>,
+    /// It is for a proxy, and of a type that only an extension knows.
+    pub(super) is_foreign: bool,
 }
 
 impl Response {
     pub(super) fn new(json: Json) -> Self {
-        Self { json, task: None, tool: None, freshness: None }
+        Self { json, task: None, tool: None, freshness: None, is_foreign: false }
     }
 
     /// The result as the server wrote it.
@@ -349,6 +377,12 @@ impl Response {
     /// Whether it is a tool's result with `isError`.
     pub fn is_tool_failure(&self) -> bool {
         self.json.has_error_flag()
+    }
+
+    /// The reply to the call of `method` that was [relayed](Request::relay) to get this.
+    pub fn to_reply(&self, method: &str) -> Reply {
+        let json = self.json.clone();
+        if self.is_foreign { Reply::foreign(json) } else { Reply::relayed(method, json) }
     }
 
     /// For a host that leaves items out of a list.

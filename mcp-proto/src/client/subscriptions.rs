@@ -61,7 +61,8 @@ impl Subscriptions {
             return Ok(());
         }
 
-        filter = filter.honoured_by(&server.capabilities);
+        filter =
+            filter.honoured_by(&server.capabilities, &out.wire.settings.methods, server.revision);
         for topic in filter.topics() {
             self.subscribers.add(topic, call);
         }

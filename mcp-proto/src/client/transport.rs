@@ -1,11 +1,19 @@
 //! What a transport needs of the session when each request has a stream of its own, which can
 //! break or be challenged for a token while the session lives.
 
-use super::{ClientSession, link::Purpose};
-use crate::{CallError, Limits, Method, Now, StreamId, types::*};
+use std::borrow::Cow;
+
+use super::{ClientSession, calls::Outgoing, link::Purpose};
+use crate::{
+    CallError, Limits, Method, Now, StreamId,
+    mirror::Mirrors,
+    rpc::{Body, Key},
+    types::*,
+};
 
 impl ClientSession {
-    pub(crate) fn limits(&self) -> &Limits {
+    /// Its limits.
+    pub fn limits(&self) -> &Limits {
         &self.config.settings.limits
     }
 
@@ -31,8 +39,7 @@ impl ClientSession {
 
     /// Whether the request on `stream` has the answers of a round.
     pub(crate) fn answers_round(&self, stream: StreamId) -> bool {
-        let Some(Purpose::Call(call)) = self.purpose_of(stream) else { return false };
-        self.calls.get(call).is_some_and(|it| it.answers_round())
+        self.outgoing_on(stream).is_some_and(Outgoing::answers_round)
     }
 
     /// Whether the request on `stream` waits for a task, and so is repeated if it breaks.
@@ -40,10 +47,27 @@ impl ClientSession {
         matches!(self.purpose_of(stream), Some(Purpose::Query(_)))
     }
 
-    /// The tool that the request on `stream` calls.
-    pub(crate) fn tool_on(&self, stream: StreamId) -> Option<&Tool> {
-        let Purpose::Call(call) = self.purpose_of(stream)? else { return None };
-        self.calls.get(call)?.tool.as_deref()
+    /// What the request on `stream` repeats in `Mcp-Name`. A proxy cannot know whether a custom
+    /// method needs that, and so sends it if there is anything to send.
+    pub(crate) fn mirrored_target<'a>(
+        &self,
+        stream: StreamId,
+        method: &str,
+        params: &'a Body,
+    ) -> Option<Cow<'a, str>> {
+        match self.outgoing_on(stream) {
+            Some(call) if call.is_opaque() => params.text(Key::Name).or(params.text(Key::Uri)),
+            _ => self.config.settings.methods.mirrored_target(method, params),
+        }
+    }
+
+    /// The arguments that the request on `stream` repeats in headers.
+    pub(crate) fn mirrors_on(&self, stream: StreamId) -> Option<Mirrors> {
+        let call = self.outgoing_on(stream)?;
+        match &call.tool {
+            Some(tool) => Mirrors::of(&tool.input_schema).ok(),
+            None => call.request.mirrors.as_deref().cloned(),
+        }
     }
 
     /// The request that opened `stream` will get no reply.
@@ -100,6 +124,11 @@ impl ClientSession {
             self.extend_handshake(now);
             self.calls.end_sign_in(self.wire.now);
         }
+    }
+
+    fn outgoing_on(&self, stream: StreamId) -> Option<&Outgoing> {
+        let Purpose::Call(call) = self.purpose_of(stream)? else { return None };
+        self.calls.get(call)
     }
 
     fn purpose_of(&self, stream: StreamId) -> Option<Purpose> {

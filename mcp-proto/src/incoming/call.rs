@@ -8,6 +8,7 @@ use super::{reply::Reply, request::Inbound};
 use crate::{
     CallId, Json, Method, Peer, Principal, RequestId, RpcError, Target, TraceContext, User,
     budget::Need,
+    extension::Rule,
     rpc::{Body, Key},
     types::{CallTool, CallToolResult, Complete},
 };
@@ -47,15 +48,20 @@ impl Call {
         self.request.parse()
     }
 
-    /// The name of the tool or the prompt, or the URI of the resource.
+    /// The method's rule, if it is an extension's.
+    pub fn extension_rule(&self) -> Option<&'static Rule> {
+        Some(self.request.rule).filter(|rule| !rule.is_standard && !rule.is_custom())
+    }
+
+    /// The name or the URI of what it is about, such as a tool or a resource.
     pub fn target(&self) -> Option<Cow<'_, str>> {
         self.request.target()
     }
 
-    /// The tool, prompt, resource or template that it uses, if any.
+    /// The tool, prompt, resource, template or extension's item that it uses, if any.
     #[inline]
     pub fn item(&self) -> Option<Target<'_>> {
-        Target::of(self.method(), &self.request.params)
+        Target::of(self.method(), self.request.rule, &self.request.params)
     }
 
     /// A tool's or a prompt's arguments, if any were given: always an object.
@@ -69,12 +75,12 @@ impl Call {
     pub fn with_argument(&self, name: &str, value: Option<&Json>) -> Self {
         let edit = |owner: &Json| {
             let arguments = owner.get(Key::Arguments.name()).unwrap_or_default();
-            with_member(owner, Key::Arguments.name(), Some(&with_member(&arguments, name, value)))
+            owner.with_member(Key::Arguments.name(), Some(&arguments.with_member(name, value)))
         };
         let params = match self.method() {
             Complete::NAME => {
                 let context = edit(&self.params().get("context").unwrap_or_default());
-                with_member(self.params(), "context", Some(&context))
+                self.params().with_member("context", Some(&context))
             }
             _ => edit(self.params()),
         };
@@ -84,11 +90,11 @@ impl Call {
     /// The same call of a tool or a prompt, or completion for one, under another name.
     #[must_use]
     pub fn with_name(&self, name: &str) -> Self {
-        let rename = |owner: &Json| with_member(owner, Key::Name.name(), Some(&Json::encode(name)));
+        let rename = |owner: &Json| owner.with_member(Key::Name.name(), Some(&Json::encode(name)));
         self.with_params(match self.method() {
             Complete::NAME => {
                 let reference = rename(&self.params().get("ref").unwrap_or_default());
-                with_member(self.params(), "ref", Some(&reference))
+                self.params().with_member("ref", Some(&reference))
             }
             _ => rename(self.params()),
         })
@@ -173,14 +179,4 @@ impl Call {
         let request = Inbound { params: Body::new(params), ..(*self.request).clone() };
         Self { id: self.id, request: request.into() }
     }
-}
-
-/// The other members stay as they were written, so that no number is rounded.
-fn with_member(object: &Json, name: &str, value: Option<&Json>) -> Json {
-    Json::object(|out| {
-        out.spread_raw(object, |key| key != name);
-        if let Some(value) = value {
-            out.entry(name, value);
-        }
-    })
 }

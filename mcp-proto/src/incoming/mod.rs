@@ -24,7 +24,7 @@ use self::{
     receiver::Receiver,
 };
 use crate::{
-    CallError, CallId, EndReason, Peer, RequestId, RpcError, StreamId,
+    CallError, CallId, EndReason, RequestId, RpcError, StreamId,
     collections::{Shrink, earliest},
     dialect::TaskStyle,
     rpc::Body,
@@ -76,6 +76,10 @@ impl Incoming {
         let accepted = request.check_params().and_then(|()| {
             if Receiver::takes(&request) {
                 self.receiver.accept(wire, &request)
+            } else if request.rule.streams {
+                self.calls
+                    .start_stream(wire, &request)
+                    .map(|call| self.events.push(Event::Call(call)))
             } else {
                 self.calls.accept(wire, &request).map(|_| self.start_calls(wire))
             }
@@ -178,19 +182,18 @@ impl Incoming {
         self.receiver.refuse_all(wire, error);
     }
 
-    /// Who hears what a call says, and on which stream. Nobody hears a task of the extension,
+    /// The stream on which what a call says is heard. Nobody hears a task of the extension,
     /// one that has moved here, or a read for a subscription.
-    pub(crate) fn audience(&self, call: CallId) -> Option<(&Peer, StreamId)> {
+    pub(crate) fn audience(&self, call: CallId) -> Option<StreamId> {
         let (request, record) = self.calls.request(call).filter(|(it, _)| !it.is_unheard())?;
-        let stream = match record {
-            None => request.address.stream,
-            Some(id) if self.calls.task_id(call).is_none() => self.receiver.stream_of_retry(id)?,
+        match record {
+            None => Some(request.address.stream),
+            Some(id) if self.calls.task_id(call).is_none() => self.receiver.stream_of_retry(id),
             Some(id) => match request.dialect.tasks {
-                TaskStyle::Requested => self.receiver.stream_of_task(id),
-                TaskStyle::Extension => return None,
+                TaskStyle::Requested => Some(self.receiver.stream_of_task(id)),
+                TaskStyle::Extension => None,
             },
-        };
-        Some((&request.peer, stream))
+        }
     }
 
     /// Queues an event of the session's own, in order with those of the calls.

@@ -48,12 +48,12 @@ impl Relayed {
 
     /// The result without what its own session added, to be kept in a record.
     pub(super) fn unstamped(&self) -> Json {
-        let is_stamp =
-            |key: &str| matches!(Key::meta_member(key), Some(Key::ServerInfo | Key::RelatedTask));
         Json::object(|out| {
             out.spread_raw(&self.json, |key| !matches!(key, "resultType" | "_meta"));
             if let Some(meta) = self.json.get(Key::Meta.name()) {
-                out.nest_if_any(Key::Meta.name(), |out| out.spread_raw(&meta, |it| !is_stamp(it)));
+                out.nest_if_any(Key::Meta.name(), |out| {
+                    out.spread_raw(&meta, |it| !Key::is_stamped(it))
+                });
             }
         })
     }

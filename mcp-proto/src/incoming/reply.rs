@@ -8,6 +8,7 @@ use super::{relayed::Relayed, request::Inbound};
 use crate::{
     Capability, Entropy, ErrorCode, Json, JsonObject, Method, Peer, Question, Revision, RpcError,
     dialect::Scope,
+    extension,
     fit::Fit,
     json::Object,
     revision::Feature,
@@ -26,6 +27,8 @@ enum Kind {
     Typed(Box<dyn FnOnce(Revision) -> Json + Send + Sync>),
     Raw(Json),
     Relayed(Box<Relayed>),
+    /// Another server's result, of a type that only an extension knows.
+    Foreign(Json),
 }
 
 impl Reply {
@@ -58,6 +61,24 @@ impl Reply {
         Self(Kind::Relayed(Relayed::new(method, result).into()))
     }
 
+    /// One page of an extension's items.
+    pub fn page(
+        kind: &extension::Kind,
+        items: Vec<Json>,
+        next: Option<String>,
+        scope: Option<CacheScope>,
+    ) -> Self {
+        Self::raw(Json::object(|page| {
+            page.put(kind.list(), &items);
+            page.put_some("nextCursor", next);
+            page.put_some("cacheScope", scope);
+        }))
+    }
+
+    pub(crate) fn foreign(result: Json) -> Self {
+        Self(Kind::Foreign(result))
+    }
+
     /// The tool's result, if this was made from one.
     pub fn as_tool_result(&self) -> Option<&CallToolResult> {
         match &self.0 {
@@ -71,7 +92,7 @@ impl Reply {
     pub(super) fn is_tool_failure(&self) -> bool {
         match &self.0 {
             Kind::Tool(result) => result.failed(),
-            Kind::Typed(_) => false,
+            Kind::Typed(_) | Kind::Foreign(_) => false,
             Kind::Raw(result) => result.has_error_flag(),
             Kind::Relayed(result) => result.json().has_error_flag(),
         }
@@ -95,6 +116,10 @@ impl Reply {
                 result.fit(revision);
                 return Ok(Self(Kind::Relayed(result)));
             }
+            Ok(Kind::Foreign(result)) if request.dialect.scope == Scope::Request => {
+                return Ok(Self::foreign(result));
+            }
+            Ok(Kind::Foreign(_)) => cannot_relay(),
             Ok(Kind::Raw(_) | Kind::Relayed(_)) => {
                 RpcError::internal("the handler's result is not an object")
             }
@@ -135,6 +160,7 @@ impl Reply {
             Kind::Typed(encode) => encode(revision),
             Kind::Raw(result) => result,
             Kind::Relayed(result) => result.unstamped(),
+            Kind::Foreign(_) => return Outcome::Error(cannot_relay()),
         };
         Outcome::Result { is_error: result.has_error_flag(), result }
     }
@@ -148,6 +174,12 @@ impl Reply {
             }
             Kind::Raw(result) => stamp.copy(&result, out),
             Kind::Relayed(result) => stamp.copy(result.json(), out),
+            Kind::Foreign(result) => {
+                let kind =
+                    result.get(Key::ResultType.name()).and_then(|it| it.parse::<String>().ok());
+                let meta = stamp.copy(&result, out);
+                return stamp.finish(out, &kind.unwrap_or_default(), meta);
+            }
         };
         stamp.finish(out, "complete", meta);
     }
@@ -158,6 +190,12 @@ impl Reply {
             Json::encode(&result)
         })))
     }
+}
+
+fn cannot_relay() -> RpcError {
+    RpcError::internal(
+        "the result is of an extension's own type, which cannot be passed on in this call; connect to its server directly",
+    )
 }
 
 /// Writes all but its `_meta`, which it returns.
@@ -242,7 +280,7 @@ impl fmt::Debug for Reply {
         match &self.0 {
             Kind::Tool(result) => result.fmt(f),
             Kind::Typed(_) => f.write_str("Reply"),
-            Kind::Raw(result) => result.fmt(f),
+            Kind::Raw(result) | Kind::Foreign(result) => result.fmt(f),
             Kind::Relayed(result) => result.json().fmt(f),
         }
     }
@@ -270,10 +308,10 @@ impl Stamp<'_> {
         });
 
         if cacheable && self.request.dialect.scope == Scope::Request {
-            let (default_ttl, default_scope) = match self.request.rule.target {
-                None => &self.settings.list_cache,
-                Some(_) => &(Millis(0), CacheScope::Private),
-            };
+            let rule = self.request.rule;
+            let is_list = rule.target.is_none() && (rule.is_standard || rule.listed().is_some());
+            let (default_ttl, default_scope) =
+                if is_list { &self.settings.list_cache } else { &(Millis(0), CacheScope::Private) };
             if self.settings.has_private_lists && self.request.rule.items.is_some() {
                 scope = Some(Json::encode(&CacheScope::Private));
             }
@@ -289,14 +327,19 @@ impl Stamp<'_> {
             out.text(Key::ResultType.name(), result_type);
         } else if meta.is_none()
             && self.related_task.is_none()
+            && !self.request.rule.streams
             && self.request.related_task().is_none()
         {
             return;
         }
         out.nest_if_any(Key::Meta.name(), |out| {
+            let mut is_tagged = self.request.rule.streams;
             if let Some(meta) = &meta {
-                let ours = |key| matches!(key, Key::ServerInfo | Key::RelatedTask);
-                out.spread_raw(meta, |key| !Key::meta_member(key).is_some_and(ours));
+                out.spread_raw(meta, |key| !Key::is_stamped(key));
+                is_tagged |= meta.get(Key::SubscriptionId.name()).is_some();
+            }
+            if is_tagged {
+                out.put(Key::SubscriptionId.name(), &self.request.address.id);
             }
             if stands_alone {
                 out.raw(Key::ServerInfo.name(), self.settings.info_json.as_str());

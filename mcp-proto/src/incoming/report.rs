@@ -1,10 +1,10 @@
-//! Progress and log messages, as they go to whichever request now stands for their call.
+//! Progress, log messages and other notifications, as they go to whichever request now stands for their call.
 
 use serde::{Deserialize, Serialize};
 
 use super::request::Inbound;
 use crate::{
-    JsonObject, Notify, StreamId,
+    Json, JsonObject, Notification, Notify, StreamId,
     dialect::Scope,
     fit::Fit,
     json::Object,
@@ -19,6 +19,7 @@ use crate::{
 pub(super) enum Report {
     Progress(Progress),
     Log(LogMessage),
+    Other { method: String, params: Json, is_tagged: bool },
 }
 
 impl Report {
@@ -41,6 +42,12 @@ impl Report {
                     out.spread(&progress);
                     write_meta(out, meta, task);
                 });
+            }
+            // Its handler may be on another session, and has been told that it was sent.
+            Self::Other { .. } if wire.outbox.check_room().is_err() => return false,
+            Self::Other { method, params, is_tagged } => {
+                let request = is_tagged.then_some(&to.address.id);
+                wire.outbox.notify_raw(stream, &Notification::raw(method, params), task, request);
             }
             Self::Log(mut message) => {
                 let wanted = match to.dialect.scope {

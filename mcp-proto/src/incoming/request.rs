@@ -113,6 +113,7 @@ impl Inbound {
         }
         let objects: &[Key] = match self.dialect.asking {
             _ if !self.rule.rounds => &[],
+            _ if !self.rule.is_standard => &[Key::InputResponses],
             Asking::Requests => &[Key::Arguments],
             Asking::Rounds => &[Key::Arguments, Key::InputResponses],
         };
@@ -151,10 +152,18 @@ impl Inbound {
 
     /// What each of its retries must repeat.
     pub(super) fn original(&self) -> OriginalRequest {
+        const VARYING: [Key; 3] = [Key::Meta, Key::RequestState, Key::InputResponses];
+        // Any of an extension's parameters may decide what its call does.
+        let arguments = if self.rule.is_standard {
+            self.params.get(Key::Arguments)
+        } else {
+            let is_fixed = |key: &str| VARYING.iter().all(|it| it.name() != key);
+            Some(Json::object(|out| out.spread_raw(self.params.json(), is_fixed)))
+        };
         OriginalRequest {
             method: self.method.clone(),
             target: self.rule.target.and_then(|key| self.params.get(key)),
-            arguments: self.params.get(Key::Arguments).filter(|it| !it.is_empty_object()),
+            arguments: arguments.filter(|it| !it.is_empty_object()),
         }
     }
 }

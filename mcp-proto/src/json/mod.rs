@@ -111,6 +111,17 @@ impl Json {
         self.buffer.len()
     }
 
+    /// The same object with one member set or left out. The others stay as they were written, so
+    /// that no number is rounded.
+    pub(crate) fn with_member(&self, name: &str, value: Option<&Self>) -> Self {
+        Self::object(|out| {
+            out.spread_raw(self, |key| key != name);
+            if let Some(value) = value {
+                out.entry(name, value);
+            }
+        })
+    }
+
     pub(crate) fn is_object(&self) -> bool {
         self.as_str().starts_with('{')
     }

@@ -7,6 +7,7 @@ pub(crate) use self::{damaged::Embedded, lines::Lines};
 use crate::{
     Limits, Principal, RequestId, RpcError, User,
     json::{Scanner, mend_surrogates},
+    method::Rule,
     rpc::Body,
 };
 
@@ -24,6 +25,8 @@ const MAX_BATCH: usize = 1024;
 pub struct Message {
     pub(crate) frame: Frame,
     pub(crate) origin: Origin,
+    /// Its method's, once a gate has found that to be an extension's.
+    pub(crate) rule: &'static Rule,
 }
 
 impl Message {
@@ -78,7 +81,7 @@ impl Message {
 
 impl From<Frame> for Message {
     fn from(frame: Frame) -> Self {
-        Self { frame, origin: Origin::default() }
+        Self { frame, origin: Origin::default(), rule: Rule::CUSTOM }
     }
 }
 

@@ -122,6 +122,14 @@ impl Index {
     }
 }
 
+impl Key {
+    /// Whether only a session writes this entry of a result's `_meta`.
+    pub(crate) fn is_stamped(name: &str) -> bool {
+        let key = Self::meta_member(name);
+        matches!(key, Some(Self::ServerInfo | Self::RelatedTask | Self::SubscriptionId))
+    }
+}
+
 macro_rules! keys {
     ($($key:ident = $name:literal,)* ; $($meta_key:ident = $meta_name:literal,)*) => {
         /// A member of a body, or of its `_meta`.

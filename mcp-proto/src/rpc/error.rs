@@ -85,6 +85,14 @@ impl RpcError {
             .data(json!({ "requiredCapabilities": Capabilities::new().with(capability) }))
     }
 
+    /// The request cannot be served unless the client declares the extension `name`.
+    pub fn missing_extension(name: &str) -> Self {
+        let required = Capabilities::new().with_extension(name, Default::default());
+        let message = format!("the client must declare the extension `{name}`");
+        Self::new(ErrorCode::MISSING_CAPABILITY, message)
+            .data(json!({ "requiredCapabilities": required }))
+    }
+
     /// The caller may not do this without the OAuth scope `scope`.
     pub fn missing_scope(scope: &str) -> Self {
         Self::invalid_request(format!(

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 
+use super::Key;
 use crate::{Json, Notify};
 
 /// A notification whose parameters are still JSON.
@@ -33,5 +34,11 @@ impl Notification {
     /// The parameters as an `N`, if this is a well-formed `N`.
     pub fn parse<N: Notify>(&self) -> Option<N> {
         (self.method == N::NAME).then(|| self.params.parse().ok())?
+    }
+
+    /// Whether it names the request that it belongs to.
+    pub(crate) fn is_tagged(&self) -> bool {
+        let meta = self.params.get(Key::Meta.name());
+        meta.is_some_and(|meta| meta.get(Key::SubscriptionId.name()).is_some())
     }
 }

@@ -2,6 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Capabilities, Entropy, Limits, Revisions,
+    extension::Spec,
     settings::Settings,
     store::ReplicaId,
     types::{CacheScope, Implementation},
@@ -24,6 +25,22 @@ impl ServerConfig {
     /// only of what its revision has.
     pub fn capabilities(self, capabilities: Capabilities) -> Self {
         self.edit(|settings| settings.capabilities = capabilities)
+    }
+
+    /// Adds the rules of an extension. Its methods are served once it is
+    /// [declared](Capabilities::with_extension) among the [capabilities](Self::capabilities).
+    pub fn extension(self, spec: &'static Spec) -> Self {
+        self.edit(|settings| settings.methods.add(spec))
+    }
+
+    /// The extensions that have been added.
+    pub fn extensions(&self) -> &[&'static Spec] {
+        self.settings.methods.extensions()
+    }
+
+    /// What is wrong with the extensions, if anything: a bad name, or rules that clash.
+    pub fn mistake(&self) -> Option<String> {
+        self.settings.methods.mistake(&self.settings.capabilities)
     }
 
     /// Sets advice for the client's model on how to use the server.

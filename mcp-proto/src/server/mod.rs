@@ -16,7 +16,7 @@ use crate::{
     dialect::Scope,
     incoming::{Calls, Inbound, Incoming, Opening, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
-    method::{Rule, Side},
+    method::Side,
     revision::Feature,
     rpc::{Body, Key, Printable},
     session::sealed::Sealed,
@@ -34,6 +34,8 @@ mod subscriptions;
 
 /// A server stops reading while this many events wait to be taken.
 const MAX_EVENTS: usize = 4096;
+/// How much output may wait on a stream that [has room](ServerSession::has_room).
+const ROOM: usize = 16 << 10;
 
 /// A server, for clients of either era at once.
 ///
@@ -237,62 +239,75 @@ impl ServerSession {
     /// Reports progress, if it has risen and the caller asked for it. A modern task cannot carry
     /// progress, so there its message becomes the task's status message.
     pub fn progress(&mut self, now: Now, call: CallId, progress: impl Into<Progress>) {
-        let stream = self.incoming.audience(call).map(|(_, stream)| stream);
+        let stream = self.incoming.audience(call);
         self.act(now, |calls, turn| calls.progress(turn, call, stream, progress.into()));
     }
 
     /// Sends a log message, if the caller wants its level. A legacy client wants `info` and above
     /// until it says otherwise; a modern one wants none unless its request names a level.
     pub fn log(&mut self, call: CallId, message: LogMessage) {
-        let stream = self.incoming.audience(call).map(|(_, stream)| stream);
+        let stream = self.incoming.audience(call);
         self.act(self.wire.now, |calls, turn| calls.log(turn, call, stream, message));
     }
 
-    /// Sends a notification of the application's own, with a call or else to a legacy client.
+    /// Sends an extension's notification or a custom one, with a call or else to a legacy client.
+    /// It fails if the output [is backed up](Limits::max_backlog_bytes): see [`Self::has_room`].
     pub fn notify(
         &mut self,
         call: Option<CallId>,
         notification: &Notification,
     ) -> Result<(), CallError> {
-        let (peer, stream) = match (call, self.negotiation.legacy_client()) {
-            // It would have gone through for a caller's own request, and the handler is not to fail.
-            (Some(call), _) if self.incoming.calls().is_unheard(call) => return Ok(()),
-            (Some(call), _) => self.incoming.audience(call).ok_or(CallError::Cancelled)?,
-            (None, Some(peer)) => (peer, StreamId::MAIN),
-            (None, None) => {
-                return Err(CallError::InvalidRequest(
-                    "only a legacy client can be told unasked".into(),
-                ));
-            }
-        };
-        Rule::check(
-            &notification.method,
-            Side::Server,
-            peer.revision,
-            &self.wire.settings.capabilities,
-        )?;
-        self.wire.outbox.notify_raw(
-            stream,
-            notification,
-            call.and_then(|call| self.incoming.calls().task_id(call)),
-        )
+        if let Some(call) = call {
+            let stream = self.incoming.audience(call);
+            return self
+                .act(self.wire.now, |calls, turn| calls.notify(turn, call, stream, notification));
+        }
+        let why = "only a legacy client can be told unasked";
+        let client = self.negotiation.legacy_client();
+        let client = client.ok_or_else(|| CallError::InvalidRequest(why.into()))?;
+        _ = self.wire.check_notification(notification, Side::Server, client)?;
+        self.wire.outbox.check_backlog(StreamId::MAIN)?;
+        self.wire.outbox.notify_raw(StreamId::MAIN, notification, None, None);
+        Ok(())
     }
 
-    /// Passes on a log message or a custom notification that a proxy has got, with a call or else to
-    /// a legacy client. One that the client does not take is dropped.
-    pub fn relay(&mut self, call: Option<CallId>, notification: &Notification) {
+    /// Whether little of the output waits where a call's notifications go. A sender that waits for
+    /// this holds little for a client that does not read. It changes when output is taken.
+    pub fn has_room(&self, call: CallId) -> bool {
+        let room = ROOM.min(self.wire.settings.limits.max_backlog_bytes);
+        self.incoming.audience(call).is_none_or(|stream| self.wire.outbox.backlog(stream) <= room)
+    }
+
+    /// Passes on a log message or another notification that a proxy has got, with a call or else to
+    /// a legacy client. A log message that the client does not take is dropped.
+    pub fn relay(
+        &mut self,
+        call: Option<CallId>,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
         match (notification.parse::<LogMessage>(), call) {
             (Some(message), Some(call)) => self.log(call, message),
             (Some(message), None) if message.level < self.wire.session_log_level() => {}
-            _ => _ = self.notify(call, notification),
+            _ => return self.notify(call, notification),
         }
+        Ok(())
     }
 
     /// Tells those who have subscribed to `change`, if the server declared that it would.
     pub fn publish(&mut self, change: &Change) {
-        let (none, has_legacy_client) = (Subscriptions::default(), self.is_initialized());
+        let none = Subscriptions::default();
         let subscriptions = self.subscriptions.as_deref().unwrap_or(&none);
-        subscriptions.publish(&mut self.wire, change, has_legacy_client);
+        subscriptions.publish(&mut self.wire, change, self.negotiation.legacy_client());
+    }
+
+    /// [Publishes](Self::publish) a change of every list, those of extensions too.
+    pub fn publish_lists(&mut self) {
+        let rules = self.wire.settings.methods.extensions().iter().flat_map(|spec| spec.rules());
+        let topics = rules.filter_map(|rule| rule.listed()?.list_topic());
+        for change in topics.fold(SubscriptionFilter::lists(), SubscriptionFilter::topic).changes()
+        {
+            self.publish(&change);
+        }
     }
 
     /// Announces that the URL elicitation with this id is done, if it was sent to this client.
@@ -442,6 +457,7 @@ impl ServerSession {
             if let Some(entry) = trail.entry(ticket) {
                 entry.revision = Some(request.peer.revision);
                 entry.is_continuation = request.is_retry();
+                entry.rule = request.rule;
             }
         });
         let outcome = match &*request.method {

@@ -3,12 +3,13 @@
 use std::{borrow::Cow, sync::Arc};
 
 use crate::{
-    Capabilities, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
+    CallError, Capabilities, ErrorCode, Json, Method, Peer, Reply, Revision, Revisions, RpcError,
     dialect::{Dialect, Scope},
     fit::Fit,
     incoming::Inbound,
     message::Origin,
-    method::{Rule, Side},
+    method::Side,
+    revision::Feature,
     rpc::{Body, Key},
     settings::Settings,
     types::*,
@@ -61,8 +62,10 @@ impl Negotiation {
         }
 
         let admitted = self.client_of(&params, settings.revisions).and_then(|peer| {
-            let rule = Rule::check(&method, Side::Client, peer.revision, &settings.capabilities)
-                .map_err(|_| RpcError::method_not_found(&method))?;
+            let Settings { methods, capabilities, .. } = &**settings;
+            let rule = methods.check(&method, Side::Client, peer.revision, capabilities);
+            let rule = rule.map_err(|_| RpcError::method_not_found(&method))?;
+            methods.check_client(rule, &peer).map_err(|error| refusal(error, peer.revision))?;
             let wants_task = rule.wants_task(&params, peer.revision, &settings.capabilities)?;
             let dialect = Dialect::of(peer.revision);
             let log_level = match dialect.scope {
@@ -126,7 +129,7 @@ impl Negotiation {
         self.legacy = Some(Peer::new(revision, &capabilities, Some(client_info)).into());
         self.legacy_bytes = bytes;
 
-        let capabilities = settings.capabilities.declared_in(revision);
+        let capabilities = settings.declared_in(revision);
         let mut result =
             InitializeResult::new(revision.as_str(), capabilities, settings.info.clone());
         result.server_info.fit(revision);
@@ -181,6 +184,16 @@ impl Negotiation {
     }
 }
 
+/// For a client that lacks an extension. Only a modern one has a code for that.
+#[cold]
+fn refusal(missing: CallError, revision: Revision) -> RpcError {
+    let error = RpcError::from(missing);
+    if revision.has(Feature::MissingCapabilityCode) {
+        return error;
+    }
+    RpcError::new(ErrorCode::METHOD_NOT_FOUND, error.message)
+}
+
 /// Roughly what a client's description of itself holds once it is parsed. That can be a hundred
 /// times its text, so the values are counted first.
 fn parsed_bytes<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<u32, RpcError> {
@@ -207,7 +220,7 @@ fn parsed_bytes<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<u32, Rpc
 pub(super) fn discovery(settings: &Settings, revision: Revision) -> Reply {
     Reply::raw(Json::object(|result| {
         result.put("supportedVersions", &settings.revisions.names());
-        result.put("capabilities", &settings.capabilities.declared_in(revision));
+        result.put("capabilities", &settings.declared_in(revision));
         result.put_some("instructions", settings.instructions.as_ref());
     }))
 }

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use crate::{
-    Capabilities, Capability, Change, Json, Method, Notify, Reply, RequestId, RpcError, StreamId,
+    Capabilities, Capability, Change, Json, Method, Notify, Peer, Reply, RequestId, Revision,
+    RpcError, StreamId,
     collections::{Map, Set},
     incoming::{ByStream, Inbound, WaiterId},
     json::Object,
+    method::Methods,
     rpc::Key,
+    settings::Settings,
     topic::{Subscribers, Topic},
     types::*,
     wire::{Wire, busy},
@@ -78,25 +81,18 @@ impl Subscriptions {
             && self.held_bytes == self.uris.iter().map(String::len).sum::<usize>()
     }
 
-    /// Tells the listeners for `change`, and a legacy client if the session `has_legacy_client`.
-    pub(super) fn publish(&self, wire: &mut Wire, change: &Change, has_legacy_client: bool) {
-        let (method, needs, uri) = match change {
-            Change::Tools => (ToolsChanged::NAME, Capability::ToolsListChanged, None),
-            Change::Prompts => (PromptsChanged::NAME, Capability::PromptsListChanged, None),
-            Change::Resources => (ResourcesChanged::NAME, Capability::ResourcesListChanged, None),
-            Change::Resource(uri) => {
-                (ResourceUpdated::NAME, Capability::ResourcesSubscribe, Some(uri))
-            }
-            Change::Task(_) => return,
-        };
-        if !wire.settings.capabilities.has(needs) || wire.input_ended {
+    /// Tells the listeners for `change`, and the session's `legacy` client if it has one.
+    pub(super) fn publish(&self, wire: &mut Wire, change: &Change, legacy: Option<&Peer>) {
+        if wire.input_ended {
             return;
         }
-
-        let legacy = has_legacy_client && uri.is_none_or(|uri| self.uris.contains(uri));
+        let uri = if let Change::Resource(uri) = change { Some(uri) } else { None };
+        let legacy = legacy.filter(|_| uri.is_none_or(|uri| self.uris.contains(uri)));
         let modern = self.by_topic.of(&change.into()).filter_map(|id| self.listeners.get(id));
-        let modern = modern.map(|it| (it.request.address.stream, Some(&it.request.address.id)));
-        for (stream, id) in modern.chain(legacy.then_some((StreamId::MAIN, None))) {
+        let modern = modern.map(|it| (&*it.request.peer, Some(&it.request.address)));
+        for (client, to) in modern.chain(legacy.map(|client| (client, None))) {
+            let Some(method) = announcement(change, client, &wire.settings) else { continue };
+            let (stream, id) = (to.map_or(StreamId::MAIN, |to| to.stream), to.map(|to| &to.id));
             let topic = || format!("{method} {uri:?} {id:?}");
             wire.outbox.notify_latest(stream, topic, method, |out| {
                 out.put_some("uri", uri);
@@ -122,7 +118,8 @@ impl Subscriptions {
         if filter.task_ids.is_some() {
             request.require_tasks()?;
         }
-        let filter = filter.honoured_by(&wire.settings.capabilities);
+        let Settings { capabilities, methods, .. } = &*wire.settings;
+        let filter = filter.honoured_by(capabilities, methods, request.peer.revision);
         self.check(wire, request, &filter).map(|()| filter)
     }
 
@@ -203,7 +200,15 @@ impl Subscriptions {
 
 impl SubscriptionFilter {
     /// The part that a server which `declared` this can honour.
-    pub(crate) fn honoured_by(self, declared: &Capabilities) -> Self {
+    pub(crate) fn honoured_by(
+        mut self,
+        declared: &Capabilities,
+        methods: &Methods,
+        revision: Revision,
+    ) -> Self {
+        self.extra.retain(|topic, wanted| {
+            *wanted == true && methods.announcement(topic, revision, declared).is_some()
+        });
         let flag = |wanted: Option<bool>, needed| wanted.filter(|on| *on && declared.has(needed));
         let has_tasks = declared.has(Capability::TasksExtension) || declared.has(Capability::Tasks);
         Self {
@@ -216,7 +221,7 @@ impl SubscriptionFilter {
             resource_subscriptions: (self.resource_subscriptions)
                 .filter(|_| declared.has(Capability::ResourcesSubscribe)),
             task_ids: self.task_ids.filter(|_| has_tasks),
-            ..Self::default()
+            extra: self.extra,
         }
     }
 
@@ -224,6 +229,23 @@ impl SubscriptionFilter {
         let lists = [&self.resource_subscriptions, &self.task_ids];
         lists.into_iter().flatten().map(Vec::len).sum::<usize>().max(1)
     }
+}
+
+/// The notification that tells `client` of `change`, if the server has declared that it sends one.
+fn announcement(change: &Change, client: &Peer, settings: &Settings) -> Option<&'static str> {
+    let Settings { capabilities, methods, .. } = settings;
+    let (method, needs) = match change {
+        Change::Tools => (ToolsChanged::NAME, Capability::ToolsListChanged),
+        Change::Prompts => (PromptsChanged::NAME, Capability::PromptsListChanged),
+        Change::Resources => (ResourcesChanged::NAME, Capability::ResourcesListChanged),
+        Change::Resource(_) => (ResourceUpdated::NAME, Capability::ResourcesSubscribe),
+        Change::Task(_) => return None,
+        Change::Extension(topic) => {
+            let rule = methods.announcement(topic, client.revision, capabilities)?;
+            return methods.check_client(rule, client).is_ok().then(|| rule.name());
+        }
+    };
+    capabilities.has(needs).then_some(method)
 }
 
 fn tag(out: &mut Object<'_>, subscription: &RequestId) {

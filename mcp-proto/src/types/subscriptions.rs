@@ -88,6 +88,13 @@ impl SubscriptionFilter {
         self
     }
 
+    /// Adds an extension's [topic](crate::extension::Rule::topic).
+    #[must_use]
+    pub fn topic(mut self, topic: impl Into<String>) -> Self {
+        self.extra.insert(topic.into(), true.into());
+        self
+    }
+
     /// Adds changes to one task.
     #[must_use]
     pub fn task(mut self, task_id: impl Into<String>) -> Self {

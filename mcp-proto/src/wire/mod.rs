@@ -4,8 +4,13 @@ use std::sync::Arc;
 
 pub(crate) use self::outbox::{Address, BatchId, Grant, Outbox};
 use crate::{
-    CallError, Json, Now, RpcError, StreamId, json::Object, rpc::Key, settings::Settings,
-    store::RecordId, types::LogLevel,
+    CallError, Json, Notification, Now, Peer, RpcError, StreamId,
+    json::Object,
+    method::{Rule, Side},
+    rpc::Key,
+    settings::Settings,
+    store::RecordId,
+    types::LogLevel,
 };
 
 mod outbox;
@@ -41,6 +46,23 @@ impl Wire {
         self.log_level.unwrap_or(LogLevel::Info)
     }
 
+    /// The rule of a notification that the application has made, if `sender` may send it to `peer`.
+    pub(crate) fn check_notification(
+        &self,
+        Notification { method, params }: &Notification,
+        sender: Side,
+        peer: &Peer,
+    ) -> Result<&'static Rule, CallError> {
+        let Settings { methods, capabilities, .. } = &*self.settings;
+        let rule = methods.check(method, sender, peer.revision, capabilities)?;
+        methods.check_client(rule, peer)?;
+        if !params.is_object() {
+            let why = "a notification's parameters must be an object";
+            return Err(CallError::InvalidRequest(why.into()));
+        }
+        Ok(rule)
+    }
+
     pub(crate) fn stream_for_questions(&self, own: StreamId) -> StreamId {
         if self.ask_on_main { StreamId::MAIN } else { own }
     }
@@ -63,11 +85,21 @@ pub(crate) fn write_related_task(meta: &mut Object<'_>, task: RecordId) {
 
 /// Writes `params`, with the task that they belong to added to their `_meta`.
 pub(crate) fn spread_for_task(out: &mut Object<'_>, params: &Json, task: RecordId) {
+    spread_with_meta(out, params, &[Key::RelatedTask], |meta| write_related_task(meta, task));
+}
+
+/// Writes `params`, whose `_meta` loses the `replaced` entries and gains those that `add` writes.
+fn spread_with_meta(
+    out: &mut Object<'_>,
+    params: &Json,
+    replaced: &[Key],
+    add: impl FnOnce(&mut Object<'_>),
+) {
     out.spread_raw(params, |key| key != Key::Meta.name());
-    out.nest(Key::Meta.name(), |meta| {
+    out.nest_if_any(Key::Meta.name(), |meta| {
         if let Some(theirs) = params.get(Key::Meta.name()) {
-            meta.spread_raw(&theirs, |key| key != Key::RelatedTask.name());
+            meta.spread_raw(&theirs, |key| replaced.iter().all(|it| it.name() != key));
         }
-        write_related_task(meta, task);
+        add(meta);
     });
 }

@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, mem, time::Duration};
 
 use super::{
-    busy, spread_for_task,
+    busy, spread_with_meta,
     trail::{Ticket, Trail},
+    write_related_task,
 };
 use crate::{
     AuditEntry, CallError, EndReason, ErrorCode, Notification, Notify, Now, RequestEnd, RequestId,
@@ -247,26 +248,25 @@ impl Outbox {
         }
     }
 
-    /// Sends a notification that the application made.
+    /// Sends a notification that the application made, as part of a `task` or a `request`. One that
+    /// a proxy passes on loses the ids of the connection that it came on.
     pub(crate) fn notify_raw(
         &mut self,
         stream: StreamId,
-        notification: &Notification,
+        Notification { method, params }: &Notification,
         task: Option<RecordId>,
-    ) -> Result<(), CallError> {
-        if !notification.params.is_object() {
-            return Err(CallError::InvalidRequest(
-                "a notification's parameters must be an object".into(),
-            ));
-        }
-        if self.is_backed_up(stream) {
-            return Err(CallError::Limit("max_backlog_bytes"));
-        }
-        self.notify(stream, &notification.method, |out| match task {
-            Some(task) => spread_for_task(out, &notification.params, task),
-            None => out.splice(&notification.params),
+        request: Option<&RequestId>,
+    ) {
+        let replaced: &[Key] = match task {
+            Some(_) => &[Key::SubscriptionId, Key::RelatedTask],
+            None => &[Key::SubscriptionId],
+        };
+        self.notify(stream, method, |out| {
+            spread_with_meta(out, params, replaced, |meta| {
+                task.inspect(|task| write_related_task(meta, *task));
+                meta.put_some(Key::SubscriptionId.name(), request);
+            });
         });
-        Ok(())
     }
 
     /// Like [`Self::notify`], but a stream that is backed up keeps only the latest on `topic`.
@@ -339,6 +339,10 @@ impl Outbox {
 
     pub(crate) fn is_backed_up(&self, stream: StreamId) -> bool {
         self.backlog(stream) > self.max_backlog
+    }
+
+    pub(crate) fn check_backlog(&self, stream: StreamId) -> Result<(), CallError> {
+        if self.is_backed_up(stream) { Err(CallError::Limit("max_backlog_bytes")) } else { Ok(()) }
     }
 
     /// Refuses work that would add to the output, once too much is unsent. Reading less is

@@ -91,11 +91,12 @@ fn urls_alone_do_not_become_forms_in_2025_06_18() {
 #[test]
 fn an_extension_needs_a_prefix() {
     let named = |name| Capabilities::new().with_extension(name, Default::default());
+    let mistake = |name| server_config().capabilities(named(name)).mistake();
     for name in ["io.modelcontextprotocol/tasks", "a/b", "a-1.b/c_d.e"] {
-        assert_eq!(named(name).misnamed_extension(), None);
+        assert_eq!(mistake(name), None);
     }
     for name in ["tasks", "/a", "1a/b", "a./b", "a/b/c", "a/-b", "a/b c"] {
-        assert_eq!(named(name).misnamed_extension(), Some(name));
+        assert!(mistake(name).unwrap().contains(&format!("{name:?}")));
     }
     let config = mcp_proto::testing::client_config().capabilities(named("tasks"));
     let event = mcp_proto::Session::poll_event(&mut mcp_proto::ClientSession::new(

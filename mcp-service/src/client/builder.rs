@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
     Answer, Capabilities, Capability, ClientConfig, Json, JsonObject, Limits, Method, Notification,
-    Question, Revision, Revisions, RpcError, Takes, TraceContext, types::*,
+    Question, Revision, Revisions, RpcError, Takes, TraceContext, extension::Spec, types::*,
 };
 
 use super::callbacks::{Asker, Callbacks, Slot, Tap};
@@ -163,11 +163,6 @@ impl ClientBuilder {
         Self { runs_tasks: true, ..self }
     }
 
-    /// Declares an extension to modern servers.
-    pub fn extension(self, name: &str, settings: JsonObject) -> Self {
-        Self { capabilities: self.capabilities.with_extension(name, settings), ..self }
-    }
-
     /// Supplies the W3C trace context of each call that is not given one. It runs inside the call's
     /// `tracing` span, so an OpenTelemetry propagator can read it from there.
     pub fn trace_context(
@@ -220,6 +215,15 @@ impl ClientBuilder {
     /// Sets the session's limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { config: self.config.limits(limits), ..self }
+    }
+
+    pub(crate) fn add_extension(self, spec: &'static Spec, settings: JsonObject) -> Self {
+        let capabilities = self.capabilities.with_extension(spec.name(), settings);
+        Self { config: self.config.extension(spec), capabilities, ..self }
+    }
+
+    pub(crate) fn extensions(&self) -> &[&'static Spec] {
+        self.config.extensions()
     }
 
     /// For one server of a host, which subscribes to changes by itself.

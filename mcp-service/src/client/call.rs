@@ -86,29 +86,24 @@ impl Call {
         Self { request: self.request.trace_context(context), is_traced: true, ..self }
     }
 
+    /// Sends the call at once, for its caller to read its notifications.
+    pub(super) fn open(self, client: &Client) -> InFlight {
+        let request = prepare(client, self.request, self.timeout, self.is_traced);
+        InFlight::start(client.hub(), request, None, Own { questions: false, notifications: true })
+    }
+
     /// Sends the call at once. Dropping the future cancels it.
     pub(crate) fn start(self, client: Client) -> impl Future<Output = Result<Done, CallError>> {
-        let Self { mut request, timeout, known, tool, callbacks, is_traced, is_detached } = self;
-        if let Some(rules) = client.0.tool_rules.get()
-            && request.method() == CallTool::NAME
-        {
-            request = rules.apply_to_call(request, timeout);
-        }
-        if !is_traced
-            && let Some(current) = &client.0.connection.callbacks.trace_context
-            && let Some(context) = guard("the source of trace contexts", &**current).flatten()
-        {
-            request = request.trace_context(context);
-        }
+        let Self { request, timeout, known, tool, callbacks, is_traced, is_detached } = self;
+        let request = prepare(&client, request, timeout, is_traced);
         #[cfg(feature = "opentelemetry")]
-        let mut span = None;
-        #[cfg(feature = "opentelemetry")]
-        if let Some(spans) =
-            client.0.connection.callbacks.spans.as_ref().filter(|_| known.is_none())
-        {
-            let (traced, begun) = spans.call(client.server(), request, is_traced);
-            (request, span) = (traced, Some(Box::new(begun)));
-        }
+        let (request, span) = match &client.0.connection.callbacks.spans {
+            Some(spans) if known.is_none() => {
+                let (traced, begun) = spans.call(client.server(), request, is_traced);
+                (traced, Some(Box::new(begun)))
+            }
+            _ => (request, None),
+        };
         let trace = if is_detached { request.trace().map(Box::new) } else { None };
         let lists_tools = request.method() == ListTools::NAME;
         let on_progress = callbacks.on_progress.as_ref().map(Arc::downgrade);
@@ -137,6 +132,28 @@ impl Call {
     }
 }
 
+/// Holds a request to the client's rules for tools, and adds the current trace context.
+#[inline]
+fn prepare(
+    client: &Client,
+    mut request: Request,
+    timeout: Option<Duration>,
+    is_traced: bool,
+) -> Request {
+    if let Some(rules) = client.0.tool_rules.get()
+        && request.method() == CallTool::NAME
+    {
+        request = rules.apply_to_call(request, timeout);
+    }
+    if !is_traced
+        && let Some(current) = &client.0.connection.callbacks.trace_context
+        && let Some(context) = guard("the source of trace contexts", &**current).flatten()
+    {
+        request = request.trace_context(context);
+    }
+    request
+}
+
 impl CallCallbacks {
     /// Gives each of the call's updates to its callback, until the call ends. Also returns the id of
     /// its first request.
@@ -156,7 +173,9 @@ impl CallCallbacks {
                     guard("a task callback", || callback(&task));
                 }
                 (Update::Notification(notification), ..) => {
-                    self.on_notification.iter().for_each(|callback| callback(&notification));
+                    if let Some(callback) = &self.on_notification {
+                        guard("a notification callback", || callback(&notification));
+                    }
                 }
                 (Update::Question(asked), ..) => {
                     let (hub, callbacks) = (client.hub(), &client.0.connection.callbacks);

@@ -3,10 +3,7 @@
 use std::{future::pending, sync::Arc};
 
 use futures_lite::future::or;
-use mcp_proto::{
-    CallError, ClientConfig, ClientSession, Request,
-    types::{Listen, SubscriptionFilter},
-};
+use mcp_proto::{CallError, ClientConfig, ClientSession, Request, types::Listen};
 
 use super::{
     Client, ClientBuilder,
@@ -75,7 +72,7 @@ impl Owner {
             let wants_changes =
                 !self.callbacks.listeners.is_empty() && self.callbacks.host.is_none();
             if wants_changes && server.is_some() {
-                session.request(now, Request::new(&Listen::new(SubscriptionFilter::lists())));
+                session.request(now, Request::new(&Listen::new(session.announced())));
             }
             server.clone().ok_or_else(|| closed_by.clone().unwrap_or(CallError::Cancelled))
         })?;

@@ -4,16 +4,19 @@ use std::{
     borrow::Cow,
     fmt,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use mcp_proto::{
-    CallError, ClientSession, Json, Method, Notification, Now, Peer, Request, Response, types::*,
+    CallError, ClientSession, Json, JsonObject, Method, Notification, Now, Peer, Request, Response,
+    extension::Spec, types::*,
 };
 use serde::Serialize;
 
 pub use self::{
     builder::ClientBuilder,
     callbacks::Asker,
+    notifications::Notifications,
     pending::PendingCall,
     stream::{CallEvent, CallStream},
     subscription::Subscription,
@@ -34,6 +37,7 @@ mod calling;
 mod connection;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+mod notifications;
 mod output;
 mod pending;
 pub(crate) mod pipe;
@@ -223,14 +227,43 @@ impl Client {
         self.call(Call::new(Request::raw(method, params)), |done| done.checked().cloned())
     }
 
+    /// Makes a call for its notifications, as of a method that [streams](crate::extension::Rule::streams).
+    /// An error here comes from a host's hook; the server's are in the stream.
+    pub async fn stream(&self, request: Request) -> Result<Notifications, CallError> {
+        let mut call = Call::new(request.notifications());
+        if let Some(screen) = self.0.screen.get() {
+            call = screen(call).await?;
+        }
+        Ok(Notifications::new(self.clone(), call.open(self)))
+    }
+
+    /// The settings with which the server has declared an extension. It fails if the server has not,
+    /// or this client was not [given](ClientBuilder::extension) the extension.
+    pub fn extension(&self, spec: &Spec) -> Result<&JsonObject, CallError> {
+        let is_it = |known: &&Spec| known.name() == spec.name();
+        if !self.hub().peek(|calling| calling.session.extensions().iter().any(is_it)) {
+            let why = format!("add the extension `{}` to the client's builder", spec.name());
+            return Err(CallError::InvalidRequest(why));
+        }
+        spec.settings_of(self.server())
+    }
+
+    /// The time, on the clock of [`Self::sleep`].
+    pub fn now(&self) -> Now {
+        self.hub().runtime.now()
+    }
+
+    /// Waits, on whichever runtime serves the connection.
+    pub fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        self.hub().runtime.sleep(duration)
+    }
+
     /// Makes a call that a server has received, as a hook does to hand one to another server. The
     /// reply is fitted to that caller. To pass on a failure as it came, convert it to an
     /// [`RpcError`](crate::RpcError). To stand in for a whole server, use a [`Gateway`](crate::Gateway).
     pub fn relay(&self, call: &crate::Call) -> PendingCall<crate::Reply> {
         let method = call.method().to_owned();
-        self.call(Call::new(Request::relay(call)), move |done| {
-            Ok(crate::Reply::relayed(&method, done.response.json().clone()))
-        })
+        self.call(Call::new(Request::relay(call)), move |done| Ok(done.response.to_reply(&method)))
     }
 
     /// Sends a notification of the application's own.

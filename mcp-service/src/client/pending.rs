@@ -1,7 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_proto::{
-    Answer, CallError, Notification, Question, Request, Response, TaskMode, TraceContext,
+    Answer, CallError, JsonObject, Notification, Question, Request, Response, TaskMode,
+    TraceContext,
     types::{CallToolResult, Progress, Task},
 };
 use serde_json::Value;
@@ -104,13 +105,26 @@ impl<T, E> PendingCall<T, E> {
         self.edit(|request| request.task_ttl(ttl))
     }
 
-    /// Gets the notifications that come on the stream of a relayed call.
-    pub(crate) fn on_notification(
+    /// Gets this call's custom notifications and those of extensions, in place of the client's
+    /// listeners. On a pipe only those that are [tagged](crate::extension::Rule::of_call) can be told
+    /// to be its own. The callback should not block.
+    pub fn on_notification(
         mut self,
         callback: impl Fn(&Notification) + Send + Sync + 'static,
     ) -> Self {
         self.call.callbacks.on_notification = Some(Arc::new(callback));
-        self
+        self.edit(Request::notifications)
+    }
+
+    /// Fetches every page of a list, and gives them as one.
+    pub fn all_pages(self) -> Self {
+        self.edit(Request::all_pages)
+    }
+
+    /// Gives the `inputSchema` of the extension's item that the call uses, so that the arguments which
+    /// that marks are repeated [in headers](crate::extension::Rule::in_headers).
+    pub fn input_schema(self, schema: &JsonObject) -> Self {
+        self.edit(|request| request.input_schema(schema))
     }
 
     fn edit(mut self, edit: impl FnOnce(Request) -> Request) -> Self {
@@ -140,11 +154,6 @@ impl<E> PendingCall<Response, E> {
     /// Sets whether a raw tool call runs as a task.
     pub fn task_mode(self, mode: TaskMode) -> Self {
         self.edit(|request| request.task_mode(mode))
-    }
-
-    /// Fetches every page of a list, and gives them as one.
-    pub fn all_pages(self) -> Self {
-        self.edit(Request::all_pages)
     }
 }
 

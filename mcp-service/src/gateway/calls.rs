@@ -11,7 +11,10 @@ use std::{
 use futures_lite::future::or;
 use mcp_proto::{Answer, CallError, Notification, Question, RpcError};
 
-use super::downstream::{Downstream, Session};
+use super::{
+    downstream::{Downstream, Session},
+    failure,
+};
 use crate::{
     Context, Error,
     runtime::SharedRuntime,
@@ -158,7 +161,7 @@ impl OpenCall {
     pub(super) async fn follow<T>(&self, cx: &Context, call: impl Future<Output = T>) -> T {
         let pass_on = |waker: &std::task::Context<'_>| {
             while let Poll::Ready(notification) = self.notifications.poll(waker) {
-                cx.relay(&notification);
+                failure::note_dropped(cx.relay(&notification));
             }
         };
         let meanwhile = poll_fn(|waker| {

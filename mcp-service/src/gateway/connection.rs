@@ -13,6 +13,7 @@ use mcp_proto::{
 use super::{
     calls::{Calls, OpenCall},
     downstream::{Downstream, Session, Sharing},
+    failure,
     hints::Hints,
     roots::{self, Roots},
     settings::Settings,
@@ -52,9 +53,12 @@ impl Connection {
         let calls = Calls::new(settings.runtime.clone());
         Arc::new_cyclic(|this: &Weak<Self>| {
             let (taker, asker, listener) = (calls.clone(), this.clone(), this.clone());
+            let known = settings.clone();
             let client = settings.options.client.clone().on_behalf_of(
                 founder.declares(),
-                Arc::new(move |it| it.is_for_caller() && taker.take(it)),
+                Arc::new(move |it| {
+                    it.is_for_caller() && known.topic_of(it.method()).is_none() && taker.take(it)
+                }),
                 move |_, question| Self::ask(asker.clone(), question),
             );
             let patience = hints.patience(&settings.options);
@@ -75,6 +79,10 @@ impl Connection {
                 settings,
             }
         })
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub(super) fn server(&self) -> Result<HostedServer, HostError> {
@@ -146,7 +154,7 @@ impl Connection {
     /// Acts on the sessions of the clients that may be using it.
     pub(super) fn tell(&self, act: impl Fn(&mut ServerSession)) {
         match self.session() {
-            Some(session) => session.with(act),
+            Some(session) => _ = session.with(act),
             None => self.settings.servers.with_sessions(|user| self.founder.may_be(user), act),
         }
     }
@@ -157,11 +165,16 @@ impl Connection {
             ToolsChanged::NAME => self.tell(|session| session.publish(&Change::Tools)),
             PromptsChanged::NAME => self.tell(|session| session.publish(&Change::Prompts)),
             ResourcesChanged::NAME => self.tell(|session| session.publish(&Change::Resources)),
+            method if let Some(topic) = self.settings.topic_of(method) => {
+                self.tell(|session| session.publish(&Change::Extension(topic.into())));
+            }
             _ if let Some(ElicitationComplete { elicitation_id, .. }) = notification.parse() => {
                 self.tell(|session| session.complete_elicitation(&elicitation_id));
             }
             _ if let Some(session) = self.session().filter(|_| notification.is_for_caller()) => {
-                session.with(|session| session.relay(None, notification));
+                failure::note_dropped(
+                    session.with(|it| it.relay(None, notification)).unwrap_or(Ok(())),
+                );
             }
             _ => {}
         }

@@ -1,12 +1,10 @@
 //! Who is calling, and which connections its calls may use.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, atomic::Ordering::Relaxed};
 
-use mcp_proto::{
-    Attribution, CallError, Change, ServerSession, Takes, User, budget::Caller, types::Root,
-};
+use mcp_proto::{Attribution, CallError, ServerSession, Takes, User, budget::Caller, types::Root};
 
-use super::settings::Settings;
+use super::{hints::Hints, settings::Settings};
 use crate::{Context, hub::Hub, server::Serving};
 
 /// A call's client.
@@ -34,17 +32,23 @@ pub(super) enum Sharing {
 }
 
 impl Downstream {
-    pub(super) fn of(cx: &Context, settings: &Settings) -> Result<Self, CallError> {
+    /// As the server with these `hints` is to know it.
+    pub(super) fn of(cx: &Context, settings: &Settings, hints: &Hints) -> Result<Self, CallError> {
         let live = cx.as_live().ok_or(CallError::Cancelled)?;
         Ok(live.hub.peek(|serving| {
             let is_on_pipe = !serving.is_http();
             let has_session = is_on_pipe || serving.session.is_initialized();
+            let mut takes = serving.session.takes(&live.call);
+            // The methods of an extension that we do not know cannot be routed among several servers.
+            if !hints.is_alone.load(Relaxed) {
+                takes.keep_extensions(|name| settings.extensions().any(|spec| spec.name() == name));
+            }
             Self {
                 user: (!settings.options.shares_connections).then(|| serving.caller().clone()),
                 session: has_session.then(|| Session::of(&live.hub)),
                 is_on_pipe,
                 roots: None,
-                takes: serving.session.takes(&live.call),
+                takes,
             }
         }))
     }
@@ -77,13 +81,13 @@ impl Downstream {
     /// Whether the calls of both may use one connection.
     pub(super) fn shares_with(&self, other: &Self, server: Option<Attribution>) -> bool {
         self.sharing(server) == other.sharing(server)
-            && self.declares().has_same_questions(&other.declares())
             && self.user == other.user
+            && (self.user.is_none() || self.takes.has_same_capabilities(&other.takes))
     }
 
     /// What a server is told that the client takes. A shared connection must do for any client.
     pub(super) fn declares(&self) -> Takes {
-        if self.user.is_some() { self.takes } else { self.takes.with_all_questions() }
+        if self.user.is_some() { self.takes.clone() } else { self.takes.for_anyone() }
     }
 
     /// Whether it has a session to itself upstream, and tells us when its roots change.
@@ -122,21 +126,13 @@ impl Session {
         self.0.upgrade().is_some_and(|hub| hub.peek(|serving| serving.session.is_subscribed(uri)))
     }
 
-    pub(super) fn with(&self, act: impl FnOnce(&mut ServerSession)) {
-        if let Some(hub) = self.0.upgrade() {
-            hub.with(|serving, _| act(&mut serving.session));
-        }
+    pub(super) fn with<T>(&self, act: impl FnOnce(&mut ServerSession) -> T) -> Option<T> {
+        Some(self.0.upgrade()?.with(|serving, _| act(&mut serving.session)))
     }
 }
 
 impl PartialEq for Session {
     fn eq(&self, other: &Self) -> bool {
         self.0.ptr_eq(&other.0)
-    }
-}
-
-pub(super) fn announce_lists(session: &mut ServerSession) {
-    for list in [Change::Tools, Change::Prompts, Change::Resources] {
-        session.publish(&list);
     }
 }

@@ -14,11 +14,14 @@ use mcp_proto::{
     Attribution, Json,
     budget::Caller,
     http::Mirrors,
-    types::{CallToolResult, Content, Tool},
+    types::{CallToolResult, Content},
 };
 
 use super::settings::Options;
-use crate::sync::lock;
+use crate::{
+    item::{Definition, ItemKind},
+    sync::lock,
+};
 
 /// How long a list waits for a server that holds up no other.
 const ALONE: Duration = Duration::from_secs(60);
@@ -35,8 +38,8 @@ pub(super) struct Hints {
     pub(super) asks_for_roots: AtomicBool,
     /// That of its latest connection.
     attribution: Mutex<Option<Attribution>>,
-    /// By the tool's name, for the few tools that have any.
-    mirrors: Mutex<HashMap<String, Arc<Mirrors>>>,
+    /// For the few items that have any.
+    mirrors: Mutex<HashMap<(ItemKind, String), Arc<Mirrors>>>,
     /// The digests of the latest links in its results, each with the user who got it.
     links: Mutex<VecDeque<u64>>,
     hasher: RandomState,
@@ -62,17 +65,20 @@ impl Hints {
         }
     }
 
-    pub(super) fn note_tool(&self, tool: &Tool) {
-        let mirrors = Mirrors::of(&tool.input_schema).ok().filter(|it| !it.is_empty());
-        let mut all = lock(&self.mirrors);
-        all.remove(&tool.name);
+    pub(super) fn note_listed(&self, definition: &Definition) {
+        let Some(schema) = definition.input_schema() else { return };
+        let mirrors = Mirrors::of(&schema).ok().filter(|it| !it.is_empty());
+        let item = definition.item();
+        let (key, mut all) = ((item.kind(), item.name().to_owned()), lock(&self.mirrors));
+        all.remove(&key);
         if let Some(mirrors) = mirrors.filter(|_| all.len() < MAX_MIRRORS) {
-            all.insert(tool.name.clone(), mirrors.into());
+            all.insert(key, mirrors.into());
         }
     }
 
-    pub(super) fn mirrors(&self, tool: &str) -> Option<Arc<Mirrors>> {
-        lock(&self.mirrors).get(tool).cloned()
+    pub(super) fn mirrors(&self, kind: ItemKind, name: &str) -> Option<Arc<Mirrors>> {
+        let all = lock(&self.mirrors);
+        if all.is_empty() { None } else { all.get(&(kind, name.to_owned())).cloned() }
     }
 
     /// A link's resource need be in no list, and nothing else then says which server has it.

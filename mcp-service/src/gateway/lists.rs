@@ -1,16 +1,16 @@
 //! The servers' lists, as each client has them.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use futures_lite::future::or;
-use mcp_proto::CallError;
+use mcp_proto::{CallError, Json, ServerSession, extension::Kind};
 
 use super::{
     connection::Connection,
-    downstream::{self, Downstream},
     failure,
     upstream::{Upstream, Use},
     upstreams::Upstreams,
@@ -34,16 +34,33 @@ pub(super) async fn of_all(
     let lists = upstreams.all().map(async |(prefix, upstream)| {
         let mut list = of(upstream, cx, kind).await?;
         list.iter_mut().for_each(|definition| definition.add_prefix(prefix));
-        Ok(list)
+        Ok::<_, Error>(list)
     });
     let merged = join_all(lists).await.into_iter().reduce(|all, list| match (all, list) {
         (Ok(mut all), Ok(mut list)) => {
             all.append(&mut list);
             Ok(all)
         }
-        (all, list) => all.or(list),
+        (all, list) => all.or::<Error>(list),
     });
-    merged.unwrap_or(Ok(Vec::new()))
+    let merged = merged.unwrap_or(Ok(Vec::new()))?;
+    Ok(if let ItemKind::Extension(_) = kind { without_rivals(merged) } else { merged })
+}
+
+/// An extension's items take no prefix. A client must never be given one server's for another's, so
+/// those that share a name are left out.
+fn without_rivals(mut all: Vec<Definition>) -> Vec<Definition> {
+    let mut counts = HashMap::<String, usize>::new();
+    for definition in &all {
+        *counts.entry(definition.item().name().into()).or_default() += 1;
+    }
+    for (name, _) in counts.iter().filter(|(_, count)| **count > 1) {
+        tracing::warn!(
+            "{name:?} is listed more than once, and so is left out; serve its servers apart"
+        );
+    }
+    all.retain(|definition| counts[definition.item().name()] == 1);
+    all
 }
 
 /// One server's list, without prefixes.
@@ -53,7 +70,7 @@ pub(super) async fn of(
     kind: ItemKind,
 ) -> Result<Vec<Definition>, Error> {
     let Upstream { name, hints, settings, .. } = &**upstream;
-    let (client, patience) = (Downstream::of(cx, settings)?, hints.patience(&settings.options));
+    let (client, patience) = (upstream.caller_of(cx)?, hints.patience(&settings.options));
     let late = || failure::unavailable(name, &CallError::Timeout(patience));
     let lease = within(&*settings.runtime, patience + MARGIN, upstream.lease(&client, Use::Look));
     let lease = lease.await.ok_or_else(late)??;
@@ -77,11 +94,7 @@ pub(super) async fn of(
         HostError::Call { error, .. } => failure::of_call(name, error),
         error => failure::unavailable(name, &error),
     })?;
-    for definition in &list {
-        if let Definition::Tool(tool) = definition {
-            hints.note_tool(tool);
-        }
-    }
+    list.iter().for_each(|definition| hints.note_listed(definition));
     Ok(list)
 }
 
@@ -104,11 +117,14 @@ async fn announce_when_back(upstream: Arc<Upstream>, connection: Arc<Connection>
     connection.is_awaited.store(false, Relaxed);
     if is_back {
         upstream.hints.is_slow.store(false, Relaxed);
-        connection.tell(downstream::announce_lists);
+        connection.tell(ServerSession::publish_lists);
     }
 }
 
-async fn fetch(connection: &Connection, kind: ItemKind) -> Result<Vec<Definition>, HostError> {
+pub(super) async fn fetch(
+    connection: &Connection,
+    kind: ItemKind,
+) -> Result<Vec<Definition>, HostError> {
     let host = &connection.host;
     match kind {
         ItemKind::Tool => {
@@ -123,7 +139,27 @@ async fn fetch(connection: &Connection, kind: ItemKind) -> Result<Vec<Definition
         ItemKind::ResourceTemplate => {
             Ok(whole(host.list_resource_templates().await)?.map(Definition::Template).collect())
         }
+        ItemKind::Extension(kind) => fetch_items(connection, kind).await,
     }
+}
+
+async fn fetch_items(
+    connection: &Connection,
+    kind: &'static Kind,
+) -> Result<Vec<Definition>, HostError> {
+    let (client, _) = connection.client().await?;
+    let list = connection
+        .settings()
+        .lists()
+        .find(|(its, spec, _)| *its == kind && client.extension(spec).is_ok());
+    let Some((_, _, method)) = list else { return Ok(Vec::new()) };
+    let response = connection.server()?.request_raw(method, Json::default()).all_pages().await?;
+    // The session has made a list of the pages, and left out any item without a name.
+    let items = response.json().get(kind.list()).and_then(|items| items.parse::<Vec<Json>>().ok());
+    let define = |json: Json| {
+        Some(Definition::Extension { kind, name: json.get(kind.key())?.parse().ok()?, json })
+    };
+    Ok(items.into_iter().flatten().filter_map(define).collect())
 }
 
 fn whole<T: Clone>(mut listing: Listing<T>) -> Result<impl Iterator<Item = T>, HostError> {

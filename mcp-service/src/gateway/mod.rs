@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use mcp_proto::{Capability, Notification, Reply, http::Mirrors};
+use mcp_proto::{Capability, Notification, Reply, Target, http::Mirrors};
 
 pub use self::builder::GatewayBuilder;
 use self::{
@@ -67,6 +67,7 @@ struct Shared {
 
 impl Gateway {
     /// Starts a gateway whose connections are all made from `client`: its name and its options.
+    /// Its [extensions](ClientBuilder::extension) are those whose items and rules the gateway knows.
     /// Its callbacks for questions are not used, since those go to the gateway's own clients.
     pub fn builder(client: ClientBuilder) -> GatewayBuilder {
         GatewayBuilder::new(client)
@@ -96,7 +97,7 @@ impl Gateway {
 
         changed.iter().filter_map(|name| replaced.named(name)).for_each(|it| it.retire());
         if !changed.is_empty() {
-            self.0.settings.servers.with_sessions(|_| true, downstream::announce_lists);
+            self.0.settings.servers.with_sessions(|_| true, |session| session.publish_lists());
         }
         Ok(changed)
     }
@@ -117,12 +118,18 @@ impl ServerBuilder {
     /// Offers what the gateway's servers have, after the server's own items. The server's hooks,
     /// filters, timeout and rate limit hold for those too.
     ///
-    /// It declares tools, prompts, resources, completions and tasks. To declare less, follow it with
-    /// [`Self::capabilities`].
+    /// It declares tools, prompts, resources, completions, tasks, and the extensions of the gateway's
+    /// client. To declare less or more, follow it with [`Self::capabilities`].
     pub fn gateway(self, gateway: &Gateway) -> Self {
         use Capability::*;
         let all = [Tools, Prompts, Resources, Completions, Tasks];
-        all.into_iter().fold(self.fallback(gateway.0.clone()), Self::capability)
+        let mut server = all.into_iter().fold(self.fallback(gateway.0.clone()), Self::capability);
+        for spec in gateway.0.settings.options.client.extensions() {
+            if !server.has_extension(spec) {
+                server = server.add_extension(spec, spec.topic_settings());
+            }
+        }
+        server
     }
 }
 
@@ -184,10 +191,13 @@ impl Fallback for Shared {
         })
     }
 
-    fn mirrors(&self, tool: &str) -> Option<Arc<Mirrors>> {
-        let upstreams = self.upstreams();
-        let (upstream, name) = upstreams.by_prefix(tool)?;
-        upstream.hints.mirrors(name)
+    fn mirrors(&self, target: &Target<'_>) -> Option<Arc<Mirrors>> {
+        let (upstreams, (kind, name)) = (self.upstreams(), ItemKind::of(target));
+        if !kind.takes_prefix() {
+            return upstreams.all().find_map(|(_, upstream)| upstream.hints.mirrors(kind, name));
+        }
+        let (upstream, name) = upstreams.by_prefix(name)?;
+        upstream.hints.mirrors(kind, name)
     }
 
     fn hear(&self, session: usize, notification: &Notification) {

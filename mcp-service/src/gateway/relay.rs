@@ -1,9 +1,16 @@
 //! One call, made of the server that it is for.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
+use futures_lite::future::or;
 use mcp_proto::{
-    Answer, Attribution, CallError, Capability, Reply, Request, Response, RpcError, ToolRules,
+    Answer, Attribution, CallError, Capability, Notification, Reply, Request, Response, RpcError,
+    ToolRules,
+    extension::Rule,
+    is_standard_method,
     types::{ElicitAction, Task, TaskSupport},
 };
 
@@ -15,10 +22,11 @@ use super::{
     upstream::{Lease, Upstream, Use},
 };
 use crate::{
-    Client, Context, Error, PendingCall,
+    BoxFuture, Client, Context, Error, PendingCall,
     future::within,
     item::{Definition, ItemKind},
     server::not_found,
+    sync::Flag,
 };
 
 /// How long a result waits for a question that its call carries for another, if its caller's clock
@@ -28,9 +36,13 @@ const MAX_HOLD: Duration = Duration::from_secs(30);
 /// Dropping the future cancels the call upstream.
 pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
     let Route { upstream, call } = route;
-    let mut caller = Downstream::of(cx, &upstream.settings)?;
+    let mut caller = upstream.caller_of(cx)?;
     if call.wants_task() {
         Box::pin(become_task(cx, route)).await?;
+    }
+    let mut request = Request::relay(call);
+    if let Some(kind) = call.extension_rule().filter(|it| it.is_in_headers()).and_then(Rule::used) {
+        request = Box::pin(with_input_schema(request, cx, route, ItemKind::Extension(kind))).await;
     }
     let lease = loop {
         if lacks_roots(upstream, &caller) {
@@ -49,7 +61,6 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         lease.introduce(&client, &caller, &open).await;
     }
 
-    let mut request = Request::relay(call);
     if !upstream.settings.options.client.has_timeout() {
         // The caller keeps the time, unless the configuration has a timeout for this server.
         request = request.timeout(Duration::MAX);
@@ -60,8 +71,10 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         request = request.log_level(level);
     }
     let mut unanswered = Unanswered(Some((&lease, &open)));
-    let outcome =
-        open.follow(cx, with_callbacks(&client, request, cx, &open, &lease).into_future()).await;
+    let overflow = (!is_standard_method(call.method())).then(Arc::<Flag>::default);
+    let calling =
+        with_callbacks(&client, request, cx, &open, &lease, overflow.clone()).into_future();
+    let outcome = open.follow(cx, unless_overflown(overflow, calling)).await;
     if !outcome.as_ref().is_err_and(CallError::may_leave_work) {
         unanswered.0 = None;
     }
@@ -73,11 +86,25 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
     match outcome {
         Ok(response) => {
             upstream.hints.note_links(&caller.user, response.json());
-            Ok(Reply::relayed(call.method(), response.json().clone()))
+            Ok(response.to_reply(call.method()))
         }
-        Err(CallError::MissingCapability(_) | CallError::NotInRevision { .. }) => {
-            not_found(cx.served())
+        Err(CallError::Limit("max_backlog_bytes" | "max_unread_bytes")) => {
+            let why =
+                "the call was cancelled, since its notifications came faster than they were read";
+            // A stream can be opened again, where another call may have had its effects.
+            let is_stream = call.extension_rule().is_some_and(Rule::is_stream);
+            Err(if is_stream {
+                RpcError::busy(why, Duration::ZERO)
+            } else {
+                RpcError::internal(why)
+            }
+            .into())
         }
+        Err(
+            CallError::MissingCapability(_)
+            | CallError::MissingExtension { .. }
+            | CallError::NotInRevision { .. },
+        ) => not_found(cx.served()),
         Err(CallError::Rpc(error)) => Err(Box::pin(pass_on_urls(cx, &caller, error)).await),
         Err(error) => Err(failure::of_call(&upstream.name, error)),
     }
@@ -99,6 +126,7 @@ fn with_callbacks(
     cx: &Context,
     open: &OpenCall,
     lease: &Lease,
+    overflow: Option<Arc<Flag>>,
 ) -> PendingCall<Response> {
     let (asker, for_tasks, for_notifications) = (open.asker(cx), cx.clone(), cx.clone());
     let has_room = lease.has_room_for_task();
@@ -106,12 +134,56 @@ fn with_callbacks(
         .pass_on(request)
         .on_question(move |server, question| asker.clone().ask(question, server.key))
         .on_task(move |task| mirror_task(&for_tasks, task, has_room))
-        .on_notification(move |notification| for_notifications.relay(notification));
+        .on_notification(move |notification| {
+            pass_on(&for_notifications, notification, overflow.as_deref())
+        });
     if !cx.served().wants_progress() {
         return call;
     }
     let cx = cx.clone();
     call.on_progress(move |progress| cx.progress(progress))
+}
+
+/// Without an `overflow` to set, a notification for which there is no room is dropped. With one the
+/// call fails, since its notifications may be all that it is for.
+fn pass_on(cx: &Context, notification: &Notification, overflow: Option<&Flag>) {
+    match overflow {
+        None => failure::note_dropped(cx.relay(notification)),
+        // A later one must not hide the gap.
+        Some(overflow) if overflow.is_set() => {}
+        Some(overflow) if cx.relay(notification).as_ref().is_err_and(failure::is_overflow) => {
+            overflow.set()
+        }
+        Some(_) => {}
+    }
+}
+
+async fn unless_overflown(
+    overflow: Option<Arc<Flag>>,
+    calling: BoxFuture<'static, Result<Response, CallError>>,
+) -> Result<Response, CallError> {
+    let Some(overflow) = overflow else { return calling.await };
+    let outcome = or(async { Some(calling.await) }, async {
+        overflow.wait().await;
+        None
+    })
+    .await;
+    outcome.filter(|_| !overflow.is_set()).unwrap_or(Err(CallError::Limit("max_backlog_bytes")))
+}
+
+/// The server's item says which of the call's arguments an HTTP request must repeat in headers.
+async fn with_input_schema(
+    request: Request,
+    cx: &Context,
+    route: &Route,
+    kind: ItemKind,
+) -> Request {
+    let name = route.call.target().unwrap_or_default();
+    let items = lists::of(&route.upstream, cx, kind).await.unwrap_or_default();
+    let item = items.iter().find(|it| it.item().name() == name);
+    item.and_then(Definition::input_schema)
+        .iter()
+        .fold(request, |request, it| request.input_schema(it))
 }
 
 /// A 2025-11-25 caller that asks for a task is given one before the server is called.

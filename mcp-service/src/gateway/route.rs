@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_lite::future::or;
-use mcp_proto::{Call, Capability, RpcError, UriTemplate};
+use mcp_proto::{Call, Capability, Peer, RpcError, UriTemplate};
 
 use super::{
     downstream::Downstream,
@@ -79,7 +79,8 @@ enum Claim {
 }
 
 /// URIs take no prefix. One goes to the server that lists it or has a template for it, else to the
-/// one whose result linked to it, and else to the only one that has resources.
+/// one whose result linked to it or whose item refers to it, and else to the only one that has
+/// resources. The names of an extension's items are routed in the same way.
 async fn owner<'a>(
     upstreams: &'a Upstreams,
     cx: &Context,
@@ -87,7 +88,7 @@ async fn owner<'a>(
     uri: &str,
 ) -> Result<Option<&'a Arc<Upstream>>, Error> {
     let Some((_, first)) = upstreams.all().next() else { return Ok(None) };
-    let (client, runtime) = (Downstream::of(cx, &first.settings)?, &*first.settings.runtime);
+    let (client, runtime) = (first.caller_of(cx)?, &*first.settings.runtime);
     let is_found = Flag::default();
     let claims = upstreams.all().map(async |(_, upstream)| {
         let too_late = async {
@@ -109,9 +110,13 @@ async fn owner<'a>(
 
     let with = |wanted| Vec::from_iter(claims.iter().filter(|it| it.1 == wanted).map(|it| it.0));
     let (listed, possible) = (with(Claim::Listed), with(Claim::Possible));
-    let linked = Vec::from_iter(
+    let mut linked = Vec::from_iter(
         possible.iter().copied().filter(|it| it.hints.has_linked(&client.user, uri)),
     );
+    if kind == ItemKind::Resource && listed.is_empty() && linked.is_empty() && possible.len() > 1 {
+        let asked = possible.iter().map(async |it| mentions(it, cx, uri).await.then_some(*it));
+        linked = join_all(asked).await.into_iter().flatten().collect();
+    }
     match (&listed[..], &linked[..], &possible[..]) {
         ([owner], ..) | ([], [owner], _) | ([], [], [owner]) => Ok(Some(owner)),
         ([], [], _) => Ok(None),
@@ -123,17 +128,34 @@ async fn owner<'a>(
     }
 }
 
+async fn mentions(upstream: &Arc<Upstream>, cx: &Context, uri: &str) -> bool {
+    let kinds =
+        Vec::from_iter(upstream.settings.lists().map(|(kind, ..)| ItemKind::Extension(kind)));
+    for kind in [ItemKind::Tool].into_iter().chain(kinds) {
+        if lists::of(upstream, cx, kind).await.iter().flatten().any(|it| it.mentions(uri)) {
+            return true;
+        }
+    }
+    false
+}
+
 async fn claim(upstream: &Arc<Upstream>, client: &Downstream, kind: ItemKind, uri: &str) -> Claim {
     let Ok(lease) = upstream.lease(client, Use::Look).await else { return Claim::Possible };
     let is_listed = match kind {
         ItemKind::Resource => lease.host.find_resource(uri).await.is_ok(),
+        ItemKind::Extension(_) => {
+            lists::fetch(&lease, kind).await.iter().flatten().any(|it| it.item().name() == uri)
+        }
         _ => lease.host.list_resource_templates().await.items.iter().any(|it| it.name() == uri),
+    };
+    let has_kind = |peer: &Peer| match kind {
+        ItemKind::Extension(kind) => (upstream.settings.lists())
+            .any(|(its, spec, _)| its == kind && spec.settings_of(peer).is_ok()),
+        _ => peer.capabilities.has(Capability::Resources),
     };
     match lease.server().map(|server| server.state()) {
         _ if is_listed => Claim::Listed,
-        Ok(ServerState::Connected(peer)) if !peer.capabilities.has(Capability::Resources) => {
-            Claim::Impossible
-        }
+        Ok(ServerState::Connected(peer)) if !has_kind(&peer) => Claim::Impossible,
         _ => Claim::Possible,
     }
 }

@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use mcp_proto::{ServerSession, User};
+use mcp_proto::{
+    ServerSession, User,
+    extension::{Kind, Spec},
+};
 
 use crate::{
     ClientBuilder, Host, HostBuilder,
@@ -27,6 +30,28 @@ type StartHost = Box<dyn Fn(HostBuilder) -> Host + Send + Sync>;
 impl Settings {
     pub(super) fn new(options: Options, runtime: SharedRuntime, start_host: StartHost) -> Self {
         Self { options, runtime, start_host, servers: Servers::default(), shutdown: Arc::default() }
+    }
+
+    /// Those that the gateway knows.
+    pub(super) fn extensions(&self) -> impl Iterator<Item = &'static Spec> {
+        self.options.client.extensions().iter().copied()
+    }
+
+    /// Each kind of item that those have, with its extension and the method that lists it.
+    pub(super) fn lists(
+        &self,
+    ) -> impl Iterator<Item = (&'static Kind, &'static Spec, &'static str)> {
+        self.extensions().flat_map(|spec| {
+            spec.rules().iter().filter_map(move |rule| Some((rule.listed()?, spec, rule.name())))
+        })
+    }
+
+    /// The topic that the notification `method` announces, if it is one of theirs.
+    pub(super) fn topic_of(&self, method: &str) -> Option<&'static str> {
+        self.extensions()
+            .flat_map(Spec::topics)
+            .find(|(_, its)| *its == method)
+            .map(|(topic, _)| topic)
     }
 }
 

@@ -34,7 +34,7 @@ impl Subscriptions {
     ) -> Result<Reply, Error> {
         let settings = upstream.settings.clone();
         let wish = Wish {
-            client: Downstream::of(cx, &settings)?,
+            client: upstream.caller_of(cx)?,
             session: Session::of(&cx.as_live().ok_or(CallError::Cancelled)?.hub),
             uri: cx.served().target().unwrap_or_default().into_owned(),
         };
@@ -106,7 +106,7 @@ impl Wish {
         latest: impl Fn() -> Option<Arc<Upstream>>,
         pause: impl Fn() -> Pause,
     ) {
-        let tell = || self.session.with(|it| it.publish(&Change::Resource(self.uri.clone())));
+        let tell = || _ = self.session.with(|it| it.publish(&Change::Resource(self.uri.clone())));
         let mut current = Some(first);
         loop {
             let mut was_retired = false;

@@ -10,16 +10,17 @@ use std::{
 };
 
 use futures_lite::future::or;
-use mcp_proto::RpcError;
+use mcp_proto::{CallError, RpcError, ServerSession};
 
 use super::{
     connection::Connection,
-    downstream::{self, Downstream, Sharing},
+    downstream::{Downstream, Sharing},
     hints::Hints,
     pool::{Pool, Slot},
     settings::Settings,
 };
 use crate::{
+    Context,
     future::within,
     host::Source,
     sync::{Condition, lock},
@@ -67,6 +68,10 @@ impl Upstream {
             has_had_gap: AtomicBool::new(false),
             is_retired: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn caller_of(&self, cx: &Context) -> Result<Downstream, CallError> {
+        Downstream::of(cx, &self.settings, &self.hints)
     }
 
     /// Lends a connection that the client may use, which is opened if need be.
@@ -159,7 +164,7 @@ impl Upstream {
         let (this, kept, guard) = (self.clone(), connection.clone(), settings.shutdown.guard());
         settings.runtime.spawn(Box::pin(async move {
             if announces {
-                kept.tell(downstream::announce_lists);
+                kept.tell(ServerSession::publish_lists);
             }
             this.keep(&kept).await;
             drop(guard);

@@ -122,6 +122,7 @@ async fn list(client: &Client, kind: ItemKind) -> Listed {
             Entry::compile(&mut listed.0);
             Ok(listed)
         }
+        ItemKind::Extension(_) => Ok((Vec::new(), None)),
     }
 }
 

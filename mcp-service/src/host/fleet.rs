@@ -145,7 +145,7 @@ impl Fleet {
     }
 
     pub(super) fn catalog(&self, kind: ItemKind) -> MutexGuard<'_, Catalog> {
-        lock(&self.catalogs[kind as usize])
+        lock(&self.catalogs[kind.index()])
     }
 
     /// The servers that are connected.

@@ -96,7 +96,7 @@ impl Member {
     }
 
     pub(super) fn list(&self, kind: ItemKind) -> MutexGuard<'_, List> {
-        lock(&self.lists[kind as usize])
+        lock(&self.lists[kind.index()])
     }
 
     /// Whether its list can be used without being fetched again.

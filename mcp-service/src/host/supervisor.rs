@@ -3,7 +3,7 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use futures_lite::future::or;
-use mcp_proto::{CallError, Capability, Request, types::*};
+use mcp_proto::{CallError, Request, types::*};
 
 use super::{
     backoff::Backoff,
@@ -144,10 +144,8 @@ impl Supervisor {
 
     /// The session makes its lists stale by itself, once the server tells it of changes.
     async fn listen_for_changes(&self, client: &Client) -> CallError {
-        use Capability::*;
-        let announces = |capability| client.server().capabilities.has(capability);
-        if [ToolsListChanged, PromptsListChanged, ResourcesListChanged].into_iter().any(announces) {
-            let filter = SubscriptionFilter::lists();
+        let filter = client.with_session(|session, _| session.announced());
+        if filter.changes().next().is_some() {
             let first = client.subscribe(filter.clone()).await;
             let keeper = Keeper { fleet: &self.fleet, member: &self.member, filter: &filter };
             let on_event = |event| {

@@ -1,13 +1,51 @@
 //! Reads a handler's arguments into its type.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt, marker::PhantomData};
 
 use mcp_proto::{Json, JsonObject, RpcError};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::schema::{self, Input};
+use crate::{
+    BuildError,
+    schema::{self, Input},
+};
+
+/// Reads an extension's arguments as a tool's are: against the whole schema of `A`, and then into it.
+pub struct Arguments<A> {
+    reader: Reader,
+    schema: JsonObject,
+    of: PhantomData<fn() -> A>,
+}
+
+impl<A: DeserializeOwned + JsonSchema> Arguments<A> {
+    /// Fails unless `A` is a struct or `()`, with a schema that can be checked.
+    pub fn new() -> Result<Self, BuildError> {
+        let signature = Signature::of::<A>();
+        let schema = signature.schema.clone();
+        if schema.get("type").is_none_or(|kind| kind != "object") {
+            return Err(BuildError::new("arguments must be a struct"));
+        }
+        Ok(Self { reader: signature.compile().map_err(BuildError)?, schema, of: PhantomData })
+    }
+
+    /// The schema to publish.
+    pub fn schema(&self) -> &JsonObject {
+        &self.schema
+    }
+
+    /// The error names the field that is wrong. No arguments count as an empty object.
+    pub fn read(&self, arguments: Option<Json>) -> Result<A, RpcError> {
+        self.reader.read(arguments).map_err(invalid)
+    }
+}
+
+impl<A> fmt::Debug for Arguments<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Arguments").field(&self.schema).finish()
+    }
+}
 
 /// What a handler takes, before its schema is compiled.
 pub(super) struct Signature {
@@ -28,19 +66,19 @@ impl Signature {
         Self { schema, is_unit }
     }
 
-    pub(super) fn compile(self) -> Result<Arguments, String> {
+    pub(super) fn compile(self) -> Result<Reader, String> {
         let input = Input::new(self.schema);
         let input = input.map_err(|why| format!("its input schema cannot be checked: {why}"))?;
-        Ok(Arguments { input, is_unit: self.is_unit })
+        Ok(Reader { input, is_unit: self.is_unit })
     }
 }
 
-pub(super) struct Arguments {
+pub(super) struct Reader {
     input: Input,
     is_unit: bool,
 }
 
-impl Arguments {
+impl Reader {
     /// The error names the field that is wrong.
     pub(super) fn read<A: DeserializeOwned>(&self, arguments: Option<Json>) -> Result<A, String> {
         let arguments = arguments.unwrap_or_default();
@@ -63,7 +101,10 @@ impl Arguments {
             let value = (!is_text).then(|| text.parse().ok()).flatten();
             (name, value.unwrap_or(Value::String(text)))
         });
-        let read = self.read(Some(typed.collect::<JsonObject>().into()));
-        read.map_err(|why| RpcError::invalid_params(format!("invalid arguments: {why}")))
+        self.read(Some(typed.collect::<JsonObject>().into())).map_err(invalid)
     }
+}
+
+fn invalid(why: String) -> RpcError {
+    RpcError::invalid_params(format!("invalid arguments: {why}"))
 }

@@ -5,20 +5,22 @@ use std::{
 };
 
 use mcp_proto::{
-    AuditEntry, Capabilities, Capability, Json, JsonObject, Limits, Method, Notification, Reply,
+    AuditEntry, Capabilities, Capability, JsonObject, Limits, Method, Notification, Reply,
     Revisions, ServerConfig,
     budget::DEFAULT_BYTES,
+    extension::Spec,
     store::MemoryLimits,
     types::{CacheScope, Implementation},
 };
 
 use super::{
-    Module, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool, ToolSettings,
-    WeakServer,
+    ExtensionItem, Module, Next, Prompt, Resource, ResourceTemplate, Server, Shared, Storage, Tool,
+    ToolSettings, WeakServer,
     budget::Budget,
-    dispatch::{Handlers, MethodHandler},
+    dispatch::Handlers,
     entry::Draft,
     fallback::Fallback,
+    handler::erase,
     hook::{Filter, Hook},
     policy::Policy,
     replica::Replica,
@@ -95,6 +97,11 @@ impl ServerBuilder {
         self.add(template.into())
     }
 
+    /// Adds an item of an extension's own kind.
+    pub fn item(self, item: ExtensionItem) -> Self {
+        self.add(item.into())
+    }
+
     /// Adds all that `module` has, under the same names.
     pub fn merge(self, module: Module) -> Self {
         self.mount("", module)
@@ -106,22 +113,18 @@ impl ServerBuilder {
         module.into_drafts(prefix).into_iter().fold(self, Self::add)
     }
 
-    /// Handles a custom method, or takes over one that the application would otherwise not see, such
-    /// as `tools/list`. A standard method's result is fitted to the caller.
+    /// Handles a custom method or an extension's, or takes over one that the application would otherwise
+    /// not see, such as `tools/list`. A standard method's result is fitted to the caller.
     pub fn method<M, F, Fut>(mut self, handler: F) -> Self
     where
         M: Method,
         F: Fn(Context, M) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<M::Result, Error>> + Send + 'static,
     {
-        let erased: MethodHandler = Arc::new(move |cx| {
-            let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
-            Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
-        });
-        if self.handlers.methods.insert(M::NAME, erased).is_some() {
-            self.mistake.get_or_insert(BuildError(format!("method {:?} was added twice", M::NAME)));
+        match self.handlers.methods.insert(M::NAME, erase(handler)) {
+            Some(_) => self.invalid(format!("method {:?} was added twice", M::NAME)),
+            None => self,
         }
-        self
     }
 
     /// Wraps every call, to refuse it, change it or answer it. The first hook added is the
@@ -239,9 +242,9 @@ impl ServerBuilder {
         Self { capabilities, ..self }
     }
 
-    /// Declares an extension to modern clients.
-    pub fn extension(mut self, name: &str, settings: JsonObject) -> Self {
-        self.capabilities = self.capabilities.with_extension(name, settings);
+    /// Makes [`Self::build`] fail with this message, as an extension does that was set up wrongly.
+    pub fn invalid(mut self, why: impl fmt::Display) -> Self {
+        self.mistake.get_or_insert(BuildError::new(why));
         self
     }
 
@@ -317,12 +320,19 @@ impl ServerBuilder {
 
     /// Fails if a name is used twice or is not valid, or a schema or a template is unusable.
     pub fn build(mut self) -> Result<Server, BuildError> {
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
         for draft in std::mem::take(&mut self.drafts) {
             // Tools are declared whatever `capabilities` has said since they were added.
             if draft.item.kind() == ItemKind::Tool {
                 self = draft.needs_of_server().into_iter().fold(self, Self::capability);
             }
-            let entry = Arc::new(draft.prepare(&self.policy, self.tool_settings)?);
+            let entry = Arc::new(draft.prepare(
+                &self.policy,
+                self.tool_settings,
+                self.config.extensions(),
+            )?);
             let (catalog, kind) = (&self.handlers.catalog, entry.item.kind());
             let earlier = if kind == ItemKind::ResourceTemplate {
                 catalog.range(kind, 0, usize::MAX)
@@ -334,16 +344,15 @@ impl ServerBuilder {
                 return Err(entry.clash(&other));
             }
         }
-        if let Some(mistake) = self.mistake {
-            return Err(mistake);
-        }
-        if let Some(name) = self.capabilities.misnamed_extension() {
-            let why = format!("the extension {name:?} must be named like `com.example/feature`");
-            return Err(BuildError(why));
+        for (_, tool) in self.handlers.catalog.range(ItemKind::Tool, 0, usize::MAX) {
+            self.handlers.catalog.check_needs(&tool)?;
         }
         let mut config =
             self.config.capabilities(self.capabilities.clone()).limits(self.limits.clone());
-        if self.handlers.may_make_lists() {
+        if let Some(mistake) = config.mistake() {
+            return Err(BuildError(mistake));
+        }
+        if self.handlers.may_make_lists(config.extensions()) {
             config = config.private_lists();
         }
         let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
@@ -379,11 +388,19 @@ impl ServerBuilder {
     }
 
     pub(crate) fn fallback(mut self, fallback: Arc<dyn Fallback>) -> Self {
-        if self.handlers.fallback.replace(fallback).is_some() {
-            let why = "a server has one gateway; give that all the servers";
-            self.mistake.get_or_insert(BuildError::new(why));
+        match self.handlers.fallback.replace(fallback) {
+            Some(_) => self.invalid("a server has one gateway; give that all the servers"),
+            None => self,
         }
-        self
+    }
+
+    pub(crate) fn has_extension(&self, spec: &Spec) -> bool {
+        self.capabilities.extension(spec.name()).is_some()
+    }
+
+    pub(crate) fn add_extension(self, spec: &'static Spec, settings: JsonObject) -> Self {
+        let capabilities = self.capabilities.with_extension(spec.name(), settings);
+        Self { config: self.config.extension(spec), capabilities, ..self }
     }
 
     fn add(mut self, draft: Draft) -> Self {

@@ -12,7 +12,7 @@ use super::{
     entry::{Entry, Offer},
     resource::Variables,
 };
-use crate::item::ItemKind;
+use crate::{BuildError, item::ItemKind};
 
 /// Entries are handed out, so that none of the application's code runs under its lock.
 #[derive(Default)]
@@ -20,8 +20,8 @@ pub(super) struct Catalog(RwLock<Shelves>);
 
 #[derive(Default)]
 struct Shelves {
-    /// One for each [`ItemKind`].
-    by_kind: [Shelf; 4],
+    /// One for each kind that has had an item.
+    by_kind: Vec<(ItemKind, Shelf)>,
     /// Whether any item has ever needed a scope.
     has_scopes: bool,
     /// The decoded URIs of the resources that are guarded, and how many have each.
@@ -52,7 +52,7 @@ impl Catalog {
     pub(super) fn insert(&self, entry: Arc<Entry>) -> Option<Arc<Entry>> {
         let mut shelves = self.write();
         shelves.has_scopes |= !entry.policy.scopes.is_empty();
-        let shelf = &mut shelves.by_kind[entry.item.kind() as usize];
+        let shelf = shelves.of_mut(entry.item.kind());
         shelf.is_personal |= !entry.policy.rules.is_empty() || !entry.policy.filters.is_empty();
         let number =
             shelf.by_key.get(entry.item.full_name()).map_or(shelf.next, |(number, _)| *number);
@@ -65,7 +65,7 @@ impl Catalog {
 
     pub(super) fn remove(&self, kind: ItemKind, key: &str) -> Option<Arc<Entry>> {
         let mut shelves = self.write();
-        let shelf = &mut shelves.by_kind[kind as usize];
+        let shelf = shelves.of_mut(kind);
         let removed = shelf.in_order.remove(&shelf.by_key.remove(key)?.0);
         removed.inspect(|removed| shelves.count_guarded(removed, -1))
     }
@@ -81,7 +81,7 @@ impl Catalog {
     #[inline]
     pub(super) fn find_key(&self, kind: ItemKind, key: &str) -> Option<Found> {
         let shelves = self.read();
-        match shelves.of(kind).by_key.get(key) {
+        match shelves.of(kind).and_then(|shelf| shelf.by_key.get(key)) {
             Some((_, entry)) => Some(Found { entry: entry.clone(), variables: None }),
             None if kind == ItemKind::Resource => shelves.match_template(key),
             None => None,
@@ -97,7 +97,8 @@ impl Catalog {
     /// Up to `count` entries, from the one with the number `start`.
     pub(super) fn range(&self, kind: ItemKind, start: u64, count: usize) -> Vec<Numbered> {
         let shelves = self.read();
-        let entries = shelves.of(kind).in_order.range(start..).take(count);
+        let entries =
+            shelves.of(kind).into_iter().flat_map(|it| it.in_order.range(start..)).take(count);
         entries.map(|(number, entry)| (*number, entry.clone())).collect()
     }
 
@@ -106,14 +107,25 @@ impl Catalog {
         // We never give out an empty cursor, so a client that sends one wants the first page.
         let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(0) };
         let start = cursor.strip_prefix(CURSOR).and_then(|number| number.parse().ok());
-        start.filter(|start| (1..self.read().of(kind).next).contains(start)).ok_or_else(|| {
-            RpcError::invalid_params("this cursor was not given out; list from the start")
-        })
+        let next = self.read().of(kind).map_or(0, |shelf| shelf.next);
+        start.filter(|start| (1..next).contains(start)).ok_or_else(unknown_cursor)
+    }
+
+    /// Fails if `entry` is a tool that needs a resource which is not here.
+    pub(super) fn check_needs(&self, entry: &Entry) -> Result<(), BuildError> {
+        let mut needed = entry.as_tool().into_iter().flat_map(|tool| tool.needed_resources());
+        match needed.find(|uri| self.find_key(ItemKind::Resource, uri).is_none()) {
+            None => Ok(()),
+            Some(uri) => Err(BuildError(format!(
+                "tool {:?} needs the resource {uri:?}; add that to the server",
+                entry.item.full_name()
+            ))),
+        }
     }
 
     /// Whether the list of this kind may depend on who asks for it.
     pub(super) fn is_personal(&self, kind: ItemKind) -> bool {
-        self.read().of(kind).is_personal
+        self.read().of(kind).is_some_and(|shelf| shelf.is_personal)
     }
 
     #[cfg(feature = "http")]
@@ -131,8 +143,17 @@ impl Catalog {
 }
 
 impl Shelves {
-    fn of(&self, kind: ItemKind) -> &Shelf {
-        &self.by_kind[kind as usize]
+    #[inline]
+    fn of(&self, kind: ItemKind) -> Option<&Shelf> {
+        self.by_kind.iter().find(|(its, _)| *its == kind).map(|(_, shelf)| shelf)
+    }
+
+    fn of_mut(&mut self, kind: ItemKind) -> &mut Shelf {
+        let index = self.by_kind.iter().position(|(its, _)| *its == kind).unwrap_or_else(|| {
+            self.by_kind.push((kind, Shelf::default()));
+            self.by_kind.len() - 1
+        });
+        &mut self.by_kind[index].1
     }
 
     /// A template decodes its variables, so `file:///%73ecret` would give a broad one the path of
@@ -140,7 +161,7 @@ impl Shelves {
     fn match_template(&self, uri: &str) -> Option<Found> {
         let decoded = percent_decode_str(uri).decode_utf8_lossy();
         let mut is_shadowed = self.guarded_uris.contains_key(&*decoded);
-        for entry in self.of(ItemKind::ResourceTemplate).in_order.values() {
+        for entry in self.of(ItemKind::ResourceTemplate)?.in_order.values() {
             let Offer::Template(template) = &entry.offer else { continue };
             if let Some(variables) = template.matches(uri) {
                 return (!is_shadowed)
@@ -170,6 +191,10 @@ impl Found {
     pub(super) fn is_for(&self, user: &User) -> bool {
         self.entry.is_for(user, self.variables.as_ref())
     }
+}
+
+pub(super) fn unknown_cursor() -> RpcError {
+    RpcError::invalid_params("this cursor was not given out; list from the start")
 }
 
 const CURSOR: &str = "from-";

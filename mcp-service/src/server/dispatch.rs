@@ -4,7 +4,9 @@
 use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
 
 use futures_lite::future::or;
-use mcp_proto::{AuditEntry, Call, Method, Notification, Reply, RpcError, Target, types::*};
+use mcp_proto::{
+    AuditEntry, Call, Method, Notification, Reply, RpcError, Target, extension::Spec, types::*,
+};
 
 #[cfg(feature = "rate-limit")]
 use super::rate_limit::Limiter;
@@ -13,6 +15,7 @@ use super::{
     catalog::{Catalog, Found},
     entry::{Entry, Offer},
     fallback::Fallback,
+    handler::MethodHandler,
     hook::{Hook, Next},
     listing,
     policy::Policy,
@@ -36,7 +39,6 @@ pub(super) struct Handlers {
 
 const DEFAULT_PAGE_SIZE: usize = 1000;
 
-pub(super) type MethodHandler = Arc<dyn Fn(Context) -> Replying + Send + Sync>;
 type Listener<T> = Box<dyn Fn(&T) + Send + Sync>;
 
 impl Handlers {
@@ -46,10 +48,31 @@ impl Handlers {
     }
 
     /// Whether a list may be made by the application's own code, which may look at who asks.
-    pub(super) fn may_make_lists(&self) -> bool {
+    pub(super) fn may_make_lists(&self, extensions: &[&Spec]) -> bool {
+        let mut rules = extensions.iter().flat_map(|spec| spec.rules());
         !self.hooks.is_empty()
             || self.fallback.is_some()
             || self.methods.keys().any(|it| listing::kind_of(it).is_some())
+            || rules.any(|rule| rule.listed().is_some() && self.methods.contains_key(rule.name()))
+    }
+
+    pub(super) fn page_size(&self) -> usize {
+        self.page_size.unwrap_or(DEFAULT_PAGE_SIZE)
+    }
+
+    /// Fails as a call of the item would before its hooks and its handler.
+    pub(super) async fn check_access(
+        &self,
+        cx: &Context,
+        kind: ItemKind,
+        name: &str,
+    ) -> Result<(), Error> {
+        match self.catalog.find_key(kind, name).filter(|found| found.is_for(cx.user())) {
+            Some(Found { entry, .. }) if is_kept(&entry.item, &entry.policy, cx).await? => {
+                Ok(check_scopes(&entry.policy, cx.served())?)
+            }
+            _ => Err(kind.not_found(name).into()),
+        }
     }
 
     /// A hook may answer by itself, as a cache does, and must not get round an item's rules or scopes.
@@ -104,9 +127,10 @@ impl Handlers {
     }
 
     fn list_or_fall_back(&self, call: &Call, cx: Context) -> Replying {
-        match (listing::kind_of(call.method()), &self.fallback, cx.server()) {
+        let listed = || Some(ItemKind::Extension(call.extension_rule()?.listed()?));
+        match (listing::kind_of(call.method()).or_else(listed), &self.fallback, cx.server()) {
             (Some(kind), _, Some(server)) => {
-                let (server, size) = (server.clone(), self.page_size.unwrap_or(DEFAULT_PAGE_SIZE));
+                let (server, size) = (server.clone(), self.page_size());
                 Box::pin(async move { listing::page(&server, &cx, kind, size).await })
             }
             (None, Some(fallback), Some(server)) if !server.0.policy.is_direct() => {
@@ -121,10 +145,11 @@ impl Handlers {
 /// The reply for what does not exist, and so for what is hidden.
 pub(crate) fn not_found(call: &Call) -> Result<Reply, Error> {
     Err(Error::from(match call.item() {
-        Some(Target::Tool(name)) => RpcError::tool_not_found(&name),
-        Some(Target::Prompt(name)) => RpcError::prompt_not_found(&name),
-        Some(Target::Resource(uri)) => RpcError::resource_not_found(&uri),
         Some(Target::Template(_)) => return Ok(CompleteResult::new(Completion::new([])).into()),
+        Some(target) => {
+            let (kind, name) = ItemKind::of(&target);
+            kind.not_found(name)
+        }
         None if call.method() == Complete::NAME => {
             call.parse::<Complete>()?;
             RpcError::invalid_params("`ref` needs a `name` or a `uri`")
@@ -160,11 +185,8 @@ async fn follow_policy(
 ) -> Result<Reply, Error> {
     let call = cx.served();
     if !call.is_resumed() {
-        for filter in &policy.filters {
-            let kept = filter.keep(&cx, vec![item.clone()]).await?;
-            if !kept.iter().any(|kept| kept.address() == item.address()) {
-                return not_found(call);
-            }
+        if !is_kept(item, policy, &cx).await? {
+            return not_found(call);
         }
         check_scopes(policy, call)?;
         #[cfg(feature = "rate-limit")]
@@ -188,6 +210,17 @@ async fn follow_policy(
     .await
 }
 
+/// Whether every filter keeps the item.
+async fn is_kept(item: &Item, policy: &Policy, cx: &Context) -> Result<bool, Error> {
+    for filter in &policy.filters {
+        let kept = filter.keep(cx, vec![item.clone()]).await?;
+        if !kept.iter().any(|kept| kept.address() == item.address()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 fn timed_out(limit: Duration) -> CallToolResult {
     CallToolResult::error(format!(
         "the tool did not finish within {limit:?}, and was stopped; some of its work may have been done"
@@ -200,6 +233,7 @@ fn start(Found { entry, variables }: Found, cx: Context) -> Replying {
         (Offer::Tool(tool), _) => tool.call(cx),
         (Offer::Prompt(prompt), _) if cx.served().method() == GetPrompt::NAME => prompt.get(cx),
         (Offer::Resource(resource), _) => Ok(resource.read(cx)),
+        (Offer::Extension(item), _) => Ok(item.handle(cx)),
         (Offer::Template(template), Some(variables)) => template.read(cx, variables),
         (Offer::Prompt(_) | Offer::Template(_), _) => Ok(Box::pin(complete(entry, cx)) as Replying),
     };
@@ -211,7 +245,7 @@ async fn complete(entry: Arc<Entry>, cx: Context) -> Result<Reply, Error> {
     let values = match &entry.offer {
         Offer::Prompt(prompt) => prompt.completers.suggest(&cx, request).await?,
         Offer::Template(template) => template.suggest(&cx, request).await?,
-        Offer::Tool(_) | Offer::Resource(_) => Vec::new(),
+        Offer::Tool(_) | Offer::Resource(_) | Offer::Extension(_) => Vec::new(),
     };
     Ok(CompleteResult::new(Completion::new(values)).into())
 }

@@ -1,11 +1,11 @@
-//! One tool, prompt, resource or template: on its way into a server, and in it.
+//! One tool, prompt, resource, template or extension's item: on its way into a server, and in it.
 
 use std::{mem, sync::Arc};
 
-use mcp_proto::{Capability, User};
+use mcp_proto::{Capability, User, extension::Spec};
 
 use super::{
-    Prompt, Resource, ResourceTemplate, Tool,
+    ExtensionItem, Prompt, Resource, ResourceTemplate, Tool,
     policy::Policy,
     resource::Variables,
     tool::{ReadyTool, ToolSettings},
@@ -31,6 +31,7 @@ pub(super) enum Offer<T> {
     Prompt(Box<Prompt>),
     Resource(Box<Resource>),
     Template(Box<ResourceTemplate>),
+    Extension(Box<ExtensionItem>),
 }
 
 impl Draft {
@@ -38,13 +39,14 @@ impl Draft {
         Self { item, policy, modules: Vec::new(), offer }
     }
 
-    /// Puts `prefix` before its name. A URI stays as it is, since results and notices name it too.
+    /// Puts `prefix` before its name. A URI or an extension's item stays as it is, since results and notices name it too.
     pub(super) fn add_prefix(&mut self, prefix: &str) {
         let name = match &mut self.offer {
             Offer::Tool(tool) => tool.name_mut(),
             Offer::Prompt(prompt) => prompt.name_mut(),
             Offer::Resource(resource) => resource.name_mut(),
             Offer::Template(template) => template.name_mut(),
+            Offer::Extension(_) => return,
         };
         let prefix = format!("{prefix}_");
         name.insert_str(0, &prefix);
@@ -58,6 +60,7 @@ impl Draft {
             Offer::Prompt(prompt) => prompt.needs_of_server(),
             Offer::Resource(_) => vec![Capability::Resources],
             Offer::Template(template) => template.needs_of_server(),
+            Offer::Extension(_) => Vec::new(),
         }
     }
 
@@ -66,6 +69,7 @@ impl Draft {
         self,
         server: &Policy,
         settings: ToolSettings,
+        extensions: &[&Spec],
     ) -> Result<Entry, BuildError> {
         let Self { item, mut policy, modules, offer } = self;
         policy.inherit(server);
@@ -80,6 +84,10 @@ impl Draft {
                 template.check()?;
                 Offer::Template(template)
             }
+            Offer::Extension(item) => {
+                item.check(extensions)?;
+                Offer::Extension(item)
+            }
         };
         Ok(Entry { policy: policy.for_kind(item.kind()), item, modules, offer })
     }
@@ -90,12 +98,27 @@ impl Entry {
         if let Offer::Tool(tool) = &self.offer { Some(tool) } else { None }
     }
 
+    /// The arguments that its calls repeat in headers.
+    #[cfg(feature = "http")]
+    pub(super) fn mirrors(&self) -> Option<Arc<mcp_proto::http::Mirrors>> {
+        match &self.offer {
+            Offer::Tool(tool) => Some(tool.mirrors.clone()),
+            Offer::Extension(item) => Some(item.mirrors.clone()),
+            _ => None,
+        }
+    }
+
     pub(super) fn definition(&self) -> Definition {
         match &self.offer {
             Offer::Tool(it) => Definition::Tool(it.definition().clone()),
             Offer::Prompt(it) => Definition::Prompt(it.definition().clone()),
             Offer::Resource(it) => Definition::Resource(it.definition().clone()),
             Offer::Template(it) => Definition::Template(it.definition().clone()),
+            Offer::Extension(it) => Definition::Extension {
+                kind: it.kind,
+                name: it.name.clone(),
+                json: it.definition.clone(),
+            },
         }
     }
 
@@ -135,7 +158,7 @@ impl Entry {
         let remedy = if kind.takes_prefix() {
             "rename one, or mount it under a prefix"
         } else {
-            "give one another URI"
+            "give one another name or URI"
         };
         BuildError(format!("{kind} {key:?} was added twice, by {first} and by {second}; {remedy}"))
     }
@@ -146,6 +169,13 @@ impl From<Tool> for Draft {
         let definition = tool.definition();
         let item = Item::new(ItemKind::Tool, &definition.name, definition.annotations.clone());
         Self::new(item, mem::take(&mut tool.policy), Offer::Tool(tool.into()))
+    }
+}
+
+impl From<ExtensionItem> for Draft {
+    fn from(mut own: ExtensionItem) -> Self {
+        let item = Item::new(ItemKind::Extension(own.kind), &own.name, None);
+        Self::new(item, mem::take(&mut own.policy), Offer::Extension(own.into()))
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use mcp_proto::{Notification, http::Mirrors};
+use mcp_proto::{Notification, Target, http::Mirrors};
 
 use super::{Replying, WeakServer};
 use crate::{
@@ -26,9 +26,9 @@ pub(crate) trait Fallback: Send + Sync {
 
     fn handle(self: Arc<Self>, cx: Context) -> Replying;
 
-    /// The arguments that a tool's calls repeat in headers, as it was last listed.
+    /// The arguments that an item's calls repeat in headers, as it was last listed.
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
-    fn mirrors(&self, tool: &str) -> Option<Arc<Mirrors>>;
+    fn mirrors(&self, target: &Target<'_>) -> Option<Arc<Mirrors>>;
 
     /// Is told of a notification from the session at this address.
     fn hear(&self, session: usize, notification: &Notification);

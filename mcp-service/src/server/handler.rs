@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use mcp_proto::types::Complete;
+use mcp_proto::{Json, Method, Reply, types::Complete};
 
+use super::Replying;
 use crate::{BoxFuture, Context, Error};
 
 /// Makes a handler of a synchronous function, which will run on the runtime's blocking pool.
@@ -66,6 +67,21 @@ where
 {
     let state = state.clone();
     move |cx, arguments| function(state.clone(), cx, arguments)
+}
+
+pub(super) type MethodHandler = Arc<dyn Fn(Context) -> Replying + Send + Sync>;
+
+/// A standard method's result is fitted to the caller.
+pub(super) fn erase<M, F, Fut>(handler: F) -> MethodHandler
+where
+    M: Method,
+    F: Fn(Context, M) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<M::Result, Error>> + Send + 'static,
+{
+    Arc::new(move |cx| {
+        let handling = cx.served().parse::<M>().map(|params| handler(cx.clone(), params));
+        Box::pin(async move { Ok(Reply::parse(M::NAME, Json::new(&handling?.await?)?)?) })
+    })
 }
 
 type Completer =

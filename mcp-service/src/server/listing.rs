@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mcp_proto::{Call, Method, Reply, RpcError, types::*};
 
 use super::{
-    catalog::{Catalog, Numbered, cursor},
+    catalog::{Catalog, Numbered, cursor, unknown_cursor},
     hook::Filter,
 };
 use crate::{
@@ -18,6 +18,8 @@ const MIN_BATCH: usize = 256;
 
 /// Starts the cursor of a page of a gateway's items. How many of them came before follows it.
 const RELAYED: &str = "relayed-";
+/// The same for a handler's own list.
+const SLICED: &str = "after-";
 
 /// The kind of item that `method` lists, if it is a list.
 pub(super) fn kind_of(method: &str) -> Option<ItemKind> {
@@ -73,7 +75,30 @@ pub(super) async fn page(
         ItemKind::Prompt => result!(ListPromptsResult, Definition::Prompt),
         ItemKind::Resource => result!(ListResourcesResult, Definition::Resource),
         ItemKind::ResourceTemplate => result!(ListResourceTemplatesResult, Definition::Template),
+        ItemKind::Extension(kind) => {
+            let items = page.shown.into_iter().filter_map(|definition| match definition {
+                Definition::Extension { json, .. } => Some(json),
+                _ => None,
+            });
+            Reply::page(kind, items.collect(), page.next, scope)
+        }
     })
+}
+
+/// The page of `all` that the call's cursor names, and the cursor of the next.
+pub(super) fn slice<T>(
+    call: &Call,
+    all: Vec<T>,
+    size: usize,
+) -> Result<(Vec<T>, Option<String>), RpcError> {
+    let start = match cursor_of(call)?.filter(|cursor| !cursor.is_empty()) {
+        Some(cursor) => cursor.strip_prefix(SLICED).and_then(|it| it.parse().ok()),
+        None => Some(0_usize),
+    };
+    let start = start.ok_or_else(unknown_cursor)?;
+    let end = start.saturating_add(size);
+    let next = (end < all.len()).then(|| format!("{SLICED}{end}"));
+    Ok((all.into_iter().skip(start).take(size).collect(), next))
 }
 
 #[derive(Default)]

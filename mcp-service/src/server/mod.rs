@@ -1,22 +1,26 @@
 //! A server: its handlers, and the sessions that it serves.
 
 use std::{
+    cell::Cell,
     fmt,
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use mcp_proto::{
-    AuditEntry, Capabilities, Capability, Change, Notification, Reply, ServerConfig, ServerSession,
-    Target, User,
+    AuditEntry, Call, Capabilities, Capability, Change, Notification, Reply, RpcError,
+    ServerConfig, ServerSession, Target, User,
     budget::{Kind, Usage},
+    extension,
     types::Implementation,
 };
 
 #[cfg(feature = "rate-limit")]
 pub use self::rate_limit::RateLimit;
 pub use self::{
+    arguments::Arguments,
     builder::ServerBuilder,
+    extension_item::ExtensionItem,
     handler::{blocking, with_state},
     hook::Next,
     module::Module,
@@ -39,7 +43,7 @@ pub(crate) use self::{
     serving::{Live, Serving},
 };
 use crate::{
-    BoxFuture, BuildError, Error,
+    BoxFuture, BuildError, Context, Error,
     future::{eventually, guard},
     hub::Hub,
     item::ItemKind,
@@ -56,6 +60,7 @@ pub(crate) mod context;
 mod dispatch;
 mod entrances;
 mod entry;
+mod extension_item;
 mod fallback;
 #[cfg(feature = "opentelemetry")]
 mod gauges;
@@ -165,6 +170,16 @@ impl Server {
         self.remove(ItemKind::Resource, uri)
     }
 
+    /// Adds or replaces an extension's item while running, and tells clients if its kind has a topic.
+    pub fn add_item(&self, item: ExtensionItem) -> Result<(), BuildError> {
+        self.add(item.into())
+    }
+
+    /// Removes an extension's item in the same way. Calls under way go on. Returns whether it was there.
+    pub fn remove_item(&self, kind: &'static extension::Kind, name: &str) -> bool {
+        self.remove(ItemKind::Extension(kind), name)
+    }
+
     /// Tells every client that has subscribed to `change`. One whose user no longer has the
     /// resource, by its rules and its scopes, is not told.
     ///
@@ -265,7 +280,13 @@ impl Server {
     }
 
     fn tell_users(&self, notice: &Notice, is_told: impl Fn(&User) -> bool) {
-        self.with_sessions(is_told, |session| notice.pass_to(session));
+        let dropped = Cell::new(0);
+        self.with_sessions(is_told, |session| {
+            dropped.update(|it| it + usize::from(notice.pass_to(session)))
+        });
+        if let clients @ 1.. = dropped.get() {
+            tracing::warn!("a notification was dropped for {clients} clients that are not reading");
+        }
     }
 
     /// Acts on some of the sessions that may have subscribers. Each has one user, whom `is_meant`
@@ -285,7 +306,12 @@ impl Server {
 
     fn add(&self, draft: Draft) -> Result<(), BuildError> {
         let needed = draft.needs_of_server();
-        let entry = Arc::new(draft.prepare(&self.0.policy, self.0.tool_settings)?);
+        let entry = Arc::new(draft.prepare(
+            &self.0.policy,
+            self.0.tool_settings,
+            self.0.config.extensions(),
+        )?);
+        self.0.handlers.catalog.check_needs(&entry)?;
         self.check_declared(&needed)?;
         let replaced = self.0.handlers.catalog.insert(entry.clone());
         self.announce(&entry, replaced.as_deref());
@@ -299,13 +325,23 @@ impl Server {
 
     /// Tells those who have an entry, or had the one that it replaced, that their list has changed.
     fn announce(&self, entry: &Entry, replaced: Option<&Entry>) {
-        let Some(notice) = Notice::of_change(&entry.item.kind().list()) else { return };
+        let Some(notice) = entry.item.kind().list().as_ref().and_then(Notice::of_change) else {
+            return;
+        };
         let entries = || replaced.into_iter().chain([entry]);
         if entries().any(|entry| entry.policy.rules.is_empty()) {
             return self.tell_everyone(&notice);
         }
         // A rule cannot be sent to the other replicas. Each tells its own clients of its own edit.
         self.tell_users(&notice, |user| entries().any(|entry| entry.is_for(user, None)));
+    }
+
+    async fn check_access(&self, cx: &Context, kind: ItemKind, name: &str) -> Result<(), Error> {
+        self.0.handlers.check_access(cx, kind, name).await
+    }
+
+    fn page<T>(&self, call: &Call, all: Vec<T>) -> Result<(Vec<T>, Option<String>), RpcError> {
+        listing::slice(call, all, self.0.handlers.page_size())
     }
 
     #[cfg(feature = "http")]

@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 #[cfg(feature = "rate-limit")]
 use super::rate_limit::{Limiter, RateLimit};
 use super::{
-    Prompt, Resource, ResourceTemplate, Tool,
+    ExtensionItem, Prompt, Resource, ResourceTemplate, Tool,
     entry::Draft,
     hook::Filter,
     policy::{Policy, guarded},
@@ -70,6 +70,11 @@ impl Module {
     /// Adds a family of resources.
     pub fn resource_template(self, template: ResourceTemplate) -> Self {
         self.add([template.into()])
+    }
+
+    /// Adds an item of an extension's own kind.
+    pub fn item(self, item: ExtensionItem) -> Self {
+        self.add([item.into()])
     }
 
     /// Adds all that `module` has, under the same names.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Replying,
-    arguments::{Arguments, Signature},
+    arguments::{Reader, Signature},
     handler::described,
     policy::{Policy, guarded},
 };
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Fails, with the reason, if the arguments cannot be read.
-type Handler = Box<dyn Fn(Context, &Arguments, Output) -> Result<Replying, String> + Send + Sync>;
+type Handler = Box<dyn Fn(Context, &Reader, Output) -> Result<Replying, String> + Send + Sync>;
 /// The check of a result against the tool's output schema, and whether a mismatch is an error.
 type Output = Option<(Arc<OutputCheck>, bool)>;
 
@@ -44,6 +44,7 @@ pub struct Tool {
     handler: Handler,
     is_unit: bool,
     rules: ToolRules,
+    needed_resources: Vec<String>,
     pub(super) policy: Policy,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
     mistake: Option<&'static str>,
@@ -81,6 +82,7 @@ impl Tool {
                 }))
             }),
             rules: ToolRules::default(),
+            needed_resources: Vec::new(),
             policy: Policy::default(),
             mistake: None,
         }
@@ -174,6 +176,12 @@ impl Tool {
         self
     }
 
+    /// Says that its definition refers to this resource, so that a server without it cannot be built.
+    pub fn needs_resource(mut self, uri: impl Into<String>) -> Self {
+        self.needed_resources.push(uri.into());
+        self
+    }
+
     /// Stops a call that has run for this long, with its hooks, and gives an `isError` result. The
     /// clock stands still while a question is open. By default there is no limit.
     ///
@@ -237,11 +245,15 @@ pub(super) struct ReadyTool {
     /// Made even without HTTP, so that a feature cannot change which tools are valid.
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
     pub(super) mirrors: Arc<Mirrors>,
-    arguments: Arguments,
+    arguments: Reader,
     output: Output,
 }
 
 impl ReadyTool {
+    pub(super) fn needed_resources(&self) -> &[String] {
+        &self.tool.needed_resources
+    }
+
     pub(super) fn definition(&self) -> &types::Tool {
         self.tool.definition()
     }

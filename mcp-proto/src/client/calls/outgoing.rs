@@ -4,7 +4,8 @@ use std::{mem, sync::Arc, time::Duration};
 
 use super::pages::Pages;
 use crate::{
-    CallError, CallId, Capability, ErrorCode, Json, Method, RpcError, StreamId,
+    CallError, CallId, Capability, ErrorCode, Json, Method, Notification, Notify, Peer, RpcError,
+    StreamId,
     client::{
         backoff::{Backoff, is_broken, is_busy},
         effect::{Effect, Source},
@@ -98,10 +99,28 @@ impl Outgoing {
     }
 
     /// Fails unless the server can be sent the call's method.
-    pub(in crate::client) fn check_method(&mut self, link: &Link) -> Result<(), CallError> {
-        let (method, server) = (&self.request.method, &link.server);
-        self.rule = Rule::check(method, Side::Client, server.revision, &server.capabilities)?;
+    pub(in crate::client) fn check_method(&mut self, out: &Out<'_>) -> Result<(), CallError> {
+        let (methods, Peer { revision, capabilities, .. }) =
+            (&out.wire.settings.methods, &*out.link.server);
+        self.rule = methods.check(&self.request.method, Side::Client, *revision, capabilities)?;
         Ok(())
+    }
+
+    pub(in crate::client) fn rule(&self) -> &'static Rule {
+        self.rule
+    }
+
+    /// Whether a proxy passes it on without knowing its method.
+    pub(in crate::client) fn is_opaque(&self) -> bool {
+        self.request.is_relayed && self.rule.is_custom()
+    }
+
+    /// Whether one of its notifications is for its caller, and not for the client's listeners.
+    pub(in crate::client) fn takes(&self, notification: &Notification) -> bool {
+        let is_log = notification.method() == LogMessage::NAME;
+        (self.request.takes_notifications || self.rule.streams)
+            && notification.is_for_caller()
+            && (self.request.is_relayed || !is_log)
     }
 
     /// Whether its result says only that it succeeded.
@@ -171,7 +190,8 @@ impl Outgoing {
     }
 
     fn first_position(&self, freshness: Option<Freshness>) -> Position {
-        let pages = self.rule.items.map(|key| Box::new(Pages::new(key, freshness)));
+        let pages =
+            self.rule.items.map(|key| Box::new(Pages::new(key.into(), self.rule, freshness)));
         pages.map_or(Position::Start, Position::Page)
     }
 
@@ -197,6 +217,12 @@ impl Outgoing {
             Some("input_required") if self.rule.rounds => {
                 return self.begin_round(out, call, &position, result.json());
             }
+            // The proxy's caller has the extension that defines it. Only we could follow a task.
+            Some(other) if other != "task" && self.may_be_foreign(out.link, other) => {
+                let response = Response { is_foreign: true, ..Response::new(result.into_json()) };
+                out.effects.finish(call, Ok(response));
+                return Ok(Stage::Delegated);
+            }
             Some(other) => {
                 let how =
                     format!("a result of type {} is not allowed for this request", Quoted(other));
@@ -204,6 +230,12 @@ impl Outgoing {
             }
         };
 
+        let position = match position {
+            Position::Start if self.request.all_pages && self.rule.is_custom() => {
+                Pages::of_custom(result.json())?.map_or(Position::Start, Position::Page)
+            }
+            position => position,
+        };
         match (task, position) {
             (Some(task), _) => self.become_task(out, call, task)?,
             (None, Position::Page(mut pages)) => {
@@ -217,6 +249,12 @@ impl Outgoing {
             (None, _) => out.effects.finish(call, Ok(Response::new(result.into_json()))),
         }
         Ok(Stage::Delegated)
+    }
+
+    fn may_be_foreign(&self, link: &Link, result_type: &str) -> bool {
+        let has_extensions = || link.declared.extensions().next().is_some();
+        self.is_opaque()
+            || (self.request.is_relayed && result_type != "input_required" && has_extensions())
     }
 
     fn become_task(&self, out: &mut Out<'_>, call: CallId, json: Json) -> Result<(), CallError> {
@@ -370,15 +408,17 @@ impl Outgoing {
         position: Position,
         backoff: Backoff,
     ) -> Stage {
+        let mut token = self.token;
         let request = wire.outbox.request(StreamId::MAIN, &self.request.method, |params, id| {
             if self.request.progress {
-                self.token.get_or_insert(id);
+                token.get_or_insert(id);
             }
-            write_params(params, &self.request, link, &position);
+            write_params(params, self, link, &position);
             params.nest_if_any(Key::Meta.name(), |meta| {
-                write_meta(meta, &self.request, link, self.token);
+                write_meta(meta, &self.request, link, token);
             });
         });
+        self.token = token;
         link.expect(request, Purpose::Call(call));
         self.first_request.get_or_insert(request);
         Stage::Sent { request, position, backoff }
@@ -399,12 +439,15 @@ fn wait_out(
 }
 
 /// The application's parameters but for `_meta`, with those of the session in place of its own.
-fn write_params(out: &mut Object<'_>, request: &Request, link: &Link, position: &Position) {
+fn write_params(out: &mut Object<'_>, call: &Outgoing, link: &Link, position: &Position) {
+    let request = &call.request;
     let (params, is_tool_call) = (&request.params, request.is_tool_call());
     let cursor = if let Position::Page(pages) = position { pages.cursor() } else { None };
     let is_retry = matches!(position, Position::Round(_));
-    // What a proxy's own client has sent for its rounds and its task is not for this server.
-    let is_stray = |key| request.is_relayed && params.raw_or_null(key).is_some();
+    // What a proxy's own client has sent for its rounds and its task is not for this server,
+    // unless the proxy takes no part in those.
+    let is_stray =
+        |key| request.is_relayed && !call.is_opaque() && params.raw_or_null(key).is_some();
     let lacks_context = !link.server.revision.has(Feature::CompletionContext);
     let left_out = [
         ("_meta", params.raw_or_null(Key::Meta).is_some()),

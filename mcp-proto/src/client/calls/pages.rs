@@ -1,6 +1,6 @@
 //! Paged lists.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,6 +15,7 @@ use crate::{
         request::{Request, Response},
     },
     json::lenient::respelled,
+    method::{Kind, Rule},
     mirror::Mirrors,
     revision::Feature,
     rpc::{Printable, Quoted},
@@ -22,10 +23,11 @@ use crate::{
 };
 
 /// The pages of a list that have come so far.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Pages {
     /// The member of a page that holds its items.
-    key: &'static str,
+    key: Cow<'static, str>,
+    rule: &'static Rule,
     /// Where the next page starts, unless that is the first.
     cursor: Option<String>,
     seen_cursors: BTreeSet<String>,
@@ -35,8 +37,31 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub(super) fn new(key: &'static str, freshness: Option<Freshness>) -> Self {
-        Self { key, freshness, ..Self::default() }
+    pub(super) fn new(
+        key: Cow<'static, str>,
+        rule: &'static Rule,
+        freshness: Option<Freshness>,
+    ) -> Self {
+        let (seen_cursors, items) = Default::default();
+        Self { key, rule, cursor: None, seen_cursors, items, bytes: 0, freshness }
+    }
+
+    /// For a method that has no rule, given its `first` result. `None` if that names no next page.
+    pub(super) fn of_custom(first: &Json) -> Result<Option<Box<Self>>, CallError> {
+        if first.get("nextCursor").is_none_or(|cursor| cursor.as_str() == "null") {
+            return Ok(None);
+        }
+        let mut lists = Vec::new();
+        first.for_each_member(|name, value| {
+            if value.as_str().starts_with('[') && lists.len() < 2 {
+                lists.push(name.to_owned());
+            }
+        });
+        let Ok([key]) = <[String; 1]>::try_from(lists) else {
+            let why = "the result has more pages, but not just one list to join; give its method a rule that is `paged`";
+            return Err(CallError::InvalidRequest(why.into()));
+        };
+        Ok(Some(Self::new(key.into(), Rule::CUSTOM, None).into()))
     }
 
     pub(super) fn cursor(&self) -> Option<&str> {
@@ -51,7 +76,7 @@ impl Pages {
         page: &Json,
     ) -> Result<Option<Box<Listing>>, CallError> {
         let limits = &out.wire.settings.limits;
-        let items = items_of(page, self.key)?;
+        let items = items_of(page, &self.key)?;
         self.cursor = next_cursor(page, out.link.server.revision)?;
         if let Some(freshness) = &mut self.freshness {
             freshness.add_page(out.wire.now, page, out.link.dialect.scope);
@@ -87,12 +112,13 @@ impl Pages {
                 ListPrompts::NAME => read::<Prompt>(item).map(drop),
                 ListResources::NAME => read::<Resource>(item).map(drop),
                 ListResourceTemplates::NAME => read::<ResourceTemplate>(item).map(drop),
-                _ => read::<Task>(item).map(drop),
+                ListTasks::NAME => read::<Task>(item).map(drop),
+                _ => self.rule.listed().map_or(Ok(()), |it| read_item(item, it, mirrors_headers)),
             };
             read.map_err(|how| out.effects.emit_lossy(ClientEvent::PeerMisbehaved { how })).is_ok()
         });
         let joined = Json::object(|joined| {
-            joined.put(self.key, &self.items);
+            joined.entry(&self.key, &Json::encode(&self.items));
             joined.spread_raw(last_page, |member| member != self.key && member != "nextCursor");
             joined.put_some("nextCursor", self.cursor());
         });
@@ -143,6 +169,17 @@ fn read_tool(item: &Json, mirrors_headers: bool) -> Result<Tool, String> {
             .map_err(|why| format!("tool {}", left_out(&tool.name, why)))?;
     }
     Ok(tool)
+}
+
+/// An extension's item must have its name, and is held to the same rule as a tool.
+fn read_item(item: &Json, kind: &Kind, mirrors_headers: bool) -> Result<(), String> {
+    let name = item.get(kind.key()).and_then(|name| name.parse::<String>().ok());
+    let name =
+        name.ok_or_else(|| left_out(item.as_str(), format!("it has no `{}`", kind.key())))?;
+    if mirrors_headers && let Some(Ok(schema)) = item.get("inputSchema").map(|it| it.parse()) {
+        Mirrors::of(&schema).map_err(|why| left_out(&name, why))?;
+    }
+    Ok(())
 }
 
 fn left_out(item: &str, why: impl ToString) -> String {

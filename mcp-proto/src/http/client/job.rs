@@ -13,8 +13,7 @@ use crate::{
     ClientSession, Method, Notify, RequestId, RpcError, StreamId,
     http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, parse_ours},
     message::Frame,
-    method::Rule,
-    mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
+    mirror::{self, METHOD, NAME, PROTOCOL_VERSION},
     revision::Feature,
     rpc::{Body, Key},
     types::{CancelTask, Cancelled, Discover, Initialize, Initialized, SetLevel, Subscribe},
@@ -226,10 +225,10 @@ fn mirrored(
     let mut headers = HeaderMap::new();
     headers.insert(PROTOCOL_VERSION, mirror::encode(&revision));
     headers.insert(METHOD, mirror::encode(method));
-    if let Some(target) = Rule::mirrored_target(method, params) {
+    if let Some(target) = session.mirrored_target(stream, method, params) {
         headers.insert(NAME, mirror::encode(&target));
     }
-    if let Some(Ok(mirrors)) = session.tool_on(stream).map(|tool| Mirrors::of(&tool.input_schema)) {
+    if let Some(mirrors) = session.mirrors_on(stream) {
         mirrors.write(params.get(Key::Arguments).as_ref(), &mut headers);
     }
     Some(headers)

@@ -135,7 +135,7 @@ impl Exchanges {
         }
         let head = message.origin.attachment.as_deref().and_then(|it| it.downcast_ref::<Parts>());
         let accept = head.map(|head| Accept::of(&head.headers)).unwrap_or_default();
-        let listens = message.method() == Some(Listen::NAME);
+        let listens = message.method() == Some(Listen::NAME) || message.rule.streams;
         if accept == Accept::Json && listens {
             return Err(Refusal::not_acceptable(EVENTS));
         }

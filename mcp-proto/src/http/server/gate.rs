@@ -6,11 +6,11 @@ use http::{HeaderMap, HeaderValue, Method as Verb, Response, StatusCode, request
 
 use super::{Refusal, Route, accept::Accept, origins::Origins};
 use crate::{
-    ErrorCode, Limits, Message, Method, Revision, Revisions, RpcError, ServerConfig,
+    ErrorCode, Limits, Message, Method, Revision, Revisions, RpcError, ServerConfig, Target,
     dialect::{Dialect, Scope},
     http::{EVENTS, JSON, JSON_OR_EVENTS, LAST_EVENT_ID, SESSION_ID, has_content_type, text},
     message::Frame,
-    method::Rule,
+    method::Methods,
     mirror::{self, METHOD, Mirrors, NAME, PROTOCOL_VERSION},
     rpc::{Body, Key},
     types::{CallTool, Initialize},
@@ -24,6 +24,7 @@ use crate::{
 pub struct Gate {
     revisions: Revisions,
     limits: Limits,
+    methods: Methods,
     origins: Origins,
 }
 
@@ -31,7 +32,12 @@ impl Gate {
     /// A gate for sessions with this configuration.
     pub fn new(config: &ServerConfig) -> Self {
         let (revisions, limits) = (config.settings.revisions, config.settings.limits.clone());
-        Self { revisions, limits, origins: Origins::default() }
+        Self {
+            revisions,
+            limits,
+            methods: config.settings.methods.clone(),
+            origins: Origins::default(),
+        }
     }
 
     /// Also accepts this `Host`, such as `mcp.example.com`: on any port unless it names one.
@@ -112,12 +118,36 @@ impl Gate {
             });
         }
 
-        let message = Message::parse(body, &self.limits);
+        let mut message = Message::parse(body, &self.limits);
         let id = match &message.frame {
-            Frame::Request { id, .. } => Some(id.clone()),
+            Frame::Request { id, method, .. } => {
+                message.rule = self.methods.of_extension(method).unwrap_or(message.rule);
+                Some(id.clone())
+            }
             _ => None,
         };
         self.route_post(headers, message, mirrors).map_err(|refusal| refusal.of_request(id))
+    }
+
+    /// Checks the headers that repeat the arguments of an extension's item, as [`Self::route`] has
+    /// done for a tool's.
+    #[inline]
+    pub fn check_item<M: Borrow<Mirrors>>(
+        &self,
+        request: &Parts,
+        route: &Route,
+        mirrors: impl FnOnce(&Target<'_>) -> Option<M>,
+    ) -> Result<(), Refusal> {
+        if let Route::Stateless(Message { frame, rule, .. }) = route
+            && rule.is_mirrored
+            && let Frame::Request { id, method, params } = frame
+            && let Some(mirrors) = Target::of(method, rule, params).and_then(|it| mirrors(&it))
+        {
+            let checked =
+                mirrors.borrow().check(params.get(Key::Arguments).as_ref(), &request.headers);
+            return checked.map_err(|why| mismatch(why).of_request(Some(id.clone())));
+        }
+        Ok(())
     }
 
     /// Adds to any response what lets a page from `origin`, the request's `Origin`, read it.
@@ -177,7 +207,7 @@ impl Gate {
         mirror::check(headers, &PROTOCOL_VERSION, Some(&revision)).map_err(mismatch)?;
         self.spoken(&revision)?;
         mirror::check(headers, &METHOD, Some(method)).map_err(mismatch)?;
-        if let Some(target) = Rule::mirrored_target(method, params) {
+        if let Some(target) = self.methods.mirrored_target(method, params) {
             mirror::check(headers, &NAME, Some(&target)).map_err(mismatch)?;
             if method == CallTool::NAME
                 && let Some(mirrors) = mirrors(&target)

@@ -93,13 +93,13 @@ impl Route {
         matches!(self, Self::Stateless(message) if message.method() == Some(Listen::NAME))
     }
 
-    /// The tools, prompts and resources that this uses. A batch or a subscription may use several,
+    /// The items that this uses, such as tools and resources. A batch or a subscription may use several,
     /// but a subscription to more than `limits` allow has none, since it will be refused.
     pub fn targets(&self, limits: &Limits) -> Vec<Target<'_>> {
         let mut targets = Vec::new();
         for frame in self.frames() {
             let Frame::Request { method, params, .. } = frame else { continue };
-            targets.extend(Target::of(method, params));
+            targets.extend(Target::of(method, self.rule(), params));
             if self.listens()
                 && let Ok(Listen { notifications, .. }) = params.json().parse()
                 && let Some(uris) = notifications.resource_subscriptions
@@ -121,6 +121,10 @@ impl Route {
         }
     }
 
+    fn rule(&self) -> &'static Rule {
+        self.message().map_or(Rule::CUSTOM, |message| message.rule)
+    }
+
     fn frames(&self) -> &[Frame] {
         self.message().map_or(&[], Message::frames)
     }
@@ -133,10 +137,11 @@ impl Route {
             }
             GetTaskResult::NAME => Purpose::Await,
             Listen::NAME => Purpose::Listen,
+            _ if self.rule().streams => Purpose::Listen,
             // Anywhere else a `requestState` is ignored, and the request starts a call.
             _ if params.has(Key::RequestState)
                 && matches!(self, Self::Stateless(_))
-                && Rule::has_rounds(method) =>
+                && (self.rule().rounds || Rule::has_rounds(method)) =>
             {
                 Purpose::Retry
             }

@@ -15,6 +15,8 @@ pub(super) enum Place {
     /// It has an open question, and no record.
     Asking,
     Recorded,
+    /// It stays open to carry notifications.
+    Streaming,
 }
 
 impl Place {
@@ -29,7 +31,7 @@ impl Place {
     pub(super) fn held_bytes(self, request: &Inbound) -> usize {
         match self {
             Self::Queued => request.kept_bytes(),
-            Self::Running | Self::Asking => request.footprint(),
+            Self::Running | Self::Asking | Self::Streaming => request.footprint(),
             Self::Recorded => 0,
         }
     }
@@ -40,15 +42,27 @@ pub(super) struct Admission {
     /// May hold calls that have since been cancelled.
     queue: VecDeque<CallId>,
     /// How many calls are in each [`Place`].
-    counts: [usize; 4],
+    counts: [usize; 5],
     /// The weight of their requests.
-    weights: [usize; 4],
+    weights: [usize; 5],
     held_bytes: usize,
 }
 
 impl Admission {
     pub(super) fn check_room(&self, weight: usize, limits: &Limits) -> Result<(), RpcError> {
         let held = self.weights[Place::Queued as usize] + self.weights[Place::Running as usize];
+        if fits(held, weight, limits) { Ok(()) } else { Err(busy("max_held_bytes")) }
+    }
+
+    pub(super) fn check_room_to_stream(
+        &self,
+        weight: usize,
+        limits: &Limits,
+    ) -> Result<(), RpcError> {
+        if self.count(Place::Streaming) >= limits.max_waiting {
+            return Err(busy("max_waiting"));
+        }
+        let held = self.weights[Place::Streaming as usize];
         if fits(held, weight, limits) { Ok(()) } else { Err(busy("max_held_bytes")) }
     }
 

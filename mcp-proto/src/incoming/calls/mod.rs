@@ -21,8 +21,8 @@ use super::{
     tool_rules::{ToolRules, ToolStart},
 };
 use crate::{
-    CallError, CallId, Capability, EndReason, ErrorCode, Json, Limits, RequestEnd, RequestId,
-    RpcError, StreamId,
+    CallError, CallId, Capability, EndReason, ErrorCode, Json, Limits, Notification, RequestEnd,
+    RequestId, RpcError, StreamId,
     collections::{Shrink, Table},
     dialect::{Cancelling, TaskStyle},
     rpc::Quoted,
@@ -88,6 +88,21 @@ impl Calls {
         Ok(call)
     }
 
+    /// A stream never ends by itself, so it neither waits for a slot nor takes one.
+    #[cold]
+    pub(super) fn start_stream(
+        &mut self,
+        wire: &Wire,
+        request: &Arc<Inbound>,
+    ) -> Result<Call, RpcError> {
+        self.admission.check_room_to_stream(request.weight(), &wire.settings.limits)?;
+        wire.outbox.check_room()?;
+        let id = CallId(self.table.insert(Running::streaming(request.clone())));
+        self.by_request.insert(&request.address, id);
+        self.admission.add(request, Place::Streaming);
+        Ok(Call { id, request: request.clone() })
+    }
+
     pub(super) fn accept_read(
         &mut self,
         wire: &Wire,
@@ -134,10 +149,6 @@ impl Calls {
         self.admission.add(&request, Place::Recorded);
         let id = CallId(self.table.insert(Running::resumed(request.clone(), task)));
         Call { id, request }
-    }
-
-    pub(crate) fn is_unheard(&self, call: CallId) -> bool {
-        self.request(call).is_some_and(|(request, _)| request.is_unheard())
     }
 
     pub(super) fn has_queue(&self) -> bool {
@@ -349,6 +360,16 @@ impl Calls {
         }
     }
 
+    pub(crate) fn notify(
+        &mut self,
+        turn: &mut Turn<'_>,
+        call: CallId,
+        stream: Option<StreamId>,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
+        self.table.get(call.0).ok_or(CallError::Cancelled)?.notify(turn, stream, notification)
+    }
+
     /// Returns whether `id` was that of a call's request.
     pub(super) fn handle_cancelled(&mut self, turn: &mut Turn<'_>, id: &RequestId) -> bool {
         let Some(call) = self.by_request.get(id) else { return false };
@@ -358,16 +379,22 @@ impl Calls {
 
     pub(super) fn handle_stream_closed(&mut self, turn: &mut Turn<'_>, stream: StreamId) {
         for call in self.by_request.on(stream) {
-            match self.request(call).map(|(request, _)| request.dialect.cancelling) {
-                Some(Cancelling::Closing) => self.end(turn, call, EndReason::Cancelled, None),
+            match self.request(call).map(|(it, _)| (it.dialect.cancelling, it.rule.streams)) {
+                Some((Cancelling::Closing, _) | (_, true)) => {
+                    self.end(turn, call, EndReason::Cancelled, None)
+                }
                 // The call goes on, though its reply is lost.
                 _ => self.fail_requests(turn, call, "the call's stream has ended"),
             }
         }
     }
 
-    /// No response can come any more.
+    /// No response can come any more, nor the cancellation that would end a stream.
     pub(crate) fn handle_input_ended(&mut self, turn: &mut Turn<'_>) {
+        for call in self.find(|running| running.request.rule.streams) {
+            self.respond(turn, call, Ok(Reply::raw(Json::default())));
+            turn.ended(call, EndReason::Closed);
+        }
         for call in self.find(Running::asks_by_request) {
             let why = "the client's input has ended, or the server is shutting down";
             self.fail_requests(turn, call, why);

@@ -6,12 +6,13 @@ use smallvec::SmallVec;
 
 use super::{admission::Place, resumable::Resumable, subscribing::Opening};
 use crate::{
-    AskId, Call, CallError, CallId, Capability, Json, Peer, Question, RequestEnd, ServerEvent,
-    ToolRules, ToolStart,
+    AskId, Call, CallError, CallId, Capability, Json, Notification, Peer, Question, RequestEnd,
+    ServerEvent, StreamId, ToolRules, ToolStart,
     collections::Set,
     dialect::{Asking, TaskStyle},
     follower::TaskQuery,
     incoming::{Inbound, Turn, effect::Effect, report::Report},
+    method::Side,
     rpc::Key,
     settings::Settings,
     store::{Asked, Op, Record, RecordId, Stage},
@@ -111,6 +112,10 @@ impl Running {
         }
     }
 
+    pub(super) fn streaming(request: Arc<Inbound>) -> Self {
+        Self { route: Route::Direct, ..Self::new(request) }
+    }
+
     /// The call of a task that has moved here.
     pub(super) fn resumed(request: Arc<Inbound>, task: &Record) -> Self {
         let resumable = Some(Resumable::of(task).into());
@@ -147,6 +152,7 @@ impl Running {
         match self.route {
             Route::Queued => Place::Queued,
             _ if !self.is_direct() => Place::Recorded,
+            _ if self.request.rule.streams => Place::Streaming,
             _ if self.questions.is_empty() => Place::Running,
             _ => Place::Asking,
         }
@@ -299,6 +305,10 @@ impl Running {
             return Err(CallError::InvalidRequest(why.into()));
         }
         question.prepare(self.client(), &settings.entropy)?;
+        if let Question::Other { .. } = question {
+            let Peer { revision, capabilities, .. } = self.client();
+            _ = settings.methods.check(question.method(), Side::Server, *revision, capabilities)?;
+        }
         if dialect.asking == Asking::Rounds && !rule.rounds {
             return Err(CallError::not_in(peer.revision, format!("questions during `{method}`")));
         }
@@ -370,6 +380,39 @@ impl Running {
         let Route::Parked { unheard, .. } = &mut self.route else { return Some(progress) };
         *unheard = Some(progress.into());
         unheard.take_if(|_| self.questions.is_empty()).map(|progress| *progress)
+    }
+
+    /// Sends a notification of the application's own. `stream` is where the call is heard, if anywhere.
+    pub(super) fn notify(
+        &self,
+        turn: &mut Turn<'_>,
+        stream: Option<StreamId>,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
+        // It would have gone through for a caller's own request, and the handler is not to fail.
+        if self.request.is_unheard() {
+            return Ok(());
+        }
+        let rule = turn.wire.check_notification(notification, Side::Server, self.client())?;
+        let is_tagged = rule.is_of_call || self.request.rule.streams || notification.is_tagged();
+        match (&self.route, stream) {
+            (Route::Parked { record, .. }, _) if !self.is_between_rounds() => {
+                let (method, params) =
+                    (notification.method().into(), notification.params().clone());
+                let report = Report::Other { method, params, is_tagged };
+                turn.push(Effect::Report(*record, Json::encode(&report)));
+            }
+            (Route::Parked { .. }, _) | (_, None) => {
+                let why = "no request of the caller's is open to carry a notification";
+                return Err(CallError::InvalidRequest(why.into()));
+            }
+            (_, Some(stream)) => {
+                let request = (is_tagged && self.is_direct()).then_some(&self.request.address.id);
+                turn.wire.outbox.check_backlog(stream)?;
+                turn.wire.outbox.notify_raw(stream, notification, self.task(), request);
+            }
+        }
+        Ok(())
     }
 
     /// A retry has come, and can carry the progress that was kept for it.

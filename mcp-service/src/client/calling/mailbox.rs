@@ -8,7 +8,7 @@ use std::{
 };
 
 use mcp_proto::{
-    CallError, CallId, Change, Method, Notification, Request, Response,
+    CallError, CallId, Change, Method, Notification, Request, Response, is_standard_method,
     types::{Listen, Progress, SubscriptionFilter, Task},
 };
 
@@ -16,6 +16,7 @@ use super::{Asked, Calling};
 use crate::{client::callbacks::ProgressCallback, hub::Hub};
 
 /// How many updates wait for a caller that is not looking, before the oldest is dropped.
+/// Notifications have a bound of their own.
 const CAPACITY: usize = 1024;
 
 #[derive(Default)]
@@ -27,6 +28,10 @@ pub(super) struct Mailbox {
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
     pub(super) own: Own,
     is_subscription: bool,
+    /// Whether the specification defines its method.
+    pub(super) is_standard: bool,
+    /// What the notifications among `updates` hold.
+    unread_bytes: usize,
 }
 
 /// What a call has callbacks of its own for, in place of the client's.
@@ -52,10 +57,20 @@ impl Mailbox {
         self.done.is_none() && !self.is_subscription
     }
 
+    pub(super) fn unread_bytes(&self) -> usize {
+        self.unread_bytes
+    }
+
     /// Returns the caller to wake.
     pub(super) fn post(&mut self, update: Update) -> Option<Waker> {
         let updates = &mut self.updates;
         match update {
+            // It has been cut short, and what came after that must not hide the gap.
+            _ if self.done.is_some() => {}
+            Update::Notification(notification) => {
+                self.unread_bytes += weight(&notification);
+                updates.push_back(Update::Notification(notification));
+            }
             Update::Done(result, request_id) => self.done = Some((result, request_id)),
             // A change that is still waiting to be seen need not be told twice.
             Update::Changed(change)
@@ -65,7 +80,7 @@ impl Mailbox {
             update => {
                 let may_drop = |update: &Update| match update {
                     Update::Question(asked) => asked.asker.is_withdrawn(),
-                    update => !matches!(update, Update::Listening(_)),
+                    update => !matches!(update, Update::Listening(_) | Update::Notification(_)),
                 };
                 if updates.len() >= CAPACITY
                     && let Some(oldest) = updates.iter().position(may_drop)
@@ -77,6 +92,10 @@ impl Mailbox {
         }
         self.waker.take()
     }
+}
+
+fn weight(notification: &Notification) -> usize {
+    notification.method().len() + notification.params().as_str().len() + 256
 }
 
 /// A call that is under way. Dropping it cancels the call.
@@ -93,11 +112,12 @@ impl InFlight {
         own: Own,
     ) -> Self {
         let is_subscription = request.method() == Listen::NAME;
+        let is_standard = own.notifications && is_standard_method(request.method());
         let call = hub.with(|calling, now| {
             let call = calling.session.request(now, request);
-            calling
-                .mailboxes
-                .insert(call, Mailbox { on_progress, own, is_subscription, ..Mailbox::default() });
+            let mailbox =
+                Mailbox { on_progress, own, is_subscription, is_standard, ..Mailbox::default() };
+            calling.mailboxes.insert(call, mailbox);
             call
         });
         Self { hub: hub.clone(), call: Some(call) }
@@ -113,6 +133,9 @@ impl InFlight {
         self.hub.peek(|calling| {
             let Some(mailbox) = calling.mailboxes.get_mut(&call) else { return Poll::Ready(None) };
             if let Some(update) = mailbox.updates.pop_front() {
+                if let Update::Notification(notification) = &update {
+                    mailbox.unread_bytes -= weight(notification);
+                }
                 return Poll::Ready(Some(update));
             }
             let Some((result, request_id)) = mailbox.done.take() else {

@@ -102,6 +102,7 @@ impl Calling {
     fn take_event(
         &mut self,
         hub: &Arc<Hub<Self>>,
+        now: Now,
         event: ClientEvent,
         jobs: &mut Vec<Job>,
     ) -> Option<Job> {
@@ -143,14 +144,12 @@ impl Calling {
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
             ClientEvent::Notification(notification) => self.tell_listeners(notification),
-            ClientEvent::Relayed { call, notification, .. } => {
-                match self.mailboxes.get_mut(&call) {
-                    Some(mailbox) if mailbox.own.notifications => {
-                        mailbox.post(Update::Notification(notification.into())).map(Job::Wake)
-                    }
-                    _ => self.tell_listeners(notification),
-                }
+            ClientEvent::CallNotification { call, notification, .. } => {
+                self.tell_call(now, call, notification)
             }
+            ClientEvent::Dropped { count, .. } => Some(Job::Warn(format!(
+                "{count} notifications were dropped: too many came at once"
+            ))),
             ClientEvent::Ready(server) => {
                 self.server = Some(server);
                 Some(Job::Raise(self.signals.settled.clone()))
@@ -165,6 +164,23 @@ impl Calling {
             }
             _ => None,
         }
+    }
+
+    fn tell_call(&mut self, now: Now, call: CallId, notification: Notification) -> Option<Job> {
+        let Some(mailbox) = self.mailboxes.get_mut(&call).filter(|it| it.own.notifications) else {
+            return self.tell_listeners(notification);
+        };
+        if mailbox.unread_bytes() <= self.session.limits().max_unread_bytes {
+            return self.post(call, Update::Notification(notification.into()));
+        }
+        // A standard call's result is worth more than its notifications. Another's may be in them.
+        if mailbox.is_standard {
+            return Some(Job::Warn(
+                "a notification was dropped: its call is not being polled".into(),
+            ));
+        }
+        self.session.cancel(now, call);
+        self.post(call, Update::Done(Err(CallError::Limit("max_unread_bytes")), None))
     }
 
     fn tell_listeners(&mut self, notification: Notification) -> Option<Job> {
@@ -230,13 +246,13 @@ impl Role for Calling {
         &mut self.session
     }
 
-    fn drain(&mut self, hub: &Arc<Hub<Self>>, _now: Now, jobs: &mut Vec<Job>) {
+    fn drain(&mut self, hub: &Arc<Hub<Self>>, now: Now, jobs: &mut Vec<Job>) {
         #[cfg(feature = "http")]
         if let Some(link) = &mut self.http {
-            link.drain(hub, &mut self.session, _now, jobs);
+            link.drain(hub, &mut self.session, now, jobs);
         }
         while let Some(event) = self.session.poll_event() {
-            let job = self.take_event(hub, event, jobs);
+            let job = self.take_event(hub, now, event, jobs);
             jobs.extend(job);
         }
     }

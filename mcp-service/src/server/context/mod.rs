@@ -10,7 +10,7 @@ use std::{
 
 use mcp_proto::{
     Answer, Ask, Call, CallError, Capabilities, Capability, Change, Form, Json, JsonObject, Method,
-    Notification, Peer, Principal, Question, Revision, TraceContext, User, types::*,
+    Notification, Now, Peer, Principal, Question, Revision, RpcError, TraceContext, User, types::*,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,9 @@ pub use self::{
     channel::{ChannelClientRequester, PendingQuestion, Questions},
     requester::ClientRequester,
 };
-use crate::{Server, runtime::SharedRuntime, schema, server::Live, sync::lock};
+use crate::{
+    Error, Server, item::ItemKind, runtime::SharedRuntime, schema, server::Live, sync::lock,
+};
 
 mod asking;
 mod blocking;
@@ -200,10 +202,37 @@ impl Context {
         }
     }
 
-    /// Sends the caller a notification of the application's own.
+    /// Sends the caller an extension's notification or a custom one. It fails if the caller is not
+    /// reading, where [`Self::send`] would wait.
     pub fn notify(&self, notification: &Notification) -> Result<(), CallError> {
         let Some(live) = self.as_live() else { return Ok(()) };
         self.disclose(live.with(|session, _| session.notify(Some(live.call.id()), notification)))
+    }
+
+    /// As [`Self::notify`], but waits while the caller is not reading, so that little is held for it.
+    /// It fails as busy if the server's budget has no room. If the future is dropped, nothing is sent.
+    pub async fn send(&self, notification: &Notification) -> Result<(), CallError> {
+        let Some(live) = self.as_live() else { return Ok(()) };
+        self.disclose(live.send_notification(notification).await)
+    }
+
+    /// Fails as a call of this item would now, if it is unknown, or is kept from the caller by a rule,
+    /// a filter or a scope. Use it before telling of another item, and now and then in a long call.
+    pub async fn check_access(&self, kind: ItemKind, name: &str) -> Result<(), Error> {
+        let Some(server) = self.server() else { return Ok(()) };
+        server.check_access(self, kind, name).await
+    }
+
+    /// For a method that is [paged](crate::extension::Rule::paged): the part of `all` that the
+    /// request's cursor names, and the result's `nextCursor`.
+    pub fn page<T>(&self, all: Vec<T>) -> Result<(Vec<T>, Option<String>), RpcError> {
+        let Some(server) = self.server() else { return Ok((all, None)) };
+        server.page(self.served(), all)
+    }
+
+    /// The time, on the clock of [`Self::sleep`]. A [detached](Self::detached) context has none, and gives zero.
+    pub fn now(&self) -> Now {
+        self.as_live().map(|live| live.hub.runtime.now()).unwrap_or_default()
     }
 
     /// As [`Server::publish`], for the server that runs the handler.
@@ -346,10 +375,8 @@ impl Context {
     }
 
     /// Passes on a notification of another server's.
-    pub(crate) fn relay(&self, notification: &Notification) {
-        if let Some(live) = self.as_live() {
-            live.with(|session, _| session.relay(Some(live.call.id()), notification));
-        }
+    pub(crate) fn relay(&self, notification: &Notification) -> Result<(), CallError> {
+        self.as_live().map_or(Ok(()), |live| live.relay(notification))
     }
 
     pub(crate) fn runtime(&self) -> Option<SharedRuntime> {

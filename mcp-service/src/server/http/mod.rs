@@ -276,14 +276,14 @@ impl Endpoint {
         mut permit: Permit,
         arrival: Option<&mut Arrival>,
     ) -> Result<Option<Responding>, Refusal> {
-        let mirrors = |tool: &str| {
+        let mirrors = |target: &Target<'_>| {
             let handlers = &self.server.0.handlers;
-            match handlers.catalog.find_for(&user, &Target::Tool(tool.into())) {
-                Some(found) => Some(found.entry.as_tool()?.mirrors.clone()),
-                None => handlers.fallback.as_ref()?.mirrors(tool),
+            match handlers.catalog.find_for(&user, target) {
+                Some(found) => found.entry.mirrors(),
+                None => handlers.fallback.as_ref()?.mirrors(target),
             }
         };
-        let route = self.gate.route(&head, &body, mirrors);
+        let route = self.gate.route(&head, &body, |tool| mirrors(&Target::Tool(tool.into())));
         if let Some(arrival) = arrival {
             match route.as_ref().map(Route::message) {
                 Ok(Some(message)) => arrival.note_requests(message),
@@ -293,6 +293,7 @@ impl Endpoint {
         }
         let (route, length) = (route?, body.len());
         drop(body);
+        self.gate.check_item(&head, &route, mirrors)?;
         self.check_scopes(&head, &user, &route)?;
         let purpose = route.purpose();
         self.check_open(&route, purpose, user.principal())?;

@@ -1,6 +1,6 @@
 //! What replicas tell each other.
 
-use mcp_proto::{Change, Json, Notification, ServerSession, store::RecordId};
+use mcp_proto::{CallError, Change, Json, Notification, ServerSession, store::RecordId};
 use serde::{Deserialize, Serialize};
 
 /// Releases run side by side, so a kind is never changed. One that is unknown is skipped.
@@ -18,6 +18,8 @@ pub(crate) enum Notice {
     Resource(String),
     ElicitationComplete(String),
     Notification(String, Json),
+    /// An extension's.
+    Topic(String),
 }
 
 impl Notice {
@@ -27,12 +29,13 @@ impl Notice {
             Change::Prompts => Self::Prompts,
             Change::Resources => Self::Resources,
             Change::Resource(uri) => Self::Resource(uri.clone()),
+            Change::Extension(topic) => Self::Topic(topic.clone()),
             _ => return None,
         })
     }
 
-    /// For the kinds that concern every session.
-    pub(crate) fn pass_to(&self, session: &mut ServerSession) {
+    /// For the kinds that concern every session. Returns whether it was dropped for want of room.
+    pub(crate) fn pass_to(&self, session: &mut ServerSession) -> bool {
         match self {
             Self::Changed(..) | Self::Signal(..) | Self::Fetched(_) | Self::Lease => {}
             Self::Tools => session.publish(&Change::Tools),
@@ -41,8 +44,11 @@ impl Notice {
             Self::Resource(uri) => session.publish(&Change::Resource(uri.clone())),
             Self::ElicitationComplete(id) => session.complete_elicitation(id),
             Self::Notification(method, params) => {
-                _ = session.notify(None, &Notification::raw(method.clone(), params.clone()))
+                let notification = Notification::raw(method.clone(), params.clone());
+                return matches!(session.notify(None, &notification), Err(CallError::Limit(_)));
             }
+            Self::Topic(topic) => session.publish(&Change::Extension(topic.clone())),
         }
+        false
     }
 }

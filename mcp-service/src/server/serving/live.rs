@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_channel::oneshot;
 use futures_core::FusedFuture;
+use futures_lite::future::or;
 use mcp_proto::{
-    Answer, Ask, Call, CallError, Json, Now, RpcError, ServerSession, ToolRules, ToolStart,
+    Answer, Ask, Call, CallError, Json, Notification, Now, RpcError, ServerSession, ToolRules,
+    ToolStart,
 };
 
 use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure, stopwatch::Stopwatch};
@@ -80,6 +82,34 @@ impl Live {
             Some(stored) => stored.await.map_err(|_| CallError::Cancelled),
             None => Ok(()),
         }
+    }
+
+    /// Waits until the call's stream has room.
+    pub(crate) async fn send_notification(
+        &self,
+        notification: &Notification,
+    ) -> Result<(), CallError> {
+        let call = self.call.id();
+        loop {
+            let sent = self.hub.with_hand_off(|serving, now| match serving.until_room(call) {
+                Some(room) => Err(room),
+                None => Ok(serving
+                    .grant(now, notification)
+                    .and_then(|()| serving.session.notify(Some(call), notification))),
+            });
+            match sent {
+                Ok(sent) => return sent,
+                Err(room) => or(room.wait(), self.ended().wait()).await,
+            }
+        }
+    }
+
+    /// Passes on a notification of another server's.
+    pub(crate) fn relay(&self, notification: &Notification) -> Result<(), CallError> {
+        self.hub.with_hand_off(|serving, now| {
+            serving.grant(now, notification)?;
+            serving.session.relay(Some(self.call.id()), notification)
+        })
     }
 
     /// Set when the call is over, in any way. The first use gives the call its entry in the session.

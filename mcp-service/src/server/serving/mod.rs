@@ -6,7 +6,7 @@ use futures_channel::oneshot;
 use mcp_proto::{
     Answer, AskId, AuditEntry, Call, CallError, CallId, EndReason, Notification, Now, Reply,
     RpcError, ServerEvent, ServerSession, Session,
-    budget::{Busy, Caller},
+    budget::{Busy, Caller, Need, SMALL},
 };
 #[cfg(feature = "http")]
 use mcp_proto::{StreamId, http::Exchanges, store::StoreOp};
@@ -53,6 +53,8 @@ pub(crate) struct Serving {
     server: Server,
     /// The calls that have had to wait. One that finishes at once never gets an entry.
     waiting: IdMap<CallId, Waiting>,
+    /// Whether any of those may wait for room to send.
+    has_senders: bool,
     /// Its key among the server's sessions.
     enrolled: Option<usize>,
     account: Account,
@@ -68,6 +70,8 @@ pub(crate) struct Waiting {
     asks: SmallVec<[(AskId, AnswerSender); 1]>,
     /// Let its handler start once its task is stored, or go on once its steps are.
     stored: Vec<oneshot::Sender<()>>,
+    /// Set once its stream has room again.
+    room: Option<Arc<Flag>>,
 }
 
 type Outcome = Result<Reply, RpcError>;
@@ -78,6 +82,8 @@ pub(crate) enum Job {
     Answer(AnswerSender, Box<Result<Answer, CallError>>),
     Resume(Vec<oneshot::Sender<()>>),
     End(Box<Waiting>, EndReason),
+    #[cfg(feature = "http")]
+    Raise(Arc<Flag>),
     Complain(String),
     Notify(Server, Box<Notification>),
     Audit(Server, Box<AuditEntry>),
@@ -91,6 +97,7 @@ impl Serving {
             session: ServerSession::new(server.0.config.clone()),
             server: server.clone(),
             waiting: IdMap::default(),
+            has_senders: false,
             enrolled: None,
             account: Account::default(),
             #[cfg(feature = "http")]
@@ -160,6 +167,36 @@ impl Serving {
             waiting.stored.push(sender);
         }
         receiver
+    }
+
+    /// What a call must wait for before it sends a notification, if anything.
+    fn until_room(&mut self, call: CallId) -> Option<Arc<Flag>> {
+        if self.session.has_room(call) {
+            return None;
+        }
+        self.has_senders = true;
+        Some(self.waiting(call)?.room.get_or_insert_default().clone())
+    }
+
+    /// What lets the calls go on whose streams have room again.
+    #[cold]
+    fn take_senders(&mut self) -> Vec<Arc<Flag>> {
+        let Self { waiting, session, .. } = self;
+        let ready = waiting
+            .iter_mut()
+            .filter_map(|(call, it)| it.room.take_if(|_| session.has_room(*call)));
+        let ready = ready.collect();
+        self.has_senders = waiting.values().any(|it| it.room.is_some());
+        ready
+    }
+
+    /// Whether the budget has room for a notification.
+    fn grant(&mut self, now: Now, notification: &Notification) -> Result<(), CallError> {
+        let granted = match notification.params().as_str().len() {
+            ..=SMALL => self.account.check(now, || Need::Small),
+            bytes => self.account.grant(&self.server.0.storage.budget, now, bytes),
+        };
+        granted.map_err(|busy| CallError::Rpc(busy.into()))
     }
 
     /// Brings the session's charge up to date.
@@ -309,6 +346,12 @@ impl Role for Serving {
         }
         self.charge();
 
+        // A response takes its output inside the session, where a pipe calls `output_taken`.
+        #[cfg(feature = "http")]
+        if self.has_senders && self.is_http() {
+            jobs.extend(self.take_senders().into_iter().map(Job::Raise));
+        }
+
         let budget = &self.server.0.storage.budget;
         #[cfg(feature = "http")]
         if let Some(http) = &mut self.http {
@@ -326,8 +369,9 @@ impl Role for Serving {
         }
     }
 
-    fn output_taken(&mut self) {
+    fn output_taken(&mut self) -> Vec<Arc<Flag>> {
         self.charge();
+        if self.has_senders { self.take_senders() } else { Vec::new() }
     }
 
     #[cfg(feature = "http")]
@@ -370,6 +414,8 @@ impl Role for Serving {
                     tracing::debug!(?reason, "a call ended without a response");
                     waiting.ended.set();
                 }
+                #[cfg(feature = "http")]
+                Job::Raise(flag) => flag.set(),
                 Job::Complain(how) => tracing::warn!("the client broke the protocol: {how}"),
                 Job::Notify(server, notification) => {
                     for listener in &server.0.handlers.listeners {

@@ -138,7 +138,14 @@ impl RequestSpan {
                 method,
                 params,
                 is_known_method: is_standard_method(method)
-                    || server.0.handlers.methods.contains_key(method),
+                    || server.0.handlers.methods.contains_key(method)
+                    || server
+                        .0
+                        .config
+                        .extensions()
+                        .iter()
+                        .flat_map(|it| it.rules())
+                        .any(|it| it.name() == method),
                 is_known_item: has_item(server, method, params),
                 link: &self.link(revision),
                 age,

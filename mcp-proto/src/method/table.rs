@@ -1,48 +1,13 @@
-//! The table of methods: who may send which one, and when.
+//! The methods that the specification defines.
 
 use std::borrow::Cow;
 
+use super::rule::{Rule, Side};
 use crate::{
-    CallError, Capabilities, Capability, Method, Notify, Revision, Revisions, RpcError,
-    rpc::{Body, Key},
-    types::*,
+    CallError, Capabilities, Capability, Method, Notify, Revision, Revisions, rpc::Key, types::*,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
-    Client,
-    Server,
-}
-
-/// What the specification says about one method in some revisions.
-#[derive(Debug)]
-pub(crate) struct Rule {
-    name: &'static str,
-    /// `None` if either side may send it.
-    sender: Option<Side>,
-    revisions: Revisions,
-    /// What the receiver of a request, or the sender of a notification, must have declared.
-    needs: Option<Capability>,
-    /// The member that names what the request is about. It is required, and a string.
-    pub(crate) target: Option<Key>,
-    /// A modern server may answer with `input_required`.
-    pub(crate) rounds: bool,
-    /// A modern result carries cache hints.
-    pub(crate) cacheable: bool,
-    /// Running it twice does no harm.
-    pub(crate) repeatable: bool,
-    /// Its result says only that it succeeded.
-    pub(crate) is_command: bool,
-    /// The result's list, for a paged method.
-    pub(crate) items: Option<&'static str>,
-    /// What the receiver must have declared to run it as a 2025-11-25 task.
-    pub(crate) as_task: Option<Capability>,
-}
-
 impl Rule {
-    /// Methods that the specification does not define are the application's business.
-    pub(crate) const CUSTOM: &Self = &Self::new("", None, Revisions::ALL);
-
     pub(crate) const READ: &Self = &READ;
 
     /// The rule for `method`, if `sender` may send it in `revision` given what was `declared`.
@@ -57,9 +22,7 @@ impl Rule {
             return Ok(Self::CUSTOM);
         }
         let rule = rows
-            .find(|rule| {
-                rule.revisions.contains(revision) && rule.sender.is_none_or(|s| s == sender)
-            })
+            .find(|rule| rule.allows(sender, revision))
             .ok_or_else(|| CallError::not_in(revision, format!("`{method}`")))?;
         match rule.needs {
             Some(capability) if !declared.has(capability) => {
@@ -69,10 +32,8 @@ impl Rule {
         }
     }
 
-    /// What a modern request repeats in its `Mcp-Name` header.
-    pub(crate) fn mirrored_target<'a>(method: &str, params: &'a Body) -> Option<Cow<'a, str>> {
-        let mut rows = TABLE.iter().filter(|rule| rule.revisions.overlaps(Revisions::MODERN));
-        params.text(rows.find(|rule| rule.name == method)?.target?)
+    pub(super) fn modern(method: &str) -> Option<&'static Self> {
+        TABLE.iter().find(|rule| rule.name == method && rule.revisions.overlaps(Revisions::MODERN))
     }
 
     /// The member that names what `method` is about.
@@ -100,78 +61,6 @@ impl Rule {
     pub(crate) fn items_of(method: &str) -> Option<&'static str> {
         TABLE.iter().find(|rule| rule.name == method)?.items
     }
-
-    /// Whether it is one of the `tasks/*` methods, which a session answers from its records.
-    pub(crate) fn is_about_task(&self) -> bool {
-        self.target == Some(Key::TaskId) || self.name == ListTasks::NAME
-    }
-
-    /// Whether a receiver that `declared` this runs the method as a 2025-11-25 task on request.
-    pub(crate) fn offers_task(&self, revision: Revision, declared: &Capabilities) -> bool {
-        self.as_task.is_some_and(|needed| needed.exists_in(revision) && declared.has(needed))
-    }
-
-    /// Whether a request is to run as a task. A receiver that offers none ignores `task`.
-    pub(crate) fn wants_task(
-        &self,
-        params: &Body,
-        revision: Revision,
-        declared: &Capabilities,
-    ) -> Result<bool, RpcError> {
-        if !self.offers_task(revision, declared) {
-            return Ok(false);
-        }
-        let task = params.parse::<TaskParams>(Key::Task).map_err(RpcError::invalid_params)?;
-        Ok(task.is_some())
-    }
-
-    const fn new(name: &'static str, sender: Option<Side>, revisions: Revisions) -> Self {
-        Self {
-            name,
-            sender,
-            revisions,
-            needs: None,
-            target: None,
-            rounds: false,
-            cacheable: false,
-            repeatable: false,
-            is_command: false,
-            items: None,
-            as_task: None,
-        }
-    }
-
-    const fn needs(self, capability: Capability) -> Self {
-        Self { needs: Some(capability), ..self }
-    }
-
-    const fn about(self, target: Key) -> Self {
-        Self { target: Some(target), ..self }
-    }
-
-    const fn rounds(self) -> Self {
-        Self { rounds: true, ..self }
-    }
-
-    const fn cacheable(self) -> Self {
-        Self { cacheable: true, ..self }.repeatable()
-    }
-
-    const fn repeatable(self) -> Self {
-        Self { repeatable: true, ..self }
-    }
-
-    const fn command(self) -> Self {
-        Self { is_command: true, ..self }
-    }
-
-    const fn lists(self, items: &'static str) -> Self {
-        Self { items: Some(items), ..self }.cacheable()
-    }
-
-    const fn task_needs(self, capability: Capability) -> Self {
-        Self { as_task: Some(capability), ..self }
-    }
 }
 
 /// Whether any revision of the specification defines this request or notification.
@@ -188,15 +77,15 @@ pub(crate) fn intern(method: &str) -> Cow<'static, str> {
 }
 
 const fn client(name: &'static str, revisions: Revisions) -> Rule {
-    Rule::new(name, Some(Side::Client), revisions)
+    Rule { sender: Some(Side::Client), ..either(name, revisions) }
 }
 
 const fn server(name: &'static str, revisions: Revisions) -> Rule {
-    Rule::new(name, Some(Side::Server), revisions)
+    Rule { sender: Some(Side::Server), ..either(name, revisions) }
 }
 
 const fn either(name: &'static str, revisions: Revisions) -> Rule {
-    Rule::new(name, None, revisions)
+    Rule { is_standard: true, ..Rule::new(name, None).revisions(revisions) }
 }
 
 const READ: Rule = client(ReadResource::NAME, Revisions::ALL)
@@ -214,12 +103,12 @@ const TABLE: &[Rule] = {
     const ONLY_2025_11: Revisions = Revisions::only(Revision::V2025_11_25);
     &[
         client(CallTool::NAME, ALL).needs(Tools).about(Key::Name).rounds().task_needs(TasksTools),
-        client(ListTools::NAME, ALL).needs(Tools).lists("tools"),
+        client(ListTools::NAME, ALL).needs(Tools).paged("tools").cacheable(),
         client(GetPrompt::NAME, ALL).needs(Prompts).about(Key::Name).rounds().repeatable(),
-        client(ListPrompts::NAME, ALL).needs(Prompts).lists("prompts"),
+        client(ListPrompts::NAME, ALL).needs(Prompts).paged("prompts").cacheable(),
         READ,
-        client(ListResources::NAME, ALL).needs(Resources).lists("resources"),
-        client(ListResourceTemplates::NAME, ALL).needs(Resources).lists("resourceTemplates"),
+        client(ListResources::NAME, ALL).needs(Resources).paged("resources").cacheable(),
+        client(ListResourceTemplates::NAME, ALL).needs(Resources).paged("resourceTemplates").cacheable(),
         // The method is one revision older than its capability.
         client(Complete::NAME, Revisions::only(Revision::V2024_11_05)).repeatable(),
         client(Complete::NAME, ALL).needs(Completions).repeatable(),
@@ -240,7 +129,7 @@ const TABLE: &[Rule] = {
         either(GetTask::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId).repeatable(),
         either(GetTaskResult::NAME, ONLY_2025_11).needs(Tasks).about(Key::TaskId),
         either(CancelTask::NAME, ONLY_2025_11).needs(TasksCancel).about(Key::TaskId).command(),
-        either(ListTasks::NAME, ONLY_2025_11).needs(TasksList).lists("tasks"),
+        either(ListTasks::NAME, ONLY_2025_11).needs(TasksList).paged("tasks").cacheable(),
         client(GetTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).repeatable(),
         client(UpdateTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).command(),
         client(CancelTask::NAME, MODERN).needs(TasksExtension).about(Key::TaskId).command(),
