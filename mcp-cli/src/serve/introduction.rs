@@ -10,7 +10,7 @@ use mcp_tokio::{
 /// How long a file's one server gets to give its instructions.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// In place of one server: with its name, its instructions and its kinds of items.
+/// In place of one server: with its name, its instructions, its kinds of items and its extensions.
 pub(super) fn stand_in(server: &Peer, gateway: &Gateway) -> ServerBuilder {
     use Capability::*;
     let has = |capability| server.capabilities.has(capability);
@@ -18,12 +18,11 @@ pub(super) fn stand_in(server: &Peer, gateway: &Gateway) -> ServerBuilder {
     let tasks = has(Tools).then_some(Tasks);
     let builder = ServerBuilder::new(server.info.clone().unwrap_or_else(own_name));
     let builder = builder.gateway(gateway).capabilities(Capabilities::new());
-    let builder = kinds.chain(tasks).fold(builder, ServerBuilder::capability);
-    server.instructions.iter().fold(builder, ServerBuilder::instructions)
+    speak_for(server, kinds.chain(tasks).fold(builder, ServerBuilder::capability))
 }
 
-/// An edit may add any kind of item, so all are declared. Only a sole server's instructions are
-/// passed on: among several, they would name its tools without their prefix.
+/// An edit may add any kind of item, so all are declared. Only a sole server's instructions and
+/// extensions are passed on: among several, they would name its tools without their prefix.
 pub(super) async fn of_file(
     config: HostConfig,
     client: ClientBuilder,
@@ -39,11 +38,16 @@ pub(super) async fn of_file(
     let state = host.server(0).map(|server| server.state());
     host.close().await;
     match state {
-        Ok(ServerState::Connected(server)) => {
-            server.instructions.iter().fold(builder, ServerBuilder::instructions)
-        }
+        Ok(ServerState::Connected(server)) => speak_for(&server, builder),
         _ => builder,
     }
+}
+
+fn speak_for(server: &Peer, mut builder: ServerBuilder) -> ServerBuilder {
+    for (name, settings) in server.capabilities.relayed_extensions() {
+        builder = builder.declare_extension(name, settings.clone());
+    }
+    server.instructions.iter().fold(builder, ServerBuilder::instructions)
 }
 
 fn own_name() -> Implementation {

@@ -242,6 +242,12 @@ impl ServerBuilder {
         Self { capabilities, ..self }
     }
 
+    /// Only declares an extension, as a gateway does for one that it passes on without knowing it. To
+    /// serve one, use [`Self::extension`].
+    pub fn declare_extension(self, name: &str, settings: JsonObject) -> Self {
+        Self { capabilities: self.capabilities.with_extension(name, settings), ..self }
+    }
+
     /// Makes [`Self::build`] fail with this message, as an extension does that was set up wrongly.
     pub fn invalid(mut self, why: impl fmt::Display) -> Self {
         self.mistake.get_or_insert(BuildError::new(why));
@@ -399,8 +405,8 @@ impl ServerBuilder {
     }
 
     pub(crate) fn add_extension(self, spec: &'static Spec, settings: JsonObject) -> Self {
-        let capabilities = self.capabilities.with_extension(spec.name(), settings);
-        Self { config: self.config.extension(spec), capabilities, ..self }
+        Self { config: self.config.extension(spec), ..self }
+            .declare_extension(spec.name(), settings)
     }
 
     fn add(mut self, draft: Draft) -> Self {

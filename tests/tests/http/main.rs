@@ -2,8 +2,10 @@
 
 mod budget;
 mod connections;
+mod extensions;
 mod gateway;
 mod health;
+mod in_memory;
 mod service;
 mod sessions;
 mod shutdown;

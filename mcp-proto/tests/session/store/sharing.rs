@@ -192,7 +192,7 @@ fn a_parked_call_that_becomes_a_task_is_no_longer_heard_on_its_retry() {
     let (session, note) = (&mut c.nodes[0].session, Notification::raw("a/b", Json::default()));
     assert_eq!(session.notify(Some(call), &note), Ok(()));
     session.start_task(c.now, call).unwrap();
-    assert_eq!(session.notify(Some(call), &note), Err(CallError::Cancelled));
+    assert!(matches!(session.notify(Some(call), &note), Err(CallError::InvalidRequest(_))));
 }
 
 #[test]

@@ -8,23 +8,18 @@ use std::{
     },
 };
 
-use http_body_util::Full;
-use hyper::{body::Bytes, service::Service};
-use hyper_util::service::TowerToHyperService;
 use mcp_service::adapter::{self, HttpStack};
-use mcp_tokio::{
-    http::{Request, Response},
-    *,
-};
+use mcp_tokio::{http::Request, *};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::support::*;
+use crate::{in_memory::InMemory, support::*};
 
 mod apart;
 mod calls;
 mod changes;
 mod connections;
+mod extensions;
 mod mounted;
 mod remote;
 mod several;
@@ -74,7 +69,11 @@ impl Behind {
 }
 
 fn gateway(servers: &[(&str, &Behind)]) -> GatewayBuilder {
-    servers.iter().fold(Gateway::builder(Client::builder("gateway", "1")), |all, (name, behind)| {
+    gateway_of(Client::builder("gateway", "1"), servers)
+}
+
+fn gateway_of(client: ClientBuilder, servers: &[(&str, &Behind)]) -> GatewayBuilder {
+    servers.iter().fold(Gateway::builder(client), |all, (name, behind)| {
         let behind = (*behind).clone();
         all.server(name, move |client| behind.clone().connect(client))
     })
@@ -84,7 +83,7 @@ fn gateway(servers: &[(&str, &Behind)]) -> GatewayBuilder {
 struct Front {
     gateway: Gateway,
     server: Server,
-    service: HttpService,
+    http: InMemory,
 }
 
 impl Front {
@@ -98,12 +97,7 @@ impl Front {
 
     fn mount(server: ServerBuilder, gateway: Gateway) -> Self {
         let server = server.gateway(&gateway).build().unwrap();
-        let options = HttpOptions::new().guard(mcp_tests::Users);
-        Self {
-            service: HttpService::new(server.clone(), Paused::current(), options),
-            server,
-            gateway,
-        }
+        Self { http: InMemory::new(&server), server, gateway }
     }
 
     async fn pipe(&self, client: ClientBuilder) -> Client {
@@ -115,21 +109,7 @@ impl Front {
     }
 
     async fn http_as(&self, user: &str, client: ClientBuilder) -> Client {
-        let service = self.service.clone();
-        let web = Web::new(Paused::current(), move |_| Ok(InMemory(service.clone())));
-        let target = HttpTarget::new("http://localhost/mcp").bearer_token(user);
-        adapter::connect_http(&client, web, target).await.unwrap()
-    }
-}
-
-struct InMemory(HttpService);
-
-impl HttpStack for InMemory {
-    type Body = HttpBody;
-
-    async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<HttpBody>, Error> {
-        let request = request.map(Full::<Bytes>::from);
-        Ok(TowerToHyperService::new(self.0.clone()).call(request).await?)
+        self.http.clone().connect(user, client).await.unwrap()
     }
 }
 

@@ -91,7 +91,7 @@ async fn a_mirrored_header_must_match_its_argument() {
             .header("mcp-name", "mirrored")
             .header("mcp-param-region", region);
         let request = request.body(body.to_string().into_bytes()).unwrap();
-        assert_eq!(InMemory(front.service.clone()).send(request).await.unwrap().status(), status);
+        assert_eq!(front.http.send(request).await.unwrap().status(), status);
     }
 }
 
