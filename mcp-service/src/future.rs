@@ -58,7 +58,12 @@ pub(crate) async fn join_all<F: Future>(futures: impl Iterator<Item = F>) -> Vec
 
 /// Runs the application's code. A panic is logged, and harms nothing else.
 pub(crate) fn guard<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
-    catch(code).inspect_err(|panic| _ = catch(|| tracing::error!("{what} panicked: {panic}"))).ok()
+    catch(code).inspect_err(|panic| log_panic(what, panic)).ok()
+}
+
+#[cold]
+fn log_panic(what: &str, panic: &str) {
+    _ = catch(|| tracing::error!("{what} panicked: {panic}"));
 }
 
 /// Runs the application's code, and fails with the message of its panic.

@@ -137,10 +137,14 @@ impl Json {
 
     /// Visits nothing unless this is an object.
     pub(crate) fn for_each_member(&self, mut visit: impl FnMut(&str, Self)) {
-        let _ = self.scanner().object(|scanner, key| {
-            visit(key, self.clone().at(scanner.value()?));
-            Ok(())
-        });
+        // The scanner is large, and is compiled once for all visitors.
+        fn scan(json: &Json, visit: &mut dyn FnMut(&str, Json)) {
+            let _ = json.scanner().object(|scanner, key| {
+                visit(key, json.clone().at(scanner.value()?));
+                Ok(())
+            });
+        }
+        scan(self, &mut visit);
     }
 
     /// Visits nothing unless this is an array.

@@ -3,18 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 pub use self::config::ServerConfig;
-use self::{
-    negotiation::Negotiation,
-    subscriptions::{Listener, Subscriptions},
-};
+use self::{negotiation::Negotiation, subscribing::Subscribing, subscriptions::Subscriptions};
 use crate::{
-    Ask, AskId, AuditEntry, Call, CallError, CallId, Change, ErrorCode, Limits, Message, Method,
-    Notification, Notify, Now, Peer, Reply, RequestId, RpcError, ServerEvent, Session, StreamId,
-    Takes, ToolRules, ToolStart, Transmit, User,
+    Ask, AskId, AuditEntry, Call, CallError, CallId, Change, Limits, Message, Method, Notification,
+    Notify, Now, Peer, Reply, RpcError, ServerEvent, Session, StreamId, Takes, ToolRules,
+    ToolStart, Transmit, User,
     budget::Busy,
-    collections::{Set, Shrink, earliest},
+    collections::{Shrink, earliest},
     dialect::Scope,
-    incoming::{Calls, Inbound, Incoming, Opening, Turn},
+    incoming::{Calls, Inbound, Incoming, Turn},
     message::{Frame, Invalid, Lines, NO_BATCHES, Origin, Shape},
     method::Side,
     revision::Feature,
@@ -30,6 +27,7 @@ mod negotiation;
 #[cfg(feature = "replay")]
 mod replay;
 mod resuming;
+mod subscribing;
 mod subscriptions;
 
 /// A server stops reading while this many events wait to be taken.
@@ -181,7 +179,8 @@ impl ServerSession {
         mut grant: impl FnMut(usize) -> Result<(), Busy>,
     ) {
         if self.incoming.calls().is_subscribing(call) {
-            return self.finish_read(now, call, outcome.err());
+            self.wire.set_time(now);
+            return self.subscribing().finish_read(call, outcome.err());
         }
         self.act(now, |calls, turn| calls.respond_within(turn, call, outcome, &mut grant));
     }
@@ -327,7 +326,7 @@ impl ServerSession {
     pub fn close(&mut self, now: Now) {
         self.wire.set_time(now);
         self.drain_by = None;
-        self.end_subscriptions();
+        self.subscribing().end_all();
         self.incoming.close(&mut self.wire, &shutting_down());
     }
 
@@ -382,6 +381,11 @@ impl ServerSession {
     fn act<T>(&mut self, now: Now, verb: impl FnOnce(&mut Calls, &mut Turn<'_>) -> T) -> T {
         self.wire.set_time(now);
         self.incoming.act(&mut self.wire, verb)
+    }
+
+    fn subscribing(&mut self) -> Subscribing<'_> {
+        let Self { wire, incoming, subscriptions, .. } = self;
+        Subscribing { wire, incoming, subscriptions }
     }
 
     #[inline]
@@ -465,16 +469,9 @@ impl ServerSession {
             SetLevel::NAME => {
                 request.parse().map(|SetLevel { level, .. }| self.wire.log_level = Some(level))
             }
-            Subscribe::NAME | Listen::NAME => {
-                match self.subscriptions.get_or_insert_default().admit(&self.wire, &request) {
-                    Ok(filter) => return self.go_on_opening(Opening::new(request, filter)),
-                    Err(error) => Err(error),
-                }
-            }
+            Subscribe::NAME | Listen::NAME => return self.subscribing().open(request),
             Unsubscribe::NAME => request.check_params().map(|()| {
-                let uri = request.target().unwrap_or_default();
-                self.subscriptions.get_or_insert_default().unsubscribe(&uri);
-                self.act(self.wire.now, |calls, _| calls.unsubscribe(&uri));
+                self.subscribing().unsubscribe(&request.target().unwrap_or_default());
             }),
             Discover::NAME => {
                 let result = negotiation::discovery(&self.wire.settings, request.peer.revision);
@@ -485,88 +482,11 @@ impl ServerSession {
         request.reply(&mut self.wire, outcome.map(|()| EmptyResult::new().into()), None);
     }
 
-    /// A listener's acknowledgement leaves out a resource that is not found. Any other error is the
-    /// reply to the subscription.
-    #[cold]
-    fn finish_read(&mut self, now: Now, call: CallId, error: Option<RpcError>) {
-        let read = self.act(now, |calls, turn| calls.finish_read(turn.wire, call, error.is_none()));
-        let Some(opening) = read else { return };
-        let request = &opening.request;
-        match error {
-            Some(error)
-                if error.code != ErrorCode::RESOURCE_NOT_FOUND
-                    || request.method != Listen::NAME =>
-            {
-                let error = Reply::fit(Err(error), request, &self.wire.settings.entropy);
-                request.reply(&mut self.wire, error, None);
-            }
-            _ => self.go_on_opening(opening),
-        }
-    }
-
-    /// Has a subscription's next resource read, or after the last one opens it.
-    fn go_on_opening(&mut self, mut opening: Box<Opening>) {
-        if let Some(read) = opening.next_read() {
-            return self.incoming.read_for(&mut self.wire, opening, &read);
-        }
-        let Opening { request, filter, .. } = *opening;
-        let subscriptions = self.subscriptions.get_or_insert_default();
-        match subscriptions.check(&self.wire, &request, &filter) {
-            Err(error) => request.reply(&mut self.wire, Err(error), None),
-            Ok(()) if request.method == Listen::NAME => self.listen(request, filter),
-            Ok(()) => {
-                subscriptions.subscribe(filter);
-                request.reply(&mut self.wire, Ok(EmptyResult::new().into()), None);
-            }
-        }
-    }
-
-    fn listen(&mut self, request: Arc<Inbound>, mut filter: SubscriptionFilter) {
-        let (mut tasks, mut seen) = (Vec::new(), Set::default());
-        if let Some(ids) = &mut filter.task_ids {
-            ids.retain(|id| {
-                let id = id.parse().ok().filter(|id| seen.insert(*id));
-                let waiter = id.and_then(|id| self.incoming.follow_task(&self.wire, &request, id));
-                tasks.extend(waiter);
-                waiter.is_some()
-            });
-        }
-        let listener = Listener { request, filter, tasks };
-        self.subscriptions.get_or_insert_default().add(&mut self.wire, listener);
-        // Input may have ended while its resources were read.
-        if self.wire.input_ended {
-            self.end_subscriptions();
-        }
-    }
-
-    /// Returns whether `id` was that of a subscription.
-    fn cancel_subscription(&mut self, id: &RequestId) -> bool {
-        let Some(listener) = self.remove_listener(id) else { return false };
-        self.wire.outbox.forget(&listener.request.address);
-        true
-    }
-
-    fn end_subscriptions(&mut self) {
-        for id in self.subscriptions.as_ref().map(|all| all.listeners()).unwrap_or_default() {
-            if let Some(listener) = self.remove_listener(&id) {
-                listener.finish(&mut self.wire);
-            }
-        }
-    }
-
-    fn remove_listener(&mut self, id: &RequestId) -> Option<Listener> {
-        let listener = self.subscriptions.as_mut()?.remove(id)?;
-        for &task in &listener.tasks {
-            self.incoming.unfollow_task(&mut self.wire, task);
-        }
-        Some(listener)
-    }
-
     fn handle_notification(&mut self, method: std::borrow::Cow<'static, str>, params: Body) {
         let notification = Notification { method, params: params.into_json() };
         match &*notification.method {
             Cancelled::NAME => match notification.parse::<Cancelled>() {
-                Some(cancelled) if self.cancel_subscription(&cancelled.request_id) => {}
+                Some(cancelled) if self.subscribing().cancel(&cancelled.request_id) => {}
                 Some(cancelled) => {
                     self.incoming.handle_cancelled(&mut self.wire, &cancelled.request_id)
                 }
@@ -654,10 +574,7 @@ impl Session for ServerSession {
     fn handle_stream_closed(&mut self, now: Now, stream: StreamId) {
         self.wire.set_time(now);
         if stream != StreamId::MAIN {
-            let listeners = self.subscriptions.as_ref().map(|all| all.listeners_on(stream));
-            for id in listeners.unwrap_or_default() {
-                self.cancel_subscription(&id);
-            }
+            self.subscribing().cancel_on(stream);
             return self.incoming.handle_stream_closed(&mut self.wire, stream);
         }
         if let Some(last) = self.lines.finish(&self.wire.settings.limits) {
@@ -665,7 +582,7 @@ impl Session for ServerSession {
         }
         if !self.wire.input_ended {
             self.drain_by = Some(self.wire.now.after(self.wire.settings.limits.drain_timeout));
-            self.end_subscriptions();
+            self.subscribing().end_all();
             self.wire.input_ended = true;
             self.act(now, Calls::handle_input_ended);
         }

@@ -112,7 +112,7 @@ fn the_events_that_wait_in_a_client() {
     client.write("{\"jsonrpc\":\"2.0\",\"method\":\"x/own\"}\n".repeat(17_000));
     client.reply(&request, text_result("ok"));
     assert_eq!(text_of(client.done(call)), "ok");
-    let mut events = client.events();
+    let events = client.events();
     assert!(matches!(events.pop(), Some(ClientEvent::Dropped { count: 616, .. })));
     assert_eq!(events.len(), 16_384);
 }

@@ -7,6 +7,7 @@ mod budget;
 mod client_tasks;
 mod correlation;
 mod elicitation;
+mod extensions;
 mod following;
 mod freshness;
 mod limits;

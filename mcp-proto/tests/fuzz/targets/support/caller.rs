@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use mcp_proto::{testing::client_config, types::Root, *};
 
-use super::Script;
+use super::{Script, extension::SPEC};
 
 #[derive(Debug, Default)]
 pub(crate) struct Caller {
@@ -19,6 +19,7 @@ impl Caller {
         let questions = [ElicitationForm, ElicitationUrl, SamplingTools];
         let tasks = [TasksElicitation, TasksSampling, TasksList, TasksCancel];
         client_config()
+            .extension(&SPEC)
             .capabilities(questions.into_iter().chain(tasks).collect())
             .revisions(if script.has("legacy") { Revisions::LEGACY } else { Revisions::ALL })
             .look_up_tools(script.has("look-up"))
@@ -56,6 +57,7 @@ impl Caller {
                 Progress { call, .. }
                 | Task { call, .. }
                 | Listening { call, .. }
+                | CallNotification { call, .. }
                 | Changed { call, .. } => self.calls.contains(call),
                 Input { input, .. } => !self.is_closed && self.inputs.insert(*input),
                 InputWithdrawn { input, .. } => self.inputs.remove(input),
@@ -89,6 +91,7 @@ fn request(line: &str) -> Request {
         "detach" => request.task_mode(TaskMode::Detach),
         "never" => request.task_mode(TaskMode::Never),
         "progress" => request.extend_on_progress(Duration::from_secs(100)),
+        "notes" => request.notifications(),
         "pages" => request.all_pages(),
         "repeatable" => request.repeatable(),
         _ => request,

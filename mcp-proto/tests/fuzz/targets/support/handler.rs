@@ -9,6 +9,8 @@ use std::{
 use mcp_proto::{testing::server_config, types::*, *};
 use serde_json::json;
 
+use super::extension::SPEC;
+
 #[derive(Debug, Default)]
 pub(crate) struct Handler {
     jobs: BTreeMap<CallId, Job>,
@@ -28,8 +30,9 @@ impl Handler {
         let lists = [ToolsListChanged, PromptsListChanged, ResourcesListChanged];
         let tasks = [TasksList, TasksCancel, TasksTools, TasksExtension];
         let others = [ResourcesSubscribe, Completions, Logging];
-        let capabilities = lists.into_iter().chain(tasks).chain(others).collect();
-        server_config().capabilities(capabilities).limits(limits).audit()
+        let capabilities = lists.into_iter().chain(tasks).chain(others).collect::<Capabilities>();
+        let capabilities = capabilities.with_extension(SPEC.name(), JsonObject::new());
+        server_config().extension(&SPEC).capabilities(capabilities).limits(limits).audit()
     }
 
     /// Acts on the session's events. Returns whether there were any.
@@ -130,7 +133,11 @@ impl Job {
                 }
                 "status" => session.set_task_message(now, call, "under way"),
                 "log" => session.log(call, LogMessage::new(LogLevel::Error, json!("a line"))),
+                "note" => {
+                    _ = session.notify(Some(call), &Notification::raw("x/note", Json::default()))
+                }
                 "publish" => {
+                    session.publish(&Change::Extension("itemsChanged".into()));
                     session.publish(&Change::Tools);
                     session.publish(&Change::Resource("file:///a".into()));
                 }

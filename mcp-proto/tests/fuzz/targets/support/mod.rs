@@ -9,6 +9,7 @@ pub(super) use self::{
 };
 
 mod caller;
+mod extension;
 mod handler;
 mod ledger;
 mod script;
