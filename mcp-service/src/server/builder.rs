@@ -23,7 +23,7 @@ use super::{
     handler::erase,
     hook::{Filter, Hook},
     policy::Policy,
-    replica::Replica,
+    storage::{self, Join},
 };
 use crate::{
     BuildError, Context, Error,
@@ -46,7 +46,7 @@ pub struct ServerBuilder {
     tool_settings: ToolSettings,
     limits: Limits,
     budget: usize,
-    store: Option<Box<dyn Store>>,
+    store: Option<Join>,
     store_limits: MemoryLimits,
     lease: Duration,
     /// With the server's name.
@@ -281,7 +281,7 @@ impl ServerBuilder {
     /// Keeps tasks and parked calls in a store that the server's replicas share, so that a client's
     /// next request may reach any of them. By default they are kept in memory.
     pub fn store(self, store: impl Store) -> Self {
-        Self { store: Some(Box::new(store)), ..self }
+        Self { store: Some(storage::join(Box::new(store))), ..self }
     }
 
     /// Sets how soon the other replicas notice that this one has died, and fail or
@@ -362,11 +362,10 @@ impl ServerBuilder {
             config = config.private_lists();
         }
         let budget = Budget::new(self.budget, self.store_limits, self.store.is_some());
-        let replica =
-            self.store.map(|store| Replica::new(store, &self.limits, self.lease, budget.clone()));
+        let replica = self.store.map(|join| join(&self.limits, self.lease, budget.clone()));
         let shared = Arc::new(Shared {
             config: match &replica {
-                Some(replica) => config.replica(replica.id),
+                Some(replica) => config.replica(replica.id()),
                 None => config.external_store(None),
             },
             drain_timeout: self.limits.drain_timeout,

@@ -33,8 +33,8 @@ use self::{
     entrances::{Entrance, Entrances},
     entry::{Draft, Entry},
     policy::Policy,
-    replica::{Notice, Replica},
-    storage::Storage,
+    replica::Notice,
+    storage::{AnyReplica, Storage},
     tool::ToolSettings,
 };
 pub(crate) use self::{
@@ -256,8 +256,8 @@ impl Server {
         self.0.entrances.open(runtime)
     }
 
-    fn replica(&self) -> Option<&Arc<Replica>> {
-        self.0.storage.replica.as_ref()
+    fn replica(&self) -> Option<&dyn AnyReplica> {
+        self.0.storage.replica.as_deref()
     }
 
     fn tell_everyone(&self, notice: &Notice) {

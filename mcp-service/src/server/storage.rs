@@ -1,24 +1,51 @@
 //! One store for all of a server's sessions, so that a task outlives the connection that made it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mcp_proto::{
-    Now, ServerSession,
+    Limits, Now, ServerSession,
     budget::Caller,
-    store::{RecordId, StoreEvent, StoreOp},
+    store::{RecordId, ReplicaId, StoreEvent, StoreOp},
 };
 
 use super::{
+    Server,
     budget::{Budget, Watch, Watcher},
     replica::{Notice, Replica},
     serving::{Job, Serving},
 };
-use crate::hub::Hub;
+use crate::{BoxFuture, hub::Hub, runtime::SharedRuntime, store::Store};
 
 pub(super) struct Storage {
     /// Without a replica, the records are in here.
     pub(super) budget: Arc<Budget>,
-    pub(super) replica: Option<Arc<Replica>>,
+    pub(super) replica: Option<Box<dyn AnyReplica>>,
+}
+
+/// What a server needs of its [`Replica`]. As a trait it keeps that code out of a server that has no
+/// shared store.
+pub(super) trait AnyReplica: Send + Sync {
+    fn id(&self) -> ReplicaId;
+
+    fn start(&self, server: &Server, runtime: &SharedRuntime);
+
+    /// Begins an operation under the lock of `hub`. Returns what is left to do after that.
+    fn execute(&self, hub: &Arc<Hub<Serving>>, caller: &Caller, op: StoreOp) -> Option<Job>;
+
+    fn announce(&self, notice: &Notice);
+
+    #[cfg(feature = "http")]
+    fn begin_drain(&self);
+
+    fn drain(&self, patience: Duration) -> BoxFuture<'_, ()>;
+}
+
+/// Makes a server's replica, given its limits, its lease and its budget.
+pub(super) type Join =
+    Box<dyn FnOnce(&Limits, Duration, Arc<Budget>) -> Box<dyn AnyReplica> + Send + Sync>;
+
+pub(super) fn join(store: Box<dyn Store>) -> Join {
+    Box::new(|limits, lease, budget| Box::new(Replica::new(store, limits, lease, budget)))
 }
 
 impl Storage {
@@ -54,10 +81,7 @@ impl Storage {
             }
             _ => {}
         }
-        if let Some(rest) = replica.begin(hub, op) {
-            let (replica, hub, caller) = (replica.clone(), hub.clone(), caller.clone());
-            jobs.push(Job::Store(Box::new(move || replica.finish(&hub, caller, rest))));
-        }
+        jobs.extend(replica.execute(hub, caller, op));
     }
 
     /// A record's outcome has reached its owner. Its charge may be on another replica.
@@ -66,6 +90,35 @@ impl Storage {
         if !is_ours && let Some(replica) = &self.replica {
             replica.announce(&Notice::Fetched(id));
         }
+    }
+}
+
+impl AnyReplica for Arc<Replica> {
+    fn id(&self) -> ReplicaId {
+        self.id
+    }
+
+    fn start(&self, server: &Server, runtime: &SharedRuntime) {
+        Replica::start(self, server, runtime);
+    }
+
+    fn execute(&self, hub: &Arc<Hub<Serving>>, caller: &Caller, op: StoreOp) -> Option<Job> {
+        let rest = self.begin(hub, op)?;
+        let (replica, hub, caller) = (self.clone(), hub.clone(), caller.clone());
+        Some(Job::Store(Box::new(move || replica.finish(&hub, caller, rest))))
+    }
+
+    fn announce(&self, notice: &Notice) {
+        Replica::announce(self, notice);
+    }
+
+    #[cfg(feature = "http")]
+    fn begin_drain(&self) {
+        Replica::begin_drain(self);
+    }
+
+    fn drain(&self, patience: Duration) -> BoxFuture<'_, ()> {
+        Box::pin(Replica::drain(self, patience))
     }
 }
 
