@@ -48,6 +48,8 @@ mod manual {
     struct Embedding;
     #[doc = include_str!("../../docs/export.md")]
     struct Export;
+    #[doc = include_str!("../../docs/extensions.md")]
+    struct Extensions;
     #[doc = include_str!("../../docs/gateway.md")]
     struct Gateway;
     #[doc = include_str!("../../docs/host.md")]

@@ -91,6 +91,8 @@ pub enum ClientEvent {
         call: CallId,
         /// What came.
         notification: Notification,
+        /// Whether the call stays open to carry these. It then has no timeout from here on.
+        is_stream: bool,
     },
     /// Any other notification but progress and cancellation, after the session has acted on it.
     Notification(Notification),

@@ -265,7 +265,8 @@ impl ClientSession {
 /// Notifications.
 impl ClientSession {
     fn handle_notification(&mut self, method: Cow<'static, str>, params: Body, stream: StreamId) {
-        let tag = params.id(Key::SubscriptionId).and_then(|id| id.as_ours());
+        let tag = params.id(Key::SubscriptionId).or_else(|| params.id(Key::RelatedRequest));
+        let tag = tag.and_then(|id| id.as_ours());
         let task = params.parse::<GetTask>(Key::RelatedTask).ok().flatten();
         let notification = Notification { method, params: params.into_json() };
         let request = tag.or(self.request_on(stream));
@@ -294,14 +295,16 @@ impl ClientSession {
         let Some((call, outgoing)) = taker.filter(|(_, it)| it.takes(&notification)) else {
             return self.effects.emit_lossy(ClientEvent::Notification(notification));
         };
+        let is_stream =
+            outgoing.rule().streams || (outgoing.is_opaque() && notification.is_of_stream());
         // A standard call's result is worth more than its notifications. Another's may be in them.
         if self.effects.is_full() && !outgoing.rule().is_standard {
             let why = "the session's events were not taken, and it had no room for a notification";
             self.effects.finish(call, Err(CallError::Closed(why.into())));
-        } else if outgoing.rule().streams {
+        } else if is_stream {
             self.effects.push(Effect::Subscribed(call));
         }
-        self.effects.emit_lossy(ClientEvent::CallNotification { call, notification });
+        self.effects.emit_lossy(ClientEvent::CallNotification { call, notification, is_stream });
         self.run();
     }
 

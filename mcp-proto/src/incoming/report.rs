@@ -46,7 +46,7 @@ impl Report {
             // Its handler may be on another session, and has been told that it was sent.
             Self::Other { .. } if wire.outbox.check_room().is_err() => return false,
             Self::Other { method, params, is_tagged } => {
-                let request = is_tagged.then_some(&to.address.id);
+                let request = is_tagged.then_some((Key::RelatedRequest, &to.address.id));
                 wire.outbox.notify_raw(stream, &Notification::raw(method, params), task, request);
             }
             Self::Log(mut message) => {

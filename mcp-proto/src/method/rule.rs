@@ -147,7 +147,8 @@ impl Rule {
     }
 
     /// The notification is tagged with its call's id, so that a client can tell on a pipe too which
-    /// call it is for.
+    /// call it is for. In a [stream](Self::streams) the tag is the specification's `subscriptionId`.
+    /// Elsewhere it is this library's own `relatedRequestId`, also in `_meta`.
     pub const fn of_call(self) -> Self {
         Self { is_of_call: true, ..self }
     }

@@ -182,5 +182,7 @@ keys! {
     ServerInfo = "io.modelcontextprotocol/serverInfo",
     LogLevel = "io.modelcontextprotocol/logLevel",
     SubscriptionId = "io.modelcontextprotocol/subscriptionId",
+    // Our own. The specification keeps `subscriptionId` for streams, and has nothing for other calls.
+    RelatedRequest = "relatedRequestId",
     RelatedTask = "io.modelcontextprotocol/related-task",
 }

@@ -36,9 +36,16 @@ impl Notification {
         (self.method == N::NAME).then(|| self.params.parse().ok())?
     }
 
-    /// Whether it names the request that it belongs to.
-    pub(crate) fn is_tagged(&self) -> bool {
-        let meta = self.params.get(Key::Meta.name());
-        meta.is_some_and(|meta| meta.get(Key::SubscriptionId.name()).is_some())
+    /// Whether it says that it is part of a subscription, or of a call that [streams](crate::extension::Rule::streams).
+    pub fn is_of_stream(&self) -> bool {
+        self.tag() == Some(Key::SubscriptionId)
+    }
+
+    /// The entry of `_meta` by which it names the request that it belongs to, if it does.
+    pub(crate) fn tag(&self) -> Option<Key> {
+        let meta = self.params.get(Key::Meta.name())?;
+        [Key::SubscriptionId, Key::RelatedRequest]
+            .into_iter()
+            .find(|key| meta.get(key.name()).is_some())
     }
 }

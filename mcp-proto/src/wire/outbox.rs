@@ -55,6 +55,12 @@ pub(crate) struct Address {
     ticket: Ticket,
 }
 
+impl Address {
+    pub(crate) fn is_in_batch(&self) -> bool {
+        self.batch.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BatchId(Slot);
 
@@ -248,23 +254,23 @@ impl Outbox {
         }
     }
 
-    /// Sends a notification that the application made, as part of a `task` or a `request`. One that
+    /// Sends a notification that the application made, as part of a `task`, or with a `tag`. One that
     /// a proxy passes on loses the ids of the connection that it came on.
     pub(crate) fn notify_raw(
         &mut self,
         stream: StreamId,
         Notification { method, params }: &Notification,
         task: Option<RecordId>,
-        request: Option<&RequestId>,
+        tag: Option<(Key, &RequestId)>,
     ) {
         let replaced: &[Key] = match task {
-            Some(_) => &[Key::SubscriptionId, Key::RelatedTask],
-            None => &[Key::SubscriptionId],
+            Some(_) => &[Key::SubscriptionId, Key::RelatedRequest, Key::RelatedTask],
+            None => &[Key::SubscriptionId, Key::RelatedRequest],
         };
         self.notify(stream, method, |out| {
             spread_with_meta(out, params, replaced, |meta| {
                 task.inspect(|task| write_related_task(meta, *task));
-                meta.put_some(Key::SubscriptionId.name(), request);
+                tag.inspect(|(key, request)| meta.put(key.name(), request));
             });
         });
     }

@@ -76,6 +76,15 @@ fn a_tag_is_always_that_of_this_connection() {
     assert_eq!(server.sent()["params"]["_meta"], json!({ "kept": true }));
     server.session.notify(Some(call), &Notification::raw("y/note", json!({}))).unwrap();
     assert_eq!(server.sent().get("params"), None);
+    server.session.notify(Some(call), &Notification::raw("x/note", json!({}))).unwrap();
+    assert_eq!(server.sent()["params"]["_meta"], json!({ "relatedRequestId": 7 }));
+}
+
+#[test]
+fn a_stream_is_refused_in_a_batch() {
+    let mut server = extended_server(Revision::V2025_03_26);
+    server.write("[{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"x/stream\"}]\n");
+    assert_eq!(server.sent()[0]["error"]["code"], -32600);
 }
 
 #[test]

@@ -15,8 +15,9 @@ use super::{
 
 /// The notifications of one call, in order. Dropping it cancels the call.
 ///
-/// It ends with the call, after an error if that failed. None is left out: for a reader that lags by
-/// more than [`Limits::max_unread_bytes`](crate::Limits) the call fails, after those that were kept.
+/// It ends with the call, after an error if that failed. If the reader lags by more than
+/// [`Limits::max_unread_bytes`](crate::Limits), an extension's call or a custom one fails, after the
+/// notifications that were kept. A standard call goes on without some of them.
 pub struct Notifications {
     call: InFlight,
     response: Option<Response>,

@@ -7,7 +7,7 @@ use std::sync::{
 
 use mcp_proto::{
     Answer, Attribution, CallError, Change, Notification, Notify, Question, RpcError,
-    ServerSession, types::*,
+    ServerSession, is_standard_method, types::*,
 };
 
 use super::{
@@ -175,6 +175,9 @@ impl Connection {
                 failure::note_dropped(
                     session.with(|it| it.relay(None, notification)).unwrap_or(Ok(())),
                 );
+            }
+            method if !is_standard_method(method) => {
+                tracing::warn!("the notification {method:?} was dropped, since it names no call");
             }
             _ => {}
         }

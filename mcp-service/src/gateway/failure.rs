@@ -30,13 +30,9 @@ fn withheld(server: &str, what: &str, cause: &dyn Display) -> Error {
     withhold("gateway", &format!("the server {server:?} {what}"), cause).into()
 }
 
-/// Whether a notification was not passed on because there was no room for it.
-pub(super) fn is_overflow(error: &CallError) -> bool {
-    matches!(error, CallError::Limit(_) | CallError::Rpc(_))
-}
-
+/// A call that has ended misses nothing.
 pub(super) fn note_dropped(relayed: Result<(), CallError>) {
-    if let Some(error) = relayed.err().filter(is_overflow) {
-        tracing::warn!("a notification was dropped, since its client is not reading: {error}");
+    if let Some(error) = relayed.err().filter(|error| *error != CallError::Cancelled) {
+        tracing::warn!("a notification could not be passed on: {error}");
     }
 }

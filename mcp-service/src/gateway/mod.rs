@@ -25,6 +25,7 @@ use crate::{
 mod builder;
 mod calls;
 mod connection;
+mod cutoff;
 mod downstream;
 mod failure;
 mod hints;
@@ -123,13 +124,8 @@ impl ServerBuilder {
     pub fn gateway(self, gateway: &Gateway) -> Self {
         use Capability::*;
         let all = [Tools, Prompts, Resources, Completions, Tasks];
-        let mut server = all.into_iter().fold(self.fallback(gateway.0.clone()), Self::capability);
-        for spec in gateway.0.settings.options.client.extensions() {
-            if !server.has_extension(spec) {
-                server = server.add_extension(spec, spec.topic_settings());
-            }
-        }
-        server
+        let server = all.into_iter().fold(self.fallback(gateway.0.clone()), Self::capability);
+        gateway.0.settings.extensions().fold(server, Self::pass_extension)
     }
 }
 

@@ -5,10 +5,8 @@ use std::{
     time::Duration,
 };
 
-use futures_lite::future::or;
 use mcp_proto::{
-    Answer, Attribution, CallError, Capability, Notification, Reply, Request, Response, RpcError,
-    ToolRules,
+    Answer, Attribution, CallError, Capability, Reply, Request, Response, RpcError, ToolRules,
     extension::Rule,
     is_standard_method,
     types::{ElicitAction, Task, TaskSupport},
@@ -16,17 +14,17 @@ use mcp_proto::{
 
 use super::{
     calls::OpenCall,
+    cutoff::Cutoff,
     downstream::Downstream,
     failure, lists,
     route::Route,
     upstream::{Lease, Upstream, Use},
 };
 use crate::{
-    BoxFuture, Client, Context, Error, PendingCall,
+    Client, Context, Error, PendingCall,
     future::within,
     item::{Definition, ItemKind},
     server::not_found,
-    sync::Flag,
 };
 
 /// How long a result waits for a question that its call carries for another, if its caller's clock
@@ -71,10 +69,12 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         request = request.log_level(level);
     }
     let mut unanswered = Unanswered(Some((&lease, &open)));
-    let overflow = (!is_standard_method(call.method())).then(Arc::<Flag>::default);
-    let calling =
-        with_callbacks(&client, request, cx, &open, &lease, overflow.clone()).into_future();
-    let outcome = open.follow(cx, unless_overflown(overflow, calling)).await;
+    let cutoff = (!is_standard_method(call.method())).then(Arc::<Cutoff>::default);
+    let calling = with_callbacks(&client, request, cx, &open, &lease, cutoff.clone()).into_future();
+    let outcome = match &cutoff {
+        Some(cutoff) => Box::pin(open.follow(cx, cutoff.follow(cx, calling))).await?,
+        None => open.follow(cx, calling).await,
+    };
     if !outcome.as_ref().is_err_and(CallError::may_leave_work) {
         unanswered.0 = None;
     }
@@ -87,18 +87,6 @@ pub(super) async fn call(cx: &Context, route: &Route) -> Result<Reply, Error> {
         Ok(response) => {
             upstream.hints.note_links(&caller.user, response.json());
             Ok(response.to_reply(call.method()))
-        }
-        Err(CallError::Limit("max_backlog_bytes" | "max_unread_bytes")) => {
-            let why =
-                "the call was cancelled, since its notifications came faster than they were read";
-            // A stream can be opened again, where another call may have had its effects.
-            let is_stream = call.extension_rule().is_some_and(Rule::is_stream);
-            Err(if is_stream {
-                RpcError::busy(why, Duration::ZERO)
-            } else {
-                RpcError::internal(why)
-            }
-            .into())
         }
         Err(
             CallError::MissingCapability(_)
@@ -126,7 +114,7 @@ fn with_callbacks(
     cx: &Context,
     open: &OpenCall,
     lease: &Lease,
-    overflow: Option<Arc<Flag>>,
+    cutoff: Option<Arc<Cutoff>>,
 ) -> PendingCall<Response> {
     let (asker, for_tasks, for_notifications) = (open.asker(cx), cx.clone(), cx.clone());
     let has_room = lease.has_room_for_task();
@@ -134,41 +122,15 @@ fn with_callbacks(
         .pass_on(request)
         .on_question(move |server, question| asker.clone().ask(question, server.key))
         .on_task(move |task| mirror_task(&for_tasks, task, has_room))
-        .on_notification(move |notification| {
-            pass_on(&for_notifications, notification, overflow.as_deref())
+        .on_notification(move |notification| match &cutoff {
+            Some(cutoff) => cutoff.pass_on(&for_notifications, notification),
+            None => failure::note_dropped(for_notifications.relay(notification)),
         });
     if !cx.served().wants_progress() {
         return call;
     }
     let cx = cx.clone();
     call.on_progress(move |progress| cx.progress(progress))
-}
-
-/// Without an `overflow` to set, a notification for which there is no room is dropped. With one the
-/// call fails, since its notifications may be all that it is for.
-fn pass_on(cx: &Context, notification: &Notification, overflow: Option<&Flag>) {
-    match overflow {
-        None => failure::note_dropped(cx.relay(notification)),
-        // A later one must not hide the gap.
-        Some(overflow) if overflow.is_set() => {}
-        Some(overflow) if cx.relay(notification).as_ref().is_err_and(failure::is_overflow) => {
-            overflow.set()
-        }
-        Some(_) => {}
-    }
-}
-
-async fn unless_overflown(
-    overflow: Option<Arc<Flag>>,
-    calling: BoxFuture<'static, Result<Response, CallError>>,
-) -> Result<Response, CallError> {
-    let Some(overflow) = overflow else { return calling.await };
-    let outcome = or(async { Some(calling.await) }, async {
-        overflow.wait().await;
-        None
-    })
-    .await;
-    outcome.filter(|_| !overflow.is_set()).unwrap_or(Err(CallError::Limit("max_backlog_bytes")))
 }
 
 /// The server's item says which of the call's arguments an HTTP request must repeat in headers.

@@ -9,6 +9,7 @@ use futures_lite::future::or;
 use mcp_proto::{Call, Capability, Peer, RpcError, UriTemplate};
 
 use super::{
+    connection::Connection,
     downstream::Downstream,
     lists,
     upstream::{Upstream, Use},
@@ -78,8 +79,8 @@ enum Claim {
     Impossible,
 }
 
-/// URIs take no prefix. One goes to the server that lists it or has a template for it, else to the
-/// one whose result linked to it or whose item refers to it, and else to the only one that has
+/// URIs take no prefix. One goes to the server that lists it, has a template for it or has an item
+/// that refers to it, else to the one whose result linked to it, and else to the only one that has
 /// resources. The names of an extension's items are routed in the same way.
 async fn owner<'a>(
     upstreams: &'a Upstreams,
@@ -110,13 +111,9 @@ async fn owner<'a>(
 
     let with = |wanted| Vec::from_iter(claims.iter().filter(|it| it.1 == wanted).map(|it| it.0));
     let (listed, possible) = (with(Claim::Listed), with(Claim::Possible));
-    let mut linked = Vec::from_iter(
+    let linked = Vec::from_iter(
         possible.iter().copied().filter(|it| it.hints.has_linked(&client.user, uri)),
     );
-    if kind == ItemKind::Resource && listed.is_empty() && linked.is_empty() && possible.len() > 1 {
-        let asked = possible.iter().map(async |it| mentions(it, cx, uri).await.then_some(*it));
-        linked = join_all(asked).await.into_iter().flatten().collect();
-    }
     match (&listed[..], &linked[..], &possible[..]) {
         ([owner], ..) | ([], [owner], _) | ([], [], [owner]) => Ok(Some(owner)),
         ([], [], _) => Ok(None),
@@ -128,11 +125,12 @@ async fn owner<'a>(
     }
 }
 
-async fn mentions(upstream: &Arc<Upstream>, cx: &Context, uri: &str) -> bool {
+/// Whether one of the server's items refers to a resource, which need then be in no list.
+async fn mentions(connection: &Connection, uri: &str) -> bool {
     let kinds =
-        Vec::from_iter(upstream.settings.lists().map(|(kind, ..)| ItemKind::Extension(kind)));
+        Vec::from_iter(connection.settings().lists().map(|(kind, ..)| ItemKind::Extension(kind)));
     for kind in [ItemKind::Tool].into_iter().chain(kinds) {
-        if lists::of(upstream, cx, kind).await.iter().flatten().any(|it| it.mentions(uri)) {
+        if lists::fetch(connection, kind).await.iter().flatten().any(|it| it.mentions(uri)) {
             return true;
         }
     }
@@ -142,7 +140,9 @@ async fn mentions(upstream: &Arc<Upstream>, cx: &Context, uri: &str) -> bool {
 async fn claim(upstream: &Arc<Upstream>, client: &Downstream, kind: ItemKind, uri: &str) -> Claim {
     let Ok(lease) = upstream.lease(client, Use::Look).await else { return Claim::Possible };
     let is_listed = match kind {
-        ItemKind::Resource => lease.host.find_resource(uri).await.is_ok(),
+        ItemKind::Resource => {
+            lease.host.find_resource(uri).await.is_ok() || mentions(&lease, uri).await
+        }
         ItemKind::Extension(_) => {
             lists::fetch(&lease, kind).await.iter().flatten().any(|it| it.item().name() == uri)
         }

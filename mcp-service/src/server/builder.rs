@@ -242,7 +242,7 @@ impl ServerBuilder {
         Self { capabilities, ..self }
     }
 
-    /// Only declares an extension, as a gateway does for one that it passes on without knowing it. To
+    /// Only declares an extension, as a gateway does with the settings of the server behind it. To
     /// serve one, use [`Self::extension`].
     pub fn declare_extension(self, name: &str, settings: JsonObject) -> Self {
         Self { capabilities: self.capabilities.with_extension(name, settings), ..self }
@@ -399,8 +399,10 @@ impl ServerBuilder {
         }
     }
 
-    pub(crate) fn has_extension(&self, spec: &Spec) -> bool {
-        self.capabilities.extension(spec.name()).is_some()
+    /// Adds the rules of a gateway's extension, and keeps any settings that it has been given.
+    pub(crate) fn pass_extension(self, spec: &'static Spec) -> Self {
+        let given = self.capabilities.extension(spec.name()).cloned();
+        self.add_extension(spec, given.unwrap_or_else(|| spec.topic_settings()))
     }
 
     pub(crate) fn add_extension(self, spec: &'static Spec, settings: JsonObject) -> Self {

@@ -150,7 +150,7 @@ impl Exchanges {
         }
         let scope = if session.is_initialized() { Scope::Session } else { Scope::Request };
         let mut stream = Stream::new(Form::Undecided { accept, has_request }, scope);
-        stream.reader = Some(exchange.serial);
+        (stream.reader, stream.listens) = (Some(exchange.serial), listens);
         self.streams.insert(exchange.stream, stream);
         Ok(exchange)
     }
@@ -186,6 +186,8 @@ impl Exchanges {
         if id == StreamId::MAIN {
             stream.events = stream.events.max(self.main_events);
             session.ask_on_main(self.options.questions_on_get);
+        }
+        if id == StreamId::MAIN || stream.listens {
             self.expire_with_user(session, id);
         }
         Ok(Exchange { stream: id, serial: self.last_exchange })

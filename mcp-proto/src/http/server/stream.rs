@@ -32,6 +32,8 @@ pub(super) struct Stream {
     retry_after: Option<u32>,
     /// Its response is to end early, for the client to come back for the rest.
     pub(super) is_hanging_up: bool,
+    /// Its request never ends by itself, so it lasts only as long as its credentials.
+    pub(super) listens: bool,
 }
 
 #[derive(Debug)]
@@ -67,6 +69,7 @@ impl Stream {
             error: None,
             retry_after: None,
             is_hanging_up: false,
+            listens: false,
         }
     }
 

@@ -40,6 +40,7 @@ mod replay;
 mod resumable;
 mod running;
 mod subscribing;
+mod unheard;
 
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
@@ -95,6 +96,11 @@ impl Calls {
         wire: &Wire,
         request: &Arc<Inbound>,
     ) -> Result<Call, RpcError> {
+        if request.address.is_in_batch() {
+            return Err(RpcError::invalid_request(
+                "a stream would hold up its batch; send it alone",
+            ));
+        }
         self.admission.check_room_to_stream(request.weight(), &wire.settings.limits)?;
         wire.outbox.check_room()?;
         let id = CallId(self.table.insert(Running::streaming(request.clone())));
@@ -367,7 +373,7 @@ impl Calls {
         stream: Option<StreamId>,
         notification: &Notification,
     ) -> Result<(), CallError> {
-        self.table.get(call.0).ok_or(CallError::Cancelled)?.notify(turn, stream, notification)
+        self.table.get_mut(call.0).ok_or(CallError::Cancelled)?.notify(turn, stream, notification)
     }
 
     /// Returns whether `id` was that of a call's request.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
-use super::{admission::Place, resumable::Resumable, subscribing::Opening};
+use super::{admission::Place, resumable::Resumable, subscribing::Opening, unheard::Unheard};
 use crate::{
     AskId, Call, CallError, CallId, Capability, Json, Notification, Peer, Question, RequestEnd,
     ServerEvent, StreamId, ToolRules, ToolStart,
@@ -63,8 +63,7 @@ pub(super) enum Route {
     /// To a hidden record, which each retry waits on.
     Parked {
         record: RecordId,
-        /// The latest progress from between two rounds, when no request is there to carry it.
-        unheard: Option<Box<Progress>>,
+        unheard: Option<Box<Unheard>>,
     },
     /// To a task that is not stored yet.
     NewTask {
@@ -378,13 +377,16 @@ impl Running {
     /// Keeps progress for the next retry if the call is between rounds. Otherwise returns it.
     pub(super) fn keep_if_unheard(&mut self, progress: Progress) -> Option<Progress> {
         let Route::Parked { unheard, .. } = &mut self.route else { return Some(progress) };
-        *unheard = Some(progress.into());
-        unheard.take_if(|_| self.questions.is_empty()).map(|progress| *progress)
+        if self.questions.is_empty() {
+            return Some(progress);
+        }
+        unheard.get_or_insert_default().progress = Some(progress);
+        None
     }
 
     /// Sends a notification of the application's own. `stream` is where the call is heard, if anywhere.
     pub(super) fn notify(
-        &self,
+        &mut self,
         turn: &mut Turn<'_>,
         stream: Option<StreamId>,
         notification: &Notification,
@@ -394,33 +396,34 @@ impl Running {
             return Ok(());
         }
         let rule = turn.wire.check_notification(notification, Side::Server, self.client())?;
-        let is_tagged = rule.is_of_call || self.request.rule.streams || notification.is_tagged();
-        match (&self.route, stream) {
-            (Route::Parked { record, .. }, _) if !self.is_between_rounds() => {
-                let (method, params) =
-                    (notification.method().into(), notification.params().clone());
-                let report = Report::Other { method, params, is_tagged };
-                turn.push(Effect::Report(*record, Json::encode(&report)));
+        let tag = match notification.tag() {
+            _ if self.request.rule.streams => Some(Key::SubscriptionId),
+            tag => tag.or(rule.is_of_call.then_some(Key::RelatedRequest)),
+        };
+        if let Route::Parked { record, unheard } = &mut self.route {
+            let (method, params) = (notification.method().into(), notification.params().clone());
+            let report = Json::encode(&Report::Other { method, params, is_tagged: tag.is_some() });
+            let unheard = unheard.get_or_insert_default();
+            match stream {
+                _ if !self.questions.is_empty() => return unheard.keep(report),
+                Some(stream) => turn.wire.outbox.check_backlog(stream)?,
+                None => unheard.count_sent(&report, &turn.wire.settings.limits)?,
             }
-            (Route::Parked { .. }, _) | (_, None) => {
-                let why = "no request of the caller's is open to carry a notification";
-                return Err(CallError::InvalidRequest(why.into()));
-            }
-            (_, Some(stream)) => {
-                let request = (is_tagged && self.is_direct()).then_some(&self.request.address.id);
-                turn.wire.outbox.check_backlog(stream)?;
-                turn.wire.outbox.notify_raw(stream, notification, self.task(), request);
-            }
+            turn.push(Effect::Report(*record, report));
+            return Ok(());
         }
+        let why = "a 2026-07-28 task has no request to carry a notification";
+        let stream = stream.ok_or_else(|| CallError::InvalidRequest(why.into()))?;
+        let tag = tag.filter(|_| self.is_direct()).map(|key| (key, &self.request.address.id));
+        turn.wire.outbox.check_backlog(stream)?;
+        turn.wire.outbox.notify_raw(stream, notification, self.task(), tag);
         Ok(())
     }
 
-    /// A retry has come, and can carry the progress that was kept for it.
+    /// A retry has come, and can carry what was kept for it.
     pub(super) fn report_unheard(&mut self, turn: &mut Turn<'_>) {
-        if let Route::Parked { record, unheard } = &mut self.route
-            && let Some(progress) = unheard.take()
-        {
-            turn.push(Effect::Report(*record, Json::encode(&Report::Progress(*progress))));
+        if let Route::Parked { record, unheard: Some(unheard) } = &mut self.route {
+            unheard.take().for_each(|report| turn.push(Effect::Report(*record, report)));
         }
     }
 

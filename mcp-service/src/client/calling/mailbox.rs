@@ -27,7 +27,8 @@ pub(super) struct Mailbox {
     waker: Option<Waker>,
     pub(super) on_progress: Option<Weak<ProgressCallback>>,
     pub(super) own: Own,
-    is_subscription: bool,
+    /// Whether it only listens, as an extension's stream does too.
+    pub(super) is_subscription: bool,
     /// Whether the specification defines its method.
     pub(super) is_standard: bool,
     /// What the notifications among `updates` hold.

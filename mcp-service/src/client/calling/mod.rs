@@ -144,7 +144,10 @@ impl Calling {
             }
             ClientEvent::InputWithdrawn { input, .. } => self.inputs.remove(&input).map(Job::Raise),
             ClientEvent::Notification(notification) => self.tell_listeners(notification),
-            ClientEvent::CallNotification { call, notification, .. } => {
+            ClientEvent::CallNotification { call, notification, is_stream, .. } => {
+                if let Some(mailbox) = self.mailboxes.get_mut(&call) {
+                    mailbox.is_subscription |= is_stream;
+                }
                 self.tell_call(now, call, notification)
             }
             ClientEvent::Dropped { count, .. } => Some(Job::Warn(format!(

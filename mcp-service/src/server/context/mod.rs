@@ -211,13 +211,16 @@ impl Context {
 
     /// As [`Self::notify`], but waits while the caller is not reading, so that little is held for it.
     /// It fails as busy if the server's budget has no room. If the future is dropped, nothing is sent.
+    ///
+    /// After a round of questions over HTTP, the handler cannot tell whether its caller reads. It
+    /// then does not wait, and fails once it has sent `max_backlog_bytes` since that round.
     pub async fn send(&self, notification: &Notification) -> Result<(), CallError> {
         let Some(live) = self.as_live() else { return Ok(()) };
         self.disclose(live.send_notification(notification).await)
     }
 
-    /// Fails as a call of this item would now, if it is unknown, or is kept from the caller by a rule,
-    /// a filter or a scope. Use it before telling of another item, and now and then in a long call.
+    /// Fails as a call of this item would now, if it is not among the server's own, or is kept from the
+    /// caller by a rule, a filter or a scope. Use it before telling of another item, and now and then in a long call.
     pub async fn check_access(&self, kind: ItemKind, name: &str) -> Result<(), Error> {
         let Some(server) = self.server() else { return Ok(()) };
         server.check_access(self, kind, name).await

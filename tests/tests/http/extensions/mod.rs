@@ -109,7 +109,7 @@ pub(crate) fn knowing(revision: Revision) -> ClientBuilder {
     confirming(revision).extension(&SPEC)
 }
 
-fn message(number: usize, size: usize) -> Notification {
+pub(crate) fn message(number: usize, size: usize) -> Notification {
     Notification::raw(MESSAGE, json!({ "number": number, "text": "x".repeat(size) }))
 }
 

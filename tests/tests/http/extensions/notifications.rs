@@ -155,3 +155,109 @@ async fn a_tool_is_not_failed_by_its_notifications() {
     assert_has(stream.response().unwrap().json(), "done");
     assert_has(log.take(), "a notification was dropped");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_stream_is_cut_off_when_its_credentials_expire() {
+    let http = InMemory::with(&with_queues(&["a"]).build().unwrap(), HttpOptions::new());
+    let expiry = mcp_service::adapter::Runtime::now(&*Paused::current()).unix + HOUR;
+    let request = |verb| {
+        let request = http::Request::builder().method(verb).uri("http://localhost/mcp");
+        let request = request.header("content-type", "application/json").header("accept", EVENTS);
+        request.extension(User::new("ada").with_expiry(expiry))
+    };
+    let body = |method, params| {
+        json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string().into()
+    };
+    let hello = json!({ "protocolVersion": LEGACY, "capabilities": {}, "clientInfo": { "name": "a", "version": "1" } });
+    let opened = http.send(request("POST").body(body("initialize", hello)).unwrap()).await.unwrap();
+    let in_session =
+        |verb| request(verb).header("mcp-session-id", &opened.headers()["mcp-session-id"]);
+
+    let watch =
+        in_session("POST").body(body(Watch::NAME, json!({ "name": "a", "count": 1, "size": 0 })));
+    let first = http.send(watch.unwrap()).await.unwrap().into_body().frame().await;
+    let first = String::from_utf8(first.unwrap().unwrap().into_data().unwrap().into()).unwrap();
+    let last = first.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
+    let resumed = in_session("GET").header("last-event-id", last).body(Vec::new()).unwrap();
+    let (start, resumed) = (tokio::time::Instant::now(), http.send(resumed).await.unwrap());
+    tokio::time::timeout(2 * HOUR, resumed.into_body().collect()).await.unwrap().unwrap();
+    assert!(start.elapsed() > HOUR / 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_sent_while_a_question_is_open_waits_for_the_retry() {
+    let purge = |cx: Context, _: Purge| async move {
+        let meanwhile = async {
+            sleep(SECOND).await;
+            (cx.notify(&message(0, 0)), cx.notify(&message(1, 20_000)).is_ok())
+        };
+        let (_, (small, has_sent_large)) =
+            tokio::join!(cx.elicit::<Confirm>("?").into_future(), meanwhile);
+        Ok(small.map(|()| json!({ "large": has_sent_large }))?)
+    };
+    let slow = |era| {
+        knowing(era).on_form(|_, _| async {
+            sleep(5 * SECOND).await;
+            Ok(types::ElicitResult::decline())
+        })
+    };
+    for client in
+        every_way(&with_queues(&[]).item(queue("a").method(purge)).build().unwrap(), slow).await
+    {
+        let heard = Notes::new();
+        let call = client.request(&Purge { name: "a".into(), keep: 0 });
+        let result = call.on_notification(heard.of_some(|it| Some(number(it)))).await.unwrap();
+        let expected = if client.server().revision == MODERN { vec![0] } else { vec![0, 1] };
+        assert_eq!(result["large"], expected.len() == 2);
+        assert_eq!(heard.take(), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_that_cannot_see_its_reader_is_stopped_and_all_that_it_sent_arrives() {
+    let purge = |cx: Context, _: Purge| async move {
+        cx.elicit::<Confirm>("?").await?;
+        let mut sent = 0;
+        while sent < 900 && cx.send(&message(sent, 100_000)).await.is_ok() {
+            sent += 1;
+        }
+        Ok(json!({ "sent": sent }))
+    };
+    let server = with_queues(&[]).item(queue("a").method(purge)).build().unwrap();
+    let (client, heard) =
+        (InMemory::new(&server).connect("ada", knowing(MODERN)).await.unwrap(), Notes::new());
+    let call = client.request(&Purge { name: "a".into(), keep: 0 });
+    let result = call.on_notification(heard.of_some(|it| Some(number(it)))).await.unwrap();
+    assert_eq!(result["sent"], 11);
+    assert_eq!(heard.take(), Vec::from_iter(0..11));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_stream_does_not_keep_a_host_from_restarting_a_hung_server() {
+    use tokio::io::{AsyncReadExt, copy_bidirectional, duplex};
+    let (starts, freeze) = (Notes::new(), std::sync::Arc::new(tokio::sync::Notify::new()));
+    let (started, frozen) = (starts.clone(), freeze.clone());
+    let host = start_host(Host::builder(knowing(LEGACY)).server("one", move |client| {
+        let (frozen, (ours, mut near), (mut far, theirs)) =
+            (frozen.clone(), duplex(4096), duplex(4096));
+        started.push(());
+        tokio::spawn(serve(with_queues(&["a"]).build().unwrap(), theirs));
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = copy_bidirectional(&mut near, &mut far) => {}
+                () = frozen.notified() => {}
+            }
+            near.read_to_end(&mut Vec::new()).await
+        });
+        connect(client, ours)
+    }));
+    let client = host.server(0).unwrap().client().await.unwrap();
+    let mut stream = watch(&client, "a", 1, 0).await;
+    drain(&mut stream).await;
+    freeze.notify_waiters();
+    settle().await;
+    client.request(&peek("a")).await.unwrap_err();
+    sleep(HOUR).await;
+    assert_eq!(starts.take().len(), 2);
+    assert!(drain(&mut stream).await.1.is_some());
+}

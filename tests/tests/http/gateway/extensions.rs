@@ -58,6 +58,13 @@ async fn a_resource_that_only_an_item_refers_to_is_read_from_that_server() {
     let read = client.read_resource("log://b").await.unwrap();
     assert_eq!(read.contents[0].text.as_deref(), Some("b"));
     assert!(client.read_resource("log://c").await.is_err());
+
+    let rival = Behind::new(MODERN, || {
+        server().resource(Resource::new("log://a", "log", |_, ()| ready(Ok("other"))))
+    });
+    let client =
+        aware(&[("north", &with_logs("a")), ("rival", &rival)]).pipe(knowing(MODERN)).await;
+    assert_has(client.read_resource("log://a").await.unwrap_err(), "serve them apart");
 }
 
 #[tokio::test(start_paused = true)]
@@ -69,6 +76,7 @@ async fn the_filters_of_the_gateway_hold_for_items() {
     let server = server().filter(|_, items: Vec<Item>| {
         ready(Ok(items.into_iter().filter(|it| it.name() != "a").collect()))
     });
+    let server = server.declare_extension(SPEC.name(), JsonObject::new());
     let client = Front::mount(server, start_gateway(gateway)).pipe(knowing(MODERN)).await;
     assert_eq!(names(&client).await, ["b"]);
     assert_eq!(code(client.request(&peek("a")).await), NO_QUEUE);
@@ -177,4 +185,24 @@ async fn a_client_that_does_not_read_gets_no_gap_but_an_error() {
         assert!((500..5000).contains(&messages.len()));
         assert!(messages.iter().enumerate().all(|(number, it)| it["params"]["number"] == number));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_stream_carries_nothing_once_its_credentials_have_expired() {
+    use http_body_util::BodyExt;
+    let ticking = |cx: Context, _: Watch| async move {
+        loop {
+            cx.send(&message(0, 0)).await?;
+            cx.sleep(60 * SECOND).await;
+        }
+    };
+    let behind = Behind::new(MODERN, move || with_queues(&[]).item(queue("a").method(ticking)));
+    let http = InMemory::with(&unaware(gateway(&[("one", &behind)])).server, HttpOptions::new());
+    let mut request = post_watch(0, 0, "application/json, text/event-stream");
+    let now = adapter::Runtime::now(&*Paused::current()).unix;
+    request.extensions_mut().insert(User::new("ada").with_expiry(now + 150 * SECOND));
+    let body = http.send(request).await.unwrap().into_body().collect().await.unwrap().to_bytes();
+    let body = String::from_utf8_lossy(&body);
+    assert_eq!(body.matches("notifications/queues/message").count(), 3);
+    assert_has(body, "credentials have expired");
 }
