@@ -105,6 +105,26 @@ impl Tool {
             self.execution.as_ref().and_then(|execution| execution.task_support.as_ref());
         declared.unwrap_or(&TaskSupport::Forbidden)
     }
+
+    /// Whether a model may be offered it. The Apps extension lets a server keep a tool for its own
+    /// pages, in `_meta.ui.visibility`.
+    pub fn is_for_model(&self) -> bool {
+        self.is_visible_to("model")
+    }
+
+    /// Whether its server's pages may call it, by the same setting.
+    pub fn is_for_apps(&self) -> bool {
+        self.is_visible_to("app")
+    }
+
+    fn is_visible_to(&self, caller: &str) -> bool {
+        match self.meta.as_ref().and_then(|meta| meta.get("ui")?.get("visibility")) {
+            None | Some(Value::Null) => true,
+            Some(Value::Array(callers)) => callers.iter().any(|it| it == caller),
+            // A restriction that cannot be read lets nobody through.
+            Some(other) => other == caller,
+        }
+    }
 }
 
 impl CallToolResult {

@@ -45,10 +45,10 @@ pub struct Functions<T> {
 }
 
 impl<T: Exportable> Functions<T> {
-    /// Exports every tool, even beyond [`Provider::max_functions`]: which to leave out is for the
-    /// application to say.
+    /// Exports every tool that is [for a model](Tool::is_for_model), even beyond
+    /// [`Provider::max_functions`]: which to leave out is for the application to say.
     pub fn new(provider: Provider, tools: impl IntoIterator<Item = T>) -> Self {
-        let tools = Vec::from_iter(tools);
+        let tools = Vec::from_iter(tools.into_iter().filter(|it| it.definition().is_for_model()));
         let names = name::assign(&tools, &provider.rules().names);
         let define = |(name, tool): (&String, &T)| provider.define(name, tool.definition());
         let definitions = names.iter().zip(&tools).map(define).collect();
@@ -80,7 +80,7 @@ impl<T: Exportable> Functions<T> {
         self
     }
 
-    /// One for each tool, in order: a request's `tools`, or Gemini's `functionDeclarations`.
+    /// One for each exported tool, in order: a request's `tools`, or Gemini's `functionDeclarations`.
     pub fn definitions(&self) -> &[Value] {
         &self.definitions
     }

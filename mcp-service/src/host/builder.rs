@@ -24,6 +24,7 @@ pub struct HostBuilder {
     options: Options,
     hooks: Hooks,
     patience: Duration,
+    hides_app_only_tools: bool,
 }
 
 impl HostBuilder {
@@ -42,6 +43,7 @@ impl HostBuilder {
             options,
             hooks: Hooks::default(),
             patience: Duration::from_secs(10),
+            hides_app_only_tools: true,
         }
     }
 
@@ -101,6 +103,12 @@ impl HostBuilder {
         self
     }
 
+    /// Lists and finds the tools that are [not for a model](crate::types::Tool::is_for_model) too,
+    /// for a program in which no model chooses the calls.
+    pub fn danger_show_app_only_tools(self) -> Self {
+        Self { hides_app_only_tools: false, ..self }
+    }
+
     /// Whether to connect again after a failure or a loss, which is the default. The pauses double
     /// from 100 ms to 30 seconds.
     pub fn reconnect(mut self, reconnects: bool) -> Self {
@@ -156,8 +164,9 @@ where
     F: Fn(ClientBuilder, Endpoint) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<Client, CallError>> + Send + 'static,
 {
-    let HostBuilder { servers, options, hooks, patience } = builder;
-    let fleet = Arc::new(Fleet::new(runtime, hooks, patience, options.client.call_timeout()));
+    let HostBuilder { servers, options, hooks, patience, hides_app_only_tools } = builder;
+    let call_timeout = options.client.call_timeout();
+    let fleet = Arc::new(Fleet::new(runtime, hooks, patience, call_timeout, hides_app_only_tools));
     let launcher = Launcher {
         options,
         reach: Arc::new(move |client, endpoint| Box::pin(connect(client, endpoint))),

@@ -1,7 +1,7 @@
 //! Which servers have each name of one kind.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -15,7 +15,7 @@ use crate::ItemKind;
 pub(super) struct Catalog {
     kind: ItemKind,
     /// In the servers' order. One that is down keeps its names, so that none quietly passes to
-    /// another.
+    /// another. Hidden names are not here.
     pub(super) owners: HashMap<String, Vec<Arc<Member>>>,
     /// The servers that have never answered a request for their list, by index.
     pub(super) unlisted: BTreeMap<usize, Arc<Member>>,
@@ -53,7 +53,11 @@ impl Catalog {
             Ok((entries, stamp)) => {
                 self.disown(member, &mut list);
                 // Pages can overlap if the list changes between them.
-                list.entries = entries.into_iter().filter(|it| self.own(member, it)).collect();
+                let mut hidden = HashSet::new();
+                let is_new = |it: &Entry| {
+                    if it.is_hidden { hidden.insert(it.key.clone()) } else { self.own(member, it) }
+                };
+                list.entries = entries.into_iter().filter(is_new).collect();
                 (list.stamp, list.error) = (Some(stamp), None);
             }
             Err(error) => (list.stamp, list.error) = (None, Some(error)),

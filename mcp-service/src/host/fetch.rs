@@ -67,7 +67,10 @@ impl Fetch {
         let download = async {
             let Connection { client, number } = connection?;
             let listed = list(&client, self.kind).await;
-            let (entries, freshness) = listed.map_err(|error| member.failed(error))?;
+            let (mut entries, freshness) = listed.map_err(|error| member.failed(error))?;
+            if fleet.hides_app_only_tools {
+                Entry::hide_app_only_tools(&mut entries);
+            }
             Ok((entries, Stamp { connection: number, freshness }))
         };
         let outcome = download.await;

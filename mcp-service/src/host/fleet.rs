@@ -41,6 +41,7 @@ pub(super) struct Fleet {
     pub(super) patience: Duration,
     /// That of a call whose server is not known yet.
     pub(super) call_timeout: Duration,
+    pub(super) hides_app_only_tools: bool,
 }
 
 /// What has been set while running, which each new connection must be told.
@@ -63,6 +64,7 @@ impl Fleet {
         hooks: Hooks,
         patience: Duration,
         call_timeout: Duration,
+        hides_app_only_tools: bool,
     ) -> Self {
         use ItemKind::*;
         Self {
@@ -76,6 +78,7 @@ impl Fleet {
             runtime,
             patience,
             call_timeout,
+            hides_app_only_tools,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use mcp_proto::{Freshness, UriTemplate};
+use mcp_proto::{Freshness, UriTemplate, types::Tool};
 
 use super::HostError;
 use crate::Client;
@@ -59,12 +59,20 @@ pub(super) struct Entry {
     pub(super) key: String,
     /// A definition, of the type that goes with the list's kind.
     pub(super) item: Arc<dyn Any + Send + Sync>,
+    /// It is left out of listings and searches, since a model is not to have it.
+    pub(super) is_hidden: bool,
     template: Option<Box<UriTemplate>>,
 }
 
 impl Entry {
     pub(super) fn new(key: String, item: impl Any + Send + Sync) -> Self {
-        Self { key, item: Arc::new(item), template: None }
+        Self { key, item: Arc::new(item), is_hidden: false, template: None }
+    }
+
+    pub(super) fn hide_app_only_tools(entries: &mut [Self]) {
+        for Self { item, is_hidden, .. } in entries {
+            *is_hidden = item.downcast_ref().is_some_and(|tool: &Tool| !tool.is_for_model());
+        }
     }
 
     /// Readies a server's templates for matching, but none that would make that slow for all.
@@ -72,6 +80,10 @@ impl Entry {
         for Self { key, template, .. } in templates.iter_mut().take(MAX_TEMPLATES) {
             *template = UriTemplate::of_peer(key).map(Box::new);
         }
+    }
+
+    pub(super) fn is_shown(&self) -> bool {
+        !self.is_hidden
     }
 
     pub(super) fn matches(&self, uri: &str) -> bool {

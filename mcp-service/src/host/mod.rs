@@ -55,6 +55,9 @@ mod watchdog;
 /// is still connecting is waited for only while no other has the name; [`Host::settled`] rules out
 /// that it has it too. To choose the server, and for tasks, use [`Host::server`].
 ///
+/// A tool that is [not for a model](Tool::is_for_model) is neither listed nor found by name.
+/// [`HostedServer::list_all_tools`] has it.
+///
 /// Clones share the connections. Dropping the last clone, and whatever came from it, closes them in
 /// the background; [`Host::close`] waits for that.
 ///

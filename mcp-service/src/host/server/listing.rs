@@ -47,20 +47,24 @@ impl<T: Any + Send + Sync> Listing<T> {
             match fetch.and_then(|fetch| fetch.failure(fleet)) {
                 Some(_) if server.member.is_removed() => {}
                 Some(failure) => listing.failures.push(failure),
-                None => listing.items.extend(Self::cached(&server, kind)),
+                None => listing.items.extend(Self::cached(&server, kind, Entry::is_shown)),
             }
         }
         listing
     }
 
-    pub(super) fn cached(server: &HostedServer, kind: ItemKind) -> Vec<Hosted<T>> {
+    pub(super) fn cached(
+        server: &HostedServer,
+        kind: ItemKind,
+        is_wanted: fn(&Entry) -> bool,
+    ) -> Vec<Hosted<T>> {
         let entries = server.member.list(kind).entries.clone();
         let prefix = server.member.prefix.as_ref().filter(|_| kind.takes_prefix());
         let hosted = |Entry { key, item, .. }: &Entry| {
             let name = prefix.map_or_else(|| key.clone(), |p| format!("{p}{SEPARATOR}{key}"));
             Some(Hosted { name, server: server.clone(), item: item.clone().downcast().ok()? })
         };
-        entries.iter().filter_map(hosted).collect()
+        entries.iter().filter(|entry| is_wanted(entry)).filter_map(hosted).collect()
     }
 }
 

@@ -14,7 +14,7 @@ pub use self::{
 use super::{
     Host, HostError, ServerState, fetch,
     fleet::{Fleet, Wait},
-    list::Unless,
+    list::{Entry, Unless},
     member::{Connection, Member},
 };
 use crate::{
@@ -70,26 +70,31 @@ impl HostedServer {
         self.connection(self.wait()).await.map(drop)
     }
 
-    /// Lists its tools, through the host's cache.
+    /// Lists its tools that are [for a model](Tool::is_for_model), through the host's cache.
     pub async fn list_tools(&self) -> Result<Vec<Hosted<Tool>>, HostError> {
-        self.list(ItemKind::Tool).await
+        self.list(ItemKind::Tool, Entry::is_shown).await
+    }
+
+    /// Lists its tools, with those that only its own pages are to call.
+    pub async fn list_all_tools(&self) -> Result<Vec<Hosted<Tool>>, HostError> {
+        self.list(ItemKind::Tool, |_| true).await
     }
 
     /// Lists its prompts.
     pub async fn list_prompts(&self) -> Result<Vec<Hosted<Prompt>>, HostError> {
-        self.list(ItemKind::Prompt).await
+        self.list(ItemKind::Prompt, Entry::is_shown).await
     }
 
     /// Lists its resources.
     pub async fn list_resources(&self) -> Result<Vec<Hosted<Resource>>, HostError> {
-        self.list(ItemKind::Resource).await
+        self.list(ItemKind::Resource, Entry::is_shown).await
     }
 
     /// Lists its resource templates.
     pub async fn list_resource_templates(
         &self,
     ) -> Result<Vec<Hosted<ResourceTemplate>>, HostError> {
-        self.list(ItemKind::ResourceTemplate).await
+        self.list(ItemKind::ResourceTemplate, Entry::is_shown).await
     }
 
     /// Has its lists fetched again when next needed, for a server that changes them unannounced.
@@ -99,7 +104,8 @@ impl HostedServer {
         }
     }
 
-    /// Calls a tool, listed or not.
+    /// Calls a tool, listed or not, and [for a model](Tool::is_for_model) or not. Give a name that
+    /// a model wrote to [`Host::call_tool`] instead.
     pub fn call_tool(
         &self,
         name: impl AsRef<str>,
@@ -211,11 +217,12 @@ impl HostedServer {
     async fn list<T: Any + Send + Sync>(
         &self,
         kind: ItemKind,
+        is_wanted: fn(&Entry) -> bool,
     ) -> Result<Vec<Hosted<T>>, HostError> {
         let wait = self.wait();
         self.connection(wait).await?;
         fetch::alone(self.fleet(), kind, &self.member, Unless::Fresh, wait).await?;
-        Ok(Listing::cached(self, kind))
+        Ok(Listing::cached(self, kind, is_wanted))
     }
 
     fn call<T: 'static>(
