@@ -120,7 +120,7 @@ impl HostBuilder {
     /// default. With `Duration::MAX`, or without [reconnection](Self::reconnect), none is.
     ///
     /// A server is probed only after a call has timed out or been dropped. The restart waits until
-    /// the calls under way have been given up too, and any reply calls it off.
+    /// the calls under way have been given up too, and any message from the server calls it off.
     pub fn max_silence(mut self, limit: Duration) -> Self {
         self.options.max_silence = limit;
         self
