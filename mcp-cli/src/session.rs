@@ -39,7 +39,7 @@ impl Session {
         let answers = Answers::new(&options);
         let host =
             Host::builder(answers.add_to(options.client())).reconnect(false).patience(patience);
-        let host = mcp_tokio::start_host(servers.add_to(host)?);
+        let host = mcp_tokio::start_host(servers.add_to(host)?.danger_show_app_only_tools());
         if options.trace && options.log_level.is_none() {
             // A modern server sends no logs unasked. None is connected yet, so none can fail here.
             host.set_log_level(LogLevel::Debug).await;

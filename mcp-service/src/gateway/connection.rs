@@ -63,6 +63,8 @@ impl Connection {
             );
             let patience = hints.patience(&settings.options);
             let host = Host::builder(client).add(name, source.clone()).patience(patience);
+            // It is for the gateway's clients to keep these from their models.
+            let host = host.danger_show_app_only_tools();
             let host = host.on_notification(move |_, notification| {
                 listener.upgrade().inspect(|this| this.announce(notification));
             });
