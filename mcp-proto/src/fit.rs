@@ -55,9 +55,7 @@ fit! {
     TextContent { meta: ItemMeta; annotations }
     MediaContent { meta: ItemMeta; annotations }
     EmbeddedResource { meta: ItemMeta; annotations, resource }
-    Resource { title: Titles, icons: Icons, meta: ItemMeta; annotations }
     ResourceTemplate { title: Titles, icons: Icons, meta: ItemMeta; annotations }
-    ResourceContents { meta: ItemMeta }
     Prompt { title: Titles, icons: Icons, meta: ItemMeta; arguments }
     PromptArgument { title: Titles }
     PromptMessage { ; content }
@@ -122,11 +120,35 @@ fn fit_output(content: &mut Vec<Content>, structured: &mut Option<Value>, revisi
     }
 }
 
+impl Fit for Resource {
+    fn fit(&mut self, revision: Revision) {
+        keep_if(&mut self.title, revision, Titles);
+        keep_if(&mut self.icons, revision, Icons);
+        fit_app_meta(&mut self.meta, revision);
+        self.annotations.fit(revision);
+    }
+}
+
+impl Fit for ResourceContents {
+    fn fit(&mut self, revision: Revision) {
+        fit_app_meta(&mut self.meta, revision);
+    }
+}
+
+/// The Apps extension has `_meta.ui` in every revision. Without it, a host would offer an app-only
+/// tool to its model.
+fn fit_app_meta(meta: &mut Option<JsonObject>, revision: Revision) {
+    if !revision.has(ItemMeta) {
+        let ui = meta.take().and_then(|mut meta| meta.shift_remove_entry("ui"));
+        *meta = ui.map(|ui| JsonObject::from_iter([ui]));
+    }
+}
+
 impl Fit for Tool {
     fn fit(&mut self, revision: Revision) {
         keep_if(&mut self.title, revision, Titles);
         keep_if(&mut self.icons, revision, Icons);
-        keep_if(&mut self.meta, revision, ItemMeta);
+        fit_app_meta(&mut self.meta, revision);
         keep_if(&mut self.annotations, revision, Feature::ToolAnnotations);
         keep_if(&mut self.execution, revision, Feature::ToolExecution);
         keep_if(&mut self.output_schema, revision, StructuredOutput);
