@@ -63,6 +63,18 @@ async fn a_file_of_servers_is_one_target() {
 }
 
 #[tokio::test]
+async fn a_tool_that_is_not_for_a_model_is_shown_and_called() {
+    let refresh = Tool::new("refresh", |_, ()| async { Ok("fresh") })
+        .define(|tool| tool.meta("ui", json!({ "visibility": ["app"] })));
+    let (big, small) = (Served::start().await, Server::builder("small", "1").tool(refresh));
+    let config =
+        Config::new(json!({ "big": { "url": big.url }, "small": { "url": serve(small).await } }));
+    assert!(config.run(&["tools"]).await.text().ends_with("\nsmall   refresh\n"));
+    assert!(config.run(&["tools", "refresh"]).await.text().starts_with("refresh\n"));
+    assert_eq!(config.run(&["call", "refresh"]).await.text(), "fresh\n");
+}
+
+#[tokio::test]
 async fn an_excluded_tool_is_neither_listed_nor_run() {
     let server = Served::start().await;
     let config = Config::new(json!({
