@@ -113,14 +113,18 @@ impl Catalog {
 
     /// Fails if `entry` is a tool that needs a resource which is not here.
     pub(super) fn check_needs(&self, entry: &Entry) -> Result<(), BuildError> {
-        let mut needed = entry.as_tool().into_iter().flat_map(|tool| tool.needed_resources());
-        match needed.find(|uri| self.find_key(ItemKind::Resource, uri).is_none()) {
-            None => Ok(()),
-            Some(uri) => Err(BuildError(format!(
-                "tool {:?} needs the resource {uri:?}; add that to the server",
-                entry.item.full_name()
-            ))),
+        for (uri, mime_type) in entry.as_tool().into_iter().flat_map(|it| it.needed_resources()) {
+            let remedy = match (self.find_key(ItemKind::Resource, uri), mime_type) {
+                (None, _) => "add that to the server".into(),
+                (Some(found), Some(wanted)) if found.entry.mime_type() != Some(wanted) => {
+                    format!("give that the type {wanted}")
+                }
+                _ => continue,
+            };
+            let tool = entry.item.full_name();
+            return Err(BuildError(format!("tool {tool:?} needs the resource {uri:?}; {remedy}")));
         }
+        Ok(())
     }
 
     /// Whether the list of this kind may depend on who asks for it.

@@ -79,7 +79,10 @@ impl Draft {
                 prompt.check()?;
                 Offer::Prompt(prompt)
             }
-            Offer::Resource(resource) => Offer::Resource(resource),
+            Offer::Resource(resource) => {
+                resource.check()?;
+                Offer::Resource(resource)
+            }
             Offer::Template(template) => {
                 template.check()?;
                 Offer::Template(template)
@@ -96,6 +99,14 @@ impl Draft {
 impl Entry {
     pub(super) fn as_tool(&self) -> Option<&ReadyTool> {
         if let Offer::Tool(tool) = &self.offer { Some(tool) } else { None }
+    }
+
+    pub(super) fn mime_type(&self) -> Option<&str> {
+        match &self.offer {
+            Offer::Resource(it) => it.definition().mime_type.as_deref(),
+            Offer::Template(it) => it.definition().mime_type.as_deref(),
+            _ => None,
+        }
     }
 
     /// The arguments that its calls repeat in headers.

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use mcp_proto::{
     Capability, InvalidTemplate, RpcError, UriTemplate, User,
@@ -37,6 +37,7 @@ pub struct Resource {
     definition: types::Resource,
     handler: Handler,
     pub(super) policy: Policy,
+    mistake: Option<String>,
 }
 
 described!(Resource, types::Resource);
@@ -54,12 +55,24 @@ impl Resource {
             definition: types::Resource::new(uri, name),
             handler: Box::new(move |cx, blank| reply(handler(cx, ()), blank)),
             policy: Policy::default(),
+            mistake: None,
         }
     }
 
     /// Sets the type of its contents.
     pub fn mime_type(self, mime_type: impl Into<String>) -> Self {
         self.define(|resource| resource.mime_type(mime_type))
+    }
+
+    /// Makes `build` and `add_resource` fail with `why`, for an extension that finds a mistake.
+    pub fn invalid(mut self, why: impl Display) -> Self {
+        self.mistake.get_or_insert_with(|| why.to_string());
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), BuildError> {
+        let Some(why) = &self.mistake else { return Ok(()) };
+        Err(BuildError(format!("resource {:?}: {why}", self.definition.uri)))
     }
 
     pub(super) fn read(&self, cx: Context) -> Replying {

@@ -44,10 +44,11 @@ pub struct Tool {
     handler: Handler,
     is_unit: bool,
     rules: ToolRules,
-    needed_resources: Vec<String>,
+    /// Each URI, with the type that it must have.
+    needed_resources: Vec<(String, Option<String>)>,
     pub(super) policy: Policy,
     /// Kept for [`Self::prepare`], so that the setters can be chained.
-    mistake: Option<&'static str>,
+    mistake: Option<String>,
 }
 
 described!(Tool, types::Tool);
@@ -96,7 +97,9 @@ impl Tool {
 
     /// Gives the output schema by hand.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.mistake = (!schema.is_object()).then_some("its output schema must be an object");
+        if !schema.is_object() {
+            return self.invalid("its output schema must be an object");
+        }
         self.definition.output_schema = serde_json::from_value(schema).ok();
         self
     }
@@ -178,7 +181,19 @@ impl Tool {
 
     /// Says that its definition refers to this resource, so that a server without it cannot be built.
     pub fn needs_resource(mut self, uri: impl Into<String>) -> Self {
-        self.needed_resources.push(uri.into());
+        self.needed_resources.push((uri.into(), None));
+        self
+    }
+
+    /// As [`Self::needs_resource`], for one that must be listed with this type.
+    pub fn needs_resource_of_type(mut self, uri: impl Into<String>, mime_type: &str) -> Self {
+        self.needed_resources.push((uri.into(), Some(mime_type.into())));
+        self
+    }
+
+    /// Makes `build` and `add_tool` fail with `why`, for an extension's setter that finds a mistake.
+    pub fn invalid(mut self, why: impl Display) -> Self {
+        self.mistake.get_or_insert_with(|| why.to_string());
         self
     }
 
@@ -212,8 +227,8 @@ impl Tool {
         self.rules.task_support = Some(self.definition.task_support().clone());
         let types::Tool { name, input_schema: schema, output_schema, .. } = &self.definition;
         let fail = |why: &dyn Display| BuildError(format!("tool {name:?}: {why}"));
-        if let Some(why) = self.mistake {
-            return Err(fail(&why));
+        if let Some(why) = &self.mistake {
+            return Err(fail(why));
         }
         if schema.get("type").is_none_or(|kind| kind != "object") {
             let why = r#"its arguments must be a struct, or have a schema with "type": "object""#;
@@ -250,7 +265,7 @@ pub(super) struct ReadyTool {
 }
 
 impl ReadyTool {
-    pub(super) fn needed_resources(&self) -> &[String] {
+    pub(super) fn needed_resources(&self) -> &[(String, Option<String>)] {
         &self.tool.needed_resources
     }
 
