@@ -1,10 +1,10 @@
 //! The command line. The comments on its types are the text of `--help`.
 
-use std::{env, process, time::Duration};
+use std::{env, path::PathBuf, process, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use mcp_tokio::{Client, ClientBuilder, JsonObject, Revision, types::LogLevel};
+use mcp_tokio::{Client, ClientBuilder, JsonObject, Revision, skills, types::LogLevel};
 use serde_json::Value;
 
 use crate::{
@@ -98,6 +98,15 @@ pub(crate) enum Command {
         pairs: Vec<(String, String)>,
         #[command(flatten)]
         save: Save,
+    },
+    /// List the skills, or show or save one
+    Skills {
+        /// A skill's name, or the URI of its SKILL.md
+        name: Option<String>,
+        /// Verify all its files, and save them in a new folder: DIR/SERVER/SKILL
+        #[arg(long, value_name = "DIR", requires = "name")]
+        #[arg(num_args = 0..=1, default_missing_value = "mcp-skills")]
+        save: Option<PathBuf>,
     },
     /// Look after tasks that were started earlier
     #[command(subcommand)]
@@ -252,6 +261,7 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) fn client(&self) -> ClientBuilder {
         let mut client = Client::builder("mcpctl", env!("CARGO_PKG_VERSION"));
+        client = client.extension(&skills::SPEC);
         if let Some(revision) = self.protocol {
             client = client.revisions(revision);
         }

@@ -15,6 +15,7 @@ mod fetch;
 mod info;
 mod list;
 mod request;
+mod skills;
 mod task;
 mod tool;
 mod watch;
@@ -35,6 +36,11 @@ pub(crate) async fn run(session: &Session, command: Command) -> Result<Status, F
         Command::Read { uri } => fetch::read(session, uri).await,
         Command::Prompts => list::<Prompt>(session).await,
         Command::Prompt { name, pairs, save } => fetch::prompt(session, name, pairs, &save).await,
+        Command::Skills { name: None, .. } => skills::list(session).await,
+        Command::Skills { name: Some(name), save: None } => skills::show(session, &name).await,
+        Command::Skills { name: Some(name), save: Some(under) } => {
+            skills::save(session, &name, &under).await
+        }
         Command::Task(command) => task::task(session, command).await,
         Command::Request { method, params } => {
             request::request(session, method, params.unwrap_or_default()).await

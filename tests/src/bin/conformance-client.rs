@@ -8,6 +8,7 @@ use mcp_tokio::{
     Client, Error, FieldKind, HttpTarget, Revision, Revisions,
     http::{Request, header::LOCATION},
     oauth::{ClientIdentity, IdentityProvider, OAuth, SignIn},
+    skills::{self, SkillClient},
     types::{Elicit, ElicitMode, ElicitResult},
 };
 use serde_json::{Value, json};
@@ -29,6 +30,7 @@ async fn main() -> Result<(), Error> {
 
     let client = Client::builder("conformance-client", env!("CARGO_PKG_VERSION"))
         .revisions(era)
+        .extension(&skills::SPEC)
         .on_form(|_, form| async move { Ok(ElicitResult::accept(agree(&form))) })
         .on_sample(|_, _| async { Ok("A sampled message") });
     let target = HttpTarget::new(url).authorizer(credentials(&scenario, &context)?);
@@ -121,6 +123,8 @@ async fn play(client: &Client, scenario: &str, context: &Value) -> Result<(), Er
                 json!({ "schema": tool.ok_or("the tool is not listed")?.input_schema }),
             )]
         }
+        "sep-2640-client-no-prefetch" => return use_skills(client, false).await,
+        _ if scenario.starts_with("sep-2640-client-verify-") => return use_skills(client, true).await,
         _ if scenario.starts_with("auth/") => without_arguments(&["test-tool"]),
         other => return Err(format!("there is no script for the scenario {other:?}").into()),
     };
@@ -140,6 +144,18 @@ async fn use_everything(client: &Client) -> Result<(), Error> {
     }
     for prompt in client.list_prompts().await? {
         client.get_prompt(prompt.name, &[]).await?;
+    }
+    Ok(())
+}
+
+/// Lists the skills, and with `load` reads all their files.
+async fn use_skills(client: &Client, load: bool) -> Result<(), Error> {
+    let listing = SkillClient::new("mock", client.clone()).list().await?;
+    for skill in listing.skills.iter().filter(|_| load) {
+        let loaded = skill.load().await?;
+        for file in skill.entry().files().unwrap_or_default() {
+            loaded.read(&file.path).await?;
+        }
     }
     Ok(())
 }
