@@ -6,6 +6,7 @@ mod errors;
 mod files;
 mod listings;
 mod serve;
+mod skills;
 mod support;
 mod targets;
 #[cfg(unix)]

@@ -1,43 +1,30 @@
-//! Hides all of a family of skills, if the server's filters hide one of its skills.
+//! A user has all of a family of skills or none, whichever of its skills a rule or a filter hides.
 
 use std::{collections::HashMap, sync::Arc};
 
 use mcp_proto_extensions::skills::{Family, SKILLS};
 use mcp_service::{Context, Error, ErrorCode, Item, ItemKind, RpcError};
 
+/// A family is known by its place in the list that this was made of.
 pub(super) struct Access {
     /// The URIs of each family's skills.
-    families: Vec<Vec<String>>,
+    skills: Vec<Vec<String>>,
     /// Which family each file is in.
     family_of: HashMap<String, usize>,
 }
 
-/// Marks the checks that [`filter`] makes, each of which comes through it again.
-struct Checking;
-
 impl Access {
     pub(super) fn new(families: &[Family]) -> Self {
-        let mut access = Self { families: Vec::new(), family_of: HashMap::new() };
+        let mut access = Self { skills: Vec::new(), family_of: HashMap::new() };
         for (number, Family { skills, files, .. }) in families.iter().enumerate() {
-            access.families.push(skills.iter().map(|skill| skill.uri().into()).collect());
+            access.skills.push(skills.iter().map(|skill| skill.uri().into()).collect());
             access.family_of.extend(files.iter().map(|it| (it.resource().uri.clone(), number)));
         }
         access
     }
-
-    async fn is_whole(&self, cx: &Context, family: usize) -> Result<bool, Error> {
-        for uri in &self.families[family] {
-            for kind in [ItemKind::Extension(&SKILLS), ItemKind::Resource] {
-                if !is_visible(cx, kind, uri).await? {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
-    }
 }
 
-/// Keeps the skills and files of the families of which no skill is hidden.
+/// Keeps the skills and files of the families that the caller has.
 pub(super) async fn filter(
     access: Arc<Access>,
     cx: Context,
@@ -46,25 +33,52 @@ pub(super) async fn filter(
     if cx.value::<Checking>().is_some() {
         return Ok(items);
     }
-    let cx = cx.with_value(Checking);
-    let (mut kept, mut verdicts) = (Vec::new(), HashMap::new());
+    let (mut checks, mut kept) = (Checks::new(&access, &cx), Vec::new());
     for item in items {
-        let Some(&family) = access.family_of.get(item.name()) else { continue };
-        let is_whole = match verdicts.get(&family) {
-            Some(verdict) => *verdict,
-            None => access.is_whole(&cx, family).await?,
-        };
-        verdicts.insert(family, is_whole);
-        kept.extend(is_whole.then_some(item));
+        if let Some(family) = access.family_of.get(item.name())
+            && checks.has(*family).await?
+        {
+            kept.push(item);
+        }
     }
     Ok(kept)
 }
 
-/// A filter that fails has not said no, so its error is passed on.
-pub(super) async fn is_visible(cx: &Context, kind: ItemKind, uri: &str) -> Result<bool, Error> {
-    let Err(error) = cx.check_access(kind, uri).await else { return Ok(true) };
-    match error.downcast_ref::<RpcError>().map(|error| error.code) {
-        Some(ErrorCode::INVALID_PARAMS | ErrorCode::RESOURCE_NOT_FOUND) => Ok(false),
-        _ => Err(error),
+/// Finds out which families one request's caller has, once for each.
+pub(super) struct Checks<'a> {
+    access: &'a Access,
+    cx: Context,
+    known: HashMap<usize, bool>,
+}
+
+/// Marks the context of [`Checks`], whose questions come through [`filter`] again.
+struct Checking;
+
+impl<'a> Checks<'a> {
+    pub(super) fn new(access: &'a Access, cx: &Context) -> Self {
+        Self { access, cx: cx.clone().with_value(Checking), known: HashMap::new() }
+    }
+
+    pub(super) async fn has(&mut self, family: usize) -> Result<bool, Error> {
+        if let Some(known) = self.known.get(&family) {
+            return Ok(*known);
+        }
+        let mut has = true;
+        for uri in &self.access.skills[family] {
+            has = has
+                && self.is_visible(ItemKind::Extension(&SKILLS), uri).await?
+                && self.is_visible(ItemKind::Resource, uri).await?;
+        }
+        self.known.insert(family, has);
+        Ok(has)
+    }
+
+    /// A filter that fails has not said no, so its error is passed on.
+    async fn is_visible(&self, kind: ItemKind, uri: &str) -> Result<bool, Error> {
+        let Err(error) = self.cx.check_access(kind, uri).await else { return Ok(true) };
+        match error.downcast_ref::<RpcError>().map(|error| error.code) {
+            Some(ErrorCode::INVALID_PARAMS | ErrorCode::RESOURCE_NOT_FOUND) => Ok(false),
+            _ => Err(error),
+        }
     }
 }

@@ -1,45 +1,43 @@
-//! `resources/directory/read`. A directory exists for a user who has any file beneath it.
+//! `resources/directory/read`. A directory exists for a user who has a skill around or beneath it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use mcp_proto_extensions::skills::{Family, ReadDirectory, ReadDirectoryResult};
-use mcp_service::{Context, Error, ItemKind, RpcError, types::Resource};
+use mcp_service::{Context, Error, RpcError, types::Resource};
 
-use super::access::is_visible;
+use super::access::{Access, Checks};
 
 pub(super) struct Directories {
     /// What is directly inside each directory. Both are by URI.
-    children: BTreeMap<String, BTreeMap<String, Resource>>,
-    files: BTreeSet<String>,
+    children: HashMap<String, BTreeMap<String, Child>>,
+    access: Arc<Access>,
+}
+
+struct Child {
+    resource: Resource,
+    /// The families that it is a part of, or that are beneath it.
+    families: BTreeSet<usize>,
 }
 
 impl Directories {
-    pub(super) fn new(families: &[Family]) -> Self {
-        let mut this = Self { children: BTreeMap::new(), files: BTreeSet::new() };
-        for file in families.iter().flat_map(|family| &family.files) {
-            let mut child = file.resource().clone();
-            this.files.insert(child.uri.clone());
-            for parent in file.directories() {
-                let children = this.children.entry(parent.uri.clone()).or_default();
-                children.insert(child.uri.clone(), child);
-                child = parent;
+    pub(super) fn new(families: &[Family], access: Arc<Access>) -> Self {
+        let mut children = HashMap::<_, BTreeMap<_, _>>::new();
+        for (number, family) in families.iter().enumerate() {
+            for file in &family.files {
+                let mut resource = file.resource().clone();
+                for parent in file.directories() {
+                    let siblings = children.entry(parent.uri.clone()).or_default();
+                    let place = siblings.entry(resource.uri.clone());
+                    let child = place.or_insert(Child { resource, families: BTreeSet::new() });
+                    child.families.insert(number);
+                    resource = parent;
+                }
             }
         }
-        this
-    }
-
-    async fn exists(&self, cx: &Context, uri: &str) -> Result<bool, Error> {
-        // `0` is the character after `/`.
-        let beneath = self.files.range(format!("{uri}/")..format!("{uri}0"));
-        for file in self.files.get(uri).into_iter().chain(beneath) {
-            if is_visible(cx, ItemKind::Resource, file).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Self { children, access }
     }
 }
 
@@ -48,10 +46,13 @@ pub(super) async fn read(
     cx: Context,
     ReadDirectory { uri, .. }: ReadDirectory,
 ) -> Result<ReadDirectoryResult, Error> {
-    let mut shown = Vec::new();
+    let (mut checks, mut shown) = (Checks::new(&directories.access, &cx), Vec::new());
     for child in directories.children.get(&uri).into_iter().flat_map(BTreeMap::values) {
-        if directories.exists(&cx, &child.uri).await? {
-            shown.push(child.clone());
+        for family in &child.families {
+            if checks.has(*family).await? {
+                shown.push(child.resource.clone());
+                break;
+            }
         }
     }
     if shown.is_empty() {

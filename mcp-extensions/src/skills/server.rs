@@ -4,7 +4,7 @@ use mcp_proto_extensions::skills::{
     DIRECTORY_READ, Family, GetSkill, GetSkillResult, InvalidSkill, SKILLS, SPEC, ServedFile, Skill,
 };
 use mcp_service::{
-    BuildError, JsonObject, Module, Resource, ServerBuilder, User,
+    BuildError, Capability, JsonObject, Module, Resource, ServerBuilder, User,
     extension::{ExtensionItem, ServerExtension, Spec},
     types::ReadResourceResult,
     with_state,
@@ -24,7 +24,8 @@ type Rule = Arc<dyn Fn(&User, &Skill) -> bool + Send + Sync>;
 ///
 /// A [filter](ServerBuilder::filter) sees each skill as an item of the kind [`SKILLS`], and each
 /// file as a resource. If it hides a skill or its `SKILL.md`, all of the skill is hidden. Skills
-/// that are inside one another share files, so whatever hides one of them hides them all.
+/// that are inside one another share files, so whatever hides one of them hides them all. Any
+/// other file that is hidden cannot be read, but its skill still names it.
 #[must_use]
 pub struct Skills {
     families: Vec<Family>,
@@ -103,12 +104,12 @@ impl ServerExtension for Skills {
 
     fn install(self, server: ServerBuilder) -> ServerBuilder {
         let access = Arc::new(Access::new(&self.families));
-        let directories = Arc::new(Directories::new(&self.families));
+        let directories = Arc::new(Directories::new(&self.families, access.clone()));
         let all = Module::new("skills").filter(with_state(&access, access::filter));
         let modules = self.families.into_iter().map(|family| module(family, &self.rules));
         server
             // The extension needs it even where there is no file.
-            .capability(mcp_service::Capability::Resources)
+            .capability(Capability::Resources)
             .merge(modules.fold(all, Module::merge))
             .method(with_state(&directories, directories::read))
     }

@@ -138,6 +138,11 @@ impl ServedFile {
             let cause = "its path must be names with `/` between them: no `..`, `\\` or controls";
             return Err(InvalidSkill::new(path, cause));
         }
+        if !uri::is_short(&uri::encode(path)) {
+            let (length, depth) = (uri::MAX_LENGTH, uri::MAX_DEPTH);
+            let cause = format!("its URI would have more than {length} bytes or {depth} levels");
+            return Err(InvalidSkill::new(path, cause));
+        }
         let name = uri::last_name(path);
         let utf16 = Encoding::for_bom(&bytes).filter(|(encoding, _)| *encoding != UTF_8);
         if let Some((encoding, _)) = utf16.filter(|_| name == SKILL_MD)

@@ -4,6 +4,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::SKILL_MD;
 
+/// The bounds on a skill's path, and on a file's path in it, as they are in a URI.
+pub(super) const MAX_LENGTH: usize = 2048;
+pub(super) const MAX_DEPTH: usize = 64;
+
 /// All but `/` and what RFC 3986 allows in a host, which the first name stands in for.
 const ENCODED: &AsciiSet = &{
     let (mut set, mut kept): (_, &[u8]) = (NON_ALPHANUMERIC.remove(b'/'), b"-._~!$&'()*+,;=");
@@ -38,11 +42,15 @@ pub(super) fn path_in(root: &str, uri: &str) -> Option<String> {
 
 /// Decodes each name by itself, so that `%2F` cannot add a level, nor `%2E%2E` go up one.
 fn decode(encoded: &str) -> Option<String> {
-    if encoded.contains(['?', '#']) {
+    if encoded.contains(['?', '#']) || !is_short(encoded) {
         return None;
     }
     let decode = |name| percent_decode_str(name).decode_utf8().ok().filter(|it| is_name(it));
     Some(encoded.split('/').map(decode).collect::<Option<Vec<_>>>()?.join("/"))
+}
+
+pub(super) fn is_short(encoded: &str) -> bool {
+    encoded.len() <= MAX_LENGTH && encoded.split('/').count() <= MAX_DEPTH
 }
 
 /// Whether it names one thing inside a directory, on any system.

@@ -1,0 +1,6 @@
+#![no_main]
+
+#[path = "../../mcp-proto-extensions/tests/skills/fuzz.rs"]
+mod fuzz;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| fuzz::run(data));
