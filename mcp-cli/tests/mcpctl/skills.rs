@@ -62,7 +62,10 @@ async fn skills_are_listed_and_shown() {
             run(&[&["skills", "--url", &url, "--protocol", era], args].concat()).await
         };
         let table = run(&[]).await;
-        assert!(table.text().ends_with("\na     skill://x/a/SKILL.md  2      Does it\n"), "{table:?}");
+        assert!(
+            table.text().ends_with("\na     skill://x/a/SKILL.md  2      Does it\n"),
+            "{table:?}"
+        );
         let all = run(&["--json"]).await.json();
         for name in ["a", "skill://x/a/SKILL.md"] {
             assert_eq!(run(&[name, "--json"]).await.json(), all[1]);

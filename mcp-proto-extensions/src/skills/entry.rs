@@ -192,7 +192,8 @@ fn read_manifest(root: &str, resources: &Json) -> Result<Vec<SkillFile>, String>
     let (mut files, mut paths) = (Vec::new(), BTreeSet::new());
     for Listed { uri, digest, size } in listed {
         let wrong = |why| format!("the file {} {why}", Quoted(&uri));
-        let path = uri::path_in(root, &uri).ok_or_else(|| wrong("has no plain path in the skill"))?;
+        let path =
+            uri::path_in(root, &uri).ok_or_else(|| wrong("has no plain path in the skill"))?;
         let digest = digest.to_ascii_lowercase();
         let hex = digest.strip_prefix("sha256:").unwrap_or_default();
         if hex.len() != 64 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {

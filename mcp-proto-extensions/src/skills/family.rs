@@ -66,10 +66,7 @@ impl Family {
 }
 
 /// The outermost folder around `path` that is a skill.
-fn outer_skill<'a>(
-    path: &'a str,
-    all: &BTreeSet<String>,
-) -> Result<Option<&'a str>, InvalidSkill> {
+fn outer_skill<'a>(path: &'a str, all: &BTreeSet<String>) -> Result<Option<&'a str>, InvalidSkill> {
     let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
     match folders.find(|folder| all.contains(&format!("{folder}/{SKILL_MD}"))) {
         None if path == SKILL_MD => {

@@ -124,7 +124,9 @@ async fn play(client: &Client, scenario: &str, context: &Value) -> Result<(), Er
             )]
         }
         "sep-2640-client-no-prefetch" => return use_skills(client, false).await,
-        _ if scenario.starts_with("sep-2640-client-verify-") => return use_skills(client, true).await,
+        _ if scenario.starts_with("sep-2640-client-verify-") => {
+            return use_skills(client, true).await;
+        }
         _ if scenario.starts_with("auth/") => without_arguments(&["test-tool"]),
         other => return Err(format!("there is no script for the scenario {other:?}").into()),
     };

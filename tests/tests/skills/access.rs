@@ -16,7 +16,8 @@ use crate::{
 /// The answer to each way of asking about `pay` and `bonus`, the skill inside it.
 async fn probe(client: &Client) -> Vec<String> {
     let mut requests = vec![("skills/list", json!({})), ("resources/list", json!({}))];
-    for path in ["", "/pay", "/pay/bonus", "/pay/SKILL.md", "/pay/rates.csv", "/pay/bonus/SKILL.md"] {
+    for path in ["", "/pay", "/pay/bonus", "/pay/SKILL.md", "/pay/rates.csv", "/pay/bonus/SKILL.md"]
+    {
         for method in ["skills/get", "resources/read", "resources/directory/read"] {
             requests.push((method, json!({ "uri": format!("skill://team{path}") })));
         }
@@ -89,5 +90,8 @@ async fn a_filter_that_fails_is_not_taken_for_an_answer() {
     });
     let client = link(client(MODERN), &server.build().unwrap()).await;
     assert_eq!(code(client.list_resources().await), ErrorCode::INTERNAL_ERROR);
-    assert_eq!(code(client.read_resource("skill://greet/SKILL.md").await), ErrorCode::INTERNAL_ERROR);
+    assert_eq!(
+        code(client.read_resource("skill://greet/SKILL.md").await),
+        ErrorCode::INTERNAL_ERROR
+    );
 }

@@ -45,14 +45,18 @@ async fn served(skills: Skills) -> Vec<String> {
 #[tokio::test(start_paused = true)]
 async fn hidden_files_litter_and_what_is_in_no_skill_are_left_out() {
     let disk = Disk::new();
-    for path in ["a/.env", "a/.git/config", "a/SKILL.md~", "a/x/__pycache__/y", "README.md", "a/x/y"]
+    for path in
+        ["a/.env", "a/.git/config", "a/SKILL.md~", "a/x/__pycache__/y", "README.md", "a/x/y"]
     {
         disk.write(format!("skills/{path}"), "");
     }
     disk.write("skills/.drafts/b/SKILL.md", &document("b"));
     // A folder that is a skill has its own name, however it is reached.
     for folder in ["skills", "skills/a", "skills/a/x/.."] {
-        assert_eq!(served(disk.read(folder).unwrap()).await, ["skill://a/SKILL.md", "skill://a/x/y"]);
+        assert_eq!(
+            served(disk.read(folder).unwrap()).await,
+            ["skill://a/SKILL.md", "skill://a/x/y"]
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 mod access;
 mod folders;
 mod reading;
-#[allow(dead_code)]
+#[allow(dead_code, reason = "it is shared with the tests of the service")]
 #[path = "../service/support.rs"]
 mod support;
 
