@@ -94,8 +94,22 @@ fn parse_yaml(yaml: &str) -> Result<JsonObject, String> {
         Ok(_) => Err("the front matter must be fields, such as `name: my-skill`".into()),
         Err(error) => {
             let why = one_line(error.render_with_formatter(&UserMessageFormatter));
-            Err(format!("the front matter cannot be read as YAML: {why}"))
+            let number = error.location().map_or(0, |it| it.line() as usize);
+            let line = number.checked_sub(1).and_then(|index| yaml.lines().nth(index));
+            let hint = hint(yaml, line.unwrap_or_default());
+            Err(format!("the front matter cannot be read as YAML: {why}{hint}"))
         }
+    }
+}
+
+/// For two common mistakes that the parser's words do not explain.
+fn hint(yaml: &str, line: &str) -> &'static str {
+    if yaml.contains(":\u{a0}") {
+        "; replace the no-break space after a colon with a plain one"
+    } else if line.matches(": ").count() > 1 {
+        "; a value that holds `: ` needs quotes"
+    } else {
+        ""
     }
 }
 

@@ -61,6 +61,11 @@ fn a_broken_one_is_named_with_its_cause() {
         (b"---\n- a\n---\n", "must be fields"),
         (b"---\nname: a\ndescription: caf\xe9\n---\n", "line 3 is not UTF-8"),
         (b"---\nname: a\ndescription: Use when: asked\n---\n", "line 3"),
+        (b"---\nname: a\ndescription: Use when: asked\n---\n", "needs quotes"),
+        (b"---\nname:\xc2\xa0a\ndescription: b\n---\n", "no-break space"),
+        // serde_json takes this key's value for the whole mapping, which must not hide the rest.
+        (b"---\n$serde_json::private::RawValue: '{}'\nallowed-tools: Bash\n---\n", "YAML"),
+        (b"---\nx:\n  $serde_json::private::RawValue: '{}'\n  y: z\n---\n", "YAML"),
         (b"---\nname: a\nname: b\n---\n", "duplicate"),
         (b"---\nname: a\n...\nname: b\n---\n", "YAML"),
         (b"---\nname: .inf\n---\n", "line 2"),

@@ -58,7 +58,8 @@ fn front_matter_must_match_field_by_field() {
     let served = text(OWN, &document("a", MORE));
     verifier(|entry| entry["frontmatter"]["x"][0] = json!(1)).verify(OWN, &served).unwrap();
 
-    let edits: [(&str, fn(&mut Value)); 5] = [
+    type Edit = fn(&mut Value);
+    let edits: [(&str, Edit); 5] = [
         ("description", |fields| fields["description"] = json!("Does it ")),
         ("allowed-tools", |fields| fields["allowed-tools"] = json!(null)),
         ("x", |fields| _ = fields.as_object_mut().unwrap().remove("x")),
