@@ -20,5 +20,6 @@ mod client;
 mod directories;
 mod error;
 mod folder;
+mod link;
 mod remote;
 mod server;

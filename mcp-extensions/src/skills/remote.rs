@@ -9,23 +9,23 @@ use mcp_proto_extensions::skills::{Document, SKILL_MD, Skill, Verifier};
 use mcp_service::types::ReadResource;
 use serde::{Deserialize, Serialize};
 
-use super::{SkillClient, SkillError};
+use super::{SkillError, link::Link};
 
 /// An entry, and the server that it came from. It has all that a user needs to approve the skill.
 #[derive(Clone, Debug)]
 pub struct RemoteSkill {
-    client: SkillClient,
+    link: Link,
     entry: Skill,
 }
 
 impl RemoteSkill {
-    pub(super) fn new(client: SkillClient, entry: Skill) -> Self {
-        Self { client, entry }
+    pub(super) fn new(link: Link, entry: Skill) -> Self {
+        Self { link, entry }
     }
 
     /// What to keep it under. A name or a URI alone is not enough: any server may use the same.
     pub fn id(&self) -> SkillId {
-        SkillId { server: self.client.label().into(), uri: self.entry.uri().into() }
+        SkillId { server: self.link.label.clone(), uri: self.entry.uri().into() }
     }
 
     /// Its name, description and files.
@@ -44,7 +44,7 @@ impl RemoteSkill {
 
     async fn read(&self, verifier: &Mutex<Verifier>, file: &str) -> Result<Vec<u8>, SkillError> {
         let uri = lock(verifier).locate(file)?;
-        let result = self.client.request(&ReadResource::new(&uri)).await?;
+        let result = self.link.request(&ReadResource::new(&uri)).await?;
         Ok(lock(verifier).verify(&uri, &result)?)
     }
 }
@@ -86,7 +86,7 @@ impl LoadedSkill {
 /// Tells a skill from those of all servers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SkillId {
-    /// The host's [label](SkillClient::label) for the server.
+    /// The host's [label](super::SkillClient::label) for the server.
     pub server: String,
     /// The URI of its `SKILL.md`.
     pub uri: String,
