@@ -35,6 +35,7 @@ pub static SPEC: Spec = Spec::new(
     "io.modelcontextprotocol/events",
     &[
         Rule::request(ListEvents::NAME).lists(&EVENTS),
+        // Not repeatable: without a cursor a lost reply is a gap, which its subscriber must hear of.
         Rule::request(PollEvents::NAME).uses(&EVENTS).in_headers(),
         Rule::request(StreamEvents::NAME).uses(&EVENTS).in_headers().streams(),
         Rule::notification(Active::NAME).of_call(),

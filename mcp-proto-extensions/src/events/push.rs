@@ -110,6 +110,14 @@ impl Push {
         };
     }
 
+    /// Ends the stream gracefully, so that the client opens another.
+    pub fn close(&mut self) {
+        if !matches!(self.source, Source::Ended(_)) {
+            self.unsent.clear();
+            self.source = Source::Ended(Ok(()));
+        }
+    }
+
     /// What to do next.
     pub fn step(&mut self, now: Now) -> PushStep {
         if let Source::Ended(outcome) = &self.source {

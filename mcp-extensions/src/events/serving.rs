@@ -1,0 +1,167 @@
+//! Runs an event type's handlers, for a poll or a stream.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use futures_lite::future::{or, pending, yield_now};
+use mcp_proto_extensions::events::{
+    Batch, EVENTS, Pacing, Page, PollEvents, PollEventsResult, Push, PushStep, Query, StreamEvents,
+    errors,
+};
+use mcp_service::{
+    BoxFuture, Context, Error, ItemKind, RpcError, User, extension::Arguments,
+    schemars::JsonSchema, types::EmptyResult,
+};
+use serde::de::DeserializeOwned;
+
+use super::feed::Feed;
+
+/// The application's part of an event type.
+pub(super) struct Handlers<A, P> {
+    pub(super) source: Source<A, P>,
+    pub(super) checks: Vec<Box<Check<A>>>,
+    pub(super) rules: Vec<Box<Rule<A, P>>>,
+}
+
+pub(super) enum Source<A, P> {
+    Feed(Feed<P>),
+    Upstream(Box<Read<A, P>>),
+}
+
+type Read<A, P> =
+    dyn Fn(Context, A, Query) -> BoxFuture<'static, Result<Page<P>, Error>> + Send + Sync;
+type Check<A> = dyn Fn(Context, A) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync;
+type Rule<A, P> = dyn Fn(&User, &A, &P) -> bool + Send + Sync;
+
+pub(super) struct Served<A, P> {
+    arguments: Arguments<A>,
+    handlers: Handlers<A, P>,
+    pacing: Pacing,
+    is_removed: AtomicBool,
+    removal: event_listener::Event,
+}
+
+impl<A, P> Served<A, P>
+where
+    A: DeserializeOwned + JsonSchema + Clone + Send + Sync,
+    P: Send + Sync,
+{
+    pub(super) fn new(arguments: Arguments<A>, handlers: Handlers<A, P>, pacing: Pacing) -> Self {
+        let (is_removed, removal) = Default::default();
+        Self { arguments, handlers, pacing, is_removed, removal }
+    }
+
+    pub(super) fn remove(&self) {
+        self.is_removed.store(true, SeqCst);
+        self.removal.notify(usize::MAX);
+    }
+
+    pub(super) async fn poll(
+        self: Arc<Self>,
+        cx: Context,
+        request: PollEvents,
+    ) -> Result<PollEventsResult, Error> {
+        let arguments = self.arguments.read(request.arguments.clone())?;
+        self.check(&cx, &arguments).await?;
+        let query = Query::of_poll(cx.now(), &request, &self.pacing);
+        Ok(self.read(&cx, &arguments, query, false).await?.into_result(&self.pacing))
+    }
+
+    pub(super) async fn stream(
+        self: Arc<Self>,
+        cx: Context,
+        request: StreamEvents,
+    ) -> Result<EmptyResult, Error> {
+        let arguments = self.arguments.read(request.arguments.clone())?;
+        self.check(&cx, &arguments).await?;
+        let verify = async || {
+            cx.check_access(ItemKind::Extension(&EVENTS), &request.name).await?;
+            self.check(&cx, &arguments).await
+        };
+        let mut push = Push::new(cx.now(), &request, &self.pacing);
+        let mut reading: BoxFuture<'_, _> = Box::pin(pending());
+        loop {
+            if self.is_removed.load(SeqCst) {
+                // If its name is still there, it has been replaced.
+                match cx.check_access(ItemKind::Extension(&EVENTS), &request.name).await {
+                    Ok(()) => push.close(),
+                    Err(error) => push.end(for_client(error)),
+                }
+            }
+            match push.step(cx.now()) {
+                PushStep::Send(notification) => cx.send(&notification).await?,
+                PushStep::Verify => match verify().await {
+                    Ok(()) => push.handle_verified(cx.now()),
+                    Err(error) => push.end(for_client(error)),
+                },
+                PushStep::Read { query, after_pause } => {
+                    // A source that always has more must not keep the thread.
+                    yield_now().await;
+                    reading = Box::pin(self.read(&cx, &arguments, query, after_pause));
+                }
+                PushStep::Wait(wait) => {
+                    let interrupted = async {
+                        or(self.removed(), cx.sleep(wait)).await;
+                        None
+                    };
+                    if let Some(read) = or(async { Some((&mut reading).await) }, interrupted).await {
+                        push.handle_read(read.map_err(for_client));
+                    }
+                }
+                PushStep::End(outcome) => return Ok(outcome.map(|()| EmptyResult::new())?),
+            }
+        }
+    }
+
+    async fn check(&self, cx: &Context, arguments: &A) -> Result<(), Error> {
+        for check in &self.handlers.checks {
+            if !check(cx.clone(), arguments.clone()).await? {
+                return Err(errors::forbidden().into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(
+        &self,
+        cx: &Context,
+        arguments: &A,
+        query: Query,
+        after_pause: bool,
+    ) -> Result<Batch, Error> {
+        let page = match &self.handlers.source {
+            Source::Feed(feed) => {
+                if after_pause {
+                    feed.passes(query.cursor.as_deref()).await;
+                }
+                feed.read(query.cursor.as_deref())
+            }
+            Source::Upstream(read) => {
+                if after_pause {
+                    cx.sleep(self.pacing.poll_interval).await;
+                }
+                read(cx.clone(), arguments.clone(), query.clone()).await?
+            }
+        };
+        let rules = &self.handlers.rules;
+        let matches = |payload: &P| rules.iter().all(|rule| rule(cx.user(), arguments, payload));
+        Ok(query.select(cx.now(), page, matches))
+    }
+
+    async fn removed(&self) {
+        let removal = self.removal.listen();
+        if !self.is_removed.load(SeqCst) {
+            removal.await;
+        }
+    }
+}
+
+/// What an open stream's client is told of an error. Its text may quote the upstream.
+fn for_client(error: Error) -> RpcError {
+    error.downcast_ref::<RpcError>().cloned().unwrap_or_else(|| {
+        tracing::error!("an event type's handler failed: {:?}", error.to_string());
+        RpcError::internal("the events could not be read; the server's log says why")
+    })
+}
