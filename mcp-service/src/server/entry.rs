@@ -109,6 +109,13 @@ impl Entry {
         }
     }
 
+    /// Runs the application's callbacks, so no lock may be held.
+    pub(super) fn removed(&self) {
+        if let Offer::Extension(item) = &self.offer {
+            item.removed();
+        }
+    }
+
     /// The arguments that its calls repeat in headers.
     #[cfg(feature = "http")]
     pub(super) fn mirrors(&self) -> Option<Arc<mcp_proto::http::Mirrors>> {

@@ -12,7 +12,7 @@ use super::{
     handler::{MethodHandler, erase},
     policy::{Policy, guarded},
 };
-use crate::{BuildError, Context, Error};
+use crate::{BuildError, Context, Error, future::guard};
 
 /// An item of an extension's own [`Kind`], and the handlers of the methods that name it.
 ///
@@ -25,6 +25,7 @@ pub struct ExtensionItem {
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(super) mirrors: Arc<Mirrors>,
     methods: Vec<(&'static str, MethodHandler)>,
+    on_removed: Vec<Box<dyn Fn() + Send + Sync>>,
     pub(super) policy: Policy,
     mistake: Option<String>,
 }
@@ -40,6 +41,7 @@ impl ExtensionItem {
             definition: Json::default(),
             mirrors: Arc::default(),
             methods: Vec::new(),
+            on_removed: Vec::new(),
             policy: Policy::default(),
             mistake: None,
         };
@@ -60,6 +62,19 @@ impl ExtensionItem {
         self.methods.retain(|(name, _)| *name != M::NAME);
         self.methods.push((M::NAME, erase(handler)));
         self
+    }
+
+    /// Is told when the item has been removed from its server or replaced, as for ending its streams.
+    /// The callback should not block.
+    pub fn on_removed(mut self, callback: impl Fn() + Send + Sync + 'static) -> Self {
+        self.on_removed.push(Box::new(callback));
+        self
+    }
+
+    pub(super) fn removed(&self) {
+        for callback in &self.on_removed {
+            guard("a callback", callback);
+        }
     }
 
     /// Fails if it is malformed, or none of the server's `extensions` has its kind and its methods.

@@ -314,12 +314,13 @@ impl Server {
         self.0.handlers.catalog.check_needs(&entry)?;
         self.check_declared(&needed)?;
         let replaced = self.0.handlers.catalog.insert(entry.clone());
+        let replaced = replaced.inspect(|entry| entry.removed());
         self.announce(&entry, replaced.as_deref());
         Ok(())
     }
 
     fn remove(&self, kind: ItemKind, key: &str) -> bool {
-        let removed = self.0.handlers.catalog.remove(kind, key);
+        let removed = self.0.handlers.catalog.remove(kind, key).inspect(|entry| entry.removed());
         removed.inspect(|entry| self.announce(entry, None)).is_some()
     }
 

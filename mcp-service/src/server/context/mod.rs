@@ -22,7 +22,8 @@ pub use self::{
     requester::ClientRequester,
 };
 use crate::{
-    Error, Server, item::ItemKind, runtime::SharedRuntime, schema, server::Live, sync::lock,
+    Error, Server, error::withhold, item::ItemKind, runtime::SharedRuntime, schema, server::Live,
+    sync::lock,
 };
 
 mod asking;
@@ -224,6 +225,16 @@ impl Context {
     pub async fn check_access(&self, kind: ItemKind, name: &str) -> Result<(), Error> {
         let Some(server) = self.server() else { return Ok(()) };
         server.check_access(self, kind, name).await
+    }
+
+    /// What the caller would be told if the handler failed with `error`, for a notification to carry.
+    /// What is not for the caller goes to the log.
+    pub fn rpc_error(&self, error: &Error) -> RpcError {
+        if let Some(error) = error.downcast_ref::<RpcError>() {
+            return error.clone();
+        }
+        let message = self.as_live().and_then(|live| live.disclosure.message(&live.call, error));
+        RpcError::internal(message.unwrap_or_else(|| withhold("server", "a handler failed", error)))
     }
 
     /// For a method that is [paged](crate::extension::Rule::paged): the part of `all` that the
