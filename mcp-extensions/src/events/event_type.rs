@@ -125,7 +125,8 @@ where
         if payload.entry("type").or_insert("object".into()) != "object" {
             return Err(fail(&"its payload must be a struct"));
         }
-        (definition.input_schema, definition.payload_schema) = (arguments.schema().clone(), payload);
+        (definition.input_schema, definition.payload_schema) =
+            (arguments.schema().clone(), payload);
 
         let served = Arc::new(Served::new(arguments, handlers, pacing));
         let (polled, streamed) = (served.clone(), served.clone());

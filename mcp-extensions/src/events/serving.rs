@@ -76,38 +76,41 @@ where
     ) -> Result<EmptyResult, Error> {
         let arguments = self.arguments.read(request.arguments.clone())?;
         self.check(&cx, &arguments).await?;
-        let verify = async || {
-            cx.check_access(ItemKind::Extension(&EVENTS), &request.name).await?;
-            self.check(&cx, &arguments).await
-        };
+        let check_access = || cx.check_access(ItemKind::Extension(&EVENTS), &request.name);
         let mut push = Push::new(cx.now(), &request, &self.pacing);
-        let mut reading: BoxFuture<'_, _> = Box::pin(pending());
+        let mut reading = Reading { future: None, outcome: None };
         loop {
             if self.is_removed.load(SeqCst) {
+                reading.future = None;
                 // If its name is still there, it has been replaced.
-                match cx.check_access(ItemKind::Extension(&EVENTS), &request.name).await {
+                match check_access().await {
                     Ok(()) => push.close(),
-                    Err(error) => push.end(for_client(error)),
+                    Err(error) => push.end(cx.rpc_error(&error)),
                 }
             }
             match push.step(cx.now()) {
-                PushStep::Send(notification) => cx.send(&notification).await?,
-                PushStep::Verify => match verify().await {
-                    Ok(()) => push.handle_verified(cx.now()),
-                    Err(error) => push.end(for_client(error)),
-                },
+                PushStep::Send(notification) => {
+                    reading.beside(cx.send(&notification)).await.map_err(RpcError::from)?;
+                }
+                PushStep::Verify => {
+                    let verify = async {
+                        check_access().await?;
+                        self.check(&cx, &arguments).await
+                    };
+                    match reading.beside(verify).await {
+                        Ok(()) => push.handle_verified(cx.now()),
+                        Err(error) => push.end(cx.rpc_error(&error)),
+                    }
+                }
                 PushStep::Read { query, after_pause } => {
                     // A source that always has more must not keep the thread.
                     yield_now().await;
-                    reading = Box::pin(self.read(&cx, &arguments, query, after_pause));
+                    reading.future = Some(Box::pin(self.read(&cx, &arguments, query, after_pause)));
                 }
                 PushStep::Wait(wait) => {
-                    let interrupted = async {
-                        or(self.removed(), cx.sleep(wait)).await;
-                        None
-                    };
-                    if let Some(read) = or(async { Some((&mut reading).await) }, interrupted).await {
-                        push.handle_read(read.map_err(for_client));
+                    or(reading.finish(), or(self.removed(), cx.sleep(wait))).await;
+                    if let Some(outcome) = reading.outcome.take() {
+                        push.handle_read(outcome.map_err(|error| cx.rpc_error(&error)));
                     }
                 }
                 PushStep::End(outcome) => return Ok(outcome.map(|()| EmptyResult::new())?),
@@ -158,10 +161,26 @@ where
     }
 }
 
-/// What an open stream's client is told of an error. Its text may quote the upstream.
-fn for_client(error: Error) -> RpcError {
-    error.downcast_ref::<RpcError>().cloned().unwrap_or_else(|| {
-        tracing::error!("an event type's handler failed: {:?}", error.to_string());
-        RpcError::internal("the events could not be read; the server's log says why")
-    })
+/// A stream's read of its source, which may outlast several heartbeats.
+struct Reading<'a> {
+    future: Option<BoxFuture<'a, Result<Batch, Error>>>,
+    outcome: Option<Result<Batch, Error>>,
+}
+
+impl Reading<'_> {
+    async fn finish(&mut self) {
+        if let Some(future) = &mut self.future {
+            self.outcome = Some(future.await);
+            self.future = None;
+        }
+    }
+
+    /// Keeps the read going during `work`, since it may hold a lock or a connection that `work` needs.
+    async fn beside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        or(work, async {
+            self.finish().await;
+            pending().await
+        })
+        .await
+    }
 }

@@ -112,7 +112,8 @@ impl<P: DeserializeOwned> Subscription<P> {
                 Ok(stream) => *call = Call::Stream(stream.into()),
                 Err(error) => subscriber.handle_stream_end(client.now(), Err(error)),
             },
-            Call::Stream(stream) => match ready!(stream.poll_next(cx)).transpose().inspect_err(log) {
+            Call::Stream(stream) => match ready!(stream.poll_next(cx)).transpose().inspect_err(log)
+            {
                 Ok(Some(notification)) => {
                     if let Some(StreamError { error, .. }) = notification.parse() {
                         log(&CallError::Rpc(error));
@@ -128,7 +129,8 @@ impl<P: DeserializeOwned> Subscription<P> {
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(deadline) = self.subscriber.poll_timeout() else { return Poll::Pending };
         self.timer.take_if(|(set_for, _)| *set_for != deadline);
-        let wait = || (deadline, self.client.sleep(deadline.saturating_sub(self.client.now().mono)));
+        let wait =
+            || (deadline, self.client.sleep(deadline.saturating_sub(self.client.now().mono)));
         ready!(self.timer.get_or_insert_with(wait).1.poll(cx));
         self.timer = None;
         self.subscriber.handle_timeout(self.client.now());

@@ -123,7 +123,8 @@ impl Push {
         if let Source::Ended(outcome) = &self.source {
             return self.unsent.pop_front().map_or(PushStep::End(outcome.clone()), PushStep::Send);
         }
-        let until_due = |last: Duration| self.heartbeat.saturating_sub(now.mono.saturating_sub(last));
+        let until_due =
+            |last: Duration| self.heartbeat.saturating_sub(now.mono.saturating_sub(last));
         let (verify_in, heartbeat_in) = (until_due(self.verified_at), self.sent_at.map(until_due));
         // This comes before sending, since a client may have stalled for any length of time.
         if verify_in.is_zero() {

@@ -108,7 +108,8 @@ fn ring() -> Ring<Value> {
 fn poll(now: Now, request: &PollEvents) -> usize {
     let (ring, pacing) = (ring(), Pacing::default());
     let query = Query::of_poll(now, request, &pacing);
-    let result = query.select(now, ring.read(query.cursor.as_deref()), |_| true).into_result(&pacing);
+    let result =
+        query.select(now, ring.read(query.cursor.as_deref()), |_| true).into_result(&pacing);
     assert!(result.events.len() as u64 <= request.max_events.unwrap_or(4).max(1));
     assert_eq!(result.has_more, result.cursor.as_deref() != Some(ring.end()));
     assert!(request.cursor.is_some() || (result.events.is_empty() && !result.truncated));
@@ -123,7 +124,9 @@ fn stream(now: Now, request: &StreamEvents) -> usize {
         match push.step(now) {
             PushStep::Send(notification) => sent.push(notification),
             PushStep::Read { query, after_pause: false } => {
-                push.handle_read(Ok(query.select(now, ring.read(query.cursor.as_deref()), |_| true)));
+                push.handle_read(Ok(
+                    query.select(now, ring.read(query.cursor.as_deref()), |_| true)
+                ));
             }
             _ => break,
         }

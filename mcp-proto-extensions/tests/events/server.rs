@@ -23,7 +23,9 @@ fn query(now: Now, mut params: Value, pacing: &Pacing) -> Query {
 
 fn poll(ring: &Ring<Tick>, params: Value, matches: fn(&Tick) -> bool) -> PollEventsResult {
     let query = query(at(10), params, &Pacing::default());
-    query.select(at(10), ring.read(query.cursor.as_deref()), matches).into_result(&Pacing::default())
+    query
+        .select(at(10), ring.read(query.cursor.as_deref()), matches)
+        .into_result(&Pacing::default())
 }
 
 /// The events' numbers, `truncated` and `hasMore`.
@@ -62,7 +64,8 @@ fn without_a_cursor_a_poll_starts_now() {
 #[test]
 fn max_events_counts_only_what_matches() {
     let (ring, cursor) = ring(10, 9);
-    let even = |cursor| poll(&ring, json!({ "cursor": cursor, "maxEvents": 2 }), |it| it.n % 2 == 0);
+    let even =
+        |cursor| poll(&ring, json!({ "cursor": cursor, "maxEvents": 2 }), |it| it.n % 2 == 0);
     let first = even(Some(cursor));
     assert_eq!(summary(&first), (vec![2, 4], false, true));
     let second = even(first.cursor);
@@ -171,7 +174,8 @@ fn opened(ring: &Ring<Tick>) -> Push {
 
 #[test]
 fn the_heartbeat_is_clamped() {
-    for (asked, granted) in [(None, 30_000), (Some(0), 1000), (Some(7000), 7000), (Some(!0), 30_000)]
+    for (asked, granted) in
+        [(None, 30_000), (Some(0), 1000), (Some(7000), 7000), (Some(!0), 30_000)]
     {
         let mut push = push(json!({ "heartbeatMs": asked.map(Millis) }));
         read(&mut push, at(10), &ring(1, 0).0);

@@ -42,7 +42,11 @@ enum Connection {
     None,
     Asked(PollEvents),
     Answered(PollEventsResult),
-    Stream { push: Box<Push>, reading: Option<Query>, pipe: VecDeque<Notification> },
+    Stream {
+        push: Box<Push>,
+        reading: Option<Query>,
+        pipe: VecDeque<Notification>,
+    },
     /// Nothing more comes, and nothing says so.
     Silent,
 }
@@ -169,7 +173,9 @@ impl World {
                 self.connection = Connection::Stream { push, reading: None, pipe: VecDeque::new() };
             }
             None => match &mut self.connection {
-                Connection::Answered(result) => self.subscriber.handle_poll(now, Ok(result.clone())),
+                Connection::Answered(result) => {
+                    self.subscriber.handle_poll(now, Ok(result.clone()))
+                }
                 Connection::Stream { pipe, .. } if !pipe.is_empty() => {
                     self.subscriber.handle_notification(now, &pipe.pop_front().unwrap());
                 }

@@ -31,7 +31,8 @@ impl Test {
 
     fn list(&mut self, definition: Value) {
         assert_eq!(self.exchange().1, Exchange::List);
-        self.subscriber.handle_list(self.now, Ok(vec![serde_json::from_value(definition).unwrap()]));
+        self.subscriber
+            .handle_list(self.now, Ok(vec![serde_json::from_value(definition).unwrap()]));
     }
 
     /// The next request, and the pause before it.
@@ -133,7 +134,8 @@ fn duplicates_are_dropped_within_a_bound() {
 #[test]
 fn the_pause_between_polls_has_a_floor() {
     let mut test = Test::new(&["poll"], |_| {});
-    for (asked, seconds) in [(json!(0), 1), (json!("soon"), 1), (json!(7000), 7), (json!(1e30), 86_400)]
+    for (asked, seconds) in
+        [(json!(0), 1), (json!("soon"), 1), (json!(7000), 7), (json!(1e30), 86_400)]
     {
         assert_eq!(test.poll(json!({ "cursor": "a", "nextPollMs": asked })), seconds * SECOND);
     }
@@ -143,7 +145,9 @@ fn the_pause_between_polls_has_a_floor() {
 fn has_more_is_followed_only_while_it_leads_somewhere() {
     let mut test = Test::new(&["poll"], |config| config.cursor = Some("a".into()));
     let mut more = |cursor: &str, events: Value| {
-        test.poll(json!({ "events": events, "cursor": cursor, "hasMore": true, "nextPollMs": 9000 }))
+        test.poll(
+            json!({ "events": events, "cursor": cursor, "hasMore": true, "nextPollMs": 9000 }),
+        )
     };
     assert_eq!(more("a", json!([event(1)])), Duration::ZERO);
     assert_eq!(more("a", json!([event(1)])), SECOND);

@@ -84,11 +84,16 @@ pub struct Subscriber {
 
 #[derive(Debug)]
 enum State {
-    Paused { until: Duration },
+    Paused {
+        until: Duration,
+    },
     Listing,
     Polling,
     /// Until its first notification a stream has no deadline, but the timeout of any call.
-    Streaming { heartbeat: Duration, deadline: Option<Duration> },
+    Streaming {
+        heartbeat: Duration,
+        deadline: Option<Duration>,
+    },
     Ended(Option<CallError>),
 }
 
