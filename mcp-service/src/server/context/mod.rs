@@ -217,7 +217,14 @@ impl Context {
     /// then does not wait, and fails once it has sent `max_backlog_bytes` since that round.
     pub async fn send(&self, notification: &Notification) -> Result<(), CallError> {
         let Some(live) = self.as_live() else { return Ok(()) };
-        self.disclose(live.send_notification(notification).await)
+        self.disclose(live.send_notification(|| notification).await)
+    }
+
+    /// As [`Self::send`], but makes the notification only when it can go. What waits is not in the
+    /// server's budget, so use this where many callers get copies of something large.
+    pub async fn send_with(&self, make: impl FnOnce() -> Notification) -> Result<(), CallError> {
+        let Some(live) = self.as_live() else { return Ok(()) };
+        self.disclose(live.send_notification(make).await)
     }
 
     /// Fails as a call of this item would now, if it is not among the server's own, or is kept from the

@@ -1,6 +1,9 @@
 //! A running handler's way to its session.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::{
+    borrow::Borrow,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use futures_channel::oneshot;
 use futures_core::FusedFuture;
@@ -84,24 +87,21 @@ impl Live {
         }
     }
 
-    /// Waits until the call's stream has room.
-    pub(crate) async fn send_notification(
+    /// Waits until the call's stream has room. Each call that has waited then sends once, whatever
+    /// the others have sent meanwhile, or a busy one could keep a pipe to itself.
+    pub(crate) async fn send_notification<N: Borrow<Notification>>(
         &self,
-        notification: &Notification,
+        make: impl FnOnce() -> N,
     ) -> Result<(), CallError> {
         let call = self.call.id();
-        loop {
-            let sent = self.hub.with_hand_off(|serving, now| match serving.until_room(call) {
-                Some(room) => Err(room),
-                None => Ok(serving
-                    .grant(now, notification)
-                    .and_then(|()| serving.session.notify(Some(call), notification))),
-            });
-            match sent {
-                Ok(sent) => return sent,
-                Err(room) => or(room.wait(), self.ended().wait()).await,
-            }
+        if let Some(room) = self.hub.with_hand_off(|serving, _| serving.until_room(call)) {
+            or(room.wait(), self.ended().wait()).await;
         }
+        let notification = make();
+        self.hub.with_hand_off(|serving, now| {
+            serving.grant(now, notification.borrow())?;
+            serving.session.notify(Some(call), notification.borrow())
+        })
     }
 
     /// Passes on a notification of another server's.
