@@ -89,8 +89,9 @@ where
                 }
             }
             match push.step(cx.now()) {
-                PushStep::Send(notification) => {
-                    reading.beside(cx.send(&notification)).await.map_err(RpcError::from)?;
+                PushStep::Send(unsent) => {
+                    let send = cx.send_with(|| unsent.into_notification());
+                    reading.beside(send).await.map_err(RpcError::from)?;
                 }
                 PushStep::Verify => {
                     let verify = async {

@@ -16,7 +16,7 @@ pub use self::{
         PollEvents, PollEventsResult, StreamError, StreamEvents, Terminated,
     },
     page::{Entry, Event, InvalidEvent, Page},
-    push::{Push, PushStep},
+    push::{Push, PushStep, Unsent},
     ring::Ring,
     subscriber::{Exchange, Received, Subscriber, SubscriberConfig},
 };

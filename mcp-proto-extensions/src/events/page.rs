@@ -80,6 +80,9 @@ pub enum InvalidEvent {
     /// The payload is not a JSON object.
     #[error("an event's payload must serialize as an object; put it in a struct")]
     NotAnObject,
+    /// The event's cursor is the one before it, so a client could lose it or never get past it.
+    #[error("an event's cursor must be the position after it; give each event its own")]
+    SameCursor,
     /// The event alone is larger than its buffer.
     #[error("the event has {size} bytes and its buffer holds {limit}; send less, or raise that")]
     TooLarge {
@@ -113,7 +116,8 @@ impl<P> Page<P> {
         Self { gap: Some(cursor.clone()), ..Self::at(cursor) }
     }
 
-    /// Adds an event. `cursor` is the position after it, so that the page can be cut there.
+    /// Adds an event. `cursor` is the position after it, so that the page can be cut there. Each
+    /// event needs one of its own.
     pub fn push(
         &mut self,
         cursor: impl Into<String>,
@@ -123,6 +127,9 @@ impl<P> Page<P> {
         P: Serialize,
     {
         let entry = Entry { cursor: cursor.into(), ..Entry::new(event.into())? };
+        if entry.cursor == self.end {
+            return Err(InvalidEvent::SameCursor);
+        }
         self.skip_to(&entry.cursor);
         self.entries.push(Arc::new(entry));
         Ok(())

@@ -7,7 +7,7 @@ use mcp_proto::{Notification, Notify, Now, RpcError};
 use super::{
     batch::{Batch, Pacing, Query},
     errors,
-    messages::{Active, Heartbeat, StreamError, StreamEvents, Terminated},
+    messages::{Active, Heartbeat, Occurrence, StreamError, StreamEvents, Terminated},
 };
 
 const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(1);
@@ -23,40 +23,11 @@ pub struct Push {
     /// The next read. Its cursor is the position after all that is in `unsent`.
     query: Query,
     source: Source,
-    unsent: VecDeque<Notification>,
+    unsent: VecDeque<Unsent>,
     heartbeat: Duration,
     /// When the last message was sent, unless none has been.
     sent_at: Option<Duration>,
     verified_at: Duration,
-}
-
-#[derive(Debug)]
-enum Source {
-    Behind,
-    CaughtUp,
-    Reading,
-    Ended(Result<(), RpcError>),
-}
-
-/// What a [`Push`] wants done.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PushStep {
-    /// Send this, waiting for the client if need be.
-    Send(Notification),
-    /// Check that the user may still have these events. Then call [`Push::handle_verified`] or
-    /// [`Push::end`].
-    Verify,
-    /// Start a read, and give its outcome to [`Push::handle_read`] when there is one.
-    Read {
-        /// What to read.
-        query: Query,
-        /// Whether to wait first, until the source may have something new.
-        after_pause: bool,
-    },
-    /// Wait for the read, but no longer than this.
-    Wait(Duration),
-    /// Answer the request.
-    End(Result<(), RpcError>),
 }
 
 impl Push {
@@ -133,9 +104,9 @@ impl Push {
         if self.unsent.is_empty() && heartbeat_in == Some(Duration::ZERO) {
             self.queue(&Heartbeat { cursor: self.query.cursor.clone() });
         }
-        if let Some(notification) = self.unsent.pop_front() {
+        if let Some(unsent) = self.unsent.pop_front() {
             self.sent_at = Some(now.mono);
-            return PushStep::Send(notification);
+            return PushStep::Send(unsent);
         }
         let query = self.query.clone();
         match std::mem::replace(&mut self.source, Source::Reading) {
@@ -157,14 +128,65 @@ impl Push {
         if !batch.events.is_empty() || !batch.has_more {
             self.query.since = None;
         }
-        for event in &batch.events {
-            self.queue(event);
-        }
+        self.unsent.extend(batch.events.into_iter().map(Message::Event).map(Unsent));
         self.query.cursor = Some(batch.end);
         self.source = if batch.has_more { Source::Behind } else { Source::CaughtUp };
     }
 
     fn queue(&mut self, params: &impl Notify) {
-        self.unsent.push_back(Notification::new(params).expect("wire types always serialize"));
+        self.unsent.push_back(Unsent(Message::Other(encode(params))));
     }
+}
+
+#[derive(Debug)]
+enum Source {
+    Behind,
+    CaughtUp,
+    Reading,
+    Ended(Result<(), RpcError>),
+}
+
+/// What a [`Push`] wants done.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PushStep {
+    /// Send this, waiting for the client if need be.
+    Send(Unsent),
+    /// Check that the user may still have these events. Then call [`Push::handle_verified`] or
+    /// [`Push::end`].
+    Verify,
+    /// Start a read, and give its outcome to [`Push::handle_read`] when there is one.
+    Read {
+        /// What to read.
+        query: Query,
+        /// Whether to wait first, until the source may have something new.
+        after_pause: bool,
+    },
+    /// Wait for the read, but no longer than this.
+    Wait(Duration),
+    /// Answer the request.
+    End(Result<(), RpcError>),
+}
+
+/// A notification that shares its payload with other streams until it is serialized.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unsent(Message);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Message {
+    Event(Occurrence),
+    Other(Notification),
+}
+
+impl Unsent {
+    /// Serializes it. Do that only when it can be sent.
+    pub fn into_notification(self) -> Notification {
+        match self.0 {
+            Message::Event(event) => encode(&event),
+            Message::Other(notification) => notification,
+        }
+    }
+}
+
+fn encode(params: &impl Notify) -> Notification {
+    Notification::new(params).expect("wire types always serialize")
 }

@@ -122,7 +122,7 @@ fn stream(now: Now, request: &StreamEvents) -> usize {
     let mut sent = Vec::new();
     loop {
         match push.step(now) {
-            PushStep::Send(notification) => sent.push(notification),
+            PushStep::Send(unsent) => sent.push(unsent.into_notification()),
             PushStep::Read { query, after_pause: false } => {
                 push.handle_read(Ok(
                     query.select(now, ring.read(query.cursor.as_deref()), |_| true)

@@ -148,6 +148,13 @@ fn a_source_that_claims_more_without_moving_is_not_believed() {
     }
 }
 
+#[test]
+fn each_event_of_a_page_needs_a_cursor_of_its_own() {
+    let mut page = Page::<Tick>::at("a");
+    let taken = ["a", "b", "b"].map(|cursor| page.push(cursor, Tick { n: 0 }).is_ok());
+    assert_eq!(taken, [false, true, false]);
+}
+
 fn push(mut params: Value) -> Push {
     params["name"] = "tick".into();
     Push::new(at(10), &serde_json::from_value(params).unwrap(), &Pacing::default())
@@ -161,8 +168,8 @@ fn read(push: &mut Push, now: Now, ring: &Ring<Tick>) {
 
 #[track_caller]
 fn sent<N: mcp_proto::Notify>(push: &mut Push, now: Now) -> N {
-    let PushStep::Send(notification) = push.step(now) else { panic!("{push:?}") };
-    notification.parse().unwrap()
+    let PushStep::Send(unsent) = push.step(now) else { panic!("{push:?}") };
+    unsent.into_notification().parse().unwrap()
 }
 
 fn opened(ring: &Ring<Tick>) -> Push {

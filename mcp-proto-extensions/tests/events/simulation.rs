@@ -142,7 +142,7 @@ impl World {
                 self.connection = Connection::Answered(batch.into_result(&pacing));
             }
             Connection::Stream { push, reading, pipe } if pipe.len() < 4 => match push.step(now) {
-                PushStep::Send(notification) => pipe.push_back(notification),
+                PushStep::Send(unsent) => pipe.push_back(unsent.into_notification()),
                 PushStep::Verify => push.handle_verified(now),
                 PushStep::Read { query, .. } => *reading = Some(query),
                 PushStep::Wait(_) => push.handle_read(Ok(read(reading.take().unwrap()))),

@@ -129,6 +129,9 @@ fn duplicates_are_dropped_within_a_bound() {
     assert_eq!(test.take().len(), 1025);
     test.notify("event", event(0));
     assert_eq!(test.take(), ["0 at c0"]);
+    test.notify("active", json!({ "cursor": "new", "truncated": true }));
+    test.notify("event", event(0));
+    assert_eq!(test.take(), ["gap at c0", "0 at c0"]);
 }
 
 #[test]
@@ -260,4 +263,9 @@ fn a_subscription_that_never_opens_gives_up() {
         test.fail(broken());
     }
     assert_eq!(test.take(), ["error at none"]);
+
+    let mut test = Test::new(&["push"], |_| {});
+    test.exchange();
+    test.fail(CallError::Rpc(RpcError::busy("busy", 3600 * SECOND)));
+    assert_eq!(test.take(), ["-32603 at none"]);
 }

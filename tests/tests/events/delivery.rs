@@ -52,7 +52,7 @@ async fn nothing_is_sent_to_a_server_that_lacks_the_extension() {
     wire.messages.take();
     assert!(matches!(events::list(&modern).await, Err(CallError::MissingExtension { .. })));
     assert!(matches!(hall(&legacy, &Delivery::Push).await, Err(CallError::NotInRevision { .. })));
-    assert_eq!(wire.messages.take(), [(); 0].map(|()| Value::Null));
+    assert!(wire.messages.take().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,7 +73,7 @@ async fn matching_events_come_in_order_from_when_the_subscription_opened() {
         }
         assert_eq!(
             started.elapsed(),
-            if *mode == Delivery::Poll { 5 * SECOND } else { 0 * SECOND }
+            if *mode == Delivery::Poll { 5 * SECOND } else { Duration::ZERO }
         );
         assert_eq!(drain(&mut theirs).await, ["out"]);
         assert!(drain(&mut ours).await.is_empty());
@@ -224,5 +224,28 @@ async fn a_subscription_ends_with_its_connection() {
         client.close().await;
         assert!(matches!(subscription.next().await, Some(Err(CallError::Closed(_)))));
         assert_eq!(next(&mut subscription).await, "end");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_stream_does_not_keep_a_pipe_from_the_others() {
+    for busy in 0..2 {
+        let (wire, (feed, server)) = (Wire::new(), world());
+        let client = wire.link(client(), &server).await;
+        let (rooms, mut subscriptions) = (["hall", "yard"], Vec::new());
+        for room in rooms {
+            let subscribe = events::subscribe::<Message>(&client, NAME, json!({ "room": room }));
+            subscriptions.push(subscribe.await.unwrap());
+        }
+        for _ in 0..50 {
+            feed.emit(message(rooms[busy], "x".repeat(40_000))).unwrap();
+        }
+        for _ in 0..3 {
+            feed.emit(message(rooms[1 - busy], "y".repeat(40_000))).unwrap();
+        }
+        settle().await;
+        let sent = wire.sent("notifications/events/event");
+        let last = sent.iter().rposition(|event| event["data"]["room"] != rooms[busy]);
+        assert!(sent.len() == 53 && last < Some(10), "{last:?}");
     }
 }

@@ -47,12 +47,7 @@ async fn check(client: Client, mode: Delivery) {
         post(&room, "two").await;
         post(&room, "three").await;
         let mut resumed = open(name, &room).after(cursor).max_events(1).await.unwrap();
-        let mut first = next(&mut resumed).await;
-        // A cursor may lie before the last event, where the source has one only for a whole read.
-        if first == "héllo" && name != NAME {
-            first = next(&mut resumed).await;
-        }
-        assert_eq!([first, next(&mut resumed).await], ["two", "three"]);
+        assert_eq!([next(&mut resumed).await, next(&mut resumed).await], ["two", "three"]);
     }
 
     let mut stale = open(NAME, &room).after(Some("stale".into())).await.unwrap();

@@ -65,6 +65,8 @@ impl Inbox {
     }
 
     pub(super) fn push_gap(&mut self) {
+        // A server that has restarted may use its ids again.
+        self.recent = RecentIds::default();
         self.push(Item::Gap);
     }
 

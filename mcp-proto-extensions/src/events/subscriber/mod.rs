@@ -21,6 +21,7 @@ const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 /// How often a subscription that has never opened tries again, while its caller waits.
 const OPENING_RETRIES: u32 = 3;
+const LONGEST_OPENING_PAUSE: Duration = Duration::from_secs(10);
 /// How many polls in a row may bring no event and still be repeated at once, as when a server is
 /// passing over the events of others.
 const EMPTY_POLLS: u32 = 8;
@@ -352,11 +353,11 @@ impl Subscriber {
             (self.route, self.has_relisted) = (None, true);
             return self.pause(now, Duration::ZERO);
         }
-        let may_retry = self.has_opened() || self.backoff.failures < OPENING_RETRIES;
-        if !may_retry || !backoff::may_pass(&error) {
+        let mut least = refusal.and_then(|it| it.retry_after()).unwrap_or_default();
+        let is_brief = self.backoff.failures < OPENING_RETRIES && least <= LONGEST_OPENING_PAUSE;
+        if !backoff::may_pass(&error) || !(self.has_opened() || is_brief) {
             return self.end(error);
         }
-        let mut least = refusal.and_then(|it| it.retry_after()).unwrap_or_default();
         if matches!(self.state, State::Polling) {
             least = least.max(self.config.min_poll_interval);
         }
