@@ -33,8 +33,9 @@ struct Client {
 impl Client {
     fn hear(&mut self, now: Now, letter: &str, json: Json) -> usize {
         let subscriber = &mut self.subscriber;
+        let had_ended = subscriber.has_ended();
         subscriber.handle_timeout(now);
-        let (was_exchanging, had_ended) = (subscriber.is_exchanging(), subscriber.has_ended());
+        let was_exchanging = subscriber.is_exchanging();
         let cursor = subscriber.cursor().map(String::from);
         if let Some(exchange) = subscriber.poll_exchange(now) {
             assert!(!was_exchanging && !had_ended);

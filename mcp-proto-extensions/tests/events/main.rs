@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mcp_proto::Now;
 use mcp_proto_extensions::events::{Entry, Event, Ring};
+use proptest::{collection::vec, proptest, sample::select};
 use serde::{Deserialize, Serialize};
 
 mod fuzz;
@@ -13,6 +14,11 @@ mod subscriber;
 
 const SECOND: Duration = Duration::from_secs(1);
 const START: Now = Now { mono: Duration::ZERO, unix: Duration::from_secs(1_800_000_000) };
+const SEEDS: [&[u8]; 3] = [
+    include_bytes!("../../../fuzz/seeds/events/poll"),
+    include_bytes!("../../../fuzz/seeds/events/push"),
+    include_bytes!("../../../fuzz/seeds/events/requests"),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Tick {
@@ -29,18 +35,24 @@ fn emit(ring: &mut Ring<Tick>, now: Now, n: u64) {
 
 #[test]
 fn the_seeds_keep_the_invariants() {
-    let seeds: [&[u8]; 3] = [
-        include_bytes!("../../../fuzz/seeds/events/poll"),
-        include_bytes!("../../../fuzz/seeds/events/push"),
-        include_bytes!("../../../fuzz/seeds/events/requests"),
-    ];
-    assert_eq!(seeds.map(fuzz::run), [5, 5, 6]);
-    for seed in seeds {
+    assert_eq!(SEEDS.map(fuzz::run), [5, 5, 6]);
+    for seed in SEEDS {
         for at in 0..seed.len() {
             fuzz::run(&[&seed[..at], &seed[at + 1..]].concat());
             for byte in *b"9\n" {
                 fuzz::run(&[&seed[..at], &[byte], &seed[at + 1..]].concat());
             }
         }
+    }
+}
+
+fn seed_lines() -> Vec<&'static [u8]> {
+    SEEDS.iter().flat_map(|seed| seed.split_inclusive(|byte| *byte == b'\n')).collect()
+}
+
+proptest! {
+    #[test]
+    fn the_lines_of_the_seeds_keep_the_invariants_in_any_order(lines in vec(select(seed_lines()), 0..100)) {
+        fuzz::run(&lines.concat());
     }
 }
