@@ -2,7 +2,7 @@
 
 use std::io;
 
-use mcp_tokio::{Gateway, HttpOptions, Server};
+use mcp_tokio::{Gateway, HttpOptions, Server, apps, events};
 use tokio::{net::TcpListener, sync::oneshot};
 
 pub(crate) use self::options::Serve;
@@ -57,8 +57,10 @@ async fn start(
     serve: &Serve,
     options: &Options,
 ) -> Result<(Gateway, Server), Failure> {
-    let (client, gateway) =
-        (options.client(), serve.apply_to_gateway(Gateway::builder(options.client())));
+    let client = options.client();
+    // Every client of mcpctl has Skills.
+    let relaying = client.clone().extension(&apps::SPEC).extension(&events::SPEC);
+    let gateway = serve.apply_to_gateway(Gateway::builder(relaying));
     let (gateway, server) = match servers {
         Servers::One { name, endpoint } => {
             let first = endpoint.clone().connect(client).await;

@@ -222,3 +222,52 @@ async fn with_an_issuer_it_tells_clients_where_to_sign_in() {
     let challenge = told.recv().await.unwrap();
     assert!(challenge.contains("https://mcp.example/.well-known/") && challenge.contains("use"));
 }
+
+#[tokio::test]
+async fn skills_apps_and_events_pass_alone_or_among_other_servers() {
+    use mcp_tokio::{
+        apps::{App, Apps},
+        events::{self, Delivery, Events, Received},
+        skills::{self, SkillClient},
+    };
+
+    let (full, plain) = (Served::with(mcp_tests::add_extensions).await, Served::start().await);
+    let config = Config::new(json!({ "plain": { "url": plain.url }, "full": { "url": full.url } }));
+    let targets = [(["--url", &full.url], ""), (["--config", config.path()], "full__")];
+    for (target, prefix) in targets {
+        let gateway = Gateway::start(&target).await;
+        for era in ERAS {
+            let client = client(era).extension(&skills::SPEC).extension(Apps).extension(Events);
+            let client = gateway.connect(client).await;
+
+            let wiki = SkillClient::new("wiki", client.clone());
+            assert_eq!(wiki.list().await.unwrap().skills.len(), 3);
+            let refunds = wiki.get("skill://billing/refunds/SKILL.md").await.unwrap();
+            let logo = refunds.load().await.unwrap().read("logo.png").await.unwrap();
+            assert!(logo.starts_with(b"\x89PNG"));
+            assert_eq!(wiki.read_directory("skill://greet").await.is_ok(), prefix.is_empty());
+
+            let (tools, show) = (client.list_tools().await.unwrap(), format!("{prefix}show_chart"));
+            assert_eq!(client.call_tool(&show, ()).await.unwrap().text(), "Drawn");
+            let tool = tools.iter().find(|tool| tool.name == show).unwrap();
+            let app = App::open(&client, tool).await.unwrap().unwrap();
+            let refreshed = app.call_tool(&format!("{prefix}refresh_chart"), ()).await;
+            assert_eq!(refreshed.unwrap().text(), "Refreshed");
+
+            for delivery in [Delivery::Poll, Delivery::Push].into_iter().filter(|_| era != LEGACY) {
+                let hall = events::subscribe::<Value>(
+                    &client,
+                    "message.posted",
+                    json!({ "room": "hall" }),
+                );
+                let mut hall = hall.delivery(delivery).await.unwrap();
+                let message = json!({ "room": "hall", "text": format!("{delivery:?}") });
+                client.call_tool(format!("{prefix}post_message"), &message).await.unwrap();
+                let Some(Ok(Received::Event(event))) = soon("an event", hall.next()).await else {
+                    panic!("no event came by {delivery:?}");
+                };
+                assert_eq!(event.data, message);
+            }
+        }
+    }
+}

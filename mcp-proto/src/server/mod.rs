@@ -277,6 +277,11 @@ impl ServerSession {
         self.incoming.audience(call).is_none_or(|stream| self.wire.outbox.backlog(stream) <= room)
     }
 
+    /// Whether so much waits there that [`Self::notify`] would fail.
+    pub fn is_backed_up(&self, call: CallId) -> bool {
+        self.incoming.audience(call).is_some_and(|stream| self.wire.outbox.is_backed_up(stream))
+    }
+
     /// Passes on a log message or another notification that a proxy has got, with a call or else to
     /// a legacy client. A log message that the client does not take is dropped.
     pub fn relay(

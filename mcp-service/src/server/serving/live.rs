@@ -87,21 +87,32 @@ impl Live {
         }
     }
 
-    /// Waits until the call's stream has room. Each call that has waited then sends once, whatever
-    /// the others have sent meanwhile, or a busy one could keep a pipe to itself.
+    /// Waits until the call's stream has room. Each call that has waited then sends once, unless the
+    /// others have backed the stream up meanwhile. A busy one could otherwise keep a pipe to itself.
     pub(crate) async fn send_notification<N: Borrow<Notification>>(
         &self,
         make: impl FnOnce() -> N,
     ) -> Result<(), CallError> {
         let call = self.call.id();
-        if let Some(room) = self.hub.with_hand_off(|serving, _| serving.until_room(call)) {
-            or(room.wait(), self.ended().wait()).await;
+        let mut room = self.hub.peek(|serving| serving.until_room(call));
+        while let Some(flag) = room {
+            or(flag.wait(), self.ended().wait()).await;
+            room = self.hub.peek(|serving| serving.until_unblocked(call));
         }
         let notification = make();
-        self.hub.with_hand_off(|serving, now| {
-            serving.grant(now, notification.borrow())?;
-            serving.session.notify(Some(call), notification.borrow())
-        })
+        loop {
+            // A call on another thread may have come between.
+            let sent = self.hub.with_hand_off(|serving, now| match serving.until_unblocked(call) {
+                Some(flag) => Err(flag),
+                None => Ok(serving
+                    .grant(now, notification.borrow())
+                    .and_then(|()| serving.session.notify(Some(call), notification.borrow()))),
+            });
+            match sent {
+                Ok(sent) => return sent,
+                Err(flag) => or(flag.wait(), self.ended().wait()).await,
+            }
+        }
     }
 
     /// Passes on a notification of another server's.

@@ -178,6 +178,11 @@ impl Serving {
         Some(self.waiting(call)?.room.get_or_insert_default().clone())
     }
 
+    /// The same, only if sending now would fail.
+    fn until_unblocked(&mut self, call: CallId) -> Option<Arc<Flag>> {
+        if self.session.is_backed_up(call) { self.until_room(call) } else { None }
+    }
+
     /// What lets the calls go on whose streams have room again.
     #[cold]
     fn take_senders(&mut self) -> Vec<Arc<Flag>> {

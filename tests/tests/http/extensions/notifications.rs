@@ -261,3 +261,15 @@ async fn an_open_stream_does_not_keep_a_host_from_restarting_a_hung_server() {
     assert_eq!(starts.take().len(), 2);
     assert!(drain(&mut stream).await.1.is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn many_streams_that_wake_together_on_one_pipe_all_wait_their_turn() {
+    let client = link(knowing(MODERN), &with_queues(&["a"]).build().unwrap()).await;
+    let mut streams = Vec::new();
+    for _ in 0..40 {
+        streams.push(watch(&client, "a", 2, 100_000).await);
+    }
+    for stream in &mut streams {
+        assert_eq!(drain(stream).await, (vec![0, 1], None));
+    }
+}
