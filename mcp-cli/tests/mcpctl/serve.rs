@@ -260,7 +260,7 @@ async fn skills_apps_and_events_pass_alone_or_among_other_servers() {
                     "message.posted",
                     json!({ "room": "hall" }),
                 );
-                let mut hall = hall.delivery(delivery).await.unwrap();
+                let mut hall = hall.delivery(delivery.clone()).await.unwrap();
                 let message = json!({ "room": "hall", "text": format!("{delivery:?}") });
                 client.call_tool(format!("{prefix}post_message"), &message).await.unwrap();
                 let Some(Ok(Received::Event(event))) = soon("an event", hall.next()).await else {
