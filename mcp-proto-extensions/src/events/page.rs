@@ -5,6 +5,9 @@ use std::{sync::Arc, time::Duration};
 use mcp_proto::Json;
 use serde::Serialize;
 
+/// Half of the largest message that a client takes by default.
+const MAX_EVENT_BYTES: usize = 16 << 20;
+
 /// A payload, and what else its source knows of it. A bare payload converts to one.
 #[derive(Clone, Debug)]
 pub struct Event<P> {
@@ -49,12 +52,22 @@ pub struct Entry<P> {
 
 impl<P: Serialize> Entry<P> {
     /// Serializes the payload.
+    ///
+    /// It refuses what a client with default limits cannot read. Such a client would drop the
+    /// notification, and the next event would move its cursor past the loss.
     pub fn new(event: Event<P>) -> Result<Self, InvalidEvent> {
         let data = Json::new(&event.payload).map_err(InvalidEvent::Unserializable)?;
         if !data.as_str().starts_with('{') {
             return Err(InvalidEvent::NotAnObject);
         }
-        Ok(Self { event, data, cursor: String::new() })
+        if is_too_deep(data.as_str()) {
+            return Err(InvalidEvent::TooDeep);
+        }
+        let entry = Self { event, data, cursor: String::new() };
+        if entry.size() > MAX_EVENT_BYTES {
+            return Err(InvalidEvent::TooLarge { size: entry.size(), limit: MAX_EVENT_BYTES });
+        }
+        Ok(entry)
     }
 }
 
@@ -70,6 +83,12 @@ impl<P> Entry<P> {
     }
 }
 
+/// Whether it nests more than 120 deep. A message adds a few levels, and may have 128.
+fn is_too_deep(json: &str) -> bool {
+    let openings = json.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    openings > 120 && format!("[[[[[[[[{json}]]]]]]]]").parse::<Json>().is_err()
+}
+
 /// Why an event was not taken.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -83,12 +102,15 @@ pub enum InvalidEvent {
     /// The event's cursor is the one before it, so a client could lose it or never get past it.
     #[error("an event's cursor must be the position after it; give each event its own")]
     SameCursor,
-    /// The event alone is larger than its buffer.
-    #[error("the event has {size} bytes and its buffer holds {limit}; send less, or raise that")]
+    /// The payload has more than 120 levels of objects and lists.
+    #[error("the event's payload is nested too deeply for a client to read")]
+    TooDeep,
+    /// The event alone is larger than its buffer, or than 16 MiB.
+    #[error("the event has {size} bytes and may have {limit}; send less, and a tool for the rest")]
     TooLarge {
         /// The event's size.
         size: usize,
-        /// The buffer's.
+        /// The most that it may have.
         limit: usize,
     },
 }

@@ -131,6 +131,15 @@ fn a_ring_is_bounded_in_bytes_and_refuses_what_could_never_fit() {
 }
 
 #[test]
+fn an_event_that_no_client_could_read_is_refused() {
+    let entry = |value: Value| Entry::new(Event::new(json!({ "a": value })));
+    let nested = |depth| (1..depth).fold(json!(1), |inner, _| json!([inner]));
+    assert!(entry(nested(120)).is_ok() && entry("[".repeat(200).into()).is_ok());
+    assert!(matches!(entry(nested(121)), Err(InvalidEvent::TooDeep)));
+    assert!(matches!(entry("x".repeat(16 << 20).into()), Err(InvalidEvent::TooLarge { .. })));
+}
+
+#[test]
 fn a_long_ring_is_read_in_parts() {
     let (ring, cursor) = ring(5000, 5000);
     let last = |cursor| poll(&ring, json!({ "cursor": cursor }), |it| it.n == 5000);
