@@ -191,6 +191,13 @@ fn a_stream_is_opened_again_with_its_cursor() {
 }
 
 #[test]
+fn a_message_that_is_too_large_ends_the_subscription() {
+    let mut test = Test::streaming(json!({ "cursor": "a" }));
+    test.fail(CallError::Limit("max_message_size"));
+    assert_eq!(test.take(), ["error at a"]);
+}
+
+#[test]
 fn three_heartbeats_of_silence_end_a_stream() {
     let mut test = Test::streaming(json!({ "cursor": "a", "heartbeatMs": 2000 }));
     test.now = START + 5 * SECOND;

@@ -37,6 +37,8 @@ pub(super) fn may_pass(error: &CallError) -> bool {
         CallError::Rpc(error) => errors::is_transient(error),
         CallError::Http { status, .. } => matches!(status, 408 | 429 | 500..),
         CallError::Transport(_) | CallError::Unreachable(_) | CallError::Timeout(_) => true,
+        // The same request would bring the same message or list again.
+        CallError::Limit("max_message_size" | "max_list_items") => false,
         // A stream that overflowed, and one that the server cancelled.
         CallError::Limit(_) | CallError::Cancelled => true,
         _ => false,
