@@ -16,9 +16,10 @@ use mcp_proto::{
     store::{self, MemoryLimits, MemoryStore, Record, StoreEvent, StoreOp},
 };
 
-#[cfg(feature = "http")]
-use crate::runtime::Runtime;
-use crate::sync::{IdMap, lock};
+use crate::{
+    runtime::Runtime,
+    sync::{IdMap, lock},
+};
 
 pub(crate) struct Budget {
     books: Mutex<Books>,
@@ -217,7 +218,6 @@ impl Charge {
     }
 
     /// Sets it, and says whether its caller may hold that much. No session may be locked.
-    #[cfg(feature = "http")]
     pub(crate) fn claim(
         &mut self,
         runtime: &dyn Runtime,

@@ -227,6 +227,12 @@ impl Context {
         self.disclose(live.send_notification(make).await)
     }
 
+    /// Counts `bytes` in the server's budget, in the caller's name, until the result is dropped. Use
+    /// it for what a handler keeps while its caller is not reading. It fails as busy if there is no room.
+    pub fn hold(&self, bytes: usize) -> Result<impl Send + use<>, CallError> {
+        self.disclose(self.as_live().map(|live| live.hold(bytes)).transpose())
+    }
+
     /// Fails as a call of this item would now, if it is not among the server's own, or is kept from the
     /// caller by a rule, a filter or a scope. Use it before telling of another item, and now and then in a long call.
     pub async fn check_access(&self, kind: ItemKind, name: &str) -> Result<(), Error> {

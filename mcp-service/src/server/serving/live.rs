@@ -11,6 +11,7 @@ use futures_lite::future::or;
 use mcp_proto::{
     Answer, Ask, Call, CallError, Json, Notification, Now, RpcError, ServerSession, ToolRules,
     ToolStart,
+    budget::{Kind, Need},
 };
 
 use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure, stopwatch::Stopwatch};
@@ -113,6 +114,14 @@ impl Live {
                 Err(flag) => or(flag.wait(), self.ended().wait()).await,
             }
         }
+    }
+
+    /// Charges the caller for bytes that wait to be sent, until the result is dropped.
+    pub(crate) fn hold(&self, bytes: usize) -> Result<impl Send + use<>, CallError> {
+        let caller = self.hub.peek(|serving| serving.caller().clone());
+        let mut charge = self.server.0.storage.budget.charge(&caller, Kind::Response);
+        let claimed = charge.claim(&*self.hub.runtime, bytes, Need::Transfer);
+        claimed.map(|()| charge).map_err(|busy| CallError::Rpc(busy.into()))
     }
 
     /// Passes on a notification of another server's.
