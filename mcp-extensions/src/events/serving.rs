@@ -1,22 +1,28 @@
 //! Runs an event type's handlers, for a poll or a stream.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use futures_lite::future::{or, pending, yield_now};
 use mcp_proto_extensions::events::{
     Batch, EVENTS, Pacing, Page, PollEvents, PollEventsResult, Push, PushStep, Query, StreamEvents,
-    errors,
+    Unsent, errors,
 };
 use mcp_service::{
-    BoxFuture, Context, Error, ItemKind, RpcError, User, extension::Arguments,
+    BoxFuture, CallError, Context, Error, ItemKind, RpcError, User, extension::Arguments,
     schemars::JsonSchema, types::EmptyResult,
 };
 use serde::de::DeserializeOwned;
 
 use super::feed::Feed;
+
+/// How long a message waits before its stream counts as stalled.
+const STALL: Duration = Duration::from_secs(1);
 
 /// The application's part of an event type.
 pub(super) struct Handlers<A, P> {
@@ -90,8 +96,7 @@ where
             }
             match push.step(cx.now()) {
                 PushStep::Send(unsent) => {
-                    let send = cx.send_with(|| unsent.into_notification());
-                    reading.beside(send).await.map_err(RpcError::from)?;
+                    send(&cx, unsent, &push, &mut reading).await.map_err(RpcError::from)?;
                 }
                 PushStep::Verify => {
                     let verify = async {
@@ -160,6 +165,27 @@ where
             removal.await;
         }
     }
+}
+
+/// Sends a message. If the client stalls, all that waits for it goes into the server's budget.
+///
+/// That is not done at once, since the streams that keep up share the payloads of a feed.
+async fn send(
+    cx: &Context,
+    unsent: Unsent,
+    push: &Push,
+    reading: &mut Reading<'_>,
+) -> Result<(), CallError> {
+    let in_hand = unsent.held_bytes();
+    let stall = async {
+        reading.beside(cx.sleep(STALL)).await;
+        // A read is under way only if no event waits.
+        reading.finish().await;
+        let read = reading.outcome.iter().flatten().map(Batch::held_bytes).sum::<usize>();
+        let _held = cx.hold(in_hand + push.held_bytes() + read)?;
+        pending().await
+    };
+    or(cx.send_with(|| unsent.into_notification()), stall).await
 }
 
 /// A stream's read of its source, which may outlast several heartbeats.

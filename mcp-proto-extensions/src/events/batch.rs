@@ -131,6 +131,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// About how much memory it takes, if it shares none.
+    pub fn held_bytes(&self) -> usize {
+        self.events.iter().map(|event| size_of_val(event) + event.text_bytes()).sum()
+    }
+
     /// The answer to a poll.
     pub fn into_result(self, pacing: &Pacing) -> PollEventsResult {
         let encode = |event| {

@@ -181,6 +181,14 @@ pub struct Occurrence<P = Json> {
     pub meta: Option<Json>,
 }
 
+impl Occurrence {
+    pub(super) fn text_bytes(&self) -> usize {
+        let cursor = self.cursor.as_deref().unwrap_or_default();
+        let texts = [self.data.as_str(), &self.event_id, &self.name, &self.timestamp, cursor];
+        texts.map(str::len).iter().sum()
+    }
+}
+
 impl Notify for Occurrence {
     const NAME: &str = "notifications/events/event";
 }

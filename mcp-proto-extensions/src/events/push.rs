@@ -46,6 +46,12 @@ impl Push {
         }
     }
 
+    /// About how much memory the unsent messages take, if they share none.
+    pub fn held_bytes(&self) -> usize {
+        let texts = self.unsent.iter().map(Unsent::held_bytes).sum::<usize>();
+        self.unsent.capacity() * size_of::<Unsent>() + texts
+    }
+
     /// Takes the outcome of the read that was asked for.
     pub fn handle_read(&mut self, outcome: Result<Batch, RpcError>) {
         if !matches!(self.source, Source::Reading) {
@@ -108,6 +114,8 @@ impl Push {
             self.sent_at = Some(now.mono);
             return PushStep::Send(unsent);
         }
+        // An idle stream would otherwise keep the room of its largest batch.
+        self.unsent.shrink_to_fit();
         let query = self.query.clone();
         match std::mem::replace(&mut self.source, Source::Reading) {
             Source::Behind => PushStep::Read { query, after_pause: false },
@@ -178,6 +186,14 @@ enum Message {
 }
 
 impl Unsent {
+    /// About how much memory it refers to.
+    pub fn held_bytes(&self) -> usize {
+        match &self.0 {
+            Message::Event(event) => event.text_bytes(),
+            Message::Other(notification) => notification.params().as_str().len(),
+        }
+    }
+
     /// Serializes it. Do that only when it can be sent.
     pub fn into_notification(self) -> Notification {
         match self.0 {

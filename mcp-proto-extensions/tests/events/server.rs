@@ -189,6 +189,19 @@ fn opened(ring: &Ring<Tick>) -> Push {
 }
 
 #[test]
+fn a_stream_holds_nothing_once_its_batch_has_gone() {
+    let (mut ring, _) = ring(100, 0);
+    let mut push = opened(&ring);
+    for n in 1..=100 {
+        emit(&mut ring, at(10), n);
+    }
+    read(&mut push, at(10), &ring);
+    assert!(push.held_bytes() > 10_000);
+    while let PushStep::Send(_) = push.step(at(10)) {}
+    assert_eq!(push.held_bytes(), 0);
+}
+
+#[test]
 fn the_heartbeat_is_clamped() {
     for (asked, granted) in
         [(None, 30_000), (Some(0), 1000), (Some(7000), 7000), (Some(!0), 30_000)]

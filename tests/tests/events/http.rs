@@ -201,3 +201,28 @@ async fn a_client_that_does_not_read_holds_little_and_then_learns_of_its_gap() {
     settle().await;
     assert!(server.usage().held.total() < idle);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_waits_for_a_stalled_client_is_in_the_budget() {
+    // It waits as the next message, behind that one, or behind a heartbeat.
+    for (small, pause) in [(0, 0), (1, 0), (0, 40)] {
+        let (feed, server) = world();
+        let network = Network::new(&server);
+        let mut subscription = hall(&network.connect().await, &Delivery::Push).await.unwrap();
+        network.is_stalled.send_replace(true);
+        for _ in 0..2 {
+            post(&feed, ["x".repeat(20_000)]);
+            settle().await;
+        }
+        let before = server.usage().held.total();
+        sleep(pause * SECOND).await;
+        post(&feed, std::iter::repeat_n("y".into(), small).chain(["z".repeat(60_000)]));
+        sleep(2 * SECOND).await;
+        let held = server.usage().held.total() - before;
+        assert!((60_000..70_000).contains(&held), "{small} {pause} {held}");
+
+        network.is_stalled.send_replace(false);
+        assert_eq!(drain(&mut subscription).await.len(), 3 + small);
+        assert!(server.usage().held.total() < before);
+    }
+}
