@@ -226,3 +226,28 @@ async fn what_waits_for_a_stalled_client_is_in_the_budget() {
         assert!(server.usage().held.total() < before);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn stalled_streams_leave_room_for_the_other_calls_of_their_user() {
+    let feed = Feed::new();
+    let server = server().budget(16 << 20).item(posted(&feed).build().unwrap()).build().unwrap();
+    let network = Network::new(&server);
+    let (client, mut subscriptions) = (network.connect().await, Vec::new());
+    for _ in 0..300 {
+        subscriptions.push(hall(&client, &Delivery::Push).await.unwrap());
+    }
+    network.is_stalled.send_replace(true);
+    for _ in 0..4 {
+        post(&feed, ["x".repeat(60_000)]);
+        sleep(2 * SECOND).await;
+    }
+    assert!(server.usage().refused.total() > 0);
+    hall(&Network::new(&server).connect().await, &Delivery::Poll).await.unwrap();
+
+    // Those that were refused come back, and have lost nothing.
+    let mut last = subscriptions.pop().unwrap();
+    drop(subscriptions);
+    network.is_stalled.send_replace(false);
+    let items = drain(&mut last).await;
+    assert_eq!(Vec::from_iter(items.iter().map(String::len)), [60_000; 4]);
+}

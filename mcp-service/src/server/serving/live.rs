@@ -12,6 +12,7 @@ use mcp_proto::{
     Answer, Ask, Call, CallError, Json, Notification, Now, RpcError, ServerSession, ToolRules,
     ToolStart,
     budget::{Kind, Need},
+    extension::Rule,
 };
 
 use super::{AnswerSender, Outcome, Serving, disclosure::Disclosure, stopwatch::Stopwatch};
@@ -106,7 +107,7 @@ impl Live {
             let sent = self.hub.with_hand_off(|serving, now| match serving.until_unblocked(call) {
                 Some(flag) => Err(flag),
                 None => Ok(serving
-                    .grant(now, notification.borrow())
+                    .grant(now, notification.borrow(), self.need_to_notify())
                     .and_then(|()| serving.session.notify(Some(call), notification.borrow()))),
             });
             match sent {
@@ -127,9 +128,15 @@ impl Live {
     /// Passes on a notification of another server's.
     pub(crate) fn relay(&self, notification: &Notification) -> Result<(), CallError> {
         self.hub.with_hand_off(|serving, now| {
-            serving.grant(now, notification)?;
+            serving.grant(now, notification, self.need_to_notify())?;
             serving.session.relay(Some(self.call.id()), notification)
         })
+    }
+
+    /// Streams that are not read must leave the budget's reserve to their caller's small calls.
+    fn need_to_notify(&self) -> Need {
+        let is_stream = self.call.extension_rule().is_some_and(Rule::is_stream);
+        if is_stream { Need::Transfer } else { Need::Small }
     }
 
     /// Set when the call is over, in any way. The first use gives the call its entry in the session.

@@ -195,10 +195,15 @@ impl Serving {
         ready
     }
 
-    /// Whether the budget has room for a notification.
-    fn grant(&mut self, now: Now, notification: &Notification) -> Result<(), CallError> {
+    /// Whether the budget has room for a notification. `need` is that of a small one.
+    fn grant(
+        &mut self,
+        now: Now,
+        notification: &Notification,
+        need: Need,
+    ) -> Result<(), CallError> {
         let granted = match notification.params().as_str().len() {
-            ..=SMALL => self.account.check(now, || Need::Small),
+            ..=SMALL => self.account.check(now, || need),
             bytes => self.account.grant(&self.server.0.storage.budget, now, bytes),
         };
         granted.map_err(|busy| CallError::Rpc(busy.into()))
