@@ -40,7 +40,8 @@ pub(super) struct Hints {
     attribution: Mutex<Option<Attribution>>,
     /// For the few items that have any.
     mirrors: Mutex<HashMap<(ItemKind, String), Arc<Mirrors>>>,
-    /// The digests of the latest links in its results, each with the user who got it.
+    /// The digests of the latest links in its results and of the extensions' items that were routed
+    /// to it, each with its user.
     links: Mutex<VecDeque<u64>>,
     hasher: RandomState,
 }
@@ -87,15 +88,19 @@ impl Hints {
             return;
         }
         let content = result.parse::<CallToolResult>().map(|it| it.content).unwrap_or_default();
-        let mut links = lock(&self.links);
         for block in content {
             if let Content::ResourceLink(link) = block {
-                if links.len() == MAX_LINKS {
-                    links.pop_front();
-                }
-                links.push_back(self.hasher.hash_one((user, &*link.uri)));
+                self.note_link(user, &link.uri);
             }
         }
+    }
+
+    pub(super) fn note_link(&self, user: &Option<Caller>, uri: &str) {
+        let mut links = lock(&self.links);
+        if links.len() == MAX_LINKS {
+            links.pop_front();
+        }
+        links.push_back(self.hasher.hash_one((user, uri)));
     }
 
     pub(super) fn has_linked(&self, user: &Option<Caller>, uri: &str) -> bool {

@@ -102,8 +102,14 @@ async fn owner<'a>(
         let asking = or(claim(upstream, &client, kind, uri), too_late);
         let patience = upstream.settings.options.patience;
         let claim = within(runtime, patience, asking).await.unwrap_or(Claim::Possible);
-        if claim == Claim::Listed || upstream.hints.has_linked(&client.user, uri) {
+        if upstream.hints.has_linked(&client.user, uri) {
             is_found.set();
+        } else if claim == Claim::Listed {
+            is_found.set();
+            // While its server is down an item would otherwise be unknown, and clients take that as final.
+            if matches!(kind, ItemKind::Extension(_)) {
+                upstream.hints.note_link(&client.user, uri);
+            }
         }
         (upstream, claim)
     });

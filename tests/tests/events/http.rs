@@ -22,23 +22,23 @@ use crate::{
 };
 
 #[derive(Clone)]
-struct Network {
+pub(crate) struct Network {
     service: Arc<Mutex<HttpService>>,
     requests: Notes<HeaderMap>,
-    is_stalled: watch::Sender<bool>,
+    pub(crate) is_stalled: watch::Sender<bool>,
     cuts: watch::Sender<()>,
     /// How long the credentials of each request last.
     lifetime: Option<Duration>,
 }
 
 impl Network {
-    fn new(server: &Server) -> Self {
+    pub(crate) fn new(server: &Server) -> Self {
         let (is_stalled, cuts) = Default::default();
         let service = Arc::new(Mutex::new(service(server)));
         Self { service, requests: Notes::new(), is_stalled, cuts, lifetime: None }
     }
 
-    async fn connect(&self) -> Client {
+    pub(crate) async fn connect(&self) -> Client {
         let network = self.clone();
         let web = Web::new(Paused::current(), move |_| Ok(network.clone()));
         adapter::connect_http(&client(), web, HttpTarget::new("http://localhost/mcp"))
@@ -52,7 +52,7 @@ impl Network {
     }
 
     /// The method of each request since the last look, with its `Mcp-Param-Room`.
-    fn seen(&self) -> Vec<String> {
+    pub(crate) fn seen(&self) -> Vec<String> {
         let line = |headers: HeaderMap| {
             let values =
                 ["mcp-method", "mcp-param-room"].into_iter().flat_map(|it| headers.get(it));

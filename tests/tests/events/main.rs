@@ -16,6 +16,7 @@ use crate::support::{MODERN, SECOND};
 
 mod access;
 mod delivery;
+mod gateway;
 mod http;
 mod peers;
 #[allow(dead_code, reason = "it is shared with the tests of the service")]
