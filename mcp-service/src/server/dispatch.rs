@@ -174,7 +174,23 @@ async fn fall_back(
     if !policy.filters.is_empty() {
         item = fallback.clone().item(cx.clone(), item).await?;
     }
-    follow_policy(&item, &policy.for_kind(kind), cx.clone(), |cx| fallback.handle(cx)).await
+    let policy = policy.for_kind(kind);
+    let call = follow_policy(&item, &policy, cx.clone(), |cx| fallback.handle(cx));
+    if policy.filters.is_empty() || !cx.served().extension_rule().is_some_and(|it| it.is_stream()) {
+        return call.await;
+    }
+    Box::pin(or(call, until_hidden(&item, &policy, &cx))).await
+}
+
+/// A stream's handler checks its caller's access from time to time, but behind a gateway it cannot
+/// see the gateway's filters.
+async fn until_hidden(item: &Item, policy: &Policy, cx: &Context) -> Result<Reply, Error> {
+    loop {
+        cx.sleep(Duration::from_secs(30)).await;
+        if !is_kept(item, policy, cx).await? {
+            return not_found(cx.served());
+        }
+    }
 }
 
 async fn follow_policy(

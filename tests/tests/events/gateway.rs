@@ -1,8 +1,11 @@
 //! Through a gateway, whose server is on a pipe.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
-use mcp_tokio::{CallError, Gateway};
+use mcp_tokio::{CallError, Gateway, Item};
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{http::Network, *};
@@ -75,4 +78,22 @@ async fn a_reader_that_stalls_loses_nothing_that_the_feed_still_has() {
         assert_eq!(next(&mut subscription).await.trim(), n.to_string());
     }
     assert!(!network.seen().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_of_the_gateway_ends_a_subscription_that_is_open() {
+    for mode in &MODES {
+        let ((feed, server), is_hidden) = (world(), Arc::new(AtomicBool::new(false)));
+        let hides = is_hidden.clone();
+        let filtering = support::server().filter(move |_, items: Vec<Item>| {
+            std::future::ready(Ok(if hides.load(SeqCst) { Vec::new() } else { items }))
+        });
+        let network = front(filtering, server, 1).1;
+        let mut subscription = hall(&network.connect().await, mode).await.unwrap();
+        assert!(drain(&mut subscription).await.is_empty());
+        is_hidden.store(true, SeqCst);
+        sleep(31 * SECOND).await;
+        post(&feed, ["secret"]);
+        assert_eq!(drain(&mut subscription).await, ["-32023", "end"]);
+    }
 }
