@@ -31,14 +31,20 @@ impl Verifier {
 
     /// The URI to read for `reference`, if that is a file of the skill. It may be a path from the
     /// skill's directory, the target of a Markdown link, or a URI.
+    ///
+    /// A dynamic skill has no manifest to tell a path from a link, so there `#` starts a fragment
+    /// and `%` an escape.
     pub fn locate(&self, reference: &str) -> Result<String, VerifyError> {
         let root = self.skill.root();
-        let paths =
-            [uri::path_in(root, reference), uri::normalize(reference), uri::link_path(reference)];
-        let mut paths = paths.iter().flatten();
-        let found = match self.skill.files() {
-            Some(_) => paths.find_map(|path| self.listed(path)).map(|file| file.uri.clone()),
-            None => paths.next().map(|path| format!("{root}/{}", uri::encode(path))),
+        let (as_uri, as_link) = (uri::path_in(root, reference), uri::link_path(reference));
+        let found = if self.skill.files().is_some() {
+            let paths = [as_uri, uri::normalize(reference), as_link];
+            paths.iter().flatten().find_map(|path| self.listed(path)).map(|file| file.uri.clone())
+        } else if as_uri.is_some() {
+            // The server may know it only as it spelled it.
+            Some(reference.into())
+        } else {
+            as_link.map(|path| format!("{root}/{}", uri::encode(&path)))
         };
         found.ok_or_else(|| VerifyError::Unlisted(reference.into()))
     }

@@ -84,6 +84,20 @@ fn a_dynamic_skill_is_held_to_its_directory_and_its_front_matter() {
 }
 
 #[test]
+fn a_dynamic_skill_s_file_is_found_by_a_link_or_by_the_server_s_own_uri() {
+    let verifier = dynamic();
+    for reference in ["notes/b c.md", "notes/b%20c.md", "./notes/b%20c.md#top", NOTE] {
+        assert_eq!(verifier.locate(reference).unwrap(), NOTE);
+    }
+    for uri in ["skill://a/logo@2x.png", "skill://a/caf%c3%a9", "skill://a/C%23.md"] {
+        assert_eq!(verifier.locate(uri).unwrap(), uri);
+    }
+    for reference in ["#top", "%2E%2E/b"] {
+        verifier.locate(reference).unwrap_err();
+    }
+}
+
+#[test]
 fn a_dynamic_skill_is_held_to_the_limits() {
     let (mut verifier, all) = (dynamic(), text(NOTE, &"x".repeat(MAX_BYTES as usize)));
     // Reading a file again takes no more room.
