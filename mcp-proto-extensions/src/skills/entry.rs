@@ -155,6 +155,8 @@ impl Listing {
                 Err(error) => invalid.push(error),
             }
         }
+        let places_of_invalid = invalid.iter().map(|error| &error.place);
+        disputed.extend(places_of_invalid.filter(|uri| places.contains_key(*uri)).cloned());
         skills.retain(|skill| !disputed.contains(&skill.uri));
         let cause = "it is listed twice, with different entries";
         invalid.extend(disputed.into_iter().map(|uri| InvalidSkill::new(uri, cause)));

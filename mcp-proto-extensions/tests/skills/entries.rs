@@ -117,6 +117,16 @@ fn a_bad_entry_costs_only_itself() {
 }
 
 #[test]
+fn a_valid_entry_is_not_preferred_to_an_invalid_one_with_its_uri() {
+    let (valid, invalid) = (entry("skill://a"), json!({ "uri": "skill://a/SKILL.md" }));
+    for entries in [[valid.clone(), invalid.clone()], [invalid, valid]] {
+        let listing = Listing::new(&entries.map(Json::from));
+        assert!(listing.skills.is_empty());
+        assert_has(&listing.invalid[1], "listed twice");
+    }
+}
+
+#[test]
 fn an_answer_must_be_the_skill_that_was_asked_for() {
     let entry = entry("skill://x%20y/a").into();
     Skill::parse_for("skill://x y/a/SKILL.md", &entry).unwrap();
