@@ -11,7 +11,8 @@ use std::{
 use mcp_proto_extensions::skills::{Family, InvalidSkill, MAX_BYTES, SKILL_MD};
 
 /// What tools leave in a folder. Names that start with a dot are left out too.
-const LITTER: [&str; 5] = ["__MACOSX", "__pycache__", "desktop.ini", "node_modules", "Thumbs.db"];
+const LITTER: [&str; 6] =
+    ["__MACOSX", "__pycache__", "desktop.ini", "Icon\r", "node_modules", "Thumbs.db"];
 
 /// More files and folders than this mean that the wrong folder was given.
 const MAX_ENTRIES: usize = 100_000;
@@ -87,7 +88,10 @@ fn read_file(root: &Path, path: &Path) -> io::Result<Vec<u8>> {
 /// Hidden files hold secrets and history, and an editor's backup holds what was taken out.
 fn is_left_out(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    name.starts_with('.') || name.ends_with('~') || LITTER.contains(&&*name)
+    let is_backup = name.ends_with('~') || (name.starts_with('#') && name.ends_with('#'));
+    // Where a download came from, which becomes a file when it is copied from Windows to WSL.
+    let is_download_mark = name.ends_with(":Zone.Identifier");
+    name.starts_with('.') || is_backup || is_download_mark || LITTER.contains(&&*name)
 }
 
 fn at<E: std::fmt::Display>(place: &Path) -> impl Fn(E) -> InvalidSkill {

@@ -60,6 +60,16 @@ async fn hidden_files_litter_and_what_is_in_no_skill_are_left_out() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test(start_paused = true)]
+async fn so_is_what_macos_windows_and_emacs_put_beside_a_file() {
+    for name in ["#SKILL.md#", "SKILL.md:Zone.Identifier", "Icon\r"] {
+        let disk = Disk::new();
+        disk.write(format!("skills/a/{name}"), "");
+        assert_eq!(served(disk.read("skills").unwrap()).await, ["skill://a/SKILL.md"]);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_empty_folder_offers_no_skills() {
     let empty = TempDir::new().unwrap();
