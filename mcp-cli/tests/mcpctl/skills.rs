@@ -81,6 +81,14 @@ async fn skills_are_listed_and_shown() {
 }
 
 #[tokio::test]
+async fn text_that_a_model_reads_and_a_terminal_hides_is_spelled_out() {
+    let document = "---\nname: h\ndescription: Greets\n---\nHello\u{e0072}\u{e006d}, 👩‍💻";
+    let config = config([("wiki", offering(&[("h/SKILL.md", document.as_bytes())]))]).await;
+    let shown = config.run(&["skills", "h"]).await;
+    assert!(shown.text().contains(r"Hello\u{e0072}\u{e006d}, 👩‍💻"), "{shown:?}");
+}
+
+#[tokio::test]
 async fn a_server_without_the_extension_has_none() {
     let ran = Served::start().await.run(&["skills", "--json"]).await;
     assert_eq!(ran.json(), json!([]));

@@ -56,7 +56,7 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<Report, Failur
     }
     let loaded = skill.load().await.map_err(|error| failure(server.name(), error))?;
     let (id, files) = (one_line(&skill.id().to_string()), manifest(skill.entry()));
-    let text = loaded.document().text().trim_start_matches('\u{feff}');
+    let text = reveal(loaded.document().text().trim_start_matches('\u{feff}'));
     Ok(Report::text(&format!("Skill {id}\n\n{files}\n\n{text}")))
 }
 
@@ -76,6 +76,19 @@ fn manifest(skill: &Skill) -> String {
     };
     let rows = files.iter().map(|it| vec![it.path.clone(), HumanBytes(it.size).to_string()]);
     table(&Vec::from_iter(rows), None)
+}
+
+/// Spells out Unicode's tags and supplementary variation selectors. A terminal draws nothing for
+/// them, but a model can read instructions in them.
+fn reveal(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{e0000}'..='\u{e01ef}' => shown.extend(c.escape_unicode()),
+            _ => shown.push(c),
+        }
+    }
+    shown
 }
 
 /// The one skill that has this name or URI. It never chooses between two.
