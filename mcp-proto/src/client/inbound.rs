@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use super::{
     ClientEvent, ClientSession,
-    calls::Input,
+    calls::{Input, Outgoing},
     effect::{Effect, Relay, Source},
     freshness::List,
     link::{Link, Purpose},
@@ -90,11 +90,14 @@ impl ClientSession {
     }
 
     fn handle_invalid(&mut self, invalid: Invalid, stream: StreamId, batch: Option<BatchId>) {
-        let Invalid { id, shape, error, embedded } = invalid;
+        let Invalid { id, shape, error, embedded, unread } = invalid;
         let request = id.as_ref().and_then(RequestId::as_ours);
         let has_messages = !embedded.is_empty();
         for message in embedded {
             self.handle_embedded(message, stream);
+        }
+        if let Some(notification) = unread.filter(|_| !has_messages) {
+            self.handle_unread(&notification, stream, &error.message);
         }
         match (shape, id) {
             (Shape::Empty, _) if request.is_some_and(|request| self.is_command(request)) => {
@@ -265,8 +268,7 @@ impl ClientSession {
 /// Notifications.
 impl ClientSession {
     fn handle_notification(&mut self, method: Cow<'static, str>, params: Body, stream: StreamId) {
-        let tag = params.id(Key::SubscriptionId).or_else(|| params.id(Key::RelatedRequest));
-        let tag = tag.and_then(|id| id.as_ours());
+        let tag = tagged_request(&params);
         let task = params.parse::<GetTask>(Key::RelatedTask).ok().flatten();
         let notification = Notification { method, params: params.into_json() };
         let request = tag.or(self.request_on(stream));
@@ -305,6 +307,21 @@ impl ClientSession {
             self.effects.push(Effect::Subscribed(call));
         }
         self.effects.emit_lossy(ClientEvent::CallNotification { call, notification, is_stream });
+        self.run();
+    }
+
+    /// Fails the extension's call that has missed a notification, or else each one that may have.
+    fn handle_unread(&mut self, notification: &Notification, stream: StreamId, why: &str) {
+        let tag = tagged_request(&Body::new(notification.params.clone()));
+        let calls = match tag.or(self.request_on(stream)) {
+            None => Vec::from_iter(self.calls.ids()),
+            request => Vec::from_iter(self.call_of(request)),
+        };
+        let has_missed = |it: &Outgoing| it.takes(notification) && !it.rule().is_standard;
+        for call in calls.into_iter().filter(|call| self.calls.get(*call).is_some_and(has_missed)) {
+            let what = Quoted(notification.method()).to_string();
+            self.effects.finish(call, Err(CallError::malformed(&what, why)));
+        }
         self.run();
     }
 
@@ -537,4 +554,9 @@ impl ClientSession {
     fn takes_requests(&self) -> bool {
         self.negotiation.link().is_none_or(|link| link.dialect.asking == Asking::Requests)
     }
+}
+
+/// The request of ours that a notification's `_meta` names.
+fn tagged_request(params: &Body) -> Option<i64> {
+    params.id(Key::SubscriptionId).or_else(|| params.id(Key::RelatedRequest))?.as_ours()
 }

@@ -2,7 +2,7 @@
 
 use super::{Frame, Invalid, Shape};
 use crate::{
-    ErrorCode, RequestId, RpcError,
+    ErrorCode, Notification, RequestId, RpcError,
     json::{Json, Malformed, Scanner, Span, unquote},
     method::{self, Rule, Side},
     rpc::{Body, Index, Quoted},
@@ -132,7 +132,15 @@ impl Envelope {
             (true, true) if self.params_are_the_fault(text) => Shape::Notification,
             _ => Shape::Unclear,
         };
-        Invalid { id: RequestId::from_json(self.id.of(text)), shape, error, embedded: Vec::new() }
+        let (id, unread) = (RequestId::from_json(self.id.of(text)), self.unread(text));
+        Invalid { id, shape, error, embedded: Vec::new(), unread }
+    }
+
+    fn unread(&self, text: &str) -> Option<Box<Notification>> {
+        let is_notification = self.has_version(text) && self.id.is_empty();
+        let method = unquote(self.method.of(text)).filter(|_| is_notification)?;
+        let params = Some(self.params.of(text)).filter(|it| it.starts_with('{')).unwrap_or("{}");
+        Some(Notification::raw(method.into_owned(), Json::share(params)).into())
     }
 
     /// Whether it has an id and a server's method, and so is a request although it lacks `jsonrpc`.

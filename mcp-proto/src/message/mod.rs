@@ -5,7 +5,7 @@ use std::{any::Any, borrow::Cow, sync::Arc};
 use self::envelope::Envelope;
 pub(crate) use self::{damaged::Embedded, lines::Lines};
 use crate::{
-    Limits, Principal, RequestId, RpcError, User,
+    Limits, Notification, Principal, RequestId, RpcError, User,
     json::{Scanner, mend_surrogates},
     method::Rule,
     rpc::Body,
@@ -109,6 +109,8 @@ pub(crate) struct Invalid {
     pub(crate) error: RpcError,
     /// The messages inside text that is not JSON.
     pub(crate) embedded: Vec<Embedded>,
+    /// The notification that it may have been, with its parameters if they are whole.
+    pub(crate) unread: Option<Box<Notification>>,
 }
 
 /// What an invalid message was meant to be.

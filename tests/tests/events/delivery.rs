@@ -249,3 +249,31 @@ async fn a_busy_stream_does_not_keep_a_pipe_from_the_others() {
         assert!(sent.len() == 53 && last < Some(10), "{last:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_the_client_cannot_read_ends_its_subscription() {
+    #[derive(Serialize, JsonSchema)]
+    struct Any {
+        value: Value,
+    }
+    let deep = (0..20).fold(json!(0), |value, _| json!([value]));
+    // What is too large is not read as far as the name of its stream.
+    for (value, cause, other) in
+        [(deep, "levels deep", "on"), (json!("x".repeat(9000)), "larger", "-32603")]
+    {
+        let (messages, values) = (Feed::new(), Feed::new());
+        let any = EventType::<(), Any>::emitted("any", &values).build().unwrap();
+        let server = server().item(any).item(posted(&messages).build().unwrap()).build().unwrap();
+        let mut limits = Limits::default();
+        (limits.max_depth, limits.max_message_size) = (16, 8192);
+        let client = link(client().limits(limits), &server).await;
+        let mut hall = hall(&client, &Delivery::Push).await.unwrap();
+        let mut any = events::subscribe::<Value>(&client, "any", ()).await.unwrap();
+
+        values.emit(Any { value }).unwrap();
+        values.emit(Any { value: json!(1) }).unwrap();
+        post(&messages, ["on"]);
+        assert_has(any.next().await.unwrap().unwrap_err(), cause);
+        assert_eq!(next(&mut hall).await, other);
+    }
+}
