@@ -28,13 +28,15 @@ pub(crate) struct Session {
     pub(crate) options: Options,
     /// Whether the target is a whole file. Output then says which server it is from.
     pub(crate) is_several: bool,
+    /// See [`Servers::unique_name`].
+    pub(crate) unique_name: Option<String>,
     pub(crate) interrupt: Interrupt,
     answers: Arc<Answers>,
 }
 
 impl Session {
     pub(crate) async fn start(servers: Servers, options: Options) -> Result<Self, Failure> {
-        let is_several = servers.is_several();
+        let (is_several, unique_name) = (servers.is_several(), servers.unique_name());
         let patience = if is_several { options.timeout.unwrap_or(PATIENCE) } else { FOREVER };
         let answers = Answers::new(&options);
         let host =
@@ -44,7 +46,14 @@ impl Session {
             // A modern server sends no logs unasked. None is connected yet, so none can fail here.
             host.set_log_level(LogLevel::Debug).await;
         }
-        Ok(Self { host, options, is_several, interrupt: Interrupt::default(), answers })
+        Ok(Self {
+            host,
+            options,
+            is_several,
+            unique_name,
+            interrupt: Interrupt::default(),
+            answers,
+        })
     }
 
     /// Waits for the servers to take `--log-level`, since over HTTP a request could overtake it.

@@ -1,7 +1,7 @@
 //! `-- COMMAND ARGS...`, with `--env` and `--cwd`.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{self, Path, PathBuf},
     process::Command,
 };
@@ -38,6 +38,14 @@ impl Child {
         Path::new(&self.program).file_name().unwrap_or(&self.program).to_string_lossy().into()
     }
 
+    /// Its folder, program and arguments. The variables are left out, since they may be passwords.
+    pub(super) fn origin(&self) -> Vec<u8> {
+        let cwd = path::absolute(self.cwd.as_deref().unwrap_or(".".as_ref())).unwrap_or_default();
+        let parts =
+            [cwd.as_os_str(), &self.program].into_iter().chain(self.args.iter().map(|it| &**it));
+        Vec::from_iter(parts.map(OsStr::as_encoded_bytes)).join(&0)
+    }
+
     pub(super) fn command(self) -> Command {
         let mut command = Command::new(self.program);
         command.env_remove(GATEWAY_TOKEN).args(self.args).envs(self.env);
@@ -53,5 +61,22 @@ fn variable(text: &str) -> Result<(String, String), Failure> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err(Failure::usage("--env must look like NAME=VALUE")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_origin_tells_one_program_s_servers_apart() {
+        let origin = |args: &[&str], cwd: Option<&str>| {
+            let args = Vec::from_iter(args.iter().map(OsString::from));
+            Child { program: "python3".into(), args, env: vec![], cwd: cwd.map(Into::into) }
+                .origin()
+        };
+        assert_eq!(origin(&["a", "b"], None), origin(&["a", "b"], Some(".")));
+        assert_ne!(origin(&["a", "b"], None), origin(&["a b"], None));
+        assert_ne!(origin(&["a"], None), origin(&["a"], Some("other")));
     }
 }

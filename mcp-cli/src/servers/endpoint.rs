@@ -3,6 +3,7 @@
 use mcp_tokio::{
     CallError, Client, ClientBuilder, HttpTarget, http::header::AUTHORIZATION, oauth::OAuth,
 };
+use sha2::{Digest, Sha256};
 
 use super::child::Child;
 use crate::account::saved_tokens;
@@ -16,6 +17,15 @@ pub(crate) enum Endpoint {
 impl Endpoint {
     pub(super) fn http(target: HttpTarget) -> Self {
         Self::Http { target: Box::new(target), tokens: Box::new(saved_tokens()) }
+    }
+
+    /// Tells apart the servers that one program runs, or that one host has.
+    pub(super) fn digest(&self) -> String {
+        let digest = Sha256::digest(match self {
+            Self::Child(child) => child.origin(),
+            Self::Http { target, .. } => target.url().unwrap_or_default().to_string().into(),
+        });
+        digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     pub(crate) async fn connect(self, client: ClientBuilder) -> Result<Client, CallError> {

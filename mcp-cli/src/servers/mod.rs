@@ -105,6 +105,12 @@ impl Servers {
         matches!(self, Self::File(file) if file.is_whole())
     }
 
+    /// A name that no other server has, if the user has given it none in a file.
+    pub(crate) fn unique_name(&self) -> Option<String> {
+        let Self::One { name, endpoint } = self else { return None };
+        Some(format!("{name}-{}", endpoint.digest()))
+    }
+
     pub(crate) fn add_to(self, host: HostBuilder) -> Result<HostBuilder, Failure> {
         Ok(match self {
             Self::One { name, endpoint } => {

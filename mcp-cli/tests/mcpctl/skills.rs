@@ -128,6 +128,17 @@ async fn a_skill_is_saved_exactly_under_its_server_s_label_and_only_once() {
 }
 
 #[tokio::test]
+async fn two_servers_of_one_host_are_saved_apart() {
+    let (url, under) = (serve(offering(&[])).await, TempDir::new().unwrap());
+    let save = async |query: &str| {
+        let (url, under) = (format!("{url}?{query}"), under.path().to_str().unwrap());
+        run(&["skills", "a", "--url", &url, "--save", under]).await
+    };
+    assert_ne!(save("team=north").await.text(), save("team=south").await.text());
+    save("team=north").await.assert_failed(2, "exists");
+}
+
+#[tokio::test]
 async fn nothing_is_saved_unless_all_is_verified() {
     let other_digest = json!(format!("sha256:{}", "0".repeat(64)));
     for (pointer, value, cause) in [

@@ -61,8 +61,9 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<Report, Failur
 }
 
 pub(super) async fn save(session: &Session, name: &str, under: &Path) -> Result<Report, Failure> {
-    let (_, skill) = find(session, name).await?;
-    let (path, id) = (save::save(&skill, under).await?, skill.id());
+    let (server, skill) = find(session, name).await?;
+    let label = session.unique_name.as_deref().unwrap_or(server.name());
+    let (path, id) = (save::save(&skill, label, under).await?, skill.id());
     let path = path.to_string_lossy();
     if session.options.json {
         return Ok(Report::json(json!({ "server": id.server, "uri": id.uri, "path": path })));

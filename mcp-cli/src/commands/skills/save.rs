@@ -6,20 +6,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mcp_tokio::skills::{RemoteSkill, SKILL_MD, SkillId};
+use mcp_tokio::skills::{RemoteSkill, SKILL_MD, Skill};
 
 use super::{failure, names};
 use crate::exit::Failure;
 
 /// Writes nothing until every file has been verified. Gives the skill's folder.
-pub(super) async fn save(skill: &RemoteSkill, under: &Path) -> Result<PathBuf, Failure> {
+pub(super) async fn save(
+    skill: &RemoteSkill,
+    label: &str,
+    under: &Path,
+) -> Result<PathBuf, Failure> {
     let id = skill.id();
     let refuse = |why| Failure::server(format!("cannot save {id}: {why}")).at(&id.server);
     let dynamic = || refuse("it is dynamic, so its files cannot be verified".into());
     let manifest = skill.entry().files().ok_or_else(dynamic)?;
     names::check(manifest).map_err(refuse)?;
 
-    let levels = levels(&id, skill.entry().path());
+    let levels = levels(label, skill.entry());
     let folder = levels.iter().fold(under.to_owned(), |path, name| path.join(name));
     if folder.symlink_metadata().is_ok() {
         return Err(Failure::usage(format!("{folder:?} exists; remove it, or save elsewhere")));
@@ -46,9 +50,9 @@ pub(super) async fn save(skill: &RemoteSkill, under: &Path) -> Result<PathBuf, F
 }
 
 /// The server's label, the scheme unless it is the usual one, and then the skill's path.
-fn levels(id: &SkillId, path: &str) -> Vec<String> {
-    let scheme = id.uri.split_inclusive(':').next().filter(|scheme| *scheme != "skill:");
-    [&*id.server].into_iter().chain(scheme).chain(path.split('/')).map(names::escape).collect()
+fn levels(label: &str, skill: &Skill) -> Vec<String> {
+    let scheme = skill.uri().split_inclusive(':').next().filter(|scheme| *scheme != "skill:");
+    [label].into_iter().chain(scheme).chain(skill.path().split('/')).map(names::escape).collect()
 }
 
 /// Makes the skill's folder, which must be new. The server chose the way there, so that must not
