@@ -94,6 +94,8 @@ impl Schema {
             "io.modelcontextprotocol/related-task" => self.has("RelatedTaskMetadata"),
             // Added by the tasks extension, whose own definitions are checked beside these.
             "taskIds" => self.has("SubscriptionFilter"),
+            // Capabilities are not a closed set, and legacy peers negotiate Apps and Skills here.
+            "extensions" => path.ends_with("/capabilities/extensions"),
             // Any parameters or result may carry it, though the definitions of questions and their
             // answers stopped saying so when those ceased to be messages.
             "_meta" => matches!(path, "/_meta" | "/params/_meta") || is_in_round(path),
