@@ -1,15 +1,11 @@
 """The Apps extension against an official peer, both ways."""
 
-import json
 import os
-import re
-import shutil
-import tempfile
 from pathlib import Path
 
-from harness import TS_CLIENT, Command, Score, npm_install, run, serving
+from harness import TS_CLIENT, Command, Score, serving
+from judging import judge_client, judge_tests, node_scripts
 
-HERE = Path(__file__).resolve().parent
 PACKAGES = (
     "@modelcontextprotocol/ext-apps@2.2.0",
     TS_CLIENT,
@@ -42,34 +38,18 @@ EXPECTED: dict[str, object] = {
 def their_client(script: Path, transport: str, target: Command, score: Score) -> None:
     for era, revision in ERAS.items():
         name = f"apps, their client: {era} {transport}"
-        succeeded, output = run(["node", script, era, *target], 60)
-        seen = dict(map(json.loads, re.findall(r"^seen (.*)", output, re.MULTILINE)))
-        for what, wanted in {"declaration": [revision, {}], **EXPECTED}.items():
-            faults = [] if seen.get(what) == wanted else [f"{seen.get(what)!r} is not {wanted!r}"]
-            score.record(f"{name} {what}", faults)
-        if not succeeded:
-            score.record(f"{name} exit", [output])
+        expected = {"declaration": [revision, {}], **EXPECTED}
+        judge_client(name, ["node", script, era, *target], expected, score)
 
 
 def their_server(script: Path, score: Score) -> None:
     with serving(["node", script, "--http"]) as url:
         os.environ.update(MCP_PEER_APPS=str(script), MCP_PEER_APPS_URL=url)
-        cargo = ["cargo", "test", "--workspace", "--test", "apps"]
-        succeeded, output = run([*cargo, "--", "--ignored", "--color=never"], 900)
-    tests = re.findall(r"^test peers::(\S+) \.\.\. (\w+)", output, re.MULTILINE)
-    for name, outcome in sorted(tests):
-        score.record(f"apps, our client: {name}", [] if outcome == "ok" else [outcome])
-    if not tests or not succeeded:
-        score.record("apps, our client", [output])
+        judge_tests("apps, our client", "apps", score)
 
 
 def check(programs: Path, score: Score) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        # Node looks for packages only beside and above the script that imports them.
-        scripts = Path(folder)
-        (scripts / "node_modules").symlink_to(npm_install("apps", *PACKAGES))
-        for script in ("common.mjs", "apps_client.mjs", "apps_server.mjs"):
-            shutil.copy(HERE / script, scripts)
+    with node_scripts("apps", *PACKAGES) as scripts:
         server: Command = [programs / "reference-server", "--extensions"]
         their_client(scripts / "apps_client.mjs", "stdio", server, score)
         with serving([*server, "--http", "127.0.0.1:0"]) as url:

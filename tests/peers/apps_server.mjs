@@ -1,9 +1,8 @@
 // A server of both eras on the official Apps package: on stdio, or with `--http`.
 import { RESOURCE_MIME_TYPE, getUiCapability, registerAppResource, registerAppTool } from "@modelcontextprotocol/ext-apps/server";
-import { toNodeHandler } from "@modelcontextprotocol/node";
-import { McpServer, createMcpHandler } from "@modelcontextprotocol/server";
-import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { serveHttp, text } from "./common.mjs";
+import { McpServer } from "@modelcontextprotocol/server";
+import { text } from "./common.mjs";
+import { serve } from "./ts2_serve.mjs";
 
 const HTML = "<!doctype html><p>é";
 
@@ -28,9 +27,4 @@ function build() {
   return server;
 }
 
-if (process.argv.includes("--http")) {
-  serveHttp(toNodeHandler(createMcpHandler(build)));
-} else {
-  serveStdio(build);
-  process.stdin.on("end", () => process.exit());
-}
+serve(build);

@@ -1,9 +1,8 @@
 // A server with Events on the 2.x TypeScript SDK: on stdio, or with `--http`.
-import { toNodeHandler } from "@modelcontextprotocol/node";
-import { McpServer, createMcpHandler, fromJsonSchema } from "@modelcontextprotocol/server";
+import { McpServer, fromJsonSchema } from "@modelcontextprotocol/server";
 import { EventsError, EventsExtension } from "@modelcontextprotocol/server/ext/events";
-import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { serveHttp, text } from "./common.mjs";
+import { text } from "./common.mjs";
+import { serve } from "./ts2_serve.mjs";
 
 const anything = fromJsonSchema({ type: "object" });
 const room = { type: "string", "x-mcp-header": "Room" };
@@ -44,9 +43,4 @@ function build() {
   return server;
 }
 
-if (process.argv.includes("--http")) {
-  serveHttp(toNodeHandler(createMcpHandler(build)));
-} else {
-  serveStdio(build);
-  process.stdin.on("end", () => process.exit());
-}
+serve(build);

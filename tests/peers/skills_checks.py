@@ -1,14 +1,11 @@
 """The Skills extension against the TypeScript SDK, both ways and in both eras."""
 
-import json
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
-from harness import TS_CLIENT, Command, Score, npm_install, run, serving
+from harness import TS_CLIENT, Command, Score, run, serving
+from judging import judge_client, node_scripts
 
-HERE = Path(__file__).resolve().parent
 PACKAGES = (TS_CLIENT, "@modelcontextprotocol/server@2.6.0", "@modelcontextprotocol/node@2.1.2")
 # Each revision, with the SDK's name for the negotiation that leads to it.
 REVISIONS = {"2025-11-25": "legacy", "2026-07-28": "auto"}
@@ -48,11 +45,9 @@ def their_client(scripts: Path, programs: Path, score: Score) -> None:
     with serving([*server, "--http", "127.0.0.1:0"]) as url:
         for revision, mode in REVISIONS.items():
             for transport, target in (("stdio", server), ("http", [url])):
-                succeeded, output = run(["node", scripts / "skills_client.mjs", mode, *target], 60)
-                seen = dict(map(json.loads, re.findall(r"^seen (.*)", output, re.MULTILINE)))
-                is_right = succeeded and seen == {"revision": revision, **EXPECTED}
                 name = f"skills, their client: {transport} {revision}"
-                score.record(name, [] if is_right else [output])
+                client: Command = ["node", scripts / "skills_client.mjs", mode, *target]
+                judge_client(name, client, {"revision": revision, **EXPECTED}, score)
 
 
 def our_faults(mcpctl: Command, target: Command, saved: Path) -> list[str]:
@@ -86,11 +81,6 @@ def their_server(scripts: Path, programs: Path, score: Score) -> None:
 
 
 def check(programs: Path, score: Score) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        # Node looks for packages only beside and above the script that imports them.
-        scripts = Path(folder)
-        (scripts / "node_modules").symlink_to(npm_install("skills", *PACKAGES))
-        for script in ("common.mjs", "skills_client.mjs", "skills_server.mjs"):
-            shutil.copy(HERE / script, scripts)
+    with node_scripts("skills", *PACKAGES) as scripts:
         their_client(scripts, programs, score)
         their_server(scripts, programs, score)

@@ -1,9 +1,8 @@
 // A 2026-07-28 server on the 2.x TypeScript SDK: on stdio, or with `--http`.
-import { toNodeHandler } from "@modelcontextprotocol/node";
-import { McpServer, createMcpHandler, fromJsonSchema, inputRequired } from "@modelcontextprotocol/server";
+import { McpServer, fromJsonSchema, inputRequired } from "@modelcontextprotocol/server";
 import { InMemoryTaskStore, TasksExtension, declaresTasksExtension } from "@modelcontextprotocol/server/ext/tasks";
-import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { TOOLS, serveHttp } from "./common.mjs";
+import { TOOLS } from "./common.mjs";
+import { serve } from "./ts2_serve.mjs";
 
 const store = new InMemoryTaskStore();
 const inputSchema = fromJsonSchema({ type: "object" });
@@ -30,9 +29,4 @@ function build() {
   return server;
 }
 
-if (process.argv.includes("--http")) {
-  serveHttp(toNodeHandler(createMcpHandler(build)));
-} else {
-  serveStdio(build);
-  process.stdin.on("end", () => process.exit());
-}
+serve(build);
