@@ -1,6 +1,8 @@
 #![no_main]
 
 #[path = "../../mcp-proto-extensions/tests/events/fuzz.rs"]
-mod body;
+mod fuzz;
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = body::run(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    fuzz::run(data);
+});
